@@ -1,0 +1,30 @@
+"""Short IF-THEN rules from a fitted tree model, checked on held-out rows."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rulewood.config import RulesConfig
+    from rulewood.errors import RulewoodError
+    from rulewood.mine import extract_rules, mine_rules
+    from rulewood.models import read_model
+    from rulewood.rules import Rule, RuleSet
+
+__all__ = ["Rule", "RuleSet", "RulesConfig", "RulewoodError", "extract_rules", "mine_rules", "read_model"]
+
+# Loaded on first use, so that the server can list its tools before pandas and numba are imported.
+_HOMES = {
+    "Rule": "rules",
+    "RuleSet": "rules",
+    "RulesConfig": "config",
+    "RulewoodError": "errors",
+    "extract_rules": "mine",
+    "mine_rules": "mine",
+    "read_model": "models",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rulewood' has no attribute {name!r}")
+    return getattr(import_module(f"rulewood.{_HOMES[name]}"), name)

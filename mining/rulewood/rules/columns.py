@@ -1,0 +1,131 @@
+"""A table's columns as conditions read them: as float64 numbers or as labels, each converted once."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rulewood.arrays import Bools, Floats, Ints
+from rulewood.errors import RulewoodError, listing, suggestion
+
+Label = bool | int | float | str
+
+
+def plain_label(value: Any) -> Label:
+    """A label as a built-in type, which JSON and SQL can hold."""
+    plain = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
+    if not isinstance(plain, Label):
+        raise RulewoodError(
+            f"The label {value!r} is a {type(value).__name__}. Labels must be text, numbers or booleans: "
+            "convert the column, for example with astype(str)."
+        )
+    return plain
+
+
+def label_order(label: Label) -> tuple[bool, Label]:
+    """Sort key that puts numbers before text, so that mixed labels can be sorted."""
+    return isinstance(label, str), label
+
+
+def as_frame(rows: Any, names: Sequence[str] = ()) -> pd.DataFrame:
+    """Any table as a DataFrame with text column names. An array takes `names`, or x0, x1, ..."""
+    if hasattr(rows, "to_pandas"):
+        rows = rows.to_pandas()
+    if isinstance(rows, pd.DataFrame):
+        named = rows if all(isinstance(name, str) for name in rows.columns) else rows.rename(columns=str)
+        if named.columns.has_duplicates:
+            repeated = listing(named.columns[named.columns.duplicated()].unique())
+            raise RulewoodError(f"More than one column is named {repeated}. Give each its own name.")
+        return named
+    if hasattr(rows, "toarray"):
+        rows = rows.toarray()
+    # As objects, a list that mixes text and numbers keeps its numbers.
+    array = np.asarray(rows, dtype=object if isinstance(rows, list) else None)
+    if array.ndim != 2:
+        raise RulewoodError(f"Rows must be a DataFrame or a 2-D array, but their shape is {array.shape}.")
+    if names and len(names) != array.shape[1]:
+        raise RulewoodError(
+            f"The array has {array.shape[1]} columns, but {len(names)} are expected: {listing(names)}. "
+            "Pass those in that order, or a DataFrame with their names."
+        )
+    columns = list(names) or [f"x{position}" for position in range(array.shape[1])]
+    return pd.DataFrame(array, columns=columns, copy=False).infer_objects()
+
+
+def as_numbers(column: "pd.Series[Any]") -> Floats:
+    """A column as float64 with NaN for missing. Text must spell numbers; a blank cell is missing."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column.to_numpy(dtype=np.float64, na_value=np.nan)
+    codes, cells = pd.factorize(column)
+    numbers = np.full(len(cells) + 1, np.nan)
+    for position, cell in enumerate(cells.tolist()):
+        try:
+            numbers[position] = np.nan if isinstance(cell, str) and not cell.strip() else float(cell)
+        except (TypeError, ValueError):
+            raise RulewoodError(
+                f"Column {column.name!r} must hold numbers, but it holds {cell!r}. Correct or empty that cell."
+            ) from None
+    return numbers[codes]
+
+
+class Columns:
+    """Reads a frame for many conditions, remembering each column's conversion."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.frame = frame
+        self._numbers: dict[str, Floats] = {}
+        self._labels: dict[str, tuple[Ints, list[Label]]] = {}
+
+    @classmethod
+    def of(cls, rows: Any, names: Sequence[str] = ()) -> "Columns":
+        """Wrap a DataFrame, or an array whose columns are `names`."""
+        return rows if isinstance(rows, Columns) else cls(as_frame(rows, names))
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def series(self, name: str) -> "pd.Series[Any]":
+        if name not in self.frame.columns:
+            hint = suggestion(name, self.frame.columns)
+            raise RulewoodError(
+                f"The rows have no column {name!r}, only {listing(self.frame.columns)}.{hint}"
+            )
+        return self.frame[name]
+
+    def numbers(self, name: str) -> Floats:
+        """The column as contiguous float64, with NaN for missing."""
+        if name not in self._numbers:
+            self._numbers[name] = np.ascontiguousarray(as_numbers(self.series(name)))
+        return self._numbers[name]
+
+    def labels(self, name: str) -> tuple[Ints, list[Label]]:
+        """A code per row, -1 for missing, and the label of each code."""
+        if name not in self._labels:
+            column = self.series(name)
+            if isinstance(column.dtype, pd.CategoricalDtype):
+                self._labels[name] = column.array.codes, column.dtype.categories.tolist()  # type: ignore[attr-defined]
+            else:
+                codes, labels = pd.factorize(column)
+                self._labels[name] = codes, labels.tolist()
+        return self._labels[name]
+
+    def is_missing(self, name: str) -> Bools:
+        if pd.api.types.is_numeric_dtype(self.series(name)):
+            return np.isnan(self.numbers(name))
+        return self.labels(name)[0] < 0
+
+    def comparable_labels(self, name: str, wanted: Collection[Label]) -> tuple[Ints, list[Label]]:
+        """As `labels`, but never of a type that would make every row differ from `wanted` unnoticed."""
+        codes, labels = self.labels(name)
+        holds_text = {isinstance(label, str) for label in labels}
+        wants_text = {isinstance(label, str) for label in wanted}
+        if holds_text == {True} and wants_text == {False}:
+            codes, numbers = pd.factorize(self.numbers(name))
+            return codes, numbers.tolist()
+        if holds_text == {False} and wants_text == {True}:
+            raise RulewoodError(
+                f"Column {name!r} holds numbers such as {labels[0]!r}, but its labels are text such as "
+                f"{next(iter(wanted))!r}. Read that column as text."
+            )
+        return codes, labels

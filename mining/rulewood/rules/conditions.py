@@ -1,0 +1,198 @@
+"""Tests on one column. Each says for itself what a missing value does."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from rulewood.arrays import Bools, Floats
+from rulewood.config import Text
+from rulewood.rules.columns import Columns, Label, label_order
+from rulewood.rules.text import DEFAULT_TEXT, label_text, name_text, number_text, set_text
+
+
+@dataclass(frozen=True)
+class Marker:
+    """A finite value that a model reads as missing.
+
+    Every float64 from `low` to `high`, both included, counts: models compare it in float32 or with a tolerance.
+    """
+
+    value: float
+    low: float
+    high: float
+
+    def mask(self, numbers: Floats) -> Bools:
+        return (numbers >= self.low) & (numbers <= self.high)
+
+
+@dataclass(frozen=True)
+class _OnColumn:
+    column: str
+    approximate: str | None = field(default=None, kw_only=True)
+    """Why this condition may route some rows otherwise than the model does."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,)
+
+    @property
+    def text(self) -> str:
+        return self.render(DEFAULT_TEXT)
+
+    def render(self, style: Text) -> str:
+        """The condition's text, with long sets shortened as `style` says."""
+        text = self._render(name_text(self.column), style)
+        return f"{text}; approximate: {self.approximate}" if self.approximate else text
+
+    def _render(self, name: str, style: Text) -> str:
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Interval(_OnColumn):
+    """`low < column <= high`, compared in float64. A bound of None is no bound."""
+
+    low: float | None = None
+    high: float | None = None
+    missing: bool = False
+    """Whether a missing value passes."""
+    low_closed: bool = False
+    high_closed: bool = True
+    marker: Marker | None = None
+    model_low: float | None = field(default=None, compare=False)
+    """The model's own bound, when `low` is a readable one that stands in for it."""
+    model_high: float | None = field(default=None, compare=False)
+    type: Literal["interval"] = field(default="interval", repr=False)
+
+    def contains(self, numbers: Floats) -> Bools:
+        """Which numbers lie between the bounds. NaN never does."""
+        if self.low is None:
+            inside = numbers == numbers
+        else:
+            inside = numbers >= self.low if self.low_closed else numbers > self.low
+        if self.high is not None:
+            inside &= numbers <= self.high if self.high_closed else numbers < self.high
+        return inside
+
+    def mask(self, columns: Columns) -> Bools:
+        numbers = columns.numbers(self.column)
+        passes = self.contains(numbers)
+        if self.missing:
+            passes |= np.isnan(numbers)
+        if self.marker:
+            passes[self.marker.mask(numbers)] = self.missing
+        return passes
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether no number lies between the bounds."""
+        low, low_closed = (-math.inf, True) if self.low is None else (self.low, self.low_closed)
+        high, high_closed = (math.inf, True) if self.high is None else (self.high, self.high_closed)
+        return low > high or (low == high and not (low_closed and high_closed))
+
+    @property
+    def marker_matters(self) -> bool:
+        """Whether the bounds alone would send the marker another way than a missing value goes."""
+        if self.marker is None:
+            return False
+        probes = np.array([self.marker.low, self.marker.value, self.marker.high])
+        return bool((self.contains(probes) != self.missing).any())
+
+    def negate(self) -> "Interval":
+        """The condition that holds on exactly the other rows. Only for a single bound."""
+        if (self.low is None) == (self.high is None):
+            raise ValueError(f"The opposite of {self.text} is not one interval.")
+        return replace(
+            self,
+            low=self.high,
+            high=self.low,
+            missing=not self.missing,
+            low_closed=self.high is not None and not self.high_closed,
+            high_closed=self.low is None or not self.low_closed,
+            model_low=self.model_high,
+            model_high=self.model_low,
+        )
+
+    def _render(self, name: str, style: Text) -> str:
+        if self.high is None:
+            low = -math.inf if self.low is None else self.low
+            text = f"{name} {'>=' if self.low_closed or self.low is None else '>'} {number_text(low)}"
+        elif self.low == self.high and not self.is_empty:
+            text = f"{name} = {number_text(self.high)}"
+        else:
+            text = f"{name} {'<=' if self.high_closed else '<'} {number_text(self.high)}"
+            if self.low is not None:
+                text = f"{number_text(self.low)} {'<=' if self.low_closed else '<'} {text}"
+        return text + _or_missing(self.missing) + _marker_text(self.marker if self.marker_matters else None)
+
+
+@dataclass(frozen=True)
+class InSet(_OnColumn):
+    """`column in labels`, or `not in` when negated. A label that is not listed fails `in` and passes `not in`."""
+
+    labels: tuple[Label, ...]
+    negated: bool = False
+    missing: bool = False
+    """Whether a missing value passes, whichever way the set is read."""
+    type: Literal["in_set"] = field(default="in_set", repr=False)
+
+    def __post_init__(self) -> None:
+        # One order, so that equal sets are equal conditions.
+        object.__setattr__(self, "labels", tuple(sorted(set(self.labels), key=label_order)))
+
+    def mask(self, columns: Columns) -> Bools:
+        codes, labels = columns.comparable_labels(self.column, self.labels)
+        members = set(self.labels)
+        # Code -1, for missing, picks the last entry.
+        passes = np.array([*((label in members) != self.negated for label in labels), self.missing])
+        return passes.take(codes)
+
+    def negate(self) -> "InSet":
+        return replace(self, negated=not self.negated, missing=not self.missing)
+
+    def _render(self, name: str, style: Text) -> str:
+        members = set_text([label_text(label) for label in self.labels], style)
+        return f"{name} {'not in' if self.negated else 'in'} {members}{_or_missing(self.missing)}"
+
+
+@dataclass(frozen=True)
+class Missing(_OnColumn):
+    """`column is missing`, or `is not missing` when negated."""
+
+    negated: bool = False
+    marker: Marker | None = None
+    type: Literal["missing"] = field(default="missing", repr=False)
+
+    @property
+    def missing(self) -> bool:
+        """Whether a missing value passes."""
+        return not self.negated
+
+    def mask(self, columns: Columns) -> Bools:
+        absent = columns.is_missing(self.column)
+        if self.marker:
+            absent = absent | self.marker.mask(columns.numbers(self.column))
+        return absent != self.negated
+
+    def negate(self) -> "Missing":
+        return replace(self, negated=not self.negated)
+
+    def _render(self, name: str, style: Text) -> str:
+        return f"{name} {'is not' if self.negated else 'is'} missing{_marker_text(self.marker)}"
+
+
+Condition = Annotated[Interval | InSet | Missing, Field(discriminator="type")]
+
+
+def _or_missing(missing: bool) -> str:
+    return " or missing" if missing else ""
+
+
+def _marker_text(marker: Marker | None) -> str:
+    return f"; {number_text(marker.value)} counts as missing" if marker else ""

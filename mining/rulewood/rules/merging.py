@@ -1,0 +1,109 @@
+"""Merging an AND of conditions into one condition per column, with the same meaning on every row."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from rulewood.rules.conditions import Condition, InSet, Interval, Missing
+
+
+def merge_conditions(conditions: Iterable[Condition]) -> tuple[Condition, ...]:
+    """Merge conditions on the same column and drop those that every row passes, keeping their order.
+
+    Two conditions stay apart only where no single one says the same, as `x > 3` with `x not in {7}`.
+    """
+    merged: list[Condition] = []
+    for condition in conditions:
+        for position, earlier in enumerate(merged):
+            both = _both(earlier, condition) if earlier.columns == condition.columns else None
+            if both is not None:
+                merged[position] = both
+                break
+        else:
+            merged.append(condition)
+    simplest = (_simplest(condition) for condition in merged)
+    return tuple(condition for condition in simplest if condition is not None)
+
+
+def _both(first: Condition, second: Condition) -> Condition | None:
+    """One condition for `first AND second`, if there is one."""
+    if first == second:
+        return first
+    if getattr(first, "marker", None) != getattr(second, "marker", None):
+        return None
+    merged: Condition
+    match first, second:
+        case Interval(), Interval():
+            merged = _overlap(first, second)
+        case InSet(), InSet():
+            merged = _common_labels(first, second)
+        case (Missing() as test, other) | (other, Missing() as test):
+            merged = _with_missing_test(other, test)
+        case (InSet(negated=False) as members, Interval() as bounds) | (
+            Interval() as bounds,
+            InSet(negated=False) as members,
+        ) if not any(isinstance(label, str) for label in members.labels):
+            inside = bounds.contains(np.array(members.labels, dtype=np.float64))
+            labels = tuple(label for label, kept in zip(members.labels, inside, strict=True) if kept)
+            merged = InSet(members.column, labels, missing=members.missing and bounds.missing)
+        case _:
+            return None
+    approximate = first.approximate or second.approximate
+    return replace(merged, approximate=approximate) if approximate else merged
+
+
+def _overlap(first: Interval, second: Interval) -> Interval:
+    # At equal bounds the open one is the tighter.
+    above = max(first, second, key=lambda c: (-math.inf, -1) if c.low is None else (c.low, not c.low_closed))
+    below = min(first, second, key=lambda c: (math.inf, 2) if c.high is None else (c.high, c.high_closed))
+    return replace(
+        above,
+        high=below.high,
+        high_closed=below.high_closed,
+        model_high=below.model_high,
+        missing=first.missing and second.missing,
+    )
+
+
+def _common_labels(first: InSet, second: InSet) -> InSet:
+    if first.negated and not second.negated:
+        first, second = second, first
+    if first.negated:
+        labels = {*first.labels, *second.labels}
+    elif second.negated:
+        labels = set(first.labels) - set(second.labels)
+    else:
+        labels = set(first.labels) & set(second.labels)
+    return replace(first, labels=tuple(labels), missing=first.missing and second.missing)
+
+
+def _with_missing_test(other: Interval | InSet | Missing, test: Missing) -> Condition:
+    if test.missing != other.missing and (test.missing or isinstance(other, Missing)):
+        return _never(test.column)
+    return test if test.missing or isinstance(other, Missing) else replace(other, missing=False)
+
+
+def _never(column: str) -> InSet:
+    return InSet(column, ())
+
+
+def _simplest(condition: Condition) -> Condition | None:
+    """The plainest form of a condition; None when every row passes it."""
+    if isinstance(condition, Interval):
+        if condition.high == math.inf and condition.high_closed:
+            condition = replace(condition, high=None, model_high=None)
+        no_value, any_value = condition.is_empty, condition.low is None and condition.high is None
+    elif isinstance(condition, InSet) and not condition.labels:
+        no_value, any_value = not condition.negated, condition.negated
+    else:
+        return condition
+    if any_value and condition.missing:
+        return None
+    if no_value and not condition.missing:
+        return _never(condition.column)
+    if any_value or no_value:
+        marker = condition.marker if isinstance(condition, Interval) else None
+        return Missing(condition.column, negated=any_value, marker=marker, approximate=condition.approximate)
+    return condition

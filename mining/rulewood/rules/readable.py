@@ -1,0 +1,52 @@
+"""Readable bounds: the shortest number that splits the mining values as the model's bound does."""
+
+import math
+from dataclasses import replace
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+
+import numpy as np
+
+from rulewood.arrays import Floats
+from rulewood.rules.columns import Columns
+from rulewood.rules.conditions import Condition, Interval
+
+_FLOAT64_DIGITS = 17
+
+
+def with_readable_bounds(condition: Condition, columns: Columns) -> Condition:
+    """The condition with each `>` and `<=` bound shortened. It selects the same rows of `columns`."""
+    if not isinstance(condition, Interval):
+        return condition
+    values = columns.numbers(condition.column)
+    if condition.marker:
+        values = values[~condition.marker.mask(values)]
+    short = condition
+    if condition.low is not None and not condition.low_closed:
+        short = replace(short, low=readable_bound(condition.low, values), model_low=condition.low)
+    if condition.high is not None and condition.high_closed:
+        short = replace(short, high=readable_bound(condition.high, values), model_high=condition.high)
+    # Two bounds in one gap between values would meet, and shut out new values that the model lets in.
+    return condition if short.is_empty else short
+
+
+def readable_bound(bound: float, values: Floats) -> float:
+    """The number with the fewest significant digits for which `values <= it` equals `values <= bound`.
+
+    Zero has no digits. A tie goes to the number nearest to `bound`, then to the lower one.
+    """
+    if not math.isfinite(bound):
+        return bound
+    # Where the mask is false or the value NaN, these give infinity or NaN, which fmax and fmin pass over.
+    below = np.fmax.reduce(np.where(values <= bound, values, -np.inf), initial=-np.inf)
+    above = np.fmin.reduce(np.where(values > bound, values, np.inf), initial=np.inf)
+    if below <= 0 < above:
+        return 0.0
+    spelled = Decimal(repr(float(bound)))
+    for digits in range(1, _FLOAT64_DIGITS):
+        nearest = [Context(digits, rounding).plus(spelled) for rounding in (ROUND_FLOOR, ROUND_CEILING)]
+        fitting = [
+            number for number in nearest if below <= float(number) < above and float(number) > -math.inf
+        ]
+        if fitting:
+            return float(min(fitting, key=lambda number: abs(number - spelled)))
+    return bound

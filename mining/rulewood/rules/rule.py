@@ -1,0 +1,86 @@
+"""A rule: an AND of conditions, a class, and the evidence for it."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from rulewood.arrays import Bools
+from rulewood.config import Text
+from rulewood.rules.columns import Columns, Label
+from rulewood.rules.conditions import Condition
+from rulewood.rules.numbers import Metrics
+from rulewood.rules.text import DEFAULT_TEXT, label_text, name_text
+
+Verdict = Literal["holds_up", "does_not_hold_up", "too_few_rows"]
+
+
+@dataclass(frozen=True, repr=False)
+class Rule:
+    """IF every condition holds THEN `target_class`. With no conditions it fires on every row."""
+
+    conditions: tuple[Condition, ...]
+    target_class: Label
+    rank: int | None = None
+    """The place in its set, from 1."""
+    points: int | None = None
+    """Scorecards only."""
+    leaf: int | None = None
+    """Leaf rules only: the node of the tree."""
+
+    train: Metrics | None = None
+    test: Metrics | None = None
+    train_cascade: Metrics | None = None
+    """Ordered lists only: the numbers on the rows that earlier rules leave."""
+    test_cascade: Metrics | None = None
+    train_agreement: Metrics | None = None
+    """Kind `model` only: the numbers against the model's decisions in place of the labels."""
+    test_agreement: Metrics | None = None
+
+    holds_up: Verdict | None = None
+    p_value: float | None = None
+    p_adjusted: float | None = None
+    """Holm's adjustment over every rule of the call that returned this one."""
+    reliable: bool | None = None
+
+    alternatives: tuple["Rule", ...] = ()
+    """Other rules that cover nearly the same rows."""
+
+    # The set stores these two once, and hands them to its rules.
+    array_columns: Annotated[tuple[str, ...], Field(exclude=True)] = field(default=(), compare=False)
+    """The names of an array's columns, for `fires` on rows that have none."""
+    style: Annotated[Text, Field(exclude=True)] = field(default=DEFAULT_TEXT, compare=False)
+
+    @property
+    def condition_text(self) -> str:
+        """The IF part of the text."""
+        return (
+            " AND ".join(f"({condition.render(self.style)})" for condition in self.conditions) or "(always)"
+        )
+
+    @property
+    def text(self) -> str:
+        label = self.target_class
+        return (
+            f"{self.condition_text} -> [{name_text(label) if isinstance(label, str) else label_text(label)}]"
+        )
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that the rule reads, each once."""
+        return tuple(dict.fromkeys(name for condition in self.conditions for name in condition.columns))
+
+    def fires(self, rows: Any) -> Bools:
+        """For each row of a DataFrame or array, whether every condition holds."""
+        columns = Columns.of(rows, self.array_columns)
+        fired = np.ones(len(columns), dtype=np.bool_)
+        for condition in self.conditions:
+            fired &= condition.mask(columns)
+        return fired
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return f"<Rule {self.text}>"

@@ -1,0 +1,138 @@
+"""A rule set: ranked rules from one engine for one class, with their numbers and their settings."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
+
+from rulewood.arrays import Bools, Ints
+from rulewood.config import Kind, RulesConfig
+from rulewood.errors import RulewoodError
+from rulewood.rules.columns import Columns, Label
+from rulewood.rules.numbers import SetMetrics
+from rulewood.rules.rule import Rule
+
+FORMAT_VERSION = 1
+
+HoldoutBasis = Literal["provided", "split", "split_model_may_have_seen", "none"]
+StopReason = Literal["max_candidates", "time_budget"]
+
+COUNT_COLUMNS = ("support", "tp", "fp")
+RATE_COLUMNS = ("coverage", "precision", "recall", "lift", "precision_lower", "precision_upper")
+
+
+@with_config(ConfigDict(ser_json_inf_nan="strings"))
+@dataclass(frozen=True, repr=False)
+class RuleSet:
+    """Rules in rank order."""
+
+    ruleset_id: str
+    kind: Kind
+    engine: str
+    target_class: Label
+    rules: tuple[Rule, ...]
+    ordered: bool
+    """Whether this is a first-match list."""
+    config: RulesConfig
+    feature_columns: tuple[str, ...]
+    holdout_basis: HoldoutBasis = "none"
+    train: SetMetrics | None = None
+    test: SetMetrics | None = None
+    score_threshold: float | None = None
+    """Kind `model`: the score from which the model counts as flagging a row; None for its predicted class."""
+    stopped: StopReason | None = None
+    """The budget that cut the search short, if one did."""
+    empty_reason: str | None = None
+    """Why there are no rules, when there are none."""
+    notes: tuple[str, ...] = ()
+    format_version: Literal[1] = 1
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "rules", tuple(self._adopt(rule) for rule in self.rules))
+
+    def _adopt(self, rule: Rule) -> Rule:
+        if rule.array_columns is self.feature_columns and rule.style is self.config.text:
+            return rule
+        others = tuple(self._adopt(other) for other in rule.alternatives)
+        return replace(rule, array_columns=self.feature_columns, style=self.config.text, alternatives=others)
+
+    def __iter__(self) -> Iterator[Rule]:
+        return iter(self.rules)
+
+    def __len__(self) -> int:
+        return len(self.rules)
+
+    def __repr__(self) -> str:
+        title = f"<RuleSet {self.ruleset_id}: {self.kind}, {self.engine}, {len(self)} rules>"
+        return "\n".join([title, *(f"{rule.rank}. {rule.text}" for rule in self.rules)])
+
+    def fires(self, rows: Any) -> Bools:
+        """Which rules fire on which rows, shaped (rows, rules)."""
+        columns = Columns.of(rows, self.feature_columns)
+        fired = np.empty((len(self.rules), len(columns)), dtype=np.bool_)
+        for position, rule in enumerate(self.rules):
+            fired[position] = rule.fires(columns)
+        return fired.T
+
+    def first_match(self, rows: Any) -> Ints:
+        """For each row, the position in `rules` of the first rule that fires on it, or -1."""
+        return first_fired(self.fires(rows))
+
+    def to_dataframe(self) -> pd.DataFrame:
+        """A row per rule, with its text, verdict, and Train and Test numbers."""
+        described = {
+            "rank": "Int64",
+            "text": "str",
+            "points": "Int64",
+            "holds_up": "str",
+            "p_value": "float64",
+            "p_adjusted": "float64",
+            "reliable": "boolean",
+        }
+        table = {
+            name: pd.Series([getattr(rule, name) for rule in self.rules], dtype=dtype)
+            for name, dtype in described.items()
+        }
+        table["target_class"] = pd.Series([rule.target_class for rule in self.rules])
+        table["n_conditions"] = pd.Series([len(rule.conditions) for rule in self.rules], dtype="Int64")
+        for side in ("train", "test"):
+            measured = [getattr(rule, side) for rule in self.rules]
+            for name in COUNT_COLUMNS + RATE_COLUMNS:
+                values = [getattr(metrics, name, None) for metrics in measured]
+                table[f"{side}_{name}"] = pd.Series(
+                    values, dtype="Int64" if name in COUNT_COLUMNS else "float64"
+                )
+        return pd.DataFrame(table)
+
+    def to_json(self, indent: int | None = None) -> str:
+        return _adapter().dump_json(self, indent=indent).decode()
+
+    @staticmethod
+    def from_json(text: str | bytes) -> "RuleSet":
+        """Load what `to_json` wrote."""
+        try:
+            return _adapter().validate_json(text)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            place = ".".join(map(str, problem["loc"])) or "the text"
+            raise RulewoodError(
+                f"This is not a rule set of format {FORMAT_VERSION} ({place}: {problem['msg']}). "
+                "Export it again, or upgrade Rulewood if a newer version wrote it."
+            ) from None
+
+
+def first_fired(fired: Bools) -> Ints:
+    """For each row of a (rows, rules) matrix, the first true column, or -1."""
+    first = np.full(len(fired), -1, dtype=np.int32)
+    for position in reversed(range(fired.shape[1])):
+        np.putmask(first, fired[:, position], position)
+    return first
+
+
+@cache
+def _adapter() -> TypeAdapter[RuleSet]:
+    return TypeAdapter(RuleSet)

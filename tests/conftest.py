@@ -1,0 +1,28 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of real tables, which are not ours to commit."""
+    if not SHARED_DATA.is_dir():
+        pytest.skip("the real tables in ../shared/data are not here")
+    return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def real_table(shared_data):
+    """Load a real table as X, y, X_test, y_test, with text columns as categories."""
+
+    def load(name):
+        table = pd.read_csv(shared_data / f"{name}.csv.gz")
+        X = table.drop(columns=["label", "split"])
+        X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
+        train = table["split"] == "train"
+        return X[train], table["label"][train], X[~train], table["label"][~train]
+
+    return load
