@@ -10,8 +10,6 @@ from rulewood.models.ensemble import Ensemble
 from rulewood.rules import Label
 from rulewood.rules.ruleset import HoldoutBasis
 
-NO_LABEL = -1
-
 
 @dataclass(frozen=True, eq=False)
 class Rows:

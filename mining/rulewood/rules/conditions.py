@@ -5,14 +5,18 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import ConfigDict, Field, with_config
 
 from rulewood.arrays import Bools, Floats
 from rulewood.config import Text
 from rulewood.rules.columns import Columns, Label, label_order
 from rulewood.rules.text import DEFAULT_TEXT, label_text, name_text, number_text, set_text
 
+# JSON has no infinity, and pydantic's default would write an infinite bound as null: no bound at all.
+_KEEP_INFINITY = ConfigDict(ser_json_inf_nan="strings")
 
+
+@with_config(_KEEP_INFINITY)
 @dataclass(frozen=True)
 class Marker:
     """A finite value that a model reads as missing.
@@ -28,6 +32,7 @@ class Marker:
         return (numbers >= self.low) & (numbers <= self.high)
 
 
+@with_config(_KEEP_INFINITY)
 @dataclass(frozen=True)
 class _OnColumn:
     column: str

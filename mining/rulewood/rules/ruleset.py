@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
+from pydantic import TypeAdapter, ValidationError
 
 from rulewood.arrays import Bools, Ints
 from rulewood.config import Kind, RulesConfig
@@ -25,7 +25,6 @@ COUNT_COLUMNS = ("support", "tp", "fp")
 RATE_COLUMNS = ("coverage", "precision", "recall", "lift", "precision_lower", "precision_upper")
 
 
-@with_config(ConfigDict(ser_json_inf_nan="strings"))
 @dataclass(frozen=True, repr=False)
 class RuleSet:
     """Rules in rank order."""

@@ -1,0 +1,86 @@
+"""What a call must mine, the key of each rule set, and the folder that keeps them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rulewood.config import Engine, RulesConfig
+from rulewood.durable import write_durably
+from rulewood.errors import RulewoodError
+from rulewood.frames.targets import find_class
+from rulewood.hashing import content_hash
+from rulewood.rules import Label, RuleSet
+
+# Raise it with any change that can give other rules or numbers for the same input.
+ALGORITHM_VERSION = 1
+
+ID_DIGITS = 12
+
+
+@dataclass(frozen=True)
+class Task:
+    """One engine on one class."""
+
+    engine: Engine
+    target_class: Label
+    config: RulesConfig
+    """The call's config, narrowed to this engine and class."""
+    ruleset_id: str
+
+
+def plan_tasks(
+    fingerprint: str, classes: Sequence[Label], default_class: Label | None, config: RulesConfig
+) -> list[Task]:
+    """The rule sets that `config` asks of a dataset. It needs no rows, so a cached answer stays quick."""
+    wanted = default_class if config.target_class is None else find_class(config.target_class, classes)
+    tasks = []
+    for target_class in classes if wanted is None else [wanted]:
+        for engine in config.engines:
+            narrowed = config.model_copy(update={"engine": engine, "target_class": target_class})
+            key = content_hash(ALGORITHM_VERSION, fingerprint, _settings_read(narrowed, engine))
+            tasks.append(Task(engine, target_class, narrowed, key[:ID_DIGITS]))
+    return tasks
+
+
+def _settings_read(config: RulesConfig, engine: Engine) -> dict[str, object]:
+    settings = config.model_dump(mode="json", exclude={"class_workers"})
+    # A search that the clock stops is never stored under its key, so the clock is no part of the key.
+    del settings["budget"]["time_budget_s"]
+    if engine != "positive_miner":
+        del settings["duplicates"], settings["wilson"]["rank_by"]
+        del settings["acceptance"]["min_lift"], settings["acceptance"]["min_precision_lower"]
+    return settings
+
+
+class RuleCache:
+    """Rule sets as immutable JSON files, named by their id."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+
+    def path(self, ruleset_id: str) -> Path:
+        if not re.fullmatch(f"[0-9a-f]{{{ID_DIGITS}}}", ruleset_id):
+            raise RulewoodError(f"{ruleset_id!r} is not a ruleset_id, which is {ID_DIGITS} hex digits.")
+        return self.folder / f"{ruleset_id}.json"
+
+    def get(self, ruleset_id: str) -> RuleSet | None:
+        """The stored set. A damaged file counts as absent, so that it is mined and written again."""
+        path = self.path(ruleset_id)
+        try:
+            checksum, _, body = path.read_bytes().removeprefix(_HEAD).partition(_MIDDLE)
+        except FileNotFoundError:
+            return None
+        body = body.removesuffix(b"}")
+        return RuleSet.from_json(body) if checksum == content_hash(ruleset_id, body).encode() else None
+
+    def put(self, ruleset: RuleSet) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        body = ruleset.to_json().encode()
+        checksum = content_hash(ruleset.ruleset_id, body).encode()
+        write_durably(self.path(ruleset.ruleset_id), _HEAD + checksum + _MIDDLE + body + b"}")
+
+
+# A changed digit leaves JSON valid, so each file wraps its set with a checksum of the exact bytes.
+_HEAD = b'{"checksum":"'
+_MIDDLE = b'","ruleset":'
