@@ -1,0 +1,19 @@
+"""The workspace: users' files in; checked rules out, as DuckDB tables."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rulewood_sql.predicates import predicate
+    from rulewood_sql.workspace import Workspace
+
+__all__ = ["Workspace", "predicate"]
+
+# Loaded on first use, so that the server can list its tools before pandas is imported.
+_HOMES = {"Workspace": "workspace", "predicate": "predicates"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rulewood_sql' has no attribute {name!r}")
+    return getattr(import_module(f"rulewood_sql.{_HOMES[name]}"), name)

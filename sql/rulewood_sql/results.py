@@ -1,0 +1,149 @@
+"""What each operation returns. The server lists its tools from these, so they import nothing heavy."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, Field
+
+Label = bool | int | float | str
+Status = Literal["done", "running"]
+
+_T = TypeVar("_T")
+# A field that applies to some answers only. The others leave it out of their JSON, to save a reader's tokens.
+Sparse = Annotated[_T, Field(exclude_if=lambda value: value is None or value == [] or value == {})]
+
+
+class Numbers(BaseModel):
+    """A rule on the Train or the Test rows, against the true labels."""
+
+    support: int
+    tp: int
+    precision: float | None
+    precision_lower: float | None
+    precision_upper: float | None
+    recall: float | None
+    lift: float | None
+    cascade_precision: Sparse[float | None] = None
+    """Ordered lists: precision on the rows that earlier rules leave."""
+    agreement: Sparse[float | None] = None
+    """Kind `model`: the share of the covered rows that the model flags too."""
+
+
+class RuleCard(BaseModel):
+    rule_id: str
+    text: str
+    holds_up: str | None
+    reliable: bool | None
+    train: Numbers | None
+    test: Numbers | None
+
+
+class SetNumbers(BaseModel):
+    """A rule set as a whole, with each flagged row counted once."""
+
+    rows: int
+    base_rate: float | None
+    flagged: int
+    precision: float | None
+    recall: float | None
+    average_precision: float | None
+    model_average_precision: Sparse[float | None] = None
+    agreement_f1: Sparse[float | None] = None
+
+
+class RuleSetCard(BaseModel):
+    ruleset_id: str | None
+    """None when the search failed."""
+    kind: str
+    engine: str
+    target_class: Label
+    holdout_basis: str
+    n_rules: int
+    """In the whole set; `rules` holds those on this page, in rank order."""
+    stopped: Sparse[str | None] = None
+    reason: Sparse[str | None] = None
+    """Why there are no rules."""
+    train: Sparse[SetNumbers | None] = None
+    test: Sparse[SetNumbers | None] = None
+    rules: list[RuleCard] = []
+
+
+class RulesResult(BaseModel):
+    message: str = ""
+    """What to know before reading the rules."""
+    status: Status = "done"
+    cached: bool = False
+    model: str = ""
+    rulesets: list[RuleSetCard] = []
+    notes: Sparse[list[str]] = []
+    replaced: Sparse[list[str]] = []
+    """The ids of the sets that this call took out of the tables."""
+    example_query: str | None = None
+    next_page: int | None = None
+
+
+class ClassCount(BaseModel):
+    label: Label
+    train: int
+    test: int
+
+
+class PublishedSet(BaseModel):
+    ruleset_id: str
+    kind: str
+    engine: str
+    target_class: Label
+    n_rules: int
+    n_reliable: int
+
+
+class ModelInfo(BaseModel):
+    """A stored model. Its columns and classes are given only when it is asked for by name."""
+
+    name: str
+    target: str
+    library: str
+    imported: bool
+    """False when the workspace trained the model."""
+    positive_label: Label | None
+    train_rows: int
+    test_rows: int
+    holdout_basis: dict[str, str]
+    """For each kind of rules."""
+    tables: list[str]
+    rulesets: list[PublishedSet] = []
+    classes: Sparse[list[ClassCount]] = []
+    columns: Sparse[dict[str, str]] = {}
+    """The source columns of `NAME__rows`, with their SQL types."""
+    more_columns: Sparse[int | None] = None
+    """How many columns are not listed; `DESCRIBE` gives them all."""
+    unused_columns: Sparse[dict[str, str]] = {}
+    """Source columns that no rule will use, each with the reason."""
+    renamed_columns: Sparse[dict[str, str]] = {}
+    """For a source column whose name would clash in SQL, its name in the tables."""
+    id_column: Sparse[str | None] = None
+    group_column: Sparse[str | None] = None
+    test_average_precision: float | None = None
+    """The model's; with more than two classes, the mean over them."""
+    test_base_rate: float | None = None
+    notes: Sparse[list[str]] = []
+
+
+class AddModelResult(BaseModel):
+    message: str = ""
+    status: Status = "done"
+    action: Literal["added", "replaced", "unchanged"] | None = None
+    model: ModelInfo | None = None
+
+
+class ModelList(BaseModel):
+    models: list[ModelInfo]
+    database: str
+    """The path of rules.duckdb."""
+    notes: Sparse[list[str]] = []
+
+
+class QueryResult(BaseModel):
+    columns: list[str]
+    rows: list[list[Any]]
+    truncated: bool = False
+    notes: list[str] = []
