@@ -1,0 +1,160 @@
+"""A rule as a SQL predicate that is never NULL and selects the rows on which the rule fires.
+
+A predicate does not know the types of the table that it will meet, so each test holds for all of them.
+"""
+
+import math
+from collections.abc import Mapping
+from functools import reduce, singledispatch
+
+from sqlglot import exp
+
+from rulewood.errors import RulewoodError, listing
+from rulewood.rules import Condition, InSet, Interval, Label, Marker, Missing, Rule
+from rulewood.rules.text import number_text
+
+DIALECTS = ("duckdb",)
+
+# A bare literal is a DECIMAL, which becomes the nearest double only while it is this short.
+_EXACT_DECIMAL_DIGITS = 15
+_EXACT_INTEGER = 2**53
+
+
+def predicate(rule: Rule, dialect: str = "duckdb", column_names: Mapping[str, str] | None = None) -> str:
+    """The rule's IF part, for a WHERE clause. `column_names` gives the table's name for a renamed column.
+
+    NULL and NaN are both missing. So is text that spells no number, in a column read as numbers.
+    """
+    if dialect not in DIALECTS:
+        raise RulewoodError(f"There is no SQL dialect {dialect!r}. Use {listing(DIALECTS)}.")
+    tests = [_condition(condition, column_names or {}) for condition in rule.conditions]
+    return (exp.and_(*tests, copy=False) if tests else exp.true()).sql(dialect, copy=False)
+
+
+def quote_name(name: str) -> str:
+    """A table or column name, quoted for DuckDB."""
+    return _column(name).sql("duckdb", copy=False)
+
+
+def text_literal(text: str) -> str:
+    """Any text as a DuckDB expression."""
+    return _text(text).sql("duckdb", copy=False)
+
+
+def _condition(condition: Condition, column_names: Mapping[str, str]) -> exp.Expr:
+    return _test(condition, _column(column_names.get(condition.column, condition.column)))
+
+
+@singledispatch
+def _test(condition: object, column: exp.Expr) -> exp.Expr:
+    raise RulewoodError(f"The condition {condition} has no SQL form. Use the rule's `fires` in Python.")
+
+
+@_test.register
+def _interval(condition: Interval, column: exp.Expr) -> exp.Expr:
+    # NaN sorts above infinity, so an upper bound shuts it out by itself.
+    fails_nan = condition.high is not None and not condition.missing
+    value = _double(column) if fails_nan else _double_or_null(column)
+    bounds: list[exp.Expr] = []
+    if condition.low is not None:
+        bounds.append(
+            value >= _number(condition.low) if condition.low_closed else value > _number(condition.low)
+        )
+    if condition.high is not None:
+        high = _number(condition.high)
+        bounds.append(value <= high if condition.high_closed else value < high)
+    inside = exp.and_(*bounds, copy=False) if bounds else value >= _number(-math.inf)
+    if condition.marker and _needs_marker(condition, condition.marker):
+        marked = _marked(condition.marker, column)
+        inside = inside.or_(marked) if condition.missing else inside.and_(marked.not_())
+    return _when_null(inside, condition.missing)
+
+
+@_test.register
+def _in_set(condition: InSet, column: exp.Expr) -> exp.Expr:
+    labels = condition.labels
+    if not labels:
+        if condition.negated == condition.missing:
+            return exp.Boolean(this=condition.missing)
+        return _missing(Missing(condition.column, negated=condition.negated), column)
+    if all(isinstance(label, str) for label in labels):
+        member = column.isin(*(_text(str(label)) for label in labels))
+    elif all(_fits_double(label) for label in labels):
+        fails_nan = not condition.negated and not condition.missing
+        value = _double(column) if fails_nan else _double_or_null(column)
+        member = value.isin(*(_number(float(label)) for label in labels))
+    else:
+        member = _in_mixed_set(labels, column)
+    return _when_null(member.not_() if condition.negated else member, condition.missing)
+
+
+@_test.register
+def _missing(condition: Missing, column: exp.Expr) -> exp.Expr:
+    # In a text column, "nan" is a label like any other.
+    holds_floats = exp.Typeof(this=column.copy()).isin("FLOAT", "DOUBLE")
+    absent = column.is_(exp.null()).or_(holds_floats.and_(exp.IsNan(this=_double(column))))
+    if condition.marker:
+        absent = absent.or_(_when_null(_marked(condition.marker, column), False))
+    return absent.not_() if condition.negated else exp.paren(absent, copy=False)
+
+
+def _in_mixed_set(labels: tuple[Label, ...], column: exp.Expr) -> exp.Expr:
+    """Text beside numbers, or integers that a double would round: no one SQL type holds them all."""
+    member: exp.Expr = exp.cast(column, "VARCHAR").isin(*(_text(str(label)) for label in labels))
+    if numbers := [_number(float(label)) for label in labels if _fits_double(label)]:
+        member = member.or_(_when_null(_double(column).isin(*numbers), False))
+    return exp.case().when(_missing(Missing("", negated=True), column), member)
+
+
+def _needs_marker(condition: Interval, marker: Marker) -> bool:
+    bounds = [bound for bound in (condition.low, condition.high) if bound is not None]
+    return condition.marker_matters or any(marker.low <= bound <= marker.high for bound in bounds)
+
+
+def _marked(marker: Marker, column: exp.Expr) -> exp.Expr:
+    if marker.low == marker.high:
+        return _double(column).eq(_number(marker.low))
+    return _double(column).between(_number(marker.low), _number(marker.high))
+
+
+def _when_null(test: exp.Expr, answer: bool) -> exp.Expr:
+    return exp.Coalesce(this=test, expressions=[exp.Boolean(this=answer)])
+
+
+def _column(name: str) -> exp.Expr:
+    if not name or "\0" in name:
+        raise RulewoodError(f"SQL cannot name a column {name!r}. Rename it.")
+    return exp.column(name, quoted=True)
+
+
+def _double(column: exp.Expr) -> exp.Expr:
+    # A plain cast fails on the blank cells that turn a column of numbers into text.
+    return exp.TryCast(this=column.copy(), to=exp.DataType.build("DOUBLE"))
+
+
+def _double_or_null(column: exp.Expr) -> exp.Expr:
+    return exp.Nullif(this=_double(column), expression=exp.Literal.string("NaN"))
+
+
+def _fits_double(label: Label) -> bool:
+    return isinstance(label, float) or (isinstance(label, int) and abs(label) < _EXACT_INTEGER)
+
+
+def _number(number: float) -> exp.Expr:
+    spelled = number_text(number)
+    if not math.isfinite(number):
+        return exp.cast(exp.Literal.string(spelled), "DOUBLE")
+    if "e" not in spelled and sum(map(str.isdigit, spelled)) > _EXACT_DECIMAL_DIGITS:
+        spelled += "e0"
+    return exp.Literal(this=spelled, is_string=False)
+
+
+def _text(text: str) -> exp.Expr:
+    """A NUL would end the statement, so it is spliced in as a character code."""
+
+    def joined(left: exp.Expr, right: exp.Expr) -> exp.Expr:
+        nul = exp.Chr(expressions=[exp.Literal.number(0)])
+        return exp.DPipe(this=exp.DPipe(this=left, expression=nul), expression=right)
+
+    parts: list[exp.Expr] = [exp.Literal.string(part) for part in text.split("\0")]
+    return parts[0] if len(parts) == 1 else exp.paren(reduce(joined, parts), copy=False)
