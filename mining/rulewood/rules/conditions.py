@@ -13,10 +13,11 @@ from rulewood.rules.columns import Columns, Label, label_order
 from rulewood.rules.text import DEFAULT_TEXT, label_text, name_text, number_text, set_text
 
 # JSON has no infinity, and pydantic's default would write an infinite bound as null: no bound at all.
-_KEEP_INFINITY = ConfigDict(ser_json_inf_nan="strings")
+# Pydantic reads this from the outermost type that it writes, so that type needs it too.
+KEEP_INFINITY = ConfigDict(ser_json_inf_nan="strings")
 
 
-@with_config(_KEEP_INFINITY)
+@with_config(KEEP_INFINITY)
 @dataclass(frozen=True)
 class Marker:
     """A finite value that a model reads as missing.
@@ -32,7 +33,7 @@ class Marker:
         return (numbers >= self.low) & (numbers <= self.high)
 
 
-@with_config(_KEEP_INFINITY)
+@with_config(KEEP_INFINITY)
 @dataclass(frozen=True)
 class _OnColumn:
     column: str

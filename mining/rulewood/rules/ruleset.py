@@ -7,12 +7,13 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError, with_config
 
 from rulewood.arrays import Bools, Ints
 from rulewood.config import Kind, RulesConfig
 from rulewood.errors import RulewoodError
 from rulewood.rules.columns import Columns, Label
+from rulewood.rules.conditions import KEEP_INFINITY
 from rulewood.rules.numbers import SetMetrics
 from rulewood.rules.rule import Rule
 
@@ -25,6 +26,7 @@ COUNT_COLUMNS = ("support", "tp", "fp")
 RATE_COLUMNS = ("coverage", "precision", "recall", "lift", "precision_lower", "precision_upper")
 
 
+@with_config(KEEP_INFINITY)
 @dataclass(frozen=True, repr=False)
 class RuleSet:
     """Rules in rank order."""
@@ -41,6 +43,8 @@ class RuleSet:
     holdout_basis: HoldoutBasis = "none"
     train: SetMetrics | None = None
     test: SetMetrics | None = None
+    match_rates: tuple[float, ...] = ()
+    """A row's score: the Train precision of the rows that each rule is first to fire on, then of the rest."""
     score_threshold: float | None = None
     """Kind `model`: the score from which the model counts as flagging a row; None for its predicted class."""
     stopped: StopReason | None = None
@@ -64,6 +68,11 @@ class RuleSet:
 
     def __len__(self) -> int:
         return len(self.rules)
+
+    @property
+    def with_alternatives(self) -> tuple[Rule, ...]:
+        """The rules, and after them all their alternatives."""
+        return (*self.rules, *(other for rule in self.rules for other in rule.alternatives))
 
     def __repr__(self) -> str:
         title = f"<RuleSet {self.ruleset_id}: {self.kind}, {self.engine}, {len(self)} rules>"
