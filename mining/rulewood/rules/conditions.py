@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import ConfigDict, Field, with_config
+from pydantic import Field, PlainSerializer
 
 from rulewood.arrays import Bools, Floats
 from rulewood.config import Text
@@ -13,11 +13,9 @@ from rulewood.rules.columns import Columns, Label, label_order
 from rulewood.rules.text import DEFAULT_TEXT, label_text, name_text, number_text, set_text
 
 # JSON has no infinity, and pydantic's default would write an infinite bound as null: no bound at all.
-# Pydantic reads this from the outermost type that it writes, so that type needs it too.
-KEEP_INFINITY = ConfigDict(ser_json_inf_nan="strings")
+Bound = Annotated[float, PlainSerializer(lambda x: x if math.isfinite(x) else str(x), when_used="json")]
 
 
-@with_config(KEEP_INFINITY)
 @dataclass(frozen=True)
 class Marker:
     """A finite value that a model reads as missing.
@@ -25,15 +23,14 @@ class Marker:
     Every float64 from `low` to `high`, both included, counts: models compare it in float32 or with a tolerance.
     """
 
-    value: float
-    low: float
-    high: float
+    value: Bound
+    low: Bound
+    high: Bound
 
     def mask(self, numbers: Floats) -> Bools:
         return (numbers >= self.low) & (numbers <= self.high)
 
 
-@with_config(KEEP_INFINITY)
 @dataclass(frozen=True)
 class _OnColumn:
     column: str
@@ -64,16 +61,16 @@ class _OnColumn:
 class Interval(_OnColumn):
     """`low < column <= high`, compared in float64. A bound of None is no bound."""
 
-    low: float | None = None
-    high: float | None = None
+    low: Bound | None = None
+    high: Bound | None = None
     missing: bool = False
     """Whether a missing value passes."""
     low_closed: bool = False
     high_closed: bool = True
     marker: Marker | None = None
-    model_low: float | None = field(default=None, compare=False)
+    model_low: Bound | None = field(default=None, compare=False)
     """The model's own bound, when `low` is a readable one that stands in for it."""
-    model_high: float | None = field(default=None, compare=False)
+    model_high: Bound | None = field(default=None, compare=False)
     type: Literal["interval"] = field(default="interval", repr=False)
 
     def contains(self, numbers: Floats) -> Bools:

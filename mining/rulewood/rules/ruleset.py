@@ -7,13 +7,12 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import TypeAdapter, ValidationError, with_config
+from pydantic import TypeAdapter, ValidationError
 
 from rulewood.arrays import Bools, Ints
 from rulewood.config import Kind, RulesConfig
 from rulewood.errors import RulewoodError
 from rulewood.rules.columns import Columns, Label
-from rulewood.rules.conditions import KEEP_INFINITY
 from rulewood.rules.numbers import SetMetrics
 from rulewood.rules.rule import Rule
 
@@ -26,7 +25,6 @@ COUNT_COLUMNS = ("support", "tp", "fp")
 RATE_COLUMNS = ("coverage", "precision", "recall", "lift", "precision_lower", "precision_upper")
 
 
-@with_config(KEEP_INFINITY)
 @dataclass(frozen=True, repr=False)
 class RuleSet:
     """Rules in rank order."""
