@@ -24,6 +24,7 @@ def predicate(rule: Rule, dialect: str = "duckdb", column_names: Mapping[str, st
     """The rule's IF part, for a WHERE clause. `column_names` gives the table's name for a renamed column.
 
     NULL and NaN are both missing. So is text that spells no number, in a column read as numbers.
+    A Parquet file that holds NaN must be read with `can_have_nan=true`, or DuckDB assumes that it has none.
     """
     if dialect not in DIALECTS:
         raise RulewoodError(f"There is no SQL dialect {dialect!r}. Use {listing(DIALECTS)}.")

@@ -1,0 +1,94 @@
+"""The MCP server: lists the tools, checks and answers their calls, and serves them over a transport."""
+
+import asyncio
+import os
+from importlib.metadata import version
+from typing import Any
+
+from mcp import types
+from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
+from pydantic import BaseModel
+
+from rulewood.errors import RulewoodError, listing
+from rulewood_server.schemas import input_schema
+from rulewood_server.service import Service
+from rulewood_server.tools import INSTRUCTIONS, TOOLS
+from rulewood_server.validation import validated
+from rulewood_sql.jobs import AsyncProgress, StillRunning
+from rulewood_sql.results import Status
+from rulewood_sql.worker_process import explain_failure
+
+# Long enough for the tool list to be sent before the workers compete for the processor.
+_WARM_DELAY_S = 0.05
+
+
+class Running(BaseModel):
+    message: str
+    status: Status = "running"
+
+
+class RulewoodServer(MCPServer):
+    """Lists and calls tools itself: the SDK's decorator drops misspelled arguments, and its schemas are long."""
+
+    def __init__(self, service: Service) -> None:
+        super().__init__(
+            "rulewood", instructions=INSTRUCTIONS, version=version("rulewood"), log_level="WARNING"
+        )
+        self.service = service
+
+    async def list_tools(self) -> list[types.Tool]:
+        asyncio.get_running_loop().call_later(_WARM_DELAY_S, self.service.warm)
+        return [
+            types.Tool(
+                name=name,
+                description=" ".join((tool.__doc__ or "").split()),
+                input_schema=input_schema(tool),
+                annotations=tool.hints,
+            )
+            for name, tool in TOOLS.items()
+        ]
+
+    async def call_tool(
+        self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None
+    ) -> types.CallToolResult:
+        try:
+            if name not in TOOLS:
+                raise RulewoodError(f"There is no tool {name!r}. Use one of {listing(TOOLS)}.")
+            result = await validated(TOOLS[name], arguments).run(self.service, _reporter(context))
+        except StillRunning as state:
+            result = Running(
+                message=f"Still working ({state}). Repeat this call unchanged to get the result."
+            )
+        except Exception as error:
+            return types.CallToolResult(content=[_text(explain_failure(name, error))], is_error=True)
+        # Hosts show the model one form or the other, so each holds everything.
+        return types.CallToolResult(
+            content=[_text(result.model_dump_json())], structured_content=result.model_dump(mode="json")
+        )
+
+
+def serve_stdio(service: Service) -> None:
+    try:
+        RulewoodServer(service).run("stdio")
+    finally:
+        # The SDK gives the real stdout back, and anything still buffered would land on the wire at exit.
+        os.dup2(2, 1)
+        service.close()
+
+
+def _text(text: str) -> types.TextContent:
+    return types.TextContent(type="text", text=text)
+
+
+def _reporter(context: Context[Any, Any] | None) -> AsyncProgress:
+    reported = -1.0
+
+    async def report(step: str, done: float) -> None:
+        nonlocal reported
+        # The protocol requires each notification to be further on than the last.
+        if context is not None and done > reported:
+            reported = done
+            await context.report_progress(done, 1.0, step)
+
+    return report

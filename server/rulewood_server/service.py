@@ -1,0 +1,46 @@
+"""What the tools of one server share, whatever the transport."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from rulewood_sql.jobs import SharedJobs
+from rulewood_sql.paths import DataFolders
+from rulewood_sql.workers import MINING, QUERIES, Worker
+from rulewood_sql.workspace import Workspace
+
+# Some hosts give up on a call after a minute.
+DEFAULT_WAIT_S = 40.0
+
+
+class Service:
+    def __init__(
+        self,
+        folder: Path,
+        data_folders: Sequence[Path] = (),
+        *,
+        allow_pickle: bool = False,
+        wait_s: float = DEFAULT_WAIT_S,
+    ) -> None:
+        self.folder = folder
+        if not data_folders:
+            data_folders = [folder / "inbox"]
+            data_folders[0].mkdir(parents=True, exist_ok=True)
+        self.data_folders = DataFolders(data_folders)
+        self.allow_pickle = allow_pickle
+        self.wait_s = wait_s
+        self.mining = SharedJobs(Worker(folder, MINING))
+        self.queries = SharedJobs(Worker(folder, QUERIES))
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        """For quick reads only. Everything that writes, or may crash, goes to a worker."""
+        return Workspace(self.folder, repair=False)
+
+    def warm(self) -> None:
+        self.mining.worker.warm()
+        self.queries.worker.warm()
+
+    def close(self) -> None:
+        self.mining.worker.close()
+        self.queries.worker.close()

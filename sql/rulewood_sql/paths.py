@@ -1,0 +1,87 @@
+"""The folders that a server may read from."""
+
+import os
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from rulewood.errors import RulewoodError, listing, suggestion
+
+LISTED_FILES = 30
+# A data folder may be a whole disk, and listing it must stay quick.
+_VISITED_FOLDERS = 200
+
+
+class FolderContents(BaseModel):
+    folder: str
+    files: list[str]
+    more_files: bool = False
+
+
+class DataFolders:
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self.folders = [Path(os.path.realpath(folder.expanduser())) for folder in folders]
+        for folder in self.folders:
+            if not folder.is_dir():
+                raise RulewoodError(f"The data folder {folder} is not a folder. Create it, or name another.")
+
+    def resolve(self, path: str) -> Path:
+        """The real path of a file under a data folder. A relative path is looked up in each of them.
+
+        A file outside gets the same answer whether or not it exists.
+        """
+        if "\0" in path:
+            raise RulewoodError(f"{path!r} is not a path. {self._describe()}")
+        places = dict.fromkeys(os.path.realpath(folder / os.path.expanduser(path)) for folder in self.folders)
+        allowed = [Path(place) for place in places if self._holds(place)]
+        if not allowed:
+            raise RulewoodError(
+                f"{path!r} is outside the data folders. Copy the file into one, or start the server with "
+                f"--data-dir for its folder. {self._describe()}"
+            )
+        found = [place for place in allowed if os.path.isfile(place)]
+        if not found:
+            hint = suggestion(path, [name for folder in self.contents() for name in folder.files])
+            raise RulewoodError(f"There is no file {path!r}.{hint} {self._describe()}")
+        if len(found) > 1:
+            raise RulewoodError(f"{path!r} could be {listing(map(str, found))}. Give the whole path.")
+        return found[0]
+
+    def contents(self) -> list[FolderContents]:
+        listed = {folder: list(islice(self._files(folder), LISTED_FILES + 1)) for folder in self.folders}
+        return [
+            FolderContents(
+                folder=str(folder), files=files[:LISTED_FILES], more_files=len(files) > LISTED_FILES
+            )
+            for folder, files in listed.items()
+        ]
+
+    def _holds(self, real_path: str) -> bool:
+        return any(Path(real_path).is_relative_to(folder) for folder in self.folders)
+
+    def _files(self, folder: Path) -> Iterator[str]:
+        for parent, inner, names in islice(os.walk(folder), _VISITED_FOLDERS):
+            inner[:] = sorted(name for name in inner if not name.startswith("."))
+            for name in sorted(names):
+                file = Path(parent, name)
+                if not name.startswith(".") and self._holds(os.path.realpath(file)):
+                    # A name that is not valid Unicode could not be sent as JSON.
+                    yield file.relative_to(folder).as_posix().encode(errors="replace").decode()
+
+    def _describe(self) -> str:
+        return " ".join(
+            f"The data folder {held.folder} holds {listing(held.files, LISTED_FILES) or 'no files'}"
+            f"{' and more' if held.more_files else ''}."
+            for held in self.contents()
+        )
+
+
+def file_stamp(path: Path) -> tuple[int, int, int] | None:
+    """A value that changes when the file is changed or replaced. None if there is no such file."""
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
