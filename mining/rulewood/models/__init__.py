@@ -1,0 +1,16 @@
+"""Fitted tree models of any library, read into one Ensemble."""
+
+from rulewood.models.ensemble import Ensemble
+from rulewood.models.files import load_model_file
+from rulewood.models.fitted import FittedModel, open_model, read_model
+from rulewood.models.storage import load_ensemble, save_ensemble
+
+__all__ = [
+    "Ensemble",
+    "FittedModel",
+    "load_ensemble",
+    "load_model_file",
+    "open_model",
+    "read_model",
+    "save_ensemble",
+]

@@ -1,0 +1,123 @@
+"""Loading a model from a file, told by its content, without letting a damaged one reach `predict`."""
+
+import io
+import re
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import from_json
+
+from rulewood.errors import RulewoodError, listing
+from rulewood.models.builder import reachable_nodes
+from rulewood.models.reader import damaged
+from rulewood.models.readers import reader_for
+from rulewood.models.readers.lightgbm import ModelText
+
+# Beyond what skops trusts by itself. None of these runs code that the file chooses.
+TRUSTED_TYPES = (
+    "collections.OrderedDict",
+    "lightgbm.basic.Booster",
+    "lightgbm.sklearn.LGBMClassifier",
+    "lightgbm.sklearn.LGBMRanker",
+    "lightgbm.sklearn.LGBMRegressor",
+    "numpy.dtype",
+    "sklearn.tree._tree.Tree",
+    "sklearn.utils.validation.check_array",
+    "xgboost.core.Booster",
+    "xgboost.sklearn.XGBClassifier",
+    "xgboost.sklearn.XGBRanker",
+    "xgboost.sklearn.XGBRegressor",
+    "xgboost.sklearn.XGBRFClassifier",
+    "xgboost.sklearn.XGBRFRegressor",
+)
+_HOW_TO_SAVE = (
+    "Save it with model.booster_.save_model('model.txt') for LightGBM, model.save_model('model.json') "
+    "for XGBoost, or skops.io.dump(model, 'model.skops') for scikit-learn"
+)
+# A pickle, and joblib's zlib, gzip, bz2, xz, lzma and lz4 around one.
+_PICKLE_STARTS = (
+    *(b"\x80", b"ccopy_reg", b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda"),
+    *(b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x5d\x00", b"\x04\x22\x4d\x18"),
+)
+
+
+def load_model_file(path: str | PathLike[str], *, allow_pickle: bool = False) -> Any:
+    """The model in a LightGBM text, XGBoost JSON or UBJ, or skops file; in a pickle only if allowed."""
+    try:
+        content = Path(path).read_bytes()
+    except OSError as error:
+        raise RulewoodError(
+            f"Cannot read the model file {str(path)!r}: {error.strerror}. Check the path."
+        ) from None
+    name = Path(path).name
+    try:
+        model = _load(content, allow_pickle)
+        reader = reader_for(model)
+        reachable_nodes(reader.trees, reader.n_features)
+    except RulewoodError as error:
+        raise RulewoodError(f"Cannot load {name!r}. {error}") from None
+    except Exception as error:  # Each library has its own errors, and a pickle can raise any.
+        cause = str(error).partition("\n")[0][:300]
+        raise RulewoodError(
+            f"Cannot load {name!r} ({type(error).__name__}: {cause}). It is damaged, or from another "
+            f"version of its library. {_HOW_TO_SAVE}."
+        ) from error
+    return model
+
+
+def _load(content: bytes, allow_pickle: bool) -> Any:
+    if re.match(rb"(\xef\xbb\xbf)?tree\r?\n", content):
+        return _load_lightgbm(content.decode("utf-8-sig").replace("\r\n", "\n"))
+    if re.match(rb"\{[LlIiU]", content):
+        # XGBoost reads past the end of a cut UBJ file. A whole one closes with its version.
+        if not (content.endswith(b"}") and b"version[" in content[-64:]):
+            raise damaged("the file is cut short")
+        return _load_xgboost(content)
+    if re.match(rb"(\xef\xbb\xbf)?\s*\{", content):
+        content = content.decode("utf-8-sig").strip().encode()
+        if "learner" in from_json(content):
+            return _load_xgboost(content)
+    if content.startswith(b"PK"):
+        return _load_skops(content)
+    if content.startswith(_PICKLE_STARTS):
+        if not allow_pickle:
+            raise RulewoodError(
+                f"It looks like a pickle, which can run any code when loaded. {_HOW_TO_SAVE}. If you trust "
+                "the file, start with --allow-pickle (in Python, allow_pickle=True)."
+            )
+        import joblib
+
+        return joblib.load(io.BytesIO(content))
+    raise RulewoodError(f"It is not a LightGBM, XGBoost or skops model file. {_HOW_TO_SAVE}.")
+
+
+def _load_lightgbm(text: str) -> Any:
+    # The category labels come last, so a file that is cut after its trees would load, and be misread.
+    if not re.search(r"\nend of parameters\s*(\npandas_categorical:.+\s*)?\Z", text):
+        raise damaged("the file is cut short")
+    parsed = ModelText(text)
+    reachable_nodes(parsed.trees, parsed.n_features)
+
+    import lightgbm
+
+    # Given the sizes, LightGBM parses trees in threads, where an error aborts the process.
+    return lightgbm.Booster(model_str=re.sub(r"\ntree_sizes=.*", "", text, count=1))
+
+
+def _load_xgboost(content: bytes) -> Any:
+    import xgboost
+
+    return xgboost.Booster(model_file=bytearray(content))
+
+
+def _load_skops(content: bytes) -> Any:
+    import skops.io
+
+    needed = skops.io.get_untrusted_types(data=content)
+    if refused := [name for name in needed if name not in TRUSTED_TYPES]:
+        raise RulewoodError(
+            f"It holds types that are not trusted: {listing(refused)}. "
+            "Save the tree model alone, without callbacks or functions of your own."
+        )
+    return skops.io.loads(content, trusted=needed)

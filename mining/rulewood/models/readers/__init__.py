@@ -1,0 +1,50 @@
+"""A reader per library, chosen by the names of the model's classes so that no library is imported in vain."""
+
+from importlib import import_module
+from typing import Any
+
+from rulewood.errors import RulewoodError
+from rulewood.models.reader import Reader
+
+# (package, class or base class) -> module here
+_READERS = {
+    ("lightgbm", "Booster"): "lightgbm",
+    ("lightgbm", "LGBMModel"): "lightgbm",
+    ("xgboost", "Booster"): "xgboost",
+    ("xgboost", "XGBModel"): "xgboost",
+    ("sklearn", "BaseDecisionTree"): "sklearn",
+    ("sklearn", "ForestClassifier"): "sklearn",
+    ("sklearn", "ForestRegressor"): "sklearn",
+    ("sklearn", "BaseGradientBoosting"): "sklearn",
+}
+_SUPPORTED = (
+    "LightGBM, XGBoost, or scikit-learn's decision tree, random forest, extra trees or gradient boosting"
+)
+
+
+def reader_for(model: Any, missing_value: float | None = None, sparse_rows: bool = False) -> Reader:
+    """The reader of a fitted model, or an error that says which models can be read."""
+    kinds = ((kind.__module__.partition(".")[0], kind.__name__) for kind in type(model).__mro__)
+    module = next((_READERS[kind] for kind in kinds if kind in _READERS), None)
+    if module is None:
+        is_path = isinstance(model, str) or hasattr(model, "__fspath__")
+        advice = "Load a file with load_model_file." if is_path else f"Pass a fitted model of {_SUPPORTED}."
+        raise RulewoodError(f"A {type(model).__name__} is not a model that can be read. {advice}")
+    if hasattr(model, "fit") and not _is_fitted(model):
+        raise RulewoodError(f"The {type(model).__name__} is not fitted. Call its fit method first.")
+    read = import_module(f"{__name__}.{module}").read
+    reader: Reader
+    if module == "xgboost":
+        # To XGBoost, what a sparse matrix leaves out is missing.
+        reader = read(model, 0.0 if missing_value is None and sparse_rows else missing_value)
+    elif missing_value is None or missing_value != missing_value:
+        reader = read(model)
+    else:
+        raise RulewoodError("missing_value is only for XGBoost, whose files do not keep it. Leave it out.")
+    return reader
+
+
+def _is_fitted(model: Any) -> bool:
+    if hasattr(model, "__sklearn_is_fitted__"):
+        return bool(model.__sklearn_is_fitted__())
+    return hasattr(model, "tree_") or hasattr(model, "estimators_")
