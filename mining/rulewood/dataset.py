@@ -1,13 +1,19 @@
 """Everything that mining reads besides its settings: trees, rows, labels and the model's scores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import pandas as pd
 
 from rulewood.arrays import Floats, Ints
-from rulewood.models.ensemble import Ensemble
-from rulewood.rules import Label
+from rulewood.errors import RulewoodError
+from rulewood.frames.repeats import count_repeats, repeats_note
+from rulewood.frames.targets import default_class, encode_labels
+from rulewood.hashing import content_hash
+from rulewood.models import Ensemble, FittedModel, open_model
+from rulewood.rules import Columns, Label
 from rulewood.rules.ruleset import HoldoutBasis
 
 
@@ -41,3 +47,59 @@ class Dataset:
     """Test rows that share its value are not independent, which widens bounds and raises p-values."""
     notes: tuple[str, ...] = ()
     """What a reader of the rules should know about these rows; every rule set repeats them."""
+
+
+def build_dataset(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    X_holdout: Any = None,
+    y_holdout: Any = None,
+    group_column: str | None = None,
+    class_labels: Sequence[Label] | None = None,
+    missing_value: float | None = None,
+) -> Dataset:
+    """A dataset from a live model, the rows to mine, and any rows that the model never trained on."""
+    if (X_holdout is None) != (y_holdout is None):
+        raise RulewoodError("X_holdout and y_holdout go together. Pass both, or neither.")
+    fitted = open_model(model, X, y=y, class_labels=class_labels, missing_value=missing_value)
+    given = [(X, y)] if X_holdout is None else [(X, y), (X_holdout, y_holdout)]
+    classes, labels = encode_labels(*(target for _, target in given))
+    train, *held_out = [live_rows(fitted, rows, codes) for (rows, _), codes in zip(given, labels, strict=True)]
+    test = held_out[0] if held_out else None
+    if group_column is not None:
+        for rows in (train, *held_out):
+            Columns(rows.frame).series(group_column)
+    notes: tuple[str, ...] = ()
+    if test is not None:
+        notes = repeats_note(count_repeats(train.frame, test.frame, fitted.ensemble.feature_names), len(test.frame))
+    content = [part for rows in (train, *held_out) for part in (rows.frame, rows.labels)]
+    return Dataset(
+        ensemble=fitted.ensemble,
+        classes=classes,
+        default_class=default_class(classes, train.labels),
+        train=train,
+        test=test,
+        holdout_basis="none" if test is None else "provided",
+        fingerprint=content_hash(fitted.ensemble.digest, classes, group_column, *content),
+        group_column=group_column,
+        notes=notes,
+    )
+
+
+def live_rows(fitted: FittedModel, rows: Any, labels: Ints) -> Rows:
+    """Rows that the model itself scores when asked."""
+    frame = fitted.align(rows)
+    if len(frame) != len(labels):
+        raise RulewoodError(f"There are {len(frame):,} rows but {len(labels):,} labels. Pass one label per row.")
+
+    @cache
+    def all_scores() -> Floats:
+        return fitted.scores(frame)
+
+    def scores(positions: Ints) -> Floats:
+        # Every class of a call asks for the same rows, unless each draws its own sample of a large table.
+        return all_scores()[positions] if 2 * len(positions) > len(frame) else fitted.scores(frame.take(positions))
+
+    return Rows(frame, labels, scores)

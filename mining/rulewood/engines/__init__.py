@@ -1,0 +1,19 @@
+"""Every algorithm, each a function from a Job to a Proposal."""
+
+from collections.abc import Callable
+
+from rulewood.config import Engine
+from rulewood.engines.job import Job, NothingToSearch, Proposal
+from rulewood.engines.positive_miner import positive_miner
+from rulewood.engines.sequential import sequential
+
+__all__ = ["Job", "Proposal", "run_engine"]
+
+_ENGINES: dict[Engine, Callable[[Job], Proposal]] = {"positive_miner": positive_miner, "sequential": sequential}
+
+
+def run_engine(engine: Engine, job: Job) -> Proposal:
+    try:
+        return _ENGINES[engine](job)
+    except NothingToSearch as nothing:
+        return Proposal((), ordered=engine != "positive_miner", empty_reason=str(nothing))

@@ -85,6 +85,10 @@ class Columns:
     def __len__(self) -> int:
         return len(self.frame)
 
+    def take(self, positions: Ints) -> "Columns":
+        """Some of the rows. Only the columns that are then read get copied."""
+        return _SomeRows(self, positions)
+
     def series(self, name: str) -> "pd.Series[Any]":
         if name not in self.frame.columns:
             hint = suggestion(name, self.frame.columns)
@@ -129,3 +133,19 @@ class Columns:
                 f"{next(iter(wanted))!r}. Read that column as text."
             )
         return codes, labels
+
+
+class _SomeRows(Columns):
+    def __init__(self, whole: Columns, positions: Ints) -> None:
+        super().__init__(whole.frame)
+        self._whole, self._positions = whole, positions
+        self._series: dict[str, pd.Series[Any]] = {}
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def series(self, name: str) -> "pd.Series[Any]":
+        if name not in self._series:
+            taken = self._whole.series(name).array.take(self._positions)
+            self._series[name] = pd.Series(taken, name=name, copy=False)
+        return self._series[name]

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from decimal import Decimal
 
 import numpy as np
 
@@ -30,23 +30,23 @@ def with_readable_bounds(condition: Condition, columns: Columns) -> Condition:
 
 
 def readable_bound(bound: float, values: Floats) -> float:
-    """The number with the fewest significant digits for which `values <= it` equals `values <= bound`.
+    """The number with the fewest digits for which `values <= it` equals `values <= bound`.
 
-    Zero has no digits. A tie goes to the number nearest to `bound`, then to the lower one.
+    Decimal places count first, then significant digits, of which zero has none.
+    A tie goes to the number nearest to `bound`, then to the lower one.
     """
     if not math.isfinite(bound):
         return bound
-    # Where the mask is false or the value NaN, these give infinity or NaN, which fmax and fmin pass over.
-    below = np.fmax.reduce(np.where(values <= bound, values, -np.inf), initial=-np.inf)
-    above = np.fmin.reduce(np.where(values > bound, values, np.inf), initial=np.inf)
+    below = np.where(values <= bound, values, -np.inf).max(initial=-np.inf)
+    above = np.where(values > bound, values, np.inf).min(initial=np.inf)
     if below <= 0 < above:
         return 0.0
     spelled = Decimal(repr(float(bound)))
-    for digits in range(1, _FLOAT64_DIGITS):
-        nearest = [Context(digits, rounding).plus(spelled) for rounding in (ROUND_FLOOR, ROUND_CEILING)]
-        fitting = [
-            number for number in nearest if below <= float(number) < above and float(number) > -math.inf
-        ]
+    # From the bound's leading digit, or from whole numbers, down to its last digit.
+    for power in range(max(spelled.adjusted(), 0), spelled.adjusted() - _FLOAT64_DIGITS, -1):
+        steps = spelled.scaleb(-power)
+        nearest = [Decimal(math.floor(steps)).scaleb(power), Decimal(math.ceil(steps)).scaleb(power)]
+        fitting = [number for number in nearest if below <= float(number) < above and math.isfinite(number)]
         if fitting:
             return float(min(fitting, key=lambda number: abs(number - spelled)))
     return bound

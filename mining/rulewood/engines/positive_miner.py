@@ -1,0 +1,128 @@
+"""The `positive_miner` engine: varied rules that each stand alone."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from rulewood.arrays import Bools
+from rulewood.engines.job import Job, Proposal
+from rulewood.rules import Metrics, Rule
+from rulewood.search import kernels
+from rulewood.search.encoding import Literals
+from rulewood.search.search import Amounts, Search
+
+# A condition must raise a rule's density by this share.
+_CONDITION_COST = 0.015
+_PRIOR_ROWS = 10.0
+# Rows count this much less for each rule found on them, which turns the search to other rows.
+_FADING = 0.25
+_BARREN_ROUNDS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class _Accepted:
+    literals: Literals
+    rule: Rule
+    fired: Bools
+    metrics: Metrics
+    alternatives: list["_Accepted"] = field(default_factory=list)
+
+
+def positive_miner(job: Job) -> Proposal:
+    search = job.start_search()
+    miner = _Miner(job, search)
+    miner.run()
+
+    def rank(accepted: _Accepted) -> tuple[float, int]:
+        return -getattr(accepted.metrics, job.config.wilson.rank_by), -accepted.metrics.support
+
+    most = job.config.duplicates.max_alternatives
+    rules = tuple(
+        replace(kept.rule, alternatives=tuple(other.rule for other in sorted(kept.alternatives, key=rank)[:most]))
+        for kept in sorted(miner.kept, key=rank)
+    )
+    return Proposal(rules, ordered=False, stopped=search.stopped, empty_reason=None if rules else miner.reason())
+
+
+class _Miner:
+    def __init__(self, job: Job, search: Search) -> None:
+        self._job, self._search = job, search
+        self.kept: list[_Accepted] = []
+        self._seen: set[Literals] = set()
+        self._refused: Counter[str] = Counter()
+
+    def run(self) -> None:
+        job, search = self._job, self._search
+        mass, barren = job.mass.copy(), 0
+        while len(self.kept) < job.config.max_rules and barren < _BARREN_ROUNDS * job.config.growth.effort:
+            if not search.has_budget() and self._seen:
+                return
+            goal = search.goal(
+                kernels.DENSITY,
+                Amounts.of(mass * job.sample.target, mass),
+                [self._rate_to_beat(), _PRIOR_ROWS],
+                min_mass=job.config.acceptance.min_support * mass.sum() / job.mass.sum(),
+                condition_cost=_CONDITION_COST,
+            )
+            candidates = search.improve(goal, [()], fresh=job.config.growth.effort)
+            if not candidates:
+                return
+            new = next((found for found in candidates if self._keep(found.literals)), None)
+            barren = 0 if new else barren + 1
+            mass[search.mask((new or candidates[0]).literals)] *= _FADING
+
+    def _rate_to_beat(self) -> float:
+        """Stricter gates raise the bar, so that the search looks for rules that can pass them."""
+        gates, base_rate = self._job.config.acceptance, self._job.base_rate
+        return max(base_rate, 0.8 * gates.min_lift * base_rate, 0.9 * (gates.min_precision_lower or 0))
+
+    def _keep(self, literals: Literals) -> bool:
+        """Add a rule that passes the gates and is no near copy. A near copy becomes an alternative."""
+        accepted = self._accept(literals)
+        if accepted is None:
+            return False
+        twin = next((kept for kept in self.kept if self._are_near_copies(kept, accepted)), None)
+        if twin is None:
+            self.kept.append(accepted)
+        elif all(set(other.rule.columns) != set(accepted.rule.columns) for other in [twin, *twin.alternatives]):
+            twin.alternatives.append(accepted)
+        return twin is None
+
+    def _accept(self, literals: Literals) -> _Accepted | None:
+        if literals in self._seen:
+            return None
+        self._seen.add(literals)
+        rule = self._job.rule(literals)
+        fired = rule.fires(self._job.train.columns) & self._job.truth.labelled
+        metrics = self._job.measure(fired)
+        gate = self._failed_gate(metrics)
+        if gate:
+            self._refused[gate] += 1
+        return None if gate else _Accepted(literals, rule, fired, metrics)
+
+    def _failed_gate(self, metrics: Metrics) -> str | None:
+        gates = self._job.config.acceptance
+        lower = metrics.precision_lower or 0
+        if metrics.support < gates.min_support:
+            return f"min_support={gates.min_support}"
+        if (metrics.lift or 0) < gates.min_lift:
+            return f"min_lift={gates.min_lift:g}"
+        if gates.min_precision_lower is None:
+            return None if lower > (metrics.base_rate or 0) else "min_precision_lower (the base rate)"
+        return None if lower >= gates.min_precision_lower else f"min_precision_lower={gates.min_precision_lower:g}"
+
+    def _are_near_copies(self, first: _Accepted, second: _Accepted) -> bool:
+        both = np.count_nonzero(first.fired & second.fired)
+        either = first.metrics.support + second.metrics.support - both
+        return bool(both >= self._job.config.duplicates.max_overlap * either)
+
+    def reason(self) -> str:
+        if self._refused:
+            removed = ", ".join(f"{gate} removed {count}" for gate, count in self._refused.most_common())
+            return f"No candidate passed the gates: {removed}."
+        gates = self._job.config.acceptance
+        wanted = f"min_lift={gates.min_lift:g}"
+        if gates.min_precision_lower is not None:
+            wanted += f" and min_precision_lower={gates.min_precision_lower:g}"
+        return f"No candidate that covers min_support={gates.min_support} Train rows comes near {wanted}."

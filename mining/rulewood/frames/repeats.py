@@ -1,0 +1,36 @@
+"""Held-out rows that are also mining rows, which makes Test numbers flatter."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rulewood.rules import Columns
+
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def count_repeats(mining: pd.DataFrame, held_out: pd.DataFrame, names: Sequence[str]) -> int:
+    """How many held-out rows equal some mining row in all the named columns."""
+    seen, checked = _row_hashes(Columns(mining), names), _row_hashes(Columns(held_out), names)
+    return int(pd.Series(checked).isin(seen).sum())
+
+
+def repeats_note(repeats: int, held_out_rows: int) -> tuple[str, ...]:
+    note = f"{repeats:,} of the {held_out_rows:,} Test rows repeat a Train row in all of the model's columns."
+    return (note,) if repeats else ()
+
+
+def _row_hashes(columns: Columns, names: Sequence[str]) -> NDArray[np.uint64]:
+    hashes = np.zeros(len(columns), dtype=np.uint64)
+    for name in names:
+        column = columns.series(name)
+        if pd.api.types.is_numeric_dtype(column):
+            hashes ^= column.to_numpy(dtype=np.float64, na_value=np.nan).view(np.uint64)
+        else:
+            codes, labels = columns.labels(name)
+            hashes ^= pd.util.hash_array(np.array([*map(repr, labels), None], dtype=object))[codes]
+        hashes ^= hashes >> np.uint64(32)
+        hashes *= _MIXER
+    return hashes

@@ -1,0 +1,233 @@
+"""Mining: from a model and rows, through the engines and the scorer, to rule sets."""
+
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+
+from rulewood.cache import ID_DIGITS, RuleCache, Task, plan_tasks
+from rulewood.config import RulesConfig
+from rulewood.dataset import Dataset, build_dataset
+from rulewood.engines import Job, run_engine
+from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood.hashing import content_hash
+from rulewood.rules import Label, Rule, RuleSet
+from rulewood.rules.ruleset import StopReason
+from rulewood.scoring.measure import with_test_numbers, with_train_numbers
+from rulewood.scoring.significance import adjust_p_values, headline
+from rulewood.scoring.tally import Tally, Truth, tally_rows
+from rulewood.scoring.truth import Side
+from rulewood.search.search import Map
+
+Progress = Callable[[str, float], None]
+"""Told what is being done, and the share of the work that is finished."""
+
+# With fewer rows a task takes about as long as handing it to a thread.
+_THREADS_FROM_ROWS = 20_000
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How one engine fared on one class."""
+
+    engine: str
+    target_class: Label
+    n_rules: int = 0
+    stopped: StopReason | None = None
+    reason: str | None = None
+    """Why there are no rules; never empty when there are none."""
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class MiningResult:
+    rulesets: tuple[RuleSet, ...]
+    """With p-values adjusted over all their rules. An engine that failed has an outcome and no set."""
+    outcomes: tuple[Outcome, ...]
+    cached: bool
+
+    @property
+    def message(self) -> str | None:
+        """What to know first, when no rule is confirmed."""
+        return headline(self.rulesets)
+
+
+def extract_rules(model: Any, X: Any, y: Any, *, config: RulesConfig | None = None, **options: Any) -> RuleSet:
+    """Mine one engine for one class. It takes the same arguments as `mine_rules`."""
+    config = config or RulesConfig()
+    if isinstance(config.engine, tuple):
+        raise RulewoodError("extract_rules runs one engine. Name one, or call mine_rules for several.")
+    config = config.model_copy(update={"engine": config.engines[0]})
+    cache_dir, progress = options.pop("cache_dir", None), options.pop("progress", None)
+    dataset = build_dataset(model, X, y, **options)
+    if dataset.default_class is None and config.target_class is None:
+        raise RulewoodError(
+            f"extract_rules mines one class. Set target_class to one of {listing(dataset.classes)}, "
+            "or call mine_rules for all."
+        )
+    cache = None if cache_dir is None else RuleCache(cache_dir)
+    return mine_dataset(dataset, config, cache=cache, progress=progress).rulesets[0]
+
+
+def mine_rules(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    config: RulesConfig | None = None,
+    cache_dir: str | Path | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> MiningResult:
+    """Mine every engine and class of the config from a fitted tree model and labelled rows.
+
+    `options` are those of `build_dataset`: `X_holdout` and `y_holdout`, rows that the model never trained on;
+    `group_column`; `class_labels`; `missing_value`. With `cache_dir`, sets are kept there and read back.
+    """
+    cache = None if cache_dir is None else RuleCache(cache_dir)
+    dataset = build_dataset(model, X, y, **options)
+    return mine_dataset(dataset, config or RulesConfig(), cache=cache, progress=progress)
+
+
+def mine_dataset(
+    dataset: Dataset, config: RulesConfig, *, cache: RuleCache | None = None, progress: Progress | None = None
+) -> MiningResult:
+    """Mine what the cache lacks. One task's failure is an outcome; it is raised only when every task fails."""
+    _check_columns(dataset, config)
+    tasks = plan_tasks(dataset.fingerprint, dataset.classes, dataset.default_class, config)
+    results: dict[str, RuleSet | Exception] = {}
+    for task in tasks:
+        if cache and (stored := cache.get(task.ruleset_id)) is not None:
+            results[task.ruleset_id] = stored
+    missing = [task for task in tasks if task.ruleset_id not in results]
+
+    def finish(task: Task, result: RuleSet | Exception) -> None:
+        if cache and isinstance(result, RuleSet):
+            cache.put(result)
+        results[task.ruleset_id] = result
+        if progress:
+            progress(f"Mined {len(results)} of {len(tasks)} rule sets", len(results) / len(tasks))
+
+    if missing:
+        if progress:
+            progress("Mining rules", len(results) / len(tasks))
+        _run_tasks(dataset, config, missing, finish)
+    in_order = [results[task.ruleset_id] for task in tasks]
+    rulesets = [result for result in in_order if isinstance(result, RuleSet)]
+    if not rulesets and isinstance(in_order[0], Exception):
+        raise in_order[0]
+    outcomes = tuple(_outcome(task, result) for task, result in zip(tasks, in_order, strict=True))
+    return MiningResult(tuple(adjust_p_values(rulesets)), outcomes, cached=not missing)
+
+
+def _check_columns(dataset: Dataset, config: RulesConfig) -> None:
+    columns = list(dataset.train.frame.columns)
+    for name in config.exclude_columns:
+        if name not in columns:
+            raise RulewoodError(
+                f"exclude_columns names {name!r}, which is not a column.{suggestion(name, columns)} "
+                f"The model's columns are {listing(dataset.ensemble.feature_names)}."
+            )
+
+
+def _run_tasks(
+    dataset: Dataset, config: RulesConfig, tasks: Sequence[Task], finish: Callable[[Task, RuleSet | Exception], None]
+) -> None:
+    """Use the cores for classes when there are several, and else within the one class."""
+    by_class = [list(group) for _, group in groupby(tasks, key=lambda task: task.target_class)]
+    n_threads = min(joblib.cpu_count(), config.class_workers)
+    with ThreadPoolExecutor(n_threads) as threads:
+        within_class = len(by_class) == 1 and n_threads > 1 and len(dataset.train.frame) >= _THREADS_FROM_ROWS
+
+        def mine_class(of_class: list[Task]) -> list[RuleSet | Exception]:
+            miner = _ClassMiner(dataset, config, of_class[0].target_class, threads.map if within_class else map)
+            return [miner.try_task(task) for task in of_class]
+
+        mined = map(mine_class, by_class) if len(by_class) == 1 else threads.map(mine_class, by_class)
+        for of_class, results in zip(by_class, mined, strict=True):
+            for task, result in zip(of_class, results, strict=True):
+                finish(task, result)
+
+
+def _outcome(task: Task, result: RuleSet | Exception) -> Outcome:
+    if isinstance(result, RuleSet):
+        return Outcome(task.engine, task.target_class, len(result), result.stopped, result.empty_reason)
+    reason = str(result) if isinstance(result, RulewoodError) else f"It failed with {type(result).__name__}."
+    return Outcome(task.engine, task.target_class, reason=reason, failed=True)
+
+
+class _ClassMiner:
+    """Runs the engines of one class, which share the prepared rows."""
+
+    def __init__(self, dataset: Dataset, config: RulesConfig, target_class: Label, each: Map) -> None:
+        self._dataset, self._config, self._target_class, self._each = dataset, config, target_class, each
+
+    @cached_property
+    def _job(self) -> Job:
+        return Job(self._dataset, self._config, self._target_class, self._each)
+
+    @cached_property
+    def _test(self) -> tuple[Side, Truth, float | None] | None:
+        if self._dataset.test is None:
+            return None
+        side = Side(self._dataset, self._dataset.test, self._target_class)
+        truth = side.truth(self._config, self._job.threshold)
+        return side, truth, side.model_average_precision(truth)
+
+    def try_task(self, task: Task) -> RuleSet | Exception:
+        try:
+            return self._measured(self._search(task))
+        except Exception as error:
+            _log.debug("%s failed", task.engine, exc_info=True)
+            return error
+
+    def _search(self, task: Task) -> RuleSet:
+        job = self._job
+        proposal = run_engine(task.engine, job)
+        rules = tuple(self._each(self._finished, enumerate(proposal.rules, start=1)))
+        ruleset_id = task.ruleset_id
+        if proposal.stopped == "time_budget":
+            # How far it got depends on the machine, so it must not be found under the task's key.
+            texts = [repr(rule.conditions) + repr(rule.points) for rule in rules]
+            ruleset_id = content_hash(ruleset_id, texts)[:ID_DIGITS]
+        return RuleSet(
+            ruleset_id=ruleset_id,
+            kind=task.config.kind,
+            engine=task.engine,
+            target_class=task.target_class,
+            rules=rules,
+            ordered=proposal.ordered,
+            config=task.config,
+            feature_columns=self._dataset.ensemble.feature_names,
+            holdout_basis=self._dataset.holdout_basis,
+            score_threshold=job.threshold,
+            stopped=proposal.stopped,
+            empty_reason=proposal.empty_reason,
+            notes=self._dataset.notes + job.notes,
+        )
+
+    def _finished(self, ranked: tuple[int | None, Rule]) -> Rule:
+        rank, rule = ranked
+        conditions = tuple(self._job.readable(condition) for condition in rule.conditions)
+        alternatives = tuple(self._finished((None, other)) for other in rule.alternatives)
+        return replace(rule, conditions=conditions, rank=rank, alternatives=alternatives)
+
+    def _measured(self, ruleset: RuleSet) -> RuleSet:
+        ruleset = with_train_numbers(ruleset, self._tally(ruleset, self._job.train, self._job.truth))
+        if self._test is None:
+            return ruleset
+        side, truth, model_average_precision = self._test
+        return with_test_numbers(ruleset, self._tally(ruleset, side, truth), model_average_precision)
+
+    def _tally(self, ruleset: RuleSet, side: Side, truth: Truth) -> Tally:
+        fired = list(self._each(lambda rule: rule.fires(side.columns), ruleset.with_alternatives))
+        return tally_rows(np.array(fired, dtype=np.bool_).reshape(len(fired), len(side.columns)).T, truth)

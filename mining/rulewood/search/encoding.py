@@ -1,0 +1,128 @@
+"""Rows as the kernels read them: a bin per row and axis, and a bitset per literal."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from rulewood.arrays import Bools, Ints
+from rulewood.models.ensemble import NO_TEST, Ensemble
+from rulewood.rules import Columns, Condition, InSet, merge_conditions
+from rulewood.search.kernels import Encoded, literal_bitsets
+from rulewood.search.splits import SplitPool
+
+Literals = tuple[int, ...]
+"""A rule during the search: sorted literals, all of which must hold."""
+
+# What a literal costs in the search, in units of a plain one: a long set has to earn the space it takes.
+_COST_PER_LABEL = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class _Axis:
+    bins: Ints
+    """A bin per row. Rows share a bin when every split of the axis sends them the same way."""
+    goes_left: Bools
+    """Shaped (splits, bins)."""
+    costs: list[float]
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """Turns literals back into conditions."""
+
+    ensemble: Ensemble
+    entries: Ints
+
+    def conditions(self, literals: Iterable[int]) -> tuple[Condition, ...]:
+        splits = ((self.ensemble.split(int(self.entries[literal // 2])), literal % 2) for literal in literals)
+        return merge_conditions(split.negate() if goes_right else split for split, goes_right in splits)
+
+
+def encode(
+    ensemble: Ensemble,
+    pool: SplitPool,
+    columns: Columns,
+    each: Callable[[Callable[[Ints], _Axis], list[Ints]], Iterable[_Axis]] = map,
+) -> tuple[Encoded, Vocabulary]:
+    """Encode the rows for a pool that has at least one split. `each` may work on several axes at once."""
+
+    def encode_axis(entries: Ints) -> _Axis:
+        by = _by_thresholds if ensemble.test[entries[0]] == NO_TEST else _by_tests
+        return by(ensemble, entries, columns)
+
+    axes = list(each(encode_axis, pool.axes))
+    first_bin = np.cumsum([0, *(axis.goes_left.shape[1] for axis in axes)])
+    bins = np.empty((len(columns), len(axes)), dtype=np.uint32 if first_bin[-1] > 2**16 else np.uint16)
+    for position, axis in enumerate(axes):
+        bins[:, position] = axis.bins + first_bin[position]
+
+    steps = [_running_sum_steps(axis.goes_left) for axis in axes]
+    step_bin = np.concatenate([step[0] + first for step, first in zip(steps, first_bin, strict=False)])
+    step_keep = np.concatenate([step[1] for step in steps])
+    split_end = np.cumsum(np.concatenate([step[2] for step in steps]))
+    encoded = Encoded(
+        bins=bins,
+        n_bins=int(first_bin[-1]),
+        step_bin=step_bin.astype(np.uint32),
+        step_keep=step_keep,
+        split_end=split_end.astype(np.uint32),
+        bitsets=literal_bitsets(bins, int(first_bin[-1]), step_bin, step_keep, split_end),
+        axis=np.repeat(np.arange(len(axes)), [2 * len(entries) for entries in pool.axes]),
+        cost=np.repeat(np.concatenate([axis.costs for axis in axes]), 2),
+    )
+    return encoded, Vocabulary(ensemble, np.concatenate(pool.axes))
+
+
+def _by_thresholds(ensemble: Ensemble, entries: Ints, columns: Columns) -> _Axis:
+    feature = ensemble.features[int(ensemble.feature[entries[0]])]
+    values = columns.numbers(feature.name)
+    edges, edge_of_split = np.unique(ensemble.threshold[entries], return_inverse=True)
+    bins = np.searchsorted(edges, values)
+    missing = np.isnan(values) | feature.marker.mask(values) if feature.marker else np.isnan(values)
+    bins[missing] = len(edges) + 1
+    goes_left = np.arange(len(edges) + 2) <= edge_of_split[:, None]
+    goes_left[:, -1] = ensemble.missing_left[entries]
+    return _Axis(bins, goes_left, [1.0] * len(entries))
+
+
+def _by_tests(ensemble: Ensemble, entries: Ints, columns: Columns) -> _Axis:
+    tests = [ensemble.split(entry) for entry in entries.tolist()]
+    # A test is tried once for each distinct value, not for each row.
+    value = np.zeros(len(columns), dtype=np.int64)
+    for name in tests[0].columns:
+        codes, labels = columns.labels(name)
+        value = _renumber(value * (len(labels) + 1) + codes + 1)
+    example = np.empty(value.max() + 1, dtype=np.int64)
+    example[value] = np.arange(len(value))
+    examples = columns.take(example)
+    passes = np.array([test.mask(examples) for test in tests])
+    signature = (passes.astype(np.uint64) << np.arange(len(tests), dtype=np.uint64)[:, None]).sum(axis=0)
+    _, first, bin_of_value = np.unique(signature, return_index=True, return_inverse=True)
+    return _Axis(bin_of_value[value], passes[:, first], [_cost(test) for test in tests])
+
+
+def _renumber(keys: Ints) -> Ints:
+    if keys.max() > 8 * len(keys):
+        return np.unique(keys, return_inverse=True)[1]
+    numbers: Ints = (np.cumsum(np.bincount(keys) > 0) - 1)[keys]
+    return numbers
+
+
+def _cost(test: Condition) -> float:
+    return 1 + _COST_PER_LABEL * max(len(test.labels) - 1, 0) if isinstance(test, InSet) else 1.0
+
+
+def _running_sum_steps(goes_left: Bools) -> tuple[Ints, Ints, Ints]:
+    """How one running sum over bins passes through every split's left side.
+
+    A split that extends the one before adds its new bins; any other restarts the sum. Returns each step's
+    bin, a mask for the sum so far (0 restarts, -1 keeps), and the number of steps of each split.
+    """
+    before = np.vstack([np.ones_like(goes_left[:1]), goes_left[:-1]])
+    extends = ~(before & ~goes_left).any(axis=1)
+    extends[0] = False
+    added = goes_left & ~(before & extends[:, None])
+    # A restart is a step of its own, after which the sum is zero whatever its bin.
+    split, column = np.nonzero(np.column_stack([~extends, added]))
+    return np.maximum(column - 1, 0), np.where(column > 0, -1, 0), np.bincount(split, minlength=len(goes_left))

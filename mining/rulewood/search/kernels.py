@@ -1,0 +1,343 @@
+"""The compiled core of every search: improve one rule, by a goal that depends on two sums over its rows.
+
+Each row carries a gain and a mass, packed into one int64 so that a histogram costs one exact addition a cell.
+One histogram of a rule's rows then scores every literal that could be added to it.
+
+All kernels are in this file because numba's cache notices a change only in the file of the function it stores.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numpy.typing import NDArray
+
+from rulewood.arrays import Floats, Ints
+
+Bitset = NDArray[np.uint64]
+Kernel = TypeVar("Kernel", bound=Callable[..., Any])
+
+LIST_PRECISION, UNION_F1, DENSITY = range(3)
+REFUSED = -1e30
+MASS_BITS = 32
+_MASS_MASK = (1 << MASS_BITS) - 1
+_TINY = 1e-12
+
+
+def kernel(function: Kernel) -> Kernel:
+    # numpy's error model leaves out the test before each division, which would keep loops from vectorising.
+    return cast(Kernel, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+class Encoded(NamedTuple):
+    """The search rows. Bins are numbered on through all the axes."""
+
+    bins: Ints
+    """Shaped (rows, axes)."""
+    n_bins: int
+    step_bin: Ints
+    step_keep: Ints
+    split_end: Ints
+    """A running sum over `step_bin`, zeroed where `step_keep` is 0, is a split's left side at its end."""
+    bitsets: Bitset
+    """Shaped (literals, words): the rows on which each literal holds."""
+    axis: Ints
+    cost: Floats
+
+
+class Goal(NamedTuple):
+    """What a rule is worth, given the other rules of its set."""
+
+    kind: int
+    packed: Ints
+    """Per row, gain << MASS_BITS | mass, both in whole units."""
+    gain_unit: float
+    mass_unit: float
+    active: Bitset
+    """The rows that count."""
+    segment: NDArray[np.uint8]
+    """Per row; sums are taken per segment."""
+    gains: Floats
+    """Per segment, the total of its rows."""
+    masses: Floats
+    settings: Floats
+    """As the kind's scoring function names them."""
+    min_mass: float
+    condition_cost: float
+    max_conditions: int
+
+
+@kernel
+def literal_bitsets(bins: Ints, n_bins: int, step_bin: Ints, step_keep: Ints, split_end: Ints) -> Bitset:
+    n_words = (len(bins) + 63) // 64
+    of_bin = np.zeros((n_bins, n_words), np.uint64)
+    for row in range(len(bins)):
+        for axis in range(bins.shape[1]):
+            of_bin[bins[row, axis], row >> 6] |= np.uint64(1) << np.uint64(row & 63)
+    bitsets = np.zeros((2 * len(split_end), n_words), np.uint64)
+    left = np.zeros(n_words, np.uint64)
+    step = 0
+    for split in range(len(split_end)):
+        while step < split_end[split]:
+            added, keep = of_bin[step_bin[step]], np.uint64(step_keep[step])
+            for word in range(n_words):
+                left[word] = (left[word] | added[word]) & keep
+            step += 1
+        # Bits past the last row are set on the right side; `Goal.active` clears them.
+        for word in range(n_words):
+            bitsets[2 * split, word] = left[word]
+            bitsets[2 * split + 1, word] = ~left[word]
+    return bitsets
+
+
+@kernel
+def _cover(bitsets: Bitset, active: Bitset, literals: Ints, covered: Bitset) -> None:
+    for word in range(len(covered)):
+        covered[word] = active[word]
+    for literal in literals:
+        if literal >= 0:
+            holds = bitsets[literal]
+            for word in range(len(covered)):
+                covered[word] &= holds[word]
+
+
+@kernel
+def _list_rows(covered: Bitset, rows: NDArray[np.uint32]) -> int:
+    count = 0
+    for word in range(len(covered)):
+        bits = covered[word]
+        while bits:
+            rows[count] = 64 * word + np.int64(trailing_zeros(bits))
+            bits &= bits - np.uint64(1)
+            count += 1
+    return count
+
+
+@kernel
+def _score(goal: Goal, sums: Ints, scores: Floats, places: Ints) -> None:
+    """Score candidates from their packed sums, shaped (segments, candidates), and give each its list place."""
+    if goal.kind == LIST_PRECISION:
+        _score_in_list(goal, sums, scores, places)
+        return
+    settings = goal.settings
+    for candidate in range(len(scores)):
+        gain = (sums[0, candidate] >> MASS_BITS) * goal.gain_unit
+        mass = (sums[0, candidate] & _MASS_MASK) * goal.mass_unit
+        if goal.kind == UNION_F1:
+            score = _union_f1(gain, mass, settings[0], settings[1], settings[2])
+        else:
+            score = _density(gain, mass, settings[0], settings[1])
+        scores[candidate] = score if mass >= goal.min_mass else REFUSED
+        places[candidate] = 0
+
+
+@kernel
+def _union_f1(gain: float, mass: float, hits_so_far: float, mass_so_far: float, positives: float) -> float:
+    return 2 * (hits_so_far + gain) / (mass_so_far + mass + positives)
+
+
+@kernel
+def _density(gain: float, mass: float, base_rate: float, prior_mass: float) -> float:
+    """The positives that a rule holds times the square of its precision above the base rate, as a logarithm."""
+    excess = (gain - base_rate * mass) / (mass + prior_mass)
+    return math.log(gain * excess * excess) if excess > 0 else REFUSED
+
+
+@kernel
+def _score_in_list(goal: Goal, sums: Ints, scores: Floats, places: Ints) -> None:
+    """The average precision of a list with each candidate put in its best place.
+
+    Segment k holds the rows whose first rule is k, and the last one those that no rule covers. A candidate
+    at place i takes its rows from segments i and up, so one walk from the last segment scores every place.
+    """
+    prior_gain, prior_mass, min_precision = goal.settings[0], goal.settings[1], goal.settings[2]
+    gain_unit, mass_unit, min_mass = goal.gain_unit, goal.mass_unit, goal.min_mass
+    n_segments, n_candidates = len(goal.gains), len(scores)
+    gain_before, mass_before, earned_before = np.zeros((3, n_segments + 1))
+    for k in range(n_segments):
+        gain_before[k + 1] = gain_before[k] + goal.gains[k]
+        mass_before[k + 1] = mass_before[k] + goal.masses[k]
+        precision = (gain_before[k + 1] + prior_gain) / (mass_before[k + 1] + prior_mass)
+        earned_before[k + 1] = earned_before[k] + goal.gains[k] * precision
+    per_positive = 1 / (gain_before[-1] + _TINY)
+
+    taken_gain, taken_mass = np.zeros(n_candidates), np.zeros(n_candidates)
+    earned_after, precision_after = np.zeros(n_candidates), np.zeros(n_candidates)
+    for candidate in range(n_candidates):
+        precision_after[candidate] = (gain_before[-1] + prior_gain) / (mass_before[-1] + prior_mass)
+        scores[candidate] = REFUSED
+        places[candidate] = 0
+    for k in range(n_segments - 1, -1, -1):
+        of_segment, segment_gain, earned = sums[k], goal.gains[k], earned_before[k]
+        gain_above, mass_above = gain_before[k] + prior_gain, mass_before[k] + prior_mass
+        for candidate in range(n_candidates):
+            own_gain = (of_segment[candidate] >> MASS_BITS) * gain_unit
+            gain = taken_gain[candidate] + own_gain
+            mass = taken_mass[candidate] + (of_segment[candidate] & _MASS_MASK) * mass_unit
+            after = earned_after[candidate] + (segment_gain - own_gain) * precision_after[candidate]
+            precision = (gain_above + gain) / (mass_above + mass)
+            score = (earned + gain * precision + after) * per_positive
+            better = (score > scores[candidate]) & (mass >= min_mass) & (gain >= min_precision * mass)
+            scores[candidate] = score if better else scores[candidate]
+            places[candidate] = k if better else places[candidate]
+            taken_gain[candidate], taken_mass[candidate] = gain, mass
+            earned_after[candidate], precision_after[candidate] = after, precision
+
+
+@kernel
+def _length_cost(encoded: Encoded, literals: Ints, on_axis: Ints) -> tuple[float, int]:
+    """The cost of a rule's literals and the number of its axes. Counts its literals per axis into `on_axis`."""
+    for axis in range(len(on_axis)):
+        on_axis[axis] = 0
+    cost, n_axes = 0.0, 0
+    for literal in literals:
+        if literal >= 0:
+            cost += encoded.cost[literal]
+            n_axes += on_axis[encoded.axis[literal]] == 0
+            on_axis[encoded.axis[literal]] += 1
+    return cost, n_axes
+
+
+@kernel
+def score_rules(encoded: Encoded, goal: Goal, rules: Ints) -> tuple[Floats, Ints]:
+    """The score and list place of each rule. `rules` holds a rule per row, padded with negative numbers."""
+    covered, rows = np.zeros(len(goal.active), np.uint64), np.empty(len(goal.packed), np.uint32)
+    sums = np.zeros((len(goal.gains), len(rules)), np.int64)
+    for rule in range(len(rules)):
+        _cover(encoded.bitsets, goal.active, rules[rule], covered)
+        for position in range(_list_rows(covered, rows)):
+            row = rows[position]
+            sums[goal.segment[row], rule] += goal.packed[row]
+    scores, places = np.zeros(len(rules)), np.zeros(len(rules), np.int64)
+    _score(goal, sums, scores, places)
+    on_axis = np.zeros(encoded.bins.shape[1], np.int64)
+    for rule in range(len(rules)):
+        scores[rule] -= goal.condition_cost * _length_cost(encoded, rules[rule], on_axis)[0]
+    return scores, places
+
+
+@kernel
+def first_matches(encoded: Encoded, active: Bitset, packed: Ints, rules: Ints) -> tuple[NDArray[np.uint8], Ints]:
+    """Each active row's first rule, or the number of rules if none covers it, and the packed sum of each."""
+    segment, sums = np.zeros(len(packed), np.uint8), np.zeros(len(rules) + 1, np.int64)
+    covered, left = np.zeros(len(active), np.uint64), active.copy()
+    rows = np.empty(len(packed), np.uint32)
+    for rule in range(len(rules) + 1):
+        if rule < len(rules):
+            _cover(encoded.bitsets, left, rules[rule], covered)
+        else:
+            covered = left
+        total = 0
+        for position in range(_list_rows(covered, rows)):
+            segment[rows[position]] = rule
+            total += packed[rows[position]]
+        sums[rule] = total
+        for word in range(len(left)):
+            left[word] &= ~covered[word]
+    return segment, sums
+
+
+@kernel
+def _list_difference(these: Bitset, without: Bitset, spare: Bitset, rows: NDArray[np.uint32]) -> int:
+    for word in range(len(these)):
+        spare[word] = these[word] & ~without[word]
+    return _list_rows(spare, rows)
+
+
+@kernel
+def _add_rows(encoded: Encoded, goal: Goal, rows: NDArray[np.uint32], count: int, histogram: Ints) -> None:
+    """Add rows to a histogram shaped (segments, bins + 1), whose last column is the total."""
+    bins, segments, packed = encoded.bins, goal.segment, goal.packed
+    for position in range(count):
+        row = rows[position]
+        segment, amount = segments[row], packed[row]
+        for axis in range(bins.shape[1]):
+            histogram[segment, bins[row, axis]] += amount
+        histogram[segment, np.uint64(encoded.n_bins)] += amount
+
+
+@kernel
+def _set_scaled(target: Ints, source: Ints, factor: int) -> None:
+    for segment in range(len(target)):
+        into, outof = target[segment], source[segment]
+        for position in range(len(into)):
+            into[position] = outof[position] * factor
+
+
+@kernel
+def _literal_sums(encoded: Encoded, histogram: Ints, running: Ints, sums: Ints) -> None:
+    """Per segment, the sums of the histogram's rows on which each literal holds, and last of all of them."""
+    step_bin, step_keep, split_end = encoded.step_bin, encoded.step_keep, encoded.split_end
+    for segment in range(len(histogram)):
+        counts, out = histogram[segment], sums[segment]
+        total, so_far = counts[-1], 0
+        if total == 0:
+            for literal in range(len(out)):
+                out[literal] = 0
+            continue
+        for step in range(len(step_bin)):
+            so_far = (so_far + counts[step_bin[step]]) & step_keep[step]
+            running[step + 1] = so_far
+        for split in range(len(split_end)):
+            left = running[split_end[split]]
+            out[2 * split], out[2 * split + 1] = left, total - left
+        out[-1] = total
+
+
+@kernel
+def climb(encoded: Encoded, goal: Goal, literals: Ints) -> tuple[float, int]:
+    """Change `literals` in place, one at a time, until no drop, swap or addition helps.
+
+    Negative entries are free slots. Returns the rule's score and its list place.
+    """
+    n_literals, n_segments, n_words = len(encoded.axis), len(goal.gains), len(goal.active)
+    rows = np.empty(len(goal.packed), np.uint32)
+    covered, counted = np.zeros(n_words, np.uint64), np.zeros(n_words, np.uint64)
+    spare = np.zeros(n_words, np.uint64)
+    # Every wider rule tried holds the rule's own rows, so those are counted once, into `of_rule`.
+    of_rule = np.zeros((n_segments, encoded.n_bins + 1), np.int64)
+    histogram = np.zeros((n_segments, encoded.n_bins + 1), np.int64)
+    running = np.zeros(len(encoded.step_bin) + 1, np.int64)
+    sums = np.zeros((n_segments, n_literals + 1), np.int64)
+    scores, places = np.zeros(n_literals + 1), np.zeros(n_literals + 1, np.int64)
+    on_axis = np.zeros(encoded.bins.shape[1], np.int64)
+
+    best, place = REFUSED, 0
+    slot, slots_unchanged, tried_free_slot, moved = 0, 0, False, True
+    while slots_unchanged < len(literals):
+        held = literals[slot]
+        if held >= 0 or not tried_free_slot:
+            if moved:
+                _cover(encoded.bitsets, goal.active, literals, covered)
+                if _list_difference(counted, covered, spare, rows):
+                    _set_scaled(of_rule, of_rule, np.int64(0))
+                    counted[:] = 0
+                _add_rows(encoded, goal, rows, _list_difference(covered, counted, spare, rows), of_rule)
+                covered, counted, moved = counted, covered, False
+            literals[slot] = -1
+            _cover(encoded.bitsets, goal.active, literals, covered)
+            _set_scaled(histogram, of_rule, np.int64(1))
+            _add_rows(encoded, goal, rows, _list_difference(covered, counted, spare, rows), histogram)
+            _literal_sums(encoded, histogram, running, sums)
+            _score(goal, sums, scores, places)
+            cost, n_axes = _length_cost(encoded, literals, on_axis)
+
+            # The slot left empty comes first, so that a tie goes to the shorter rule.
+            choice, top = -1, scores[-1] if n_axes else REFUSED
+            for literal in range(n_literals):
+                score = scores[literal] - goal.condition_cost * encoded.cost[literal]
+                if score > top and (n_axes < goal.max_conditions or on_axis[encoded.axis[literal]]):
+                    choice, top = literal, score
+            top -= goal.condition_cost * cost
+            tried_free_slot |= held < 0
+            if top > best + _TINY:
+                best, place = top, places[choice]
+                if choice != held:
+                    held, slots_unchanged, tried_free_slot, moved = choice, 0, choice < 0, True
+            literals[slot] = held
+        slots_unchanged += 1
+        slot = (slot + 1) % len(literals)
+    return best, place

@@ -1,0 +1,144 @@
+"""One search: its rows and literals, its budgets, and the step that every engine is built from."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rulewood.arrays import Bools, Floats, Ints
+from rulewood.config import RulesConfig
+from rulewood.rules.ruleset import StopReason
+from rulewood.search import kernels
+from rulewood.search.encoding import Literals
+from rulewood.search.kernels import MASS_BITS, Bitset, Encoded, Goal
+from rulewood.search.splits import NO_LITERAL
+
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+
+_PATHS_SCREENED = 24
+
+
+@dataclass(frozen=True)
+class Found:
+    literals: Literals
+    score: float
+    place: int
+    """Where it belongs in a list."""
+
+
+@dataclass(frozen=True, eq=False)
+class Amounts:
+    """A gain and a mass per row, in the kernels' form."""
+
+    packed: Ints
+    gain_unit: float
+    mass_unit: float
+
+    @classmethod
+    def of(cls, gain: Floats, mass: Floats) -> "Amounts":
+        # Units are chosen so that the sum over all rows, with every rounding upwards, fits its half of the word.
+        room = 2.0 ** (MASS_BITS - 1) - len(gain) - 1
+        gain_unit, mass_unit = float(np.abs(gain).sum()) / room or 1.0, float(mass.sum()) / room or 1.0
+        gains, masses = np.rint(gain / gain_unit).astype(np.int64), np.rint(mass / mass_unit).astype(np.int64)
+        return cls((gains << MASS_BITS) + masses, gain_unit, mass_unit)
+
+    def unpack(self, sums: Ints) -> tuple[Floats, Floats]:
+        return (sums >> MASS_BITS) * self.gain_unit, (sums & ((1 << MASS_BITS) - 1)) * self.mass_unit
+
+
+class Search:
+    def __init__(self, encoded: Encoded, paths: Ints, config: RulesConfig, deadline: float, each: Map = map) -> None:
+        self.encoded, self.config = encoded, config
+        self.n_rows = len(encoded.bins)
+        self.all_rows = as_bitset(np.ones(self.n_rows, dtype=np.bool_))
+        self.rng = np.random.default_rng(config.growth.seed)
+        self.stopped: StopReason | None = None
+        self._deadline, self._each = deadline, each
+        # An interval takes two literals, and a set narrowed by others may take more.
+        self._slots = 2 * config.max_conditions
+        self._one_segment = np.zeros(self.n_rows, dtype=np.uint8)
+        most = config.budget.max_candidates
+        self._paths = paths[: None if most is None else most // 2]
+        self._held: set[Literals] = set()
+
+    def has_budget(self) -> bool:
+        """Whether the search may go on. If not, `stopped` says why."""
+        most = self.config.budget.max_candidates
+        if most is not None and len(self._paths) + len(self._held) >= most:
+            self.stopped = "max_candidates"
+        elif time.monotonic() > self._deadline:
+            self.stopped = "time_budget"
+        return self.stopped is None
+
+    def goal(
+        self,
+        kind: int,
+        amounts: Amounts,
+        settings: Sequence[float],
+        *,
+        min_mass: float,
+        condition_cost: float,
+        active: Bitset | None = None,
+        after: Sequence[Literals] | None = None,
+    ) -> Goal:
+        """A goal on the `active` rows; with `after`, in one segment for each rule of that list and one for none."""
+        active = self.all_rows if active is None else active
+        segment, sums = (self._one_segment, np.zeros(1, np.int64)) if after is None else self.segments(amounts, after)
+        gains, masses = amounts.unpack(sums)
+        return Goal(
+            kind,
+            amounts.packed,
+            amounts.gain_unit,
+            amounts.mass_unit,
+            active,
+            segment,
+            gains,
+            masses,
+            np.array(settings, dtype=np.float64),
+            # Rounding to whole units must not refuse a rule that is exactly at the limit.
+            min_mass * 0.999,
+            float(condition_cost),
+            self.config.max_conditions,
+        )
+
+    def segments(self, amounts: Amounts, rules: Sequence[Literals]) -> tuple[Any, Ints]:
+        """Each row's first rule, and the packed sums of those segments."""
+        return kernels.first_matches(self.encoded, self.all_rows, amounts.packed, self._padded(rules))
+
+    def bitset(self, literals: Literals) -> Bitset:
+        covered: Bitset = np.bitwise_and.reduce(self.encoded.bitsets[list(literals)]) & self.all_rows
+        return covered
+
+    def mask(self, literals: Literals) -> Bools:
+        return np.unpackbits(self.bitset(literals).view(np.uint8), count=self.n_rows, bitorder="little").view(np.bool_)
+
+    def score(self, goal: Goal, rules: Sequence[Literals]) -> list[Found]:
+        scores, places = kernels.score_rules(self.encoded, goal, self._padded(rules))
+        return [Found(*found) for found in zip(rules, scores.tolist(), places.tolist(), strict=True)]
+
+    def improve(self, goal: Goal, starts: Sequence[Literals], fresh: int = 0) -> list[Found]:
+        """Climb from each start, and from `fresh` promising paths of the model. The best comes first."""
+        draws = self.rng.integers(len(self._paths), size=(fresh, _PATHS_SCREENED)) if len(self._paths) else []
+
+        def climb(start: Literals | Ints) -> Found:
+            if isinstance(start, np.ndarray):
+                paths = self._paths[start]
+                start = tuple(paths[kernels.score_rules(self.encoded, goal, paths)[0].argmax()].tolist())
+            literals = self._padded([start])[0]
+            score, place = kernels.climb(self.encoded, goal, literals)
+            return Found(tuple(sorted(literals[literals >= 0].tolist())), score, int(place))
+
+        climbed = {found.literals: found for found in self._each(climb, [*starts, *draws])}
+        self._held.update(climbed)
+        allowed = [found for found in climbed.values() if found.literals and found.score > kernels.REFUSED / 2]
+        return sorted(allowed, key=lambda found: -found.score)
+
+    def _padded(self, rules: Sequence[Literals]) -> Ints:
+        rows = [rule + (NO_LITERAL,) * (self._slots - len(rule)) for rule in rules]
+        return np.array(rows, dtype=np.int32).reshape(len(rules), self._slots)
+
+
+def as_bitset(mask: Bools) -> Bitset:
+    return np.packbits(np.pad(mask, (0, -len(mask) % 64)), bitorder="little").view(np.uint64)
