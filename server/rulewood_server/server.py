@@ -29,7 +29,7 @@ class Running(BaseModel):
 
 
 class RulewoodServer(MCPServer):
-    """Lists and calls tools itself: the SDK's decorator drops misspelled arguments, and its schemas are long."""
+    """Handles tools itself: the SDK's decorator drops misspelled arguments and writes long schemas."""
 
     def __init__(self, service: Service) -> None:
         super().__init__(

@@ -9,18 +9,15 @@ from rulewood_sql.paths import DataFolders
 from rulewood_sql.workers import MINING, QUERIES, Worker
 from rulewood_sql.workspace import Workspace
 
-# Some hosts give up on a call after a minute.
-DEFAULT_WAIT_S = 40.0
-
 
 class Service:
     def __init__(
         self,
         folder: Path,
-        data_folders: Sequence[Path] = (),
+        data_folders: Sequence[Path],
         *,
-        allow_pickle: bool = False,
-        wait_s: float = DEFAULT_WAIT_S,
+        allow_pickle: bool,
+        wait_s: float,
     ) -> None:
         self.folder = folder
         if not data_folders:

@@ -35,13 +35,12 @@ class DataFolders:
         if "\0" in path:
             raise RulewoodError(f"{path!r} is not a path. {self._describe()}")
         places = dict.fromkeys(os.path.realpath(folder / os.path.expanduser(path)) for folder in self.folders)
-        allowed = [Path(place) for place in places if self._holds(place)]
-        if not allowed:
+        found = [Path(place) for place in places if self._holds(place) and os.path.isfile(place)]
+        if not found and not all(map(self._holds, places)):
             raise RulewoodError(
                 f"{path!r} is outside the data folders. Copy the file into one, or start the server with "
                 f"--data-dir for its folder. {self._describe()}"
             )
-        found = [place for place in allowed if os.path.isfile(place)]
         if not found:
             hint = suggestion(path, [name for folder in self.contents() for name in folder.files])
             raise RulewoodError(f"There is no file {path!r}.{hint} {self._describe()}")
@@ -59,6 +58,9 @@ class DataFolders:
         ]
 
     def _holds(self, real_path: str) -> bool:
+        # At a loop of links, `realpath` gives up and leaves the links after it unresolved.
+        if os.path.realpath(real_path) != real_path:
+            return False
         return any(Path(real_path).is_relative_to(folder) for folder in self.folders)
 
     def _files(self, folder: Path) -> Iterator[str]:
@@ -66,7 +68,7 @@ class DataFolders:
             inner[:] = sorted(name for name in inner if not name.startswith("."))
             for name in sorted(names):
                 file = Path(parent, name)
-                if not name.startswith(".") and self._holds(os.path.realpath(file)):
+                if not name.startswith(".") and os.path.isfile(file) and self._holds(os.path.realpath(file)):
                     # A name that is not valid Unicode could not be sent as JSON.
                     yield file.relative_to(folder).as_posix().encode(errors="replace").decode()
 

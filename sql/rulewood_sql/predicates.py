@@ -78,6 +78,7 @@ def _in_set(condition: InSet, column: exp.Expr) -> exp.Expr:
         if condition.negated == condition.missing:
             return exp.Boolean(this=condition.missing)
         return _missing(Missing(condition.column, negated=condition.negated), column)
+    member: exp.Expr
     if all(isinstance(label, str) for label in labels):
         member = column.isin(*(_text(str(label)) for label in labels))
     elif all(_fits_double(label) for label in labels):

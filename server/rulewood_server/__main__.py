@@ -1,0 +1,3 @@
+from rulewood_server.cli import main
+
+main()

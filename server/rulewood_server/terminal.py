@@ -1,0 +1,156 @@
+"""Results as tables for a person. Users' text is printed as it is, never read as markup or control codes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.progress import Progress as ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from rulewood_sql.results import ModelInfo, ModelList, Numbers, QueryResult, RuleSetCard, RulesResult
+from rulewood_sql.workers import Progress
+
+# In a pipe or file, no line is wrapped.
+_UNWRAPPED_WIDTH = 100_000
+_NARROWEST_COLUMN = 10
+
+
+def say(*lines: str, to_stderr: bool = False) -> None:
+    for line in filter(None, lines):
+        _console(to_stderr).print(_plain(line), soft_wrap=True)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A callback that draws a bar on a terminal's stderr, and otherwise writes a line for each step."""
+    console = _console(to_stderr=True)
+    columns = (
+        SpinnerColumn(),
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TimeElapsedColumn(),
+    )
+    with ProgressBar(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Starting", total=1)
+
+        def report(step: str, done: float) -> None:
+            step = _plain(step).plain
+            if bar.disable and step != bar.tasks[0].description:
+                say(step, to_stderr=True)
+            # A bar that reaches its total stops its clock, and another operation may follow.
+            bar.update(task, description=step, completed=min(done, 0.99))
+
+        yield report
+
+
+def show_rules(result: RulesResult) -> None:
+    say(result.message)
+    for card in result.rulesets:
+        _show_ruleset(card)
+    say(*result.notes)
+    if result.replaced:
+        say(f"Replaced in the tables: {', '.join(result.replaced)}")
+    if result.example_query:
+        say(f"\nIn SQL:\n{result.example_query}")
+
+
+def show_answer(answer: QueryResult) -> None:
+    console = _console()
+    rows = [["NULL" if value is None else value for value in row] for row in answer.rows]
+    if rows and len(answer.columns) * _NARROWEST_COLUMN > console.width:
+        for number, row in enumerate(rows, 1):
+            _show_table(["column", f"row {number}"], zip(answer.columns, row, strict=True))
+    else:
+        _show_table(answer.columns, rows)
+    say(*answer.notes, to_stderr=True)
+
+
+def show_models(listed: ModelList) -> None:
+    for model in listed.models:
+        _show_model(model)
+    if not listed.models:
+        say("There are no models yet. Add one with: rulewood mine DATA --target COLUMN")
+    say(*listed.notes, f"Database: {listed.database}")
+
+
+def _show_ruleset(card: RuleSetCard) -> None:
+    title = f"\n{card.engine}: {card.kind} rules for {card.target_class}"
+    _console().print(_plain(title), style="bold")
+    say(card.reason or "", f"The search was cut short by {card.stopped}." if card.stopped else "")
+    if not card.rules:
+        return
+    say(f"Rule set {card.ruleset_id}; held-out basis: {card.holdout_basis}")
+    rows = [
+        [
+            rank,
+            rule.text,
+            _precision(rule.train),
+            _precision(rule.test),
+            _verdict(rule.holds_up, rule.reliable),
+        ]
+        for rank, rule in enumerate(card.rules, 1)
+    ]
+    _show_table(["#", "Rule", "Train precision", "Test precision", "Verdict"], rows, wrapped="Rule")
+    if test := card.test:
+        say(
+            f"Together they flag {test.flagged:,} of {test.rows:,} Test rows: "
+            f"precision {_percent(test.precision)}, recall {_percent(test.recall)}, "
+            f"against a base rate of {_percent(test.base_rate)}."
+        )
+
+
+def _show_model(model: ModelInfo) -> None:
+    _console().print(_plain(model.name), style="bold")
+    say(
+        f"{model.library} ({'imported' if model.imported else 'trained here'}) for {model.target}: "
+        f"{model.train_rows:,} Train and {model.test_rows:,} Test rows",
+        f"Tables: {', '.join(model.tables)}",
+        *model.notes,
+    )
+    for records in (model.rulesets, model.classes):
+        if records:
+            _show_table(list(dict(records[0])), (dict(record).values() for record in records))
+    if model.columns:
+        described = [(name, kind, model.unused_columns.get(name, "")) for name, kind in model.columns.items()]
+        _show_table(["column", "type", "why unused"], described)
+    if model.more_columns:
+        say(f"And {model.more_columns:,} more columns.")
+
+
+def _show_table(headers: Sequence[str], rows: Iterable[Iterable[Any]], wrapped: str | None = None) -> None:
+    """When `wrapped` names a column, that one alone gives way on a narrow screen."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for header in headers:
+        keep_whole = wrapped not in (None, header)
+        title = header.replace(" ", "\n") if keep_whole else header
+        table.add_column(_plain(title), overflow="fold", no_wrap=keep_whole)
+    for row in rows:
+        table.add_row(*(_plain(str(value)) for value in row))
+    _console().print(table)
+
+
+def _precision(numbers: Numbers | None) -> str:
+    return f"{_percent(numbers.precision)} of {numbers.support:,}" if numbers else "-"
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def _verdict(holds_up: str | None, reliable: bool | None) -> str:
+    return (holds_up or "-").replace("_", " ") + (", reliable" if reliable else "")
+
+
+def _plain(text: str) -> Text:
+    return Text("".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text))
+
+
+def _console(to_stderr: bool = False) -> Console:
+    console = Console(stderr=to_stderr)
+    if not console.is_terminal:
+        console.width = _UNWRAPPED_WIDTH
+    return console
