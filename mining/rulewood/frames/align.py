@@ -88,7 +88,7 @@ def _underscored(name: str) -> str:
 def _as_labels(column: "pd.Series[Any]", known: Sequence[Label]) -> Any:
     """The column with labels of the model's types; text as a Categorical, which is quick to read again."""
     is_category = isinstance(column.dtype, pd.CategoricalDtype)
-    codes, index = (column.array.codes, column.array.categories) if is_category else pd.factorize(column)  # type: ignore[attr-defined]
+    codes, index = (column.array.codes, column.array.categories) if is_category else pd.factorize(column)
     cells = index.tolist()
     labels = _translate(str(column.name), cells, known)
     has_text = any(isinstance(label, str) for label in labels)
@@ -112,6 +112,7 @@ def _translate(name: str, cells: list[Any], known: Sequence[Label]) -> list[Labe
     for label in known:
         by_meaning.setdefault(label_meaning(label), []).append(label)
     kinds = {isinstance(label, str) for label in known}
+    only_words = all(isinstance(meaning, str) for meaning in by_meaning)
 
     def translate(cell: Label) -> Label | None:
         if cell in exact or not known:
@@ -128,15 +129,16 @@ def _translate(name: str, cells: list[Any], known: Sequence[Label]) -> list[Labe
             return matches[0]
         if isinstance(meaning, float) and meaning.is_integer():
             meaning = int(meaning)
-        if True in kinds:
-            return cell if is_text or False in kinds else str(meaning)
-        if not isinstance(meaning, str):
-            return meaning if meaning == meaning else None
-        if meaning.strip():
+        if is_text in kinds:
+            return cell if is_text else meaning
+        if meaning != meaning or not str(meaning).strip():
+            return None
+        # Words where the model has codes, or codes where it has words, would all be unseen.
+        if isinstance(meaning, str) or only_words:
             raise RulewoodError(
-                f"Column {name!r} holds the text {cell!r}, but the model knows it by {listing(known, 5)}. "
+                f"Column {name!r} holds {cell!r}, but the model knows it by {listing(known, 5)}. "
                 "Code the column as it was for training."
             )
-        return None
+        return meaning if is_text else str(meaning)
 
     return [translate(plain_label(cell)) for cell in cells]

@@ -143,7 +143,7 @@ class Ensemble:
         n_rows = np.int64(numbers.shape[1])
         row = np.tile(block, self.n_trees)
         entry = root = np.repeat(self.tree_start[:-1], len(block))
-        pair = np.arange(len(row))
+        pair: Ints = np.arange(len(row))
         reached = np.zeros(len(row), dtype=np.int32)
         while True:
             left = self.left.take(entry)

@@ -61,7 +61,7 @@ class FittedModel:
         if not self.reader.accepts_missing:
             refused |= np.isnan(encoded)
         if not (accepted := ~refused.any(axis=1)).all():
-            sample, encoded = sample[accepted], encoded[accepted]
+            sample, encoded = sample.take(np.flatnonzero(accepted)), encoded[accepted]
         if len(sample):
             check_leaves(self.ensemble, sample, self.reader.leaves(encoded))
 

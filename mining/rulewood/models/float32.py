@@ -37,4 +37,5 @@ def _last_rounding_to(number: NDArray[np.float32]) -> Floats:
     low = np.maximum(number.astype(np.float64), -_OVERFLOW)
     high = np.minimum(np.nextafter(number, _UP).astype(np.float64), _OVERFLOW)
     middle = (low + high) / 2
-    return np.where(middle.astype(np.float32) == number, middle, np.nextafter(middle, -np.inf))
+    last: Floats = np.where(middle.astype(np.float32) == number, middle, np.nextafter(middle, -np.inf))
+    return last

@@ -1,5 +1,6 @@
 """A reader per library, chosen by the names of the model's classes so that no library is imported in vain."""
 
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
@@ -32,16 +33,13 @@ def reader_for(model: Any, missing_value: float | None = None, sparse_rows: bool
         raise RulewoodError(f"A {type(model).__name__} is not a model that can be read. {advice}")
     if hasattr(model, "fit") and not _is_fitted(model):
         raise RulewoodError(f"The {type(model).__name__} is not fitted. Call its fit method first.")
-    read = import_module(f"{__name__}.{module}").read
-    reader: Reader
+    read: Callable[..., Reader] = import_module(f"{__name__}.{module}").read
     if module == "xgboost":
         # To XGBoost, what a sparse matrix leaves out is missing.
-        reader = read(model, 0.0 if missing_value is None and sparse_rows else missing_value)
-    elif missing_value is None or missing_value != missing_value:
-        reader = read(model)
-    else:
-        raise RulewoodError("missing_value is only for XGBoost, whose files do not keep it. Leave it out.")
-    return reader
+        return read(model, 0.0 if missing_value is None and sparse_rows else missing_value)
+    if missing_value is None or missing_value != missing_value:
+        return read(model)
+    raise RulewoodError("missing_value is only for XGBoost, whose files do not keep it. Leave it out.")
 
 
 def _is_fitted(model: Any) -> bool:

@@ -12,7 +12,7 @@ from rulewood.arrays import Bools, Floats, Ints
 from rulewood.errors import RulewoodError
 from rulewood.models.ensemble import LEAF, Task
 from rulewood.models.reader import NO_SET, Coding, RawTrees, class_columns, damaged, starts
-from rulewood.models.readers.lightgbm_tables import place_tables
+from rulewood.models.readers.lightgbm_tables import is_categorical, place_tables
 from rulewood.rules import Columns, Label, Marker
 from rulewood.rules.columns import plain_label
 
@@ -170,11 +170,10 @@ class LightGBMReader:
                 f"Only some trees read 0 as missing in column {names[min(mixed)]!r}. "
                 "Train all rounds with the same zero_as_missing."
             )
-        by_set = set(feature[self.trees.code_set != NO_SET].tolist())
         codings = []
         for position, info in enumerate(text.infos):
             own_codes: tuple[int, ...] = ()
-            if position in by_set and position not in tables:
+            if is_categorical(info) and position not in tables:
                 own_codes = tuple(sorted({int(code) for code in re.findall(r"(?<![-\d])\d+", info)})) or (0,)
             marker = Marker(0.0, -_ZERO, _ZERO) if position in zero_missing else None
             codings.append(Coding(tables.get(position), own_codes, marker))

@@ -33,9 +33,8 @@ def place_tables(
     for position, info in enumerate(infos):
         possible = sizes > _highest_code(info)
         if possible.any():
-            is_declared = info != _UNUSED and not info.startswith("[")
             evidence = 0.0 if rows is None else _evidence(rows.series(names[position]), meanings)
-            fit[:, position] = np.where(possible, 2.0 * is_declared + evidence, -np.inf)
+            fit[:, position] = np.where(possible, 2.0 * is_categorical(info) + evidence, -np.inf)
     earliest = _best_placing(fit)
     latest = [len(infos) - 1 - position for position in reversed(_best_placing(fit[::-1, ::-1]))]
     for table, first, last in zip(tables, earliest, latest, strict=True):
@@ -46,6 +45,11 @@ def place_tables(
                 f"{names[first]!r} or {names[last]!r}. Pass rows with the category types it was trained on."
             )
     return dict(zip(earliest, tables, strict=True))
+
+
+def is_categorical(info: str) -> bool:
+    """Whether an entry of `feature_infos` lists codes. That of a number column is a range in brackets."""
+    return info != _UNUSED and not info.startswith("[")
 
 
 def _highest_code(info: str) -> float:
@@ -61,11 +65,11 @@ def _highest_code(info: str) -> float:
 def _evidence(column: pd.Series, meanings: Sequence[set[Label]]) -> Floats:
     """How well a column's values speak for each table."""
     is_category = isinstance(column.dtype, pd.CategoricalDtype)
-    cells = column.array.categories if is_category else pd.unique(column.array[:_ROWS_READ].dropna())  # type: ignore[attr-defined]
+    cells = column.array.categories if is_category else pd.unique(column.array[:_ROWS_READ].dropna())
     held = {label_meaning(cell) for cell in cells.tolist()}
     # Words can only have reached the model through a table.
     has_words = any(isinstance(cell, str) and cell.strip() for cell in held)
-    shared = np.array([len(held & table) / max(len(held), 1) for table in meanings])
+    shared: Floats = np.array([len(held & table) / max(len(held), 1) for table in meanings])
     return 16.0 * has_words + 8.0 * shared + is_category
 
 
