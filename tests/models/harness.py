@@ -25,7 +25,7 @@ def table(n=400, seed=0, categories=False, gaps=True, classes=2):
         X["size"] = pd.Categorical(random.choice(["S", "M", "L"], n), ["S", "M", "L"], ordered=True)
         X["plan"] = pd.Categorical(random.choice([10, 20, 30, 45], n))
         signal += (
-            1.5 * X["city"].isin(["Lima", "Accra"]) + (X["size"] == "L") - 2.5 * X["plan"].isin([20, 45])
+            2.5 * X["city"].isin(["Lima", "Accra"]) + (X["size"] == "L") - 2.5 * X["plan"].isin([20, 45])
         )
     if gaps:
         for name in X.columns.difference(["visits", "plan"]):

@@ -23,9 +23,9 @@ NUMBERS = table(gaps=False)[0]
 
 @pytest.fixture(scope="module")
 def light():
-    return lgb.LGBMClassifier(n_estimators=4, min_data_per_group=5, zero_as_missing=True, verbose=-1).fit(
-        X, y
-    )
+    return lgb.LGBMClassifier(
+        n_estimators=4, min_data_per_group=5, zero_as_missing=True, verbose=-1, n_jobs=1
+    ).fit(X, y)
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +66,7 @@ def test_xgboost_files_keep_a_wrappers_early_stop(tmp_path, load, extreme, name)
     assert_same_model(load((tmp_path / name).read_bytes()), extreme, X)
 
 
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")  # From a forest's own fit.
 def test_skops(load, light, extreme, forest):
     boosted = GradientBoostingClassifier(n_estimators=2).fit(NUMBERS, y)
     cases = [(light, X), (extreme, X), (forest, NUMBERS), (boosted, NUMBERS)]

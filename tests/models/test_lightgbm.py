@@ -7,7 +7,14 @@ from rulewood import RulewoodError
 from rulewood.models import open_model, read_model
 from tests.models.harness import assert_faithful, assert_same_leaves, predictions, table
 
-SMALL = {"n_estimators": 5, "num_leaves": 8, "min_child_samples": 5, "min_data_per_group": 5, "verbose": -1}
+SMALL = {
+    "n_estimators": 5,
+    "num_leaves": 8,
+    "min_child_samples": 5,
+    "min_data_per_group": 5,
+    "verbose": -1,
+    "n_jobs": 1,
+}
 
 
 def faithful(model, X):
@@ -99,7 +106,7 @@ def test_early_stopping_keeps_only_the_trees_in_use():
 
 def test_a_tree_without_splits_is_one_rule_that_always_fires():
     X, y = table(n=20)
-    (rule,) = read_model(lgb.LGBMClassifier(verbose=-1).fit(X, y), X).leaf_rules(0)
+    (rule,) = read_model(lgb.LGBMClassifier(verbose=-1, n_jobs=1).fit(X, y), X).leaf_rules(0)
     assert rule.conditions == ()
 
 
@@ -112,3 +119,14 @@ def test_a_custom_objective_still_gives_probabilities():
     model = lgb.LGBMClassifier(objective=log_loss, **SMALL).fit(X, y)
     expected = 1 / (1 + np.exp(-model.booster_.predict(X)))
     np.testing.assert_allclose(open_model(model, X).scores(X)[:, 1], expected)
+
+
+@pytest.mark.parametrize("labels", [[False, True], [0.5, 2.0], ["1", "01"], ["Köln", 'a "b"\n']], ids=str)
+def test_labels_of_every_type_beside_an_empty_column(labels):
+    X = pd.DataFrame({"empty": pd.Categorical([None] * 60), "a=b": pd.Categorical(labels * 30, labels)})
+    model = lgb.LGBMClassifier(**SMALL).fit(X, [0, 1] * 30)
+    for rows in (X, X.astype(str)):
+        fitted = open_model(model.booster_, rows)
+        assert repr(fitted.ensemble.features[1].labels) == repr(tuple(labels))
+        assert_same_leaves(fitted.ensemble, fitted.align(rows), model.predict(X, pred_leaf=True))
+        np.testing.assert_allclose(fitted.scores(fitted.align(rows)), model.predict_proba(X))

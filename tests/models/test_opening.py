@@ -19,7 +19,7 @@ WORDS = y.map({0: "No", 1: "Yes"})
 
 
 def light(labels, rows=X):
-    return lgb.LGBMClassifier(n_estimators=8, verbose=-1).fit(rows, labels)
+    return lgb.LGBMClassifier(n_estimators=8, verbose=-1, n_jobs=1).fit(rows, labels)
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +119,7 @@ def test_opening_runs_the_check(monkeypatch):
 
 def test_routing_in_blocks_changes_nothing(monkeypatch):
     rows, labels = table(categories=True)
-    model = lgb.LGBMClassifier(n_estimators=3, min_data_per_group=5, verbose=-1).fit(rows, labels)
+    model = lgb.LGBMClassifier(n_estimators=3, min_data_per_group=5, verbose=-1, n_jobs=1).fit(rows, labels)
     monkeypatch.setattr(ensemble_module, "_PAIRS_PER_BLOCK", 100)
     monkeypatch.setattr(ensemble_module, "_TEST_BYTES_PER_BLOCK", 5000)
     ensemble = read_model(model, rows, check=False)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import ensemble as forests
 from sklearn import tree
@@ -6,7 +7,7 @@ from sklearn import tree
 from rulewood import RulewoodError
 from rulewood.models import open_model, read_model
 from rulewood.models.float32 import FLOAT32_MAX, bound_at_most, bound_below
-from tests.models.harness import assert_faithful, predictions, table
+from tests.models.harness import assert_faithful, assert_same_leaves, predictions, table
 
 AVERAGED = [
     tree.DecisionTreeClassifier,
@@ -17,6 +18,9 @@ AVERAGED = [
     forests.ExtraTreesClassifier,
     forests.ExtraTreesRegressor,
 ]
+needs_categories = pytest.mark.skipif(
+    "categorical_features" not in tree.DecisionTreeClassifier().get_params(), reason="needs scikit-learn 1.10"
+)
 
 
 def small(kind, **settings):
@@ -32,9 +36,7 @@ def test_trees_and_forests_route_as_the_library(kind, gaps):
     assert_faithful(model, X, model.apply, predictions(model))
 
 
-@pytest.mark.skipif(
-    "categorical_features" not in tree.DecisionTreeClassifier().get_params(), reason="needs scikit-learn 1.10"
-)
+@needs_categories
 @pytest.mark.parametrize("kind", AVERAGED)
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")  # From a forest's own fit.
 def test_native_categories(kind):
@@ -99,3 +101,14 @@ def test_float64_bounds_select_what_float32_comparisons_do():
     ):
         for x in (bounds, np.nextafter(bounds, np.inf), np.nextafter(bounds, -np.inf)):
             np.testing.assert_array_equal(x <= bounds, passes(x))
+
+
+@needs_categories
+@pytest.mark.parametrize("kind", [tree.DecisionTreeClassifier, tree.ExtraTreeClassifier])
+@pytest.mark.parametrize("labels", [[False, True], [0.5, 2.0, np.nan], [f"c{n}" for n in range(100)]])
+def test_native_categories_of_other_types_and_sizes(kind, labels):
+    X = pd.DataFrame({"c": labels * 4})
+    model = small(kind, categorical_features=["c"]).fit(X, ([0, 1, 1] * 34)[: len(labels)] * 4)
+    fitted = open_model(model, X)
+    assert_same_leaves(fitted.ensemble, X, model.apply(X))
+    np.testing.assert_array_equal(fitted.scores(fitted.align(X)), model.predict_proba(X))

@@ -172,7 +172,7 @@ def _stored_table(stored: Json, name: str, held: Sequence[Label]) -> tuple[Label
     if "offsets" not in stored:
         return tuple(stored["values"])
     # Before version 3.5 the bytes were signed, and named "values".
-    data = bytes(byte & 0xFF for byte in stored.get("utf8_bytes", stored.get("values")))
+    data = bytes(byte & 0xFF for byte in stored["utf8_bytes" if "utf8_bytes" in stored else "values"])
     offsets = stored["offsets"]
     if data.isascii():
         return tuple(data[first:last].decode() for first, last in pairwise(offsets))
