@@ -22,6 +22,8 @@ class Growth(_Settings):
     """Multiplies the rounds of refinement, and about as much the time."""
     model_trust: float = Field(0.7, ge=0, le=1)
     """The share of the search's target that is the model's probability; the rest is the label."""
+    smooth: bool = True
+    """With few positives, search on slightly moved copies of the rows, so that bounds fit less noise."""
     max_search_rows: int = Field(100_000, ge=1_000)
     """A larger table is searched on a weighted sample. Numbers always come from all rows."""
     seed: int = Field(0, ge=0)

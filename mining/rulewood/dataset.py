@@ -66,14 +66,18 @@ def build_dataset(
     fitted = open_model(model, X, y=y, class_labels=class_labels, missing_value=missing_value)
     given = [(X, y)] if X_holdout is None else [(X, y), (X_holdout, y_holdout)]
     classes, labels = encode_labels(*(target for _, target in given))
-    train, *held_out = [live_rows(fitted, rows, codes) for (rows, _), codes in zip(given, labels, strict=True)]
+    train, *held_out = [
+        live_rows(fitted, rows, codes) for (rows, _), codes in zip(given, labels, strict=True)
+    ]
     test = held_out[0] if held_out else None
     if group_column is not None:
         for rows in (train, *held_out):
             Columns(rows.frame).series(group_column)
     notes: tuple[str, ...] = ()
     if test is not None:
-        notes = repeats_note(count_repeats(train.frame, test.frame, fitted.ensemble.feature_names), len(test.frame))
+        notes = repeats_note(
+            count_repeats(train.frame, test.frame, fitted.ensemble.feature_names), len(test.frame)
+        )
     content = [part for rows in (train, *held_out) for part in (rows.frame, rows.labels)]
     return Dataset(
         ensemble=fitted.ensemble,
@@ -92,7 +96,9 @@ def live_rows(fitted: FittedModel, rows: Any, labels: Ints) -> Rows:
     """Rows that the model itself scores when asked."""
     frame = fitted.align(rows)
     if len(frame) != len(labels):
-        raise RulewoodError(f"There are {len(frame):,} rows but {len(labels):,} labels. Pass one label per row.")
+        raise RulewoodError(
+            f"There are {len(frame):,} rows but {len(labels):,} labels. Pass one label per row."
+        )
 
     @cache
     def all_scores() -> Floats:
@@ -100,6 +106,10 @@ def live_rows(fitted: FittedModel, rows: Any, labels: Ints) -> Rows:
 
     def scores(positions: Ints) -> Floats:
         # Every class of a call asks for the same rows, unless each draws its own sample of a large table.
-        return all_scores()[positions] if 2 * len(positions) > len(frame) else fitted.scores(frame.take(positions))
+        return (
+            all_scores()[positions]
+            if 2 * len(positions) > len(frame)
+            else fitted.scores(frame.take(positions))
+        )
 
     return Rows(frame, labels, scores)

@@ -61,7 +61,9 @@ class MiningResult:
         return headline(self.rulesets)
 
 
-def extract_rules(model: Any, X: Any, y: Any, *, config: RulesConfig | None = None, **options: Any) -> RuleSet:
+def extract_rules(
+    model: Any, X: Any, y: Any, *, config: RulesConfig | None = None, **options: Any
+) -> RuleSet:
     """Mine one engine for one class. It takes the same arguments as `mine_rules`."""
     config = config or RulesConfig()
     if isinstance(config.engine, tuple):
@@ -140,7 +142,10 @@ def _check_columns(dataset: Dataset, config: RulesConfig) -> None:
 
 
 def _run_tasks(
-    dataset: Dataset, config: RulesConfig, tasks: Sequence[Task], finish: Callable[[Task, RuleSet | Exception], None]
+    dataset: Dataset,
+    config: RulesConfig,
+    tasks: Sequence[Task],
+    finish: Callable[[Task, RuleSet | Exception], None],
 ) -> None:
     """Use the cores for classes when there are several, and else within the one class."""
     by_class = [list(group) for _, group in groupby(tasks, key=lambda task: task.target_class)]
@@ -149,7 +154,9 @@ def _run_tasks(
         within_class = len(by_class) == 1 and n_threads > 1 and len(dataset.train.frame) >= _THREADS_FROM_ROWS
 
         def mine_class(of_class: list[Task]) -> list[RuleSet | Exception]:
-            miner = _ClassMiner(dataset, config, of_class[0].target_class, threads.map if within_class else map)
+            miner = _ClassMiner(
+                dataset, config, of_class[0].target_class, threads.map if within_class else map
+            )
             return [miner.try_task(task) for task in of_class]
 
         mined = map(mine_class, by_class) if len(by_class) == 1 else threads.map(mine_class, by_class)

@@ -9,7 +9,10 @@ from rulewood.engines.sequential import sequential
 
 __all__ = ["Job", "Proposal", "run_engine"]
 
-_ENGINES: dict[Engine, Callable[[Job], Proposal]] = {"positive_miner": positive_miner, "sequential": sequential}
+_ENGINES: dict[Engine, Callable[[Job], Proposal]] = {
+    "positive_miner": positive_miner,
+    "sequential": sequential,
+}
 
 
 def run_engine(engine: Engine, job: Job) -> Proposal:

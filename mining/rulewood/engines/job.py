@@ -81,7 +81,7 @@ class Job:
 
     @cached_property
     def _encoding(self) -> tuple[Encoded, Vocabulary]:
-        return encode(self._ensemble, self._pool, self.train.columns.take(self.sample.positions), self.each)
+        return encode(self._ensemble, self._pool, self.train.columns, self.sample, self.each)
 
     def start_search(self) -> Search:
         """A search with its own random numbers and budgets, so that no engine depends on another."""

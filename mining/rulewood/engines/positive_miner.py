@@ -17,6 +17,8 @@ _CONDITION_COST = 0.015
 _PRIOR_ROWS = 10.0
 # Rows count this much less for each rule found on them, which turns the search to other rows.
 _FADING = 0.25
+# When the gates refuse a round's rules, the next looks for narrower, more precise ones.
+_RAISED_BAR = 1.1
 _BARREN_ROUNDS = 4
 
 
@@ -39,10 +41,14 @@ def positive_miner(job: Job) -> Proposal:
 
     most = job.config.duplicates.max_alternatives
     rules = tuple(
-        replace(kept.rule, alternatives=tuple(other.rule for other in sorted(kept.alternatives, key=rank)[:most]))
+        replace(
+            kept.rule, alternatives=tuple(other.rule for other in sorted(kept.alternatives, key=rank)[:most])
+        )
         for kept in sorted(miner.kept, key=rank)
     )
-    return Proposal(rules, ordered=False, stopped=search.stopped, empty_reason=None if rules else miner.reason())
+    return Proposal(
+        rules, ordered=False, stopped=search.stopped, empty_reason=None if rules else miner.reason()
+    )
 
 
 class _Miner:
@@ -54,28 +60,32 @@ class _Miner:
 
     def run(self) -> None:
         job, search = self._job, self._search
-        mass, barren = job.mass.copy(), 0
+        mass, bar, barren = job.mass.copy(), self._rate_to_beat(), 0
         while len(self.kept) < job.config.max_rules and barren < _BARREN_ROUNDS * job.config.growth.effort:
             if not search.has_budget() and self._seen:
                 return
             goal = search.goal(
                 kernels.DENSITY,
                 Amounts.of(mass * job.sample.target, mass),
-                [self._rate_to_beat(), _PRIOR_ROWS],
+                [bar, _PRIOR_ROWS],
                 min_mass=job.config.acceptance.min_support * mass.sum() / job.mass.sum(),
                 condition_cost=_CONDITION_COST,
             )
             candidates = search.improve(goal, [()], fresh=job.config.growth.effort)
             if not candidates:
                 return
+            refused_before = self._refused.total()
             new = next((found for found in candidates if self._keep(found.literals)), None)
             barren = 0 if new else barren + 1
-            mass[search.mask((new or candidates[0]).literals)] *= _FADING
+            if not new and self._refused.total() > refused_before:
+                bar *= _RAISED_BAR
+            else:
+                mass[search.mask((new or candidates[0]).literals)] *= _FADING
 
     def _rate_to_beat(self) -> float:
         """Stricter gates raise the bar, so that the search looks for rules that can pass them."""
         gates, base_rate = self._job.config.acceptance, self._job.base_rate
-        return max(base_rate, 0.8 * gates.min_lift * base_rate, 0.9 * (gates.min_precision_lower or 0))
+        return max(base_rate, 0.8 * gates.min_lift * base_rate, 0.8 * (gates.min_precision_lower or 0))
 
     def _keep(self, literals: Literals) -> bool:
         """Add a rule that passes the gates and is no near copy. A near copy becomes an alternative."""
@@ -85,7 +95,9 @@ class _Miner:
         twin = next((kept for kept in self.kept if self._are_near_copies(kept, accepted)), None)
         if twin is None:
             self.kept.append(accepted)
-        elif all(set(other.rule.columns) != set(accepted.rule.columns) for other in [twin, *twin.alternatives]):
+        elif all(
+            set(other.rule.columns) != set(accepted.rule.columns) for other in [twin, *twin.alternatives]
+        ):
             twin.alternatives.append(accepted)
         return twin is None
 
@@ -110,7 +122,11 @@ class _Miner:
             return f"min_lift={gates.min_lift:g}"
         if gates.min_precision_lower is None:
             return None if lower > (metrics.base_rate or 0) else "min_precision_lower (the base rate)"
-        return None if lower >= gates.min_precision_lower else f"min_precision_lower={gates.min_precision_lower:g}"
+        return (
+            None
+            if lower >= gates.min_precision_lower
+            else f"min_precision_lower={gates.min_precision_lower:g}"
+        )
 
     def _are_near_copies(self, first: _Accepted, second: _Accepted) -> bool:
         both = np.count_nonzero(first.fired & second.fired)

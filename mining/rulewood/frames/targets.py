@@ -48,7 +48,7 @@ def default_class(classes: Sequence[Label], labels: Ints) -> Label | None:
         raise RulewoodError(f"The mining rows have {held}. Rules need rows of at least two classes.")
     if len(present) > 2:
         return None
-    first, second = (classes[index] for index in present)
+    first, second = classes[int(present[0])], classes[int(present[1])]
     for false, true in ((first, second), (second, first)):
         if _TRUE_BY_FALSE.get(str(false).casefold()) == str(true).casefold():
             return true

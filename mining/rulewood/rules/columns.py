@@ -108,7 +108,7 @@ class Columns:
         if name not in self._labels:
             column = self.series(name)
             if isinstance(column.dtype, pd.CategoricalDtype):
-                self._labels[name] = column.array.codes, column.dtype.categories.tolist()  # type: ignore[attr-defined]
+                self._labels[name] = column.array.codes, column.dtype.categories.tolist()
             else:
                 codes, labels = pd.factorize(column)
                 self._labels[name] = codes, labels.tolist()
@@ -126,7 +126,7 @@ class Columns:
         wants_text = {isinstance(label, str) for label in wanted}
         if holds_text == {True} and wants_text == {False}:
             codes, numbers = pd.factorize(self.numbers(name))
-            return codes, numbers.tolist()
+            return codes, [*numbers.tolist()]
         if holds_text == {False} and wants_text == {True}:
             raise RulewoodError(
                 f"Column {name!r} holds numbers such as {labels[0]!r}, but its labels are text such as "

@@ -76,7 +76,7 @@ class Interval(_OnColumn):
     def contains(self, numbers: Floats) -> Bools:
         """Which numbers lie between the bounds. NaN never does."""
         if self.low is None:
-            inside = numbers == numbers
+            inside: Bools = ~np.isnan(numbers)
         else:
             inside = numbers >= self.low if self.low_closed else numbers > self.low
         if self.high is not None:
@@ -181,7 +181,7 @@ class Missing(_OnColumn):
         absent = columns.is_missing(self.column)
         if self.marker:
             absent = absent | self.marker.mask(columns.numbers(self.column))
-        return absent != self.negated
+        return ~absent if self.negated else absent
 
     def negate(self) -> "Missing":
         return replace(self, negated=not self.negated)

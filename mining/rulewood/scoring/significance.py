@@ -10,7 +10,7 @@ from rulewood.rules.rule import Verdict
 FEW_TEST_POSITIVES = 50
 
 
-def fisher_p_value(covered: tuple[int, int], rest: tuple[int, int]) -> float:
+def fisher_p_value(covered: Sequence[int], rest: Sequence[int]) -> float:
     """Fisher's one-sided exact test that `covered` is richer in its first count than `rest` is."""
     from scipy.stats import hypergeom  # Slow to import, and not needed to serve a cached set.
 

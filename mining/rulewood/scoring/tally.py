@@ -80,8 +80,8 @@ def tally_rows(fired: Bools, truth: Truth) -> Tally:
 
 
 def _as_integers(bits: list[Bools]) -> Ints:
-    key = np.zeros(len(bits[0]), dtype=np.uint16 if len(bits) <= 16 else np.uint32)
+    key: Ints = np.zeros(len(bits[0]), dtype=np.uint16 if len(bits) <= 16 else np.uint32)
     for bit in reversed(bits):
-        key += key
-        key |= bit
+        np.add(key, key, out=key)
+        np.bitwise_or(key, bit, out=key)
     return key.astype(np.intp)

@@ -96,7 +96,9 @@ def decision_threshold(train: Side, config: RulesConfig) -> tuple[float | None, 
     if threshold == scores.min() < scores.max():
         # A tie at the lowest score would flag every row.
         threshold = float(scores[scores > threshold].min())
-    note = f"{reason}, so the rules mirror score >= {number_text(threshold)}, which flags the Train base rate."
+    note = (
+        f"{reason}, so the rules mirror score >= {number_text(threshold)}, which flags the Train base rate."
+    )
     return threshold, (note,)
 
 

@@ -9,6 +9,7 @@ from rulewood.arrays import Bools, Ints
 from rulewood.models.ensemble import NO_TEST, Ensemble
 from rulewood.rules import Columns, Condition, InSet, merge_conditions
 from rulewood.search.kernels import Encoded, literal_bitsets
+from rulewood.search.sample import Sample, blur_bins
 from rulewood.search.splits import SplitPool
 
 Literals = tuple[int, ...]
@@ -42,14 +43,21 @@ class Vocabulary:
 def encode(
     ensemble: Ensemble,
     pool: SplitPool,
-    columns: Columns,
+    train: Columns,
+    sample: Sample,
     each: Callable[[Callable[[Ints], _Axis], list[Ints]], Iterable[_Axis]] = map,
 ) -> tuple[Encoded, Vocabulary]:
     """Encode the rows for a pool that has at least one split. `each` may work on several axes at once."""
+    columns = train.take(sample.positions)
 
     def encode_axis(entries: Ints) -> _Axis:
-        by = _by_thresholds if ensemble.test[entries[0]] == NO_TEST else _by_tests
-        return by(ensemble, entries, columns)
+        if ensemble.test[entries[0]] != NO_TEST:
+            return _by_tests(ensemble, entries, columns)
+        axis = _by_thresholds(ensemble, entries, columns)
+        if sample.is_blurred:
+            copies, rng = axis.bins[sample.n_originals :], np.random.default_rng(int(entries[0]))
+            copies[:] = blur_bins(copies, axis.goes_left.shape[1] - 1, sample.blur, rng)
+        return axis
 
     axes = list(each(encode_axis, pool.axes))
     first_bin = np.cumsum([0, *(axis.goes_left.shape[1] for axis in axes)])
@@ -89,7 +97,7 @@ def _by_thresholds(ensemble: Ensemble, entries: Ints, columns: Columns) -> _Axis
 def _by_tests(ensemble: Ensemble, entries: Ints, columns: Columns) -> _Axis:
     tests = [ensemble.split(entry) for entry in entries.tolist()]
     # A test is tried once for each distinct value, not for each row.
-    value = np.zeros(len(columns), dtype=np.int64)
+    value: Ints = np.zeros(len(columns), dtype=np.int64)
     for name in tests[0].columns:
         codes, labels = columns.labels(name)
         value = _renumber(value * (len(labels) + 1) + codes + 1)
@@ -120,9 +128,13 @@ def _running_sum_steps(goes_left: Bools) -> tuple[Ints, Ints, Ints]:
     bin, a mask for the sum so far (0 restarts, -1 keeps), and the number of steps of each split.
     """
     before = np.vstack([np.ones_like(goes_left[:1]), goes_left[:-1]])
-    extends = ~(before & ~goes_left).any(axis=1)
+    extends = (before & ~goes_left).sum(axis=1) == 0
     extends[0] = False
     added = goes_left & ~(before & extends[:, None])
     # A restart is a step of its own, after which the sum is zero whatever its bin.
     split, column = np.nonzero(np.column_stack([~extends, added]))
-    return np.maximum(column - 1, 0), np.where(column > 0, -1, 0), np.bincount(split, minlength=len(goes_left))
+    return (
+        np.maximum(column - 1, 0),
+        np.where(column > 0, -1, 0),
+        np.bincount(split, minlength=len(goes_left)),
+    )

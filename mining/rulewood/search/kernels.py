@@ -220,7 +220,9 @@ def score_rules(encoded: Encoded, goal: Goal, rules: Ints) -> tuple[Floats, Ints
 
 
 @kernel
-def first_matches(encoded: Encoded, active: Bitset, packed: Ints, rules: Ints) -> tuple[NDArray[np.uint8], Ints]:
+def first_matches(
+    encoded: Encoded, active: Bitset, packed: Ints, rules: Ints
+) -> tuple[NDArray[np.uint8], Ints]:
     """Each active row's first rule, or the number of rules if none covers it, and the packed sum of each."""
     segment, sums = np.zeros(len(packed), np.uint8), np.zeros(len(rules) + 1, np.int64)
     covered, left = np.zeros(len(active), np.uint64), active.copy()
@@ -260,7 +262,7 @@ def _add_rows(encoded: Encoded, goal: Goal, rows: NDArray[np.uint32], count: int
 
 
 @kernel
-def _set_scaled(target: Ints, source: Ints, factor: int) -> None:
+def _set_scaled(target: Ints, source: Ints, factor: np.int64) -> None:
     for segment in range(len(target)):
         into, outof = target[segment], source[segment]
         for position in range(len(into)):

@@ -1,27 +1,43 @@
 """The weighted rows that a search runs on, and the target that it fits."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rulewood.arrays import Bools, Floats, Ints
 from rulewood.config import Growth
 
-# Below this, thinning saves too little time to be worth any noise.
-_THIN_FROM_ROWS = 5_000
+_DOUBTFUL_ROWS = 3_000
 _LEAST_KEEP_CHANCE = 0.1
+
+_BLURRED_POSITIVES = 5_000
+_MOST_COPIES = 30
+_BLUR_AT_ONE_POSITIVE = 1.1
+_MOST_BLUR = 0.1
+_SHARP_SHARE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
     positions: Ints
-    """Among the Train rows."""
+    """Among the Train rows. A blurred copy repeats the position of its original."""
     stands_for: Floats
     """How many Train rows each one stands for."""
     positive: Bools
     target: Floats
     """The label, blended with the model's probability: the same on average, and far less noisy."""
+    n_originals: int
+    """The rows after these are blurred copies."""
+    sharp_stands_for: Floats
+    """As `stands_for`, with all the weight on the originals."""
+    blur: float = 0.0
+    """How far a copy's numbers are moved, as a share of the copies' ranks."""
+
+    @property
+    def is_blurred(self) -> bool:
+        return self.n_originals < len(self.positions)
 
 
 def draw_sample(
@@ -32,18 +48,58 @@ def draw_sample(
     positions, stands_for = _stratified(positive, labelled, growth.max_search_rows, rng)
     label = positive[positions]
     if probabilities is None or not growth.model_trust:
-        return Sample(positions, stands_for, label, label.astype(np.float64))
+        return Sample(positions, stands_for, label, label.astype(np.float64), len(positions), stands_for)
 
-    base_rate = float(np.average(label, weights=stands_for))
-    belief = _shifted_to(base_rate, probabilities(positions), stands_for)
+    belief = _shifted_to(float(np.average(label, weights=stands_for)), probabilities(positions), stands_for)
     target = growth.model_trust * belief + (1 - growth.model_trust) * label
-    if len(positions) < _THIN_FROM_ROWS:
-        return Sample(positions, stands_for, label, target)
+    # Ranks say which negatives are doubtful: an overfitted model's probabilities are near zero for all.
+    doubt_rank = np.zeros(len(positions))
+    negatives = np.flatnonzero(~label)
+    doubt_rank[negatives[np.argsort(-belief[negatives], kind="stable")]] = np.arange(1, len(negatives) + 1)
 
-    # Few good rules cover the rows that the model is sure of, so a share of them can stand for all.
-    chance = np.where(label, 1, np.clip(belief * stands_for / base_rate, _LEAST_KEEP_CHANCE, 1))
+    # Few good rules cover the negatives that the model is surest of, so a share of those can stand for all.
+    n_positives = len(positions) - len(negatives)
+    chance = np.clip(max(_DOUBTFUL_ROWS, n_positives / 2) / np.maximum(doubt_rank, 1), _LEAST_KEEP_CHANCE, 1)
     kept = np.diff(np.floor(np.cumsum(chance) + rng.random()), prepend=0) > 0
-    return Sample(positions[kept], (stands_for / chance)[kept], label[kept], target[kept])
+    weight = (stands_for / chance)[kept]
+    sample = Sample(positions[kept], weight, label[kept], target[kept], len(weight), weight)
+    return _with_blurred_copies(sample, doubt_rank[kept] <= 2 * n_positives) if growth.smooth else sample
+
+
+def _with_blurred_copies(sample: Sample, contested: Bools) -> Sample:
+    """Spread most of each contested row's weight over copies whose numbers get moved a little.
+
+    With few positives, a search draws its bounds tightly round the ones it has, and misses the next.
+    """
+    n_positives = int(sample.positive.sum())
+    per_positive = min(_MOST_COPIES, _BLURRED_POSITIVES // n_positives)
+    if per_positive < 3:
+        return sample
+    copies = np.where(sample.positive, per_positive, per_positive // 2) * contested
+    original = np.repeat(np.arange(len(copies)), copies)
+    source = np.concatenate([np.arange(len(copies)), original])
+    share = np.concatenate([np.where(contested, _SHARP_SHARE, 1), (1 - _SHARP_SHARE) / copies[original]])
+    return replace(
+        sample,
+        positions=sample.positions[source],
+        stands_for=sample.stands_for[source] * share,
+        positive=sample.positive[source],
+        target=sample.target[source],
+        sharp_stands_for=np.pad(sample.stands_for, (0, len(original))),
+        blur=min(_MOST_BLUR, _BLUR_AT_ONE_POSITIVE / math.sqrt(n_positives)),
+    )
+
+
+def blur_bins(bins: Ints, n_ordered: int, blur: float, rng: np.random.Generator) -> Ints:
+    """Move each of the ordered bins by a random step in rank. A bin that many rows share is hard to leave."""
+    counts = np.bincount(bins, minlength=n_ordered + 1)[:n_ordered]
+    ends = np.cumsum(counts)
+    ordered = bins < n_ordered
+    rank = (ends - counts / 2)[bins[ordered]] + rng.standard_normal(ends[-1]) * blur * ends[-1]
+    reflected = ends[-1] - np.abs(ends[-1] - np.abs(rank))
+    moved = bins.copy()
+    moved[ordered] = np.repeat(np.arange(n_ordered), counts).take(reflected.astype(np.intp), mode="clip")
+    return moved
 
 
 def _stratified(positive: Bools, labelled: Bools, most: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
@@ -53,7 +109,9 @@ def _stratified(positive: Bools, labelled: Bools, most: int, rng: np.random.Gene
         return positions, np.ones(len(positions))
     n_rarer = min(len(rarer), most // 2)
     drawn = [rng.choice(rarer, n_rarer, replace=False), rng.choice(commoner, most - n_rarer, replace=False)]
-    stands_for = np.repeat([len(rarer) / max(n_rarer, 1), len(commoner) / (most - n_rarer)], [n_rarer, most - n_rarer])
+    stands_for = np.repeat(
+        [len(rarer) / max(n_rarer, 1), len(commoner) / (most - n_rarer)], [n_rarer, most - n_rarer]
+    )
     order = np.argsort(np.concatenate(drawn))
     return np.concatenate(drawn)[order], stands_for[order]
 

@@ -49,7 +49,9 @@ class Amounts:
 
 
 class Search:
-    def __init__(self, encoded: Encoded, paths: Ints, config: RulesConfig, deadline: float, each: Map = map) -> None:
+    def __init__(
+        self, encoded: Encoded, paths: Ints, config: RulesConfig, deadline: float, each: Map = map
+    ) -> None:
         self.encoded, self.config = encoded, config
         self.n_rows = len(encoded.bins)
         self.all_rows = as_bitset(np.ones(self.n_rows, dtype=np.bool_))
@@ -60,7 +62,7 @@ class Search:
         self._slots = 2 * config.max_conditions
         self._one_segment = np.zeros(self.n_rows, dtype=np.uint8)
         most = config.budget.max_candidates
-        self._paths = paths[: None if most is None else most // 2]
+        self._paths = paths[: None if most is None else max(most // 2, 1)]
         self._held: set[Literals] = set()
 
     def has_budget(self) -> bool:
@@ -85,7 +87,9 @@ class Search:
     ) -> Goal:
         """A goal on the `active` rows; with `after`, in one segment for each rule of that list and one for none."""
         active = self.all_rows if active is None else active
-        segment, sums = (self._one_segment, np.zeros(1, np.int64)) if after is None else self.segments(amounts, after)
+        segment, sums = (
+            (self._one_segment, np.zeros(1, np.int64)) if after is None else self.segments(amounts, after)
+        )
         gains, masses = amounts.unpack(sums)
         return Goal(
             kind,
@@ -112,7 +116,9 @@ class Search:
         return covered
 
     def mask(self, literals: Literals) -> Bools:
-        return np.unpackbits(self.bitset(literals).view(np.uint8), count=self.n_rows, bitorder="little").view(np.bool_)
+        return np.unpackbits(self.bitset(literals).view(np.uint8), count=self.n_rows, bitorder="little").view(
+            np.bool_
+        )
 
     def score(self, goal: Goal, rules: Sequence[Literals]) -> list[Found]:
         scores, places = kernels.score_rules(self.encoded, goal, self._padded(rules))
@@ -120,7 +126,7 @@ class Search:
 
     def improve(self, goal: Goal, starts: Sequence[Literals], fresh: int = 0) -> list[Found]:
         """Climb from each start, and from `fresh` promising paths of the model. The best comes first."""
-        draws = self.rng.integers(len(self._paths), size=(fresh, _PATHS_SCREENED)) if len(self._paths) else []
+        draws = [self.rng.integers(len(self._paths), size=_PATHS_SCREENED) for _ in range(fresh)]
 
         def climb(start: Literals | Ints) -> Found:
             if isinstance(start, np.ndarray):
@@ -132,7 +138,9 @@ class Search:
 
         climbed = {found.literals: found for found in self._each(climb, [*starts, *draws])}
         self._held.update(climbed)
-        allowed = [found for found in climbed.values() if found.literals and found.score > kernels.REFUSED / 2]
+        allowed = [
+            found for found in climbed.values() if found.literals and found.score > kernels.REFUSED / 2
+        ]
         return sorted(allowed, key=lambda found: -found.score)
 
     def _padded(self, rules: Sequence[Literals]) -> Ints:

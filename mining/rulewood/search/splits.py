@@ -28,7 +28,9 @@ class SplitPool:
     """The last few literals on the way to each node, the most used first, padded with NO_LITERAL."""
 
 
-def choose_splits(ensemble: Ensemble, max_trees: int | None, excluded: Collection[str], depth: int) -> SplitPool:
+def choose_splits(
+    ensemble: Ensemble, max_trees: int | None, excluded: Collection[str], depth: int
+) -> SplitPool:
     """The most used splits of each column, and the model's paths of up to `depth` of them."""
     entries, level, parent, went_right = _upper_nodes(ensemble, max_trees)
     importance = 0.5 ** (level / 2)
@@ -72,7 +74,9 @@ def _nodes_by_axis(ensemble: Ensemble, entries: Ints, excluded: Collection[str])
     axis_of_columns: dict[tuple[str, ...], int] = defaultdict(lambda: len(axis_of_columns))
     of_feature = [-1 if name in excluded else index for index, name in enumerate(ensemble.feature_names)]
     of_test = [
-        -1 if any(name in excluded for name in test.columns) else len(of_feature) + axis_of_columns[test.columns]
+        -1
+        if any(name in excluded for name in test.columns)
+        else len(of_feature) + axis_of_columns[test.columns]
         for test in ensemble.tests
     ]
     test = ensemble.test[entries]
@@ -86,13 +90,17 @@ def _nodes_by_axis(ensemble: Ensemble, entries: Ints, excluded: Collection[str])
 def _choose_thresholds(ensemble: Ensemble, entries: Ints, importance: Floats) -> tuple[Ints, Ints]:
     """Cut the column's range into stretches of equal use, and let the most used split stand for each."""
     _, rank = np.unique(ensemble.threshold[entries], return_inverse=True)
-    _, first, split = np.unique(2 * rank + ensemble.missing_left[entries], return_index=True, return_inverse=True)
+    _, first, split = np.unique(
+        2 * rank + ensemble.missing_left[entries], return_index=True, return_inverse=True
+    )
     use = np.bincount(split, importance)
     stretch = np.arange(len(use))
     if len(use) > SPLITS_PER_AXIS:
         # The root keeps one favourite split from taking up many stretches.
         reach = np.cumsum(np.sqrt(use)) - np.sqrt(use) / 2
-        _, stretch = np.unique((reach / np.sqrt(use).sum() * SPLITS_PER_AXIS).astype(int), return_inverse=True)
+        _, stretch = np.unique(
+            (reach / np.sqrt(use).sum() * SPLITS_PER_AXIS).astype(int), return_inverse=True
+        )
     most_used_first = np.lexsort((-use, stretch))
     best = most_used_first[np.unique(stretch[most_used_first], return_index=True)[1]]
     # Within one missing side, each split's left rows then include those of the split before.

@@ -1,0 +1,181 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import f1_score
+from sklearn.tree import DecisionTreeClassifier
+
+from rulewood import RulesConfig, RuleSet, RulewoodError, extract_rules, mine_rules, read_model
+from rulewood.rules import Interval
+from tests.mining import tables
+
+
+def texts(result):
+    return [[rule.text for rule in ruleset] for ruleset in result.rulesets]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_planted_rules_are_recovered_with_their_columns(seed):
+    case = tables.planted(seed=seed)
+    wanted = [{"age", "spend"}, {"plan", "visits"}]
+    listed = case.extract(engine="sequential")
+    assert sorted(map(sorted, (rule.columns for rule in listed.rules[:2]))) == sorted(map(sorted, wanted))
+    assert all(rule.reliable and rule.target_class == "Yes" for rule in listed.rules[:2])
+    alone = [set(rule.columns) for rule in case.extract(engine="positive_miner") if rule.reliable]
+    assert all(columns in alone for columns in wanted)
+
+
+@pytest.mark.parametrize("kind", ["business", "model"])
+def test_test_labels_change_no_rule(graded, kind):
+    shuffled = graded._replace(y_test=graded.y_test.sample(frac=1, random_state=0))
+    before, after = graded.mine(kind=kind), shuffled.mine(kind=kind)
+    assert texts(before) == texts(after)
+    assert [ruleset.train for ruleset in before.rulesets] == [ruleset.train for ruleset in after.rulesets]
+    assert before.message is None
+    assert after.message.startswith("No rule was confirmed on 3,000 Test rows")
+
+
+@pytest.mark.parametrize(("max_rules", "max_conditions"), [(1, 1), (3, 2), (10, 4)])
+def test_limits_on_rules_and_conditions(graded, max_rules, max_conditions):
+    for ruleset in graded.mine(max_rules=max_rules, max_conditions=max_conditions).rulesets:
+        assert [rule.rank for rule in ruleset] == list(range(1, len(ruleset) + 1))
+        assert 0 < len(ruleset) <= max_rules
+        assert all(len(rule.conditions) == len(rule.columns) <= max_conditions for rule in ruleset)
+
+
+def test_standalone_rules_pass_their_gates_in_rank_order_and_differ(graded):
+    ruleset = graded.extract(min_lift=2, min_support=50, min_precision_lower=0.6)
+    assert len(ruleset) > 1
+    for rule in ruleset.with_alternatives:
+        assert rule.train.lift >= 2 and rule.train.support >= 50 and rule.train.precision_lower >= 0.6
+    bounds = [rule.train.precision_lower for rule in ruleset]
+    assert bounds == sorted(bounds, reverse=True)
+    fired = ruleset.fires(graded.X).astype(int)
+    both = fired.T @ fired
+    assert (np.triu(both / (both.diagonal()[:, None] + both.diagonal() - both), 1) < 0.6).all()
+
+
+def test_no_rules_is_a_result_that_names_the_gate(graded):
+    result = graded.mine(min_lift=50, engine="positive_miner")
+    assert len(result.rulesets[0]) == 0 and "min_lift=50" in result.outcomes[0].reason
+    assert result.rulesets[0].to_dataframe().shape[0] == 0
+    no_splits = graded._replace(model=tables.fit(graded.X, graded.y, min_child_samples=10**6))
+    assert all("no split" in outcome.reason for outcome in no_splits.mine().outcomes)
+
+
+def test_kind_model_mirrors_a_small_tree_exactly():
+    X, rng = tables.customers()
+    X = X.drop(columns="plan")
+    y = rng.random(len(X)) < X.age * X.spend * 1.5
+    tree = DecisionTreeClassifier(max_depth=3, random_state=0).fit(X, y)
+    ruleset = extract_rules(tree, X, y, config=RulesConfig(kind="model", engine="sequential"))
+    assert (ruleset.fires(X).any(axis=1) == tree.predict(X)).all()
+    assert ruleset.train.agreement.f1 == 1 > ruleset.train.f1
+
+
+def test_kind_model_reports_agreement_on_test(graded):
+    ruleset = graded.extract(kind="model", engine="sequential", score_threshold=0.3)
+    decided = graded.model.predict_proba(graded.X_test)[:, 1] >= 0.3
+    assert ruleset.test.agreement.f1 == pytest.approx(
+        f1_score(decided, ruleset.fires(graded.X_test).any(axis=1))
+    )
+    for rule in ruleset:
+        assert rule.test_agreement.precision == pytest.approx(decided[rule.fires(graded.X_test)].mean())
+
+
+def test_a_model_that_never_predicts_the_class_is_mirrored_at_the_base_rate(graded):
+    timid = graded._replace(model=tables.fit(graded.X, graded.y, learning_rate=0.001))
+    ruleset = timid.extract(kind="model")
+    scores = timid.model.predict_proba(graded.X)[:, 1]
+    assert (
+        (scores > ruleset.score_threshold).mean()
+        < graded.y.mean()
+        <= (scores >= ruleset.score_threshold).mean()
+    )
+    assert len(ruleset) and "flags the Train base rate" in ruleset.notes[-1]
+
+
+def test_readable_bounds_select_the_train_rows_of_the_models_bounds(graded):
+    exact, short = graded.extract(exact_bounds=True), graded.extract()
+    assert (exact.fires(graded.X) == short.fires(graded.X)).all()
+    thresholds = {*read_model(graded.model, graded.X).threshold, None}
+    for rule in exact:
+        assert all({c.low, c.high} <= thresholds for c in rule.conditions if isinstance(c, Interval))
+    assert sum(len(rule.text) for rule in short) < sum(len(rule.text) for rule in exact)
+
+
+def test_unlabelled_rows_are_counted_apart_and_a_new_class_is_a_miss(planted):
+    y, y_test = planted.y.copy(), planted.y_test.copy()
+    y.iloc[:100], y_test.iloc[:50], y_test.iloc[50:150] = None, " ", "Maybe"
+    ruleset = planted._replace(y=y, y_test=y_test).extract()
+    assert (ruleset.train.rows, ruleset.train.unlabelled_rows, ruleset.test.unlabelled_rows) == (
+        2900,
+        100,
+        50,
+    )
+    fired = ruleset.rules[0].fires(planted.X_test)
+    assert ruleset.rules[0].test.fp == (fired & y_test.isin(["No", "Maybe"])).sum()
+
+
+def test_held_out_rows_that_repeat_mining_rows_are_reported(graded):
+    leaky = graded._replace(X_test=pd.concat([graded.X[:7], graded.X_test[7:]]))
+    assert leaky.extract().notes[0].startswith("7 of the 3,000 Test rows repeat")
+    assert graded.extract().notes == ()
+
+
+def test_the_library_never_splits_unasked_and_changes_nothing(graded):
+    X = graded.X.copy()
+    result = mine_rules(graded.model, X, graded.y)
+    assert [(s.holdout_basis, s.test, s.rules[0].holds_up) for s in result.rulesets] == [
+        ("none", None, None)
+    ] * 2
+    pd.testing.assert_frame_equal(X, graded.X)
+    assert RuleSet.from_json(result.rulesets[0].to_json()) == result.rulesets[0]
+
+
+def test_threads_change_no_rule():
+    case = tables.graded(rows=44_000)
+    one, several = case.mine(class_workers=1), case.mine(class_workers=4)
+    assert [s.rules for s in one.rulesets] == [s.rules for s in several.rulesets]
+    assert [s.ruleset_id for s in one.rulesets] == [s.ruleset_id for s in several.rulesets]
+
+
+def test_the_cache_follows_content(graded, tmp_path):
+    options = {"cache_dir": tmp_path}
+    first = graded.mine(options)
+    again = graded._replace(X=graded.X.copy(), model=tables.fit(graded.X, graded.y)).mine(
+        options, time_budget_s=99
+    )
+    assert (first.cached, again.cached, again.rulesets) == (False, True, first.rulesets)
+    assert graded.mine(options, engine="sequential", min_lift=3).cached
+
+    moved = graded.X.copy()
+    moved.iloc[0, 0] += 1e-9
+    changes = [
+        graded._replace(X=moved),
+        graded._replace(y_test=1 - graded.y_test),
+        graded._replace(model=tables.fit(graded.X, graded.y, learning_rate=0.11)),
+    ]
+    assert not any(changed.mine(options).cached for changed in changes)
+    assert not graded.mine(options, max_conditions=3).cached
+
+
+def test_a_damaged_cache_entry_is_mined_again(graded, tmp_path):
+    first = graded.extract({"cache_dir": tmp_path})
+    [entry] = tmp_path.iterdir()
+    entry.write_text(entry.read_text().replace('"tp":', '"tp":1', 1))
+    assert graded.extract({"cache_dir": tmp_path}) == first
+
+
+@pytest.mark.parametrize(
+    ("change", "settings", "message"),
+    [
+        ({}, {"engine": ("sequential",)}, "call mine_rules"),
+        ({}, {"target_class": "yes please"}, "not a class"),
+        ({}, {"exclude_columns": ["Age"]}, "Did you mean 'age'"),
+        ({"y_test": [0, 1]}, {}, "3,000 rows but 2 labels"),
+        ({"y_test": None}, {}, "Pass both"),
+    ],
+)
+def test_bad_input_names_its_cause(graded, change, settings, message):
+    with pytest.raises(RulewoodError, match=message):
+        graded._replace(**change).extract(**settings)
