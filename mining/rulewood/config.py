@@ -118,7 +118,9 @@ class RulesConfig(_Settings):
                 hint = suggestion(str(name), [*cls.model_fields, *GROUP_OF])
                 raise ValueError(f"There is no setting {name!r}.{hint}")
             group = GROUP_OF[name]
-            settings[group] = {**dict(settings.get(group, {})), name: given[name]}
+            # Anything else is left for the group's own field to refuse.
+            if isinstance(held := settings.get(group, {}), dict | _Settings):
+                settings[group] = {**dict(held), name: given[name]}
         return settings
 
     @field_validator("engine", mode="before")
