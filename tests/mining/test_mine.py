@@ -43,10 +43,10 @@ def test_limits_on_rules_and_conditions(graded, max_rules, max_conditions):
 
 
 def test_standalone_rules_pass_their_gates_in_rank_order_and_differ(graded):
-    ruleset = graded.extract(min_lift=2, min_support=50, min_precision_lower=0.6)
-    assert len(ruleset) > 1
+    ruleset = graded.extract(min_lift=2, min_support=50, min_precision_lower=0.5)
+    assert len(ruleset) > 3
     for rule in ruleset.with_alternatives:
-        assert rule.train.lift >= 2 and rule.train.support >= 50 and rule.train.precision_lower >= 0.6
+        assert rule.train.lift >= 2 and rule.train.support >= 50 and rule.train.precision_lower >= 0.5
     bounds = [rule.train.precision_lower for rule in ruleset]
     assert bounds == sorted(bounds, reverse=True)
     fired = ruleset.fires(graded.X).astype(int)
