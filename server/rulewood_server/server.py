@@ -17,7 +17,7 @@ from rulewood_server.tools import INSTRUCTIONS, TOOLS
 from rulewood_server.validation import validated
 from rulewood_sql.jobs import AsyncProgress, StillRunning
 from rulewood_sql.results import Status
-from rulewood_sql.worker_process import explain_failure
+from rulewood_sql.workers import explain_failure
 
 # Long enough for the tool list to be sent before the workers compete for the processor.
 _WARM_DELAY_S = 0.05

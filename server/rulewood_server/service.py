@@ -1,13 +1,18 @@
 """What the tools of one server share, whatever the transport."""
 
+import threading
 from collections.abc import Sequence
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rulewood_sql.jobs import SharedJobs
 from rulewood_sql.paths import DataFolders
 from rulewood_sql.workers import MINING, QUERIES, Worker
-from rulewood_sql.workspace import Workspace
+
+if TYPE_CHECKING:
+    from rulewood_sql import Workspace
 
 
 class Service:
@@ -30,13 +35,17 @@ class Service:
         self.queries = SharedJobs(Worker(folder, QUERIES))
 
     @cached_property
-    def workspace(self) -> Workspace:
+    def workspace(self) -> "Workspace":
         """For quick reads only. Everything that writes, or may crash, goes to a worker."""
+        from rulewood_sql import Workspace
+
         return Workspace(self.folder, repair=False)
 
     def warm(self) -> None:
+        """Load, in the background, what the first calls would otherwise wait for."""
         self.mining.worker.warm()
         self.queries.worker.warm()
+        threading.Thread(target=import_module, args=["rulewood_sql.getting_rules"]).start()
 
     def close(self) -> None:
         self.mining.worker.close()

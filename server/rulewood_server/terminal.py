@@ -123,7 +123,7 @@ def _show_model(model: ModelInfo) -> None:
 
 def _show_table(headers: Sequence[str], rows: Iterable[Iterable[Any]], wrapped: str | None = None) -> None:
     """When `wrapped` names a column, that one alone gives way on a narrow screen."""
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for header in headers:
         keep_whole = wrapped not in (None, header)
         title = header.replace(" ", "\n") if keep_whole else header
@@ -131,6 +131,7 @@ def _show_table(headers: Sequence[str], rows: Iterable[Iterable[Any]], wrapped: 
     for row in rows:
         table.add_row(*(_plain(str(value)) for value in row))
     _console().print(table)
+    _console().line()
 
 
 def _precision(numbers: Numbers | None) -> str:

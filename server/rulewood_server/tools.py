@@ -22,7 +22,7 @@ and publishes them as DuckDB tables.
 Workflow: list_models (models and readable files), add_model, get_rules, query.
 Rules are found on Train rows, so Train numbers flatter them: report the Test numbers, holds_up and \
 reliable (which allows for the number of rules tested). If holdout_basis is split_model_may_have_seen, \
-say that Test may be optimistic. Rules show association, not cause.
+there are no verdicts and Test may be optimistic: ask for a holdout file. Rules show association, not cause.
 Rules and rule sets overlap: count rows on NAME__decisions filtered to one ruleset_id, \
 not on NAME__rules_fired. Explore on NAME__train, to keep Test unseen.
 On status "running", repeat the same call to rejoin the work.
@@ -52,7 +52,7 @@ class AddModel(Tool):
     name: str = Field(description="Plain identifier; prefixes the tables")
     data: str
     target: str = Field(description="Label column")
-    model_file: str | None = Field(None, description="LightGBM, XGBoost, CatBoost or skops file")
+    model_file: str | None = Field(None, description="LightGBM, XGBoost or skops file")
     holdout: str | None = Field(None, description="File of Test rows; default: split data")
     positive_label: Label | None = None
     id_column: str | None = None

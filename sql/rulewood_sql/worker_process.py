@@ -12,8 +12,7 @@ from importlib import import_module
 from queue import SimpleQueue
 from typing import IO, Any
 
-from rulewood.errors import RulewoodError
-from rulewood_sql.workers import Reply, Role, send
+from rulewood_sql.workers import Reply, Role, explain_failure, send
 from rulewood_sql.workspace import Workspace
 
 
@@ -44,20 +43,6 @@ def main() -> None:
             reply(("result", getattr(workspace(), method)(**arguments)))
         except Exception as error:
             reply(("error", explain_failure(method, error)))
-
-
-def explain_failure(action: str, error: Exception) -> str:
-    """What to tell the user. A fault of our own also goes to the log, with its traceback."""
-    if isinstance(error, RulewoodError):
-        return str(error)
-    if isinstance(error, MemoryError):
-        return f"{action} ran out of memory. Use fewer rows or columns."
-    if isinstance(error, OSError):
-        return (
-            f"{action} could not read or write a file: {error}. Check the path, permissions and free space."
-        )
-    logging.getLogger("rulewood").error("%s failed", action, exc_info=error)
-    return f"{action} failed on a fault in Rulewood ({type(error).__name__}: {error}). Please report it."
 
 
 def _private_pipes() -> tuple[IO[bytes], IO[bytes]]:

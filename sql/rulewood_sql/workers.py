@@ -3,6 +3,7 @@
 Requests and replies are pickles on the child's standard input and output. `worker_process` is the other end.
 """
 
+import logging
 import pickle
 import subprocess
 import sys
@@ -37,13 +38,13 @@ class Role:
 MINING = Role(
     "A damaged model file can do this, and so can running out of memory. "
     "Save the model again, or use fewer rows. The workspace is unharmed.",
-    preload=("pandas", "duckdb", "rulewood_sql.predicates", "rulewood.mine", "lightgbm"),
+    preload=("rulewood_sql.adding", "rulewood_sql.getting_rules", "rulewood.mine", "lightgbm"),
     repair=True,
 )
 # Both limits lie above those that DuckDB is given, which fail more gently.
 QUERIES = Role(
     "The query probably needed too much memory. Filter earlier, or check its joins.",
-    preload=("rulewood_sql.query",),
+    preload=("rulewood_sql.query", "rulewood_sql.query_notes"),
     time_limit_s=30,
     memory_limit_bytes=4 << 30,
 )
@@ -60,6 +61,20 @@ class Job:
 def send(pipe: IO[bytes], message: object) -> None:
     pipe.write(pickle.dumps(message))
     pipe.flush()
+
+
+def explain_failure(action: str, error: Exception) -> str:
+    """What to tell the user. A fault of our own also goes to the log, with its traceback."""
+    if isinstance(error, RulewoodError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return f"{action} ran out of memory. Use fewer rows or columns."
+    if isinstance(error, OSError):
+        return (
+            f"{action} could not read or write a file: {error}. Check the path, permissions and free space."
+        )
+    logging.getLogger("rulewood").error("%s failed", action, exc_info=error)
+    return f"{action} failed on a fault in Rulewood ({type(error).__name__}: {error}). Please report it."
 
 
 class Worker:

@@ -98,7 +98,7 @@ def telco(shared_data, data):
     ("name", "arguments", "basis"),
     [
         ("trained", {"data": "telco.csv"}, "split"),
-        ("saved", {"data": "telco.csv", "model_file": "telco.txt"}, None),
+        ("saved", {"data": "telco.csv", "model_file": "telco.txt"}, "split_model_may_have_seen"),
         (
             "held",
             {"data": "telco-train.csv", "model_file": "telco.txt", "holdout": "telco-test.csv"},
@@ -118,8 +118,9 @@ def test_from_a_file_to_checked_rules_in_sql(session, telco, name, arguments, ba
         assert session.rows(answer["example_query"])
         for ruleset in answer["rulesets"]:
             assert (ruleset["kind"], ruleset["target_class"]) == (kind, "Yes")
-            assert basis in (None, ruleset["holdout_basis"])
-            assert any(rule["reliable"] for rule in ruleset["rules"])
+            assert ruleset["holdout_basis"] == basis
+            verdicts = {rule["reliable"] for rule in ruleset["rules"]}
+            assert verdicts == {None} if basis == "split_model_may_have_seen" else True in verdicts
             cards |= {rule["rule_id"]: rule["test"] for rule in ruleset["rules"]}
 
     join = f"""
