@@ -12,6 +12,11 @@ _T = TypeVar("_T")
 Sparse = Annotated[_T, Field(exclude_if=lambda value: value is None or value == [] or value == {})]
 
 
+def rounded(rate: float | None) -> float | None:
+    """Four significant digits, which is what results show. The tables keep every digit."""
+    return None if rate is None else float(f"{rate:.4g}")
+
+
 class Numbers(BaseModel):
     """A rule on the Train or the Test rows, against the true labels."""
 
@@ -67,14 +72,28 @@ class RuleSetCard(BaseModel):
     rules: list[RuleCard] = []
 
 
+class ClassCard(BaseModel):
+    """One class in brief, when there are too many for a page of their sets. Later pages have those."""
+
+    target_class: Label
+    n_rules: int
+    n_reliable: int
+    best_rule: Sparse[str | None] = None
+    test_precision: Sparse[float | None] = None
+    holds_up: Sparse[str | None] = None
+    reason: Sparse[str | None] = None
+    """Why one of its searches stopped, failed or found nothing."""
+
+
 class RulesResult(BaseModel):
     message: str = ""
     """What to know before reading the rules."""
     status: Status = "done"
     cached: bool = False
     model: str = ""
-    rulesets: list[RuleSetCard] = []
     notes: Sparse[list[str]] = []
+    rulesets: list[RuleSetCard] = []
+    classes: Sparse[list[ClassCard]] = []
     replaced: Sparse[list[str]] = []
     """The ids of the sets that this call took out of the tables."""
     example_query: str | None = None

@@ -10,21 +10,31 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rulewood.config import RulesConfig
-from rulewood_sql.results import AddModelResult, Label, ModelList, QueryResult, RulesResult
+from rulewood_sql.store import Store
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from rulewood.config import RulesConfig
     from rulewood.rules import RuleSet
+    from rulewood_sql.catalog import Catalog
+    from rulewood_sql.results import AddModelResult, Label, ModelList, QueryResult, RulesResult
 
 Progress = Callable[[str, float], None]
 
 
 class Workspace:
+    """Any number of threads and processes may use one folder at once."""
+
     def __init__(self, folder: str | Path, *, repair: bool = True) -> None:
-        self.folder = Path(folder)
-        self.database = self.folder / "rules.duckdb"
+        """Open or create a workspace. With `repair`, first mend what a killed process left half done."""
+        self.folder = Path(folder).expanduser().resolve()
+        self._store = Store(self.folder)
+        self.database = self._store.database
+        self._store.create()
+        catalog = self._store.catalog()
+        if repair and (not self._store.shows(catalog) or self._store.has_leftovers(catalog)):
+            self._repair()
 
     def add_model(
         self,
@@ -39,7 +49,7 @@ class Workspace:
         id_column: str | None = None,
         group_column: str | None = None,
         feature_columns: Sequence[str] | None = None,
-        exclude_columns: Sequence[str] = (),
+        exclude_columns: Sequence[str] | None = None,
         class_labels: Sequence[Label] | None = None,
         missing_value: float | None = None,
         model_saw_rows: bool = True,
@@ -47,11 +57,37 @@ class Workspace:
         allow_pickle: bool = False,
         progress: Progress | None = None,
     ) -> AddModelResult:
-        """`feature_columns`: id-like columns to train on anyway. `exclude_columns`: columns never mined."""
-        raise NotImplementedError
+        """Copy labelled rows and a fitted model into the workspace. With no model, train one.
+
+        Without `holdout`, half of the rows are held back as Test. `feature_columns` are trained on although
+        they look like ids; `exclude_columns` are stored but never mined. docs/workspace.md has the rest.
+        """
+        from rulewood_sql.adding import add_model
+        from rulewood_sql.intake import Request
+
+        request = Request(
+            data=data,
+            target=target,
+            model=model,
+            model_file=model_file,
+            holdout=holdout,
+            positive_label=positive_label,
+            id_column=id_column,
+            group_column=group_column,
+            feature_columns=_names(feature_columns),
+            exclude_columns=_names(exclude_columns),
+            class_labels=class_labels,
+            missing_value=missing_value,
+            model_saw_rows=model_saw_rows,
+            allow_pickle=allow_pickle,
+        )
+        return add_model(self._store, name, request, replace=replace, progress=progress or _silent)
 
     def list_models(self, name: str | None = None) -> ModelList:
-        raise NotImplementedError
+        """Every model in brief, or one with its columns and classes."""
+        from rulewood_sql.describing import list_models
+
+        return list_models(self._store, name)
 
     def get_rules(
         self,
@@ -62,13 +98,48 @@ class Workspace:
         progress: Progress | None = None,
         **settings: Any,
     ) -> RulesResult:
-        raise NotImplementedError
+        """Mine rules or read them from the cache, and publish them. `settings` override those of `config`."""
+        from rulewood_sql.getting_rules import get_rules, with_settings
+
+        return get_rules(self._store, model, with_settings(config, settings), page, progress or _silent)
 
     def published_rules(self, model: str, config: RulesConfig, page: int = 1) -> RulesResult | None:
-        raise NotImplementedError
+        """What `get_rules` would return if that needs no mining and no publishing; else None."""
+        from rulewood_sql.getting_rules import published_rules
+
+        return published_rules(self._store, model, config, page)
 
     def rulesets(self, model: str) -> list[RuleSet]:
-        raise NotImplementedError
+        """The sets that are in the model's tables."""
+        from rulewood_sql.published import load_published
+
+        return load_published(self._store, self._store.catalog().entry(model))
 
     def query(self, sql: str, max_rows: int = 100) -> QueryResult:
-        raise NotImplementedError
+        """Run one read-only statement on the published tables."""
+        from rulewood_sql.query import run_query
+        from rulewood_sql.query_notes import query_notes
+
+        catalog = self._store.catalog()
+        if not self._store.shows(catalog):
+            catalog = self._repair()
+        result = run_query(self.database, sql, max_rows)
+        result.notes += query_notes(self._store, catalog, sql)
+        return result
+
+    def _repair(self) -> Catalog:
+        with self._store.locked() as catalog:
+            # Often another process was only between its two renames, and has finished by now.
+            if not self._store.shows(catalog):
+                from rulewood_sql.publishing import publish
+
+                publish(self._store, catalog, catalog)
+            return self._store.catalog()
+
+
+def _names(names: Sequence[str] | None) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(() if names is None else names)
+
+
+def _silent(step: str, done: float) -> None:
+    pass

@@ -1,0 +1,234 @@
+"""`add_model`: storing a model with its rows, and publishing those rows."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from rulewood.arrays import Floats, Ints
+from rulewood.config import Kind
+from rulewood.durable import move_into_place
+from rulewood.errors import RulewoodError, listing
+from rulewood.frames.targets import NO_LABEL
+from rulewood.hashing import content_hash
+from rulewood.models import FittedModel
+from rulewood.rules import Label
+from rulewood.scoring.metrics import average_precision
+from rulewood.training import train_model
+from rulewood_sql.catalog import FORMAT_VERSION, Catalog, Entry, KindRecord, ModelRecord, Trees, check_name
+from rulewood_sql.columns import OUR_COLUMNS, renamed_for_sql, sql_type, to_arrow
+from rulewood_sql.describing import describe_model
+from rulewood_sql.intake import Request, take_in
+from rulewood_sql.model_folder import Scored, write_model
+from rulewood_sql.plan import Plan, make_plan
+from rulewood_sql.publishing import publish
+from rulewood_sql.results import AddModelResult, ClassCount
+from rulewood_sql.store import Store
+
+Action = Literal["added", "replaced", "unchanged"]
+Progress = Callable[[str, float], None]
+Content = tuple[ModelRecord, pa.Table, dict[Trees, Scored]]
+
+_OWN_TREES_NOTE = (
+    "The imported model may have trained on the Test rows, so kind 'business' takes its trees from our own "
+    "LightGBM, fitted on the Train half with the model's columns. Give `holdout`, or model_saw_rows=False, "
+    "to use the model's."
+)
+
+
+def add_model(
+    store: Store, name: str, request: Request, *, replace: bool, progress: Progress
+) -> AddModelResult:
+    check_name(name)
+    progress("Reading the rows", 0.0)
+    plan = make_plan(request, take_in(request))
+    # Refuse a taken name before training, and again under the lock.
+    _action(store.catalog(), name, plan, replace)
+    content = None if store.intact_record(plan.content_id) else _content(plan, progress)
+    progress("Publishing the rows", 0.8)
+    with store.locked() as catalog:
+        action = _action(catalog, name, plan, replace)
+        entry = catalog.entry(name) if action == "unchanged" else Entry(name=name, content_id=plan.content_id)
+        mends = False
+        if not store.intact_record(plan.content_id):
+            _write(store, plan.content_id, content or _content(plan, progress))
+            mends = any(held.content_id == plan.content_id for held in catalog.models)
+        publish(store, catalog, catalog.with_entry(entry), rebuild=mends)
+        record = store.record(entry)
+    progress("Added", 1.0)
+    return AddModelResult(
+        message=_message(entry, record, action),
+        action=action,
+        model=describe_model(entry, record, detailed=True),
+    )
+
+
+def _action(catalog: Catalog, name: str, plan: Plan, replace: bool) -> Action:
+    holder = catalog.find(name)
+    if holder is None:
+        return "added"
+    if holder.content_id == plan.content_id:
+        return "unchanged"
+    if not replace:
+        raise RulewoodError(
+            f"The name {holder.name!r} is taken by a model with other rows, trees or settings. Choose another "
+            "name, or pass replace=True to put this one in its place."
+        )
+    return "replaced"
+
+
+def _write(store: Store, content_id: str, content: Content) -> None:
+    written, target = store.new_scratch(), store.models / content_id
+    write_model(written, *content)
+    if target.exists():
+        target.replace(store.new_scratch() / "damaged")
+    store.models.mkdir(exist_ok=True)
+    move_into_place(written, target)
+
+
+def _content(plan: Plan, progress: Progress) -> Content:
+    models: dict[Trees, FittedModel] = {"imported": plan.imported} if plan.imported else {}
+    if plan.own_features:
+        progress("Training LightGBM", 0.1)
+        # To training, a Test row is a row with no label, which it leaves out.
+        labels = np.where(plan.is_test, NO_LABEL, plan.labels)
+        models["own"] = train_model(
+            plan.frame,
+            plan.own_features,
+            labels,
+            plan.classes,
+            lambda done: progress("Training LightGBM", 0.1 + done / 2),
+        )
+    progress("Scoring the rows", 0.6)
+    trees = {
+        role: Scored(model.ensemble, model.scores(model.align(plan.frame))) for role, model in models.items()
+    }
+    renamed = renamed_for_sql(list(plan.frame.columns))
+    source = {renamed.get(name, name): to_arrow(plan.frame[name]) for name in plan.frame.columns}
+    ours = _our_columns(plan, trees[plan.sources["model"][0]])
+    record = _record(plan, trees, renamed, {name: sql_type(column) for name, column in source.items()})
+    return record, pa.table(dict(zip(OUR_COLUMNS, ours, strict=True)) | source), trees
+
+
+def _our_columns(plan: Plan, model: Scored) -> list[pa.Array]:
+    def as_labels(codes: Ints) -> pa.Array:
+        return pa.array(plan.classes).take(pa.array(codes, mask=codes == NO_LABEL))
+
+    # A class of the model that no row has, or a regressor's one column, has no label to predict.
+    own = model.ensemble.classes
+    codes = np.array(
+        [plan.classes.index(label) if label in plan.classes else NO_LABEL for label in own] or [NO_LABEL]
+    )
+    scores = None if plan.positive_label is None else _class_scores(model, plan.positive_label)
+    return [
+        pa.array(np.arange(len(plan.labels))),
+        pa.array(["train", "test"]).take(plan.is_test.astype(np.int8)),
+        as_labels(plan.labels),
+        as_labels(codes[model.scores.argmax(axis=1)]),
+        pa.array(model.scores.max(axis=1) if scores is None else scores, from_pandas=True),
+    ]
+
+
+def _class_scores(model: Scored, label: Label) -> Floats | None:
+    classes = model.ensemble.classes
+    return model.scores[:, classes.index(label)] if label in classes else None
+
+
+def _record(
+    plan: Plan, trees: dict[Trees, Scored], renamed: dict[str, str], types: dict[str, str]
+) -> ModelRecord:
+    role, basis = plan.sources["model"]
+    train, test = (
+        np.bincount(plan.labels[side & (plan.labels != NO_LABEL)], minlength=len(plan.classes)).tolist()
+        for side in (~plan.is_test, plan.is_test)
+    )
+    precision, base_rate = _test_quality(plan, trees[role])
+    kinds = {kind: _kind_record(plan, kind, trees) for kind in plan.sources}
+    notes = list(kinds["business"].notes)
+    if plan.imported and plan.own_features:
+        notes += _own_model_notes(plan, trees["own"])
+    return ModelRecord(
+        format_version=FORMAT_VERSION,
+        target=plan.target,
+        classes=tuple(
+            ClassCount(label=c, train=a, test=b) for c, a, b in zip(plan.classes, train, test, strict=True)
+        ),
+        positive_label=plan.positive_label,
+        train_rows=int((~plan.is_test).sum()),
+        test_rows=int(plan.is_test.sum()),
+        library=trees[role].ensemble.library,
+        imported=plan.imported is not None,
+        kinds=kinds,
+        column_types=types,
+        renamed_columns=renamed,
+        unused_columns=plan.unused_columns,
+        id_column=plan.id_column,
+        group_column=plan.group_column,
+        test_average_precision=None if basis == "split_model_may_have_seen" else precision,
+        test_base_rate=base_rate,
+        notes=tuple(notes),
+    )
+
+
+def _kind_record(plan: Plan, kind: Kind, trees: dict[Trees, Scored]) -> KindRecord:
+    role, basis = plan.sources[kind]
+    ensemble = trees[role].ensemble
+    notes = plan.notes + ((_OWN_TREES_NOTE,) if plan.imported and role == "own" else ())
+    return KindRecord(
+        trees=role,
+        holdout_basis=basis,
+        fingerprint=content_hash(plan.rows_id, ensemble.digest, ensemble.feature_names, basis, notes),
+        features=ensemble.feature_names,
+        barred_columns=tuple(name for name in plan.set_aside if name in ensemble.feature_names),
+        notes=notes,
+    )
+
+
+def _own_model_notes(plan: Plan, own: Scored) -> list[str]:
+    precision, base_rate = _test_quality(plan, own)
+    notes = (
+        []
+        if precision is None
+        else [f"Our LightGBM has Test AP {precision:.3g}; the base rate is {base_rate:.3g}."]
+    )
+    offered = plan.imported.ensemble.feature_names if plan.imported else ()
+    if dropped := [name for name in offered if name not in own.ensemble.feature_names]:
+        notes.append(f"Our LightGBM leaves out {listing(dropped)}, which the imported model reads.")
+    return notes
+
+
+def _test_quality(plan: Plan, model: Scored) -> tuple[float | None, float | None]:
+    """The model's Test AP and the base rate: of the positive class, or else their means over the classes."""
+    tested = plan.is_test & (plan.labels != NO_LABEL)
+    precisions, rates = [], []
+    for label in plan.classes if plan.positive_label is None else [plan.positive_label]:
+        positive = plan.labels[tested] == plan.classes.index(label)
+        scores = _class_scores(model, label) if model.ensemble.classes else model.scores[:, 0]
+        if positive.any():
+            rates.append(positive.mean())
+            precisions.append(None if scores is None else average_precision(scores[tested], positive))
+    known = [precision for precision in precisions if precision is not None]
+    return (float(np.mean(known)) if known else None), (float(np.mean(rates)) if rates else None)
+
+
+def _message(entry: Entry, record: ModelRecord, action: Action) -> str:
+    if action == "unchanged":
+        return f"{entry.name!r} already holds this model and these rows. Nothing changed."
+    sentences = [
+        f"{action.title()} {entry.name!r}, with {record.train_rows:,} Train and {record.test_rows:,} Test rows."
+    ]
+    if record.positive_label is not None:
+        sentences.append(f"The positive class is {record.positive_label!r}.")
+    if record.test_average_precision is not None:
+        whose = "The model" if record.imported else "The LightGBM trained on the Train rows"
+        sentences.append(
+            f"{whose} has Test AP {record.test_average_precision:.3g}; the base rate is {record.test_base_rate:.3g}."
+        )
+    if record.unused_columns:
+        sentences.append(f"No rule will use {listing(record.unused_columns, 6)}.")
+    if record.kinds["model"].holdout_basis == "split_model_may_have_seen":
+        sentences.append(
+            "Give `holdout` rows that the model never trained on to get verdicts for kind 'model'."
+        )
+    return " ".join(sentences)

@@ -1,0 +1,232 @@
+"""Rule sets as pages of cards, each page small enough for an agent to read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rulewood.errors import RulewoodError
+from rulewood.rules import Label, Metrics, Rule, RuleSet, SetMetrics
+from rulewood.scoring.significance import headline
+from rulewood_sql.catalog import Entry
+from rulewood_sql.results import ClassCard, Numbers, RuleCard, RuleSetCard, RulesResult, SetNumbers, rounded
+
+# Of JSON: about 4,000 tokens.
+PAGE_CHARS = 16_000
+# Kept free for what differs between calls with the same sets, so that their pages break at the same rules.
+_RESERVED_CHARS = 500
+_MOST_REPLACED = 12
+_MOST_NOTES = 6
+
+
+class Failure(NamedTuple):
+    engine: str
+    target_class: Label
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class Answer:
+    entry: Entry
+    rulesets: Sequence[RuleSet]
+    cached: bool
+    failures: Sequence[Failure] = ()
+
+
+Page = list[RuleSetCard] | list[ClassCard]
+
+
+def rules_page(answer: Answer, page: int, replaced: Sequence[str] = ()) -> RulesResult:
+    """One page of the answer. Over all pages, every rule has one card."""
+    result = RulesResult(
+        message=_message(answer),
+        cached=answer.cached,
+        model=answer.entry.name,
+        notes=_notes(answer.rulesets),
+        example_query=_example_query(answer),
+    )
+    pages = _pages(_set_cards(answer), PAGE_CHARS - _RESERVED_CHARS - len(result.model_dump_json()))
+    if not 1 <= page <= len(pages):
+        raise RulewoodError(f"There is no page {page}. Ask for a page from 1 to {len(pages)}.")
+    result.rulesets = [card for card in pages[page - 1] if isinstance(card, RuleSetCard)]
+    result.classes = [card for card in pages[page - 1] if isinstance(card, ClassCard)]
+    result.next_page = page + 1 if page < len(pages) else None
+    result.replaced = list(replaced[:_MOST_REPLACED])
+    if len(replaced) > _MOST_REPLACED:
+        result.notes.append(f"{len(replaced) - _MOST_REPLACED} more sets were replaced than are named.")
+    return result
+
+
+def _pages(cards: list[RuleSetCard], room: int) -> list[Page]:
+    full = _packed(cards, room)
+    if len(full) == 1 or len({card.target_class for card in cards}) == 1:
+        return [*full]
+    # With many classes, page one has each class's status and best rule.
+    best = _best_sets(cards)
+    overview = [
+        card.model_copy(
+            update={"train": None, "test": None, "rules": card.rules[: int(card is best[card.target_class])]}
+        )
+        for card in cards
+    ]
+    if sum(map(_size, overview)) <= room:
+        rest = [
+            card.model_copy(update={"rules": card.rules[len(shown.rules) :]})
+            for card, shown in zip(cards, overview, strict=True)
+        ]
+        return [overview, *_packed(rest, room)]
+    return [*_class_pages(cards, best, room), *full]
+
+
+def _packed(cards: list[RuleSetCard], room: int) -> list[list[RuleSetCard]]:
+    """A set that runs over a page's end goes on at the top of the next."""
+    pages: list[list[RuleSetCard]] = [[]]
+    used = 0
+    for card in cards:
+        head = card.model_copy(update={"rules": []})
+        head_size = _size(head)
+        for position, rules in enumerate([[rule] for rule in card.rules] or [[]]):
+            size = sum(map(_size, rules))
+            opens = position == 0
+            if used and used + size + opens * head_size > room:
+                pages.append([])
+                used, opens = 0, True
+            if opens:
+                pages[-1].append(head.model_copy(update={"rules": []}))
+                used += head_size
+            pages[-1][-1].rules += rules
+            used += size
+    return pages
+
+
+def _best_sets(cards: list[RuleSetCard]) -> dict[Label, RuleSetCard]:
+    """For each class, its first set that has a rule. Test numbers choose nothing, not even this."""
+    best: dict[Label, RuleSetCard] = {}
+    for card in cards:
+        if card.target_class not in best or (card.rules and not best[card.target_class].rules):
+            best[card.target_class] = card
+    return best
+
+
+def _class_pages(
+    cards: list[RuleSetCard], best: dict[Label, RuleSetCard], room: int
+) -> list[list[ClassCard]]:
+    pages: list[list[ClassCard]] = [[]]
+    used = 0
+    for label, first in best.items():
+        own = [card for card in cards if card.target_class == label]
+        rule = first.rules[0] if first.rules else None
+        summary = ClassCard(
+            target_class=label,
+            n_rules=sum(card.n_rules for card in own),
+            n_reliable=sum(bool(each.reliable) for card in own for each in card.rules),
+            best_rule=rule.text if rule else None,
+            test_precision=rule.test.precision if rule and rule.test else None,
+            holds_up=rule.holds_up if rule else None,
+            reason=next((card.reason or card.stopped for card in own if card.reason or card.stopped), None),
+        )
+        if used and used + _size(summary) > room:
+            pages.append([])
+            used = 0
+        pages[-1].append(summary)
+        used += _size(summary)
+    return pages
+
+
+def _size(card: RuleSetCard | RuleCard | ClassCard) -> int:
+    return len(card.model_dump_json()) + 1
+
+
+def _set_cards(answer: Answer) -> list[RuleSetCard]:
+    cards = [_set_card(answer.entry, ruleset) for ruleset in answer.rulesets]
+    alike = {"kind": cards[0].kind, "holdout_basis": cards[0].holdout_basis, "ruleset_id": None, "n_rules": 0}
+    return cards + [RuleSetCard.model_validate(alike | failure._asdict()) for failure in answer.failures]
+
+
+def _set_card(entry: Entry, ruleset: RuleSet) -> RuleSetCard:
+    return RuleSetCard(
+        ruleset_id=ruleset.ruleset_id,
+        kind=ruleset.kind,
+        engine=ruleset.engine,
+        target_class=ruleset.target_class,
+        holdout_basis=ruleset.holdout_basis,
+        n_rules=len(ruleset),
+        stopped=ruleset.stopped,
+        reason=ruleset.empty_reason,
+        train=_set_numbers(ruleset.train),
+        test=_set_numbers(ruleset.test),
+        rules=[
+            _rule_card(entry.rule_id(ruleset.ruleset_id, place), rule) for place, rule in enumerate(ruleset)
+        ],
+    )
+
+
+def _set_numbers(whole: SetMetrics | None) -> SetNumbers | None:
+    if whole is None:
+        return None
+    return SetNumbers(
+        rows=whole.rows,
+        base_rate=rounded(whole.base_rate),
+        flagged=whole.flagged.support,
+        precision=rounded(whole.precision),
+        recall=rounded(whole.recall),
+        average_precision=rounded(whole.average_precision),
+        model_average_precision=rounded(whole.model_average_precision),
+        agreement_f1=rounded(whole.agreement.f1) if whole.agreement else None,
+    )
+
+
+def _rule_card(rule_id: str, rule: Rule) -> RuleCard:
+    return RuleCard(
+        rule_id=rule_id,
+        text=rule.text,
+        holds_up=rule.holds_up,
+        reliable=rule.reliable,
+        train=_numbers(rule.train, rule.train_cascade, rule.train_agreement),
+        test=_numbers(rule.test, rule.test_cascade, rule.test_agreement),
+    )
+
+
+def _numbers(alone: Metrics | None, cascade: Metrics | None, agreement: Metrics | None) -> Numbers | None:
+    if alone is None:
+        return None
+    return Numbers(
+        support=alone.support,
+        tp=alone.tp,
+        precision=rounded(alone.precision),
+        precision_lower=rounded(alone.precision_lower),
+        precision_upper=rounded(alone.precision_upper),
+        recall=rounded(alone.recall),
+        lift=rounded(alone.lift),
+        cascade_precision=rounded(cascade.precision) if cascade else None,
+        agreement=rounded(agreement.precision) if agreement else None,
+    )
+
+
+def _message(answer: Answer) -> str:
+    rules = [rule for ruleset in answer.rulesets for rule in ruleset]
+    reliable = sum(bool(rule.reliable) for rule in rules)
+    sentences = [
+        headline(answer.rulesets) or f"{reliable} of {len(rules)} rules are reliable on the Test rows."
+    ]
+    if answer.failures:
+        sentences.append(f"{len(answer.failures)} of the searches failed; each gives its reason.")
+    if any(ruleset.stopped == "time_budget" for ruleset in answer.rulesets):
+        sentences.append("The time budget cut a search short, so a repeat mines again and may differ.")
+    return " ".join(sentences)
+
+
+def _notes(rulesets: Sequence[RuleSet]) -> list[str]:
+    notes = list(dict.fromkeys(note for ruleset in rulesets for note in ruleset.notes))
+    if len(notes) <= _MOST_NOTES:
+        return notes
+    return [*notes[:_MOST_NOTES], "There are more notes. Ask for one target_class to see its own."]
+
+
+def _example_query(answer: Answer) -> str:
+    """How often the class occurs among the Test rows that one set flags, and among the rest."""
+    ruleset = max(answer.rulesets, key=lambda each: (bool(each.rules), each.ordered))
+    return (
+        "SELECT d.flagged, count(*) AS n_rows, avg((r._label = d.target_class)::INT) AS rate "
+        f"FROM {answer.entry.table('decisions')} d JOIN {answer.entry.table('rows')} r USING (row_id) "
+        f"WHERE d.ruleset_id = '{ruleset.ruleset_id}' AND d.split = 'test' GROUP BY d.flagged ORDER BY d.flagged"
+    )

@@ -1,0 +1,122 @@
+"""The stored records: which models and rule sets a workspace shows, and what is known of each model."""
+
+import re
+from typing import Literal
+
+from pydantic import BaseModel
+
+from rulewood.config import Kind
+from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood_sql.results import ClassCount, Label
+
+FORMAT_VERSION = 1
+MAX_NAME_LENGTH = 48
+
+Trees = Literal["own", "imported"]
+Basis = Literal["provided", "split", "split_model_may_have_seen", "none"]
+
+
+class Published(BaseModel, frozen=True):
+    """A rule set in the tables. Adjusted p-values belong to a call, so they are here and not in the cache."""
+
+    ruleset_id: str
+    kind: str
+    engine: str
+    target_class: Label
+    p_adjusted: tuple[float | None, ...]
+    reliable: tuple[bool | None, ...]
+
+    @property
+    def slot(self) -> tuple[str, str, Label]:
+        """The tables hold one set for each of these."""
+        return self.kind, self.engine, self.target_class
+
+
+class Entry(BaseModel, frozen=True):
+    """A name, the content that it stands for, and its published sets."""
+
+    name: str
+    content_id: str
+    published: tuple[Published, ...] = ()
+
+    def table(self, suffix: str) -> str:
+        """A name is a plain identifier, so its tables need no quotes."""
+        return f"{self.name}__{suffix}"
+
+    def rule_id(self, ruleset_id: str, position: int) -> str:
+        """Models with the same content share their sets, so it takes the name to make the id unique."""
+        return f"{self.name}-{ruleset_id}-{position + 1}"
+
+
+class Catalog(BaseModel, frozen=True):
+    """The only file of a workspace that changes. Everything else is immutable or derived from it."""
+
+    format_version: int
+    models: tuple[Entry, ...] = ()
+    database_stamp: tuple[int, int] | None = None
+    """The size and modification time of the rules.duckdb that shows this state."""
+
+    def find(self, name: str) -> Entry | None:
+        """SQL ignores letter case, so names do too."""
+        return next((entry for entry in self.models if entry.name.lower() == name.lower()), None)
+
+    def entry(self, name: str) -> Entry:
+        if found := self.find(name):
+            return found
+        names = [entry.name for entry in self.models]
+        known = f"The models are {listing(names)}." if names else "The workspace is empty: add a model first."
+        raise RulewoodError(f"There is no model {name!r}.{suggestion(name, names)} {known}")
+
+    def with_entry(self, entry: Entry) -> "Catalog":
+        by_name = {held.name.lower(): held for held in (*self.models, entry)}
+        return self.model_copy(update={"models": tuple(by_name.values())})
+
+
+class KindRecord(BaseModel, frozen=True):
+    """What one kind of rules is mined from."""
+
+    trees: Trees
+    holdout_basis: Basis
+    fingerprint: str
+    features: tuple[str, ...]
+    barred_columns: tuple[str, ...]
+    """Features of an imported model that the user keeps out of every rule."""
+    notes: tuple[str, ...]
+    """What every rule set of this kind repeats."""
+
+
+class ModelRecord(BaseModel, frozen=True):
+    """`model.json`: all that can be said of a model without opening its rows."""
+
+    format_version: int
+    target: str
+    classes: tuple[ClassCount, ...]
+    positive_label: Label | None
+    train_rows: int
+    test_rows: int
+    library: str
+    imported: bool
+    kinds: dict[Kind, KindRecord]
+    column_types: dict[str, str]
+    """The SQL type of each source column, by its name in the tables."""
+    renamed_columns: dict[str, str]
+    unused_columns: dict[str, str]
+    id_column: str | None
+    group_column: str | None
+    test_average_precision: float | None
+    test_base_rate: float | None
+    notes: tuple[str, ...]
+    file_sizes: dict[str, int] = {}
+
+    @property
+    def labels(self) -> tuple[Label, ...]:
+        return tuple(count.label for count in self.classes)
+
+
+def check_name(name: str) -> None:
+    # A trailing underscore would run into the `__` that starts a table's suffix.
+    if len(name) > MAX_NAME_LENGTH or not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*", name):
+        raise RulewoodError(
+            f"{name[:100]!r} cannot name a model, whose tables are named after it. Start with a letter, and use "
+            f"up to {MAX_NAME_LENGTH} ASCII letters and digits with single underscores between, as in 'churn_v2'."
+        )

@@ -1,0 +1,110 @@
+"""What a column's cells mean: numbers, booleans or labels, and which of them are missing."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulewood.rules import Label
+
+# What pandas reads as missing, and so what was missing to a model trained on the same file.
+MISSING_WORDS = frozenset(
+    {"", "NA", "N/A", "n/a", "#N/A", "#N/A N/A", "#NA", "<NA>", "NULL", "null", "None"}
+    | {"NaN", "nan", "-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"}
+)
+_TRUTH = {"true": True, "false": False}
+_HEAD = 100
+_EXACT_INTEGER = 2**53
+_MANY_NUMBERS = 20
+_FEW_WORDS = 3
+
+
+def is_text(column: "pd.Series[Any]") -> bool:
+    return isinstance(column.dtype, pd.StringDtype)
+
+
+def plain(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """A column of Python objects or Arrow values in the pandas type that holds it; text if none does."""
+    if isinstance(column.dtype, pd.SparseDtype):
+        return column.sparse.to_dense()
+    if column.dtype != object and not isinstance(column.dtype, pd.ArrowDtype):
+        return column
+    if pd.api.types.is_numeric_dtype(column) and "decimal" not in str(column.dtype):
+        return column
+    match pd.api.types.infer_dtype(column):
+        case "boolean":
+            return column.astype("boolean")
+        case "integer":
+            return parsed(column.astype("str"), from_file=False)
+        case "floating" | "mixed-integer-float":
+            return column.astype("Float64").astype("float64")
+        case "date" | "datetime" | "datetime64" | "bytes":
+            return column
+    return column.astype("str")
+
+
+def parsed(column: "pd.Series[Any]", *, from_file: bool) -> "pd.Series[Any]":
+    """Text that spells only numbers as those numbers, exactly. In a file, true and false are booleans too.
+
+    Among numbers `NA` is missing. Among labels it is one, as a country may be: only a file's blanks are missing.
+    """
+    if not is_text(column):
+        return column
+    cells = pa.array(column)
+    # A cast reads every cell before it fails, so labels are told by their first few.
+    if _numbers(_present(cells[:_HEAD])) is not None and (numbers := _numbers(_present(cells))) is not None:
+        mapper = {pa.int64(): pd.Int64Dtype()}.get if numbers.null_count else None
+        return pd.Series(numbers.to_pandas(types_mapper=mapper).array, name=column.name)
+    if not from_file:
+        return column
+    if {cell.strip().lower() for cell in set(column.unique()[:_HEAD]) - MISSING_WORDS} - {
+        ""
+    } <= _TRUTH.keys():
+        return column.str.strip().str.lower().map(_TRUTH).astype("boolean")
+    return file_labels(column)
+
+
+def file_labels(column: "pd.Series[Any]", known: Collection[Label] | None = None) -> "pd.Series[Any]":
+    """A file's text as labels. A model's `known` labels decide which of the words for missing are labels."""
+    missing = column.str.strip() == ""
+    if known is not None:
+        missing = (missing | column.isin(MISSING_WORDS)) & ~column.isin([str(label) for label in known])
+    return column.mask(missing)
+
+
+def stray_words(column: "pd.Series[Any]") -> list[str]:
+    """The few words that keep a column of numbers from being read as one, such as `?` or `unknown`."""
+    distinct = column.dropna().unique() if is_text(column) else []
+    if len(distinct) <= _MANY_NUMBERS or len(_words(distinct[:_HEAD])) > _FEW_WORDS:
+        return []
+    words = _words(distinct)
+    return words if len(words) <= _FEW_WORDS else []
+
+
+def _words(cells: Iterable[str]) -> list[str]:
+    text = pd.Series(cells, dtype="str").str.strip()
+    return list(text[pd.to_numeric(text, errors="coerce").isna() & ~text.isin(MISSING_WORDS)])
+
+
+def _present(cells: pa.Array) -> pa.Array:
+    trimmed = pc.utf8_trim_whitespace(cells)
+    return pc.if_else(pc.is_in(trimmed, pa.array(sorted(MISSING_WORDS), trimmed.type)), None, trimmed)
+
+
+def _numbers(cells: pa.Array) -> pa.Array | None:
+    """None when a cell is no number, or is a code that a number would change: `007`, or one of 20 digits."""
+    try:
+        floats = cells.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    if not pc.all(pc.equal(floats, pc.trunc(floats))).as_py():
+        return floats
+    if pc.any(pc.match_substring_regex(cells.filter(pc.starts_with(cells, "0")), r"^0\d")).as_py():
+        return None
+    try:
+        return cells.cast(pa.int64())
+    except pa.ArrowInvalid:
+        is_long_code = pc.all(pc.ascii_is_decimal(cells)).as_py() and pc.max(floats).as_py() > _EXACT_INTEGER
+        return None if is_long_code else floats

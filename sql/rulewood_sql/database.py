@@ -1,0 +1,143 @@
+"""Editing a private copy of rules.duckdb, from what one catalog shows to what another does."""
+
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from rulewood.rules import Columns, Rule, RuleSet
+from rulewood.rules.ruleset import COUNT_COLUMNS, RATE_COLUMNS, first_fired
+from rulewood_sql import schema
+from rulewood_sql.catalog import Catalog, Entry
+from rulewood_sql.model_folder import ModelFolder
+from rulewood_sql.predicates import predicate, text_literal
+from rulewood_sql.published import load_published
+from rulewood_sql.store import Store
+
+# Newer formats do not open in the DuckDB 1.x that analysts' tools embed.
+STORAGE_VERSION = "v1.0.0"
+
+Connection = duckdb.DuckDBPyConnection
+
+
+def edit_database(file: Path, store: Store, shown: Catalog, wanted: Catalog) -> Catalog:
+    """Rewrite what differs between the catalogs. Returns `wanted` less any set whose cached file is lost."""
+    settings: dict[str, Any] = {
+        "temp_directory": str(file.parent / "spill"),
+        "autoinstall_known_extensions": False,
+    }
+    with duckdb.connect(config=settings) as connection:
+        connection.execute(
+            f"ATTACH {text_literal(str(file))} AS edited (STORAGE_VERSION '{STORAGE_VERSION}')"
+        )
+        connection.execute("USE edited")
+        kept = {}
+        for entry in shown.models:
+            if (successor := wanted.find(entry.name)) and successor.content_id == entry.content_id:
+                kept[entry.name] = entry
+            else:
+                # The checkpoint frees the old tables' blocks, so that their successors can take them.
+                _run(connection, [*schema.drop(entry), "CHECKPOINT edited"])
+        connection.begin()
+        for entry in wanted.models:
+            if entry != kept.get(entry.name) and (record := store.intact_record(entry.content_id)):
+                folder = ModelFolder(store.models / entry.content_id, record)
+                wanted = wanted.with_entry(
+                    _edit_model(connection, store, folder, kept.get(entry.name), entry)
+                )
+        connection.commit()
+        connection.execute("CHECKPOINT edited")
+    return wanted
+
+
+def _edit_model(
+    connection: Connection, store: Store, folder: ModelFolder, shown: Entry | None, entry: Entry
+) -> Entry:
+    record = folder.record
+    if shown is None:
+        _run(connection, schema.create_table(entry, record, "rows") + schema.create_train_view(entry, record))
+        _insert(connection, entry.table("rows"), folder.row_batches())
+        _run(connection, schema.create_table(entry, record, "rules_fired"))
+    rulesets = load_published(store, entry)
+    ids = {ruleset.ruleset_id for ruleset in rulesets}
+    entry = entry.model_copy(
+        update={"published": tuple(held for held in entry.published if held.ruleset_id in ids)}
+    )
+
+    _run(connection, schema.drop(entry, "decisions", "rules") + schema.create_table(entry, record, "rules"))
+    if rules := [row for ruleset in rulesets for row in _rule_rows(entry, ruleset, record.renamed_columns)]:
+        _insert(connection, entry.table("rules"), pa.Table.from_pylist(rules).select(list(schema.RULES)))
+
+    shown_ids = {held.ruleset_id for held in shown.published} if shown else set()
+    for stale in shown_ids - ids:
+        connection.execute(f"DELETE FROM {entry.table('rules_fired')} WHERE ruleset_id = ?", [stale])
+    _insert_fired(connection, entry, folder, [each for each in rulesets if each.ruleset_id not in shown_ids])
+    _run(connection, schema.create_decisions_view(entry, record))
+    return entry
+
+
+def _rule_rows(entry: Entry, ruleset: RuleSet, column_names: dict[str, str]) -> list[dict[str, Any]]:
+    return [
+        {
+            "rule_id": entry.rule_id(ruleset.ruleset_id, position),
+            **{name: getattr(ruleset, name) for name in ("ruleset_id", "kind", "engine", "holdout_basis")},
+            **{name: getattr(rule, name) for name in ("target_class", "text", "points", "holds_up")},
+            "rank": position + 1,
+            "sql": predicate(rule, column_names=column_names),
+            "n_conditions": len(rule.conditions),
+            "p_adjusted": rule.p_adjusted,
+            "reliable": rule.reliable,
+            "test_base_rate": rule.test.base_rate if rule.test else None,
+            **_numbers(rule),
+        }
+        for position, rule in enumerate(ruleset)
+    ]
+
+
+def _numbers(rule: Rule) -> dict[str, Any]:
+    return {
+        f"{side}_{name}": getattr(getattr(rule, side), name, None)
+        for side in ("train", "test")
+        for name in COUNT_COLUMNS + RATE_COLUMNS
+    }
+
+
+def _insert_fired(connection: Connection, entry: Entry, folder: ModelFolder, rulesets: list[RuleSet]) -> None:
+    rulesets = [ruleset for ruleset in rulesets if ruleset.rules]
+    if not rulesets:
+        return
+    columns = Columns(
+        folder.frame({name for ruleset in rulesets for rule in ruleset for name in rule.columns})
+    )
+    splits = folder.splits()
+    for ruleset in rulesets:
+        fired = ruleset.fires(columns)
+        positions, rows = np.nonzero(fired.T)
+        rule_ids = [entry.rule_id(ruleset.ruleset_id, position) for position in range(len(ruleset))]
+        pairs = {
+            "row_id": rows,
+            "rule_id": pa.DictionaryArray.from_arrays(positions.astype(np.int32), rule_ids),
+            "split": splits.take(rows),
+            "is_first": first_fired(fired)[rows] == positions if ruleset.ordered else pa.nulls(len(rows)),
+        }
+        _insert(
+            connection,
+            entry.table("rules_fired"),
+            pa.table(pairs),
+            "row_id, rule_id, ?, ?, ?, ?, split, is_first, 1",
+            [ruleset.ruleset_id, ruleset.kind, ruleset.engine, ruleset.target_class],
+        )
+
+
+def _insert(
+    connection: Connection, table: str, rows: Any, columns: str = "*", values: list[Any] | None = None
+) -> None:
+    connection.register("incoming", rows)
+    connection.execute(f"INSERT INTO {table} SELECT {columns} FROM incoming", values)
+    connection.unregister("incoming")
+
+
+def _run(connection: Connection, statements: list[str]) -> None:
+    connection.execute(";\n".join(statements))

@@ -1,0 +1,198 @@
+"""From a user's data, holdout and model to one typed table of rows, aligned with that model."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood.frames.align import align_frame
+from rulewood.frames.features import Feature
+from rulewood.models import FittedModel, load_model_file, open_model
+from rulewood.models.readers import reader_for
+from rulewood.rules import Label
+from rulewood_sql.cells import file_labels, is_text, parsed, plain
+from rulewood_sql.files import Source, read_source
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `Workspace.add_model` that decide what is stored."""
+
+    data: Any
+    target: str
+    model: Any
+    model_file: str | Path | None
+    holdout: Any
+    positive_label: Label | None
+    id_column: str | None
+    group_column: str | None
+    feature_columns: Sequence[str]
+    exclude_columns: Sequence[str]
+    class_labels: Sequence[Label] | None
+    missing_value: float | None
+    model_saw_rows: bool
+    allow_pickle: bool
+
+    @property
+    def set_aside(self) -> dict[str, str]:
+        """The columns that the user keeps out of every rule, each with its role."""
+        roles = dict.fromkeys(self.exclude_columns, "excluded")
+        named = {self.group_column: "the group column", self.id_column: "the id column"}
+        return roles | {name: role for name, role in named.items() if name is not None}
+
+
+@dataclass(frozen=True, eq=False)
+class Intake:
+    frame: pd.DataFrame
+    """The data's rows, then the holdout's."""
+    n_data_rows: int
+    categories: frozenset[str]
+    """The columns that the user typed as categories."""
+    holdout_columns: tuple[str, ...] | None
+    imported: FittedModel | None
+
+    @property
+    def parts(self) -> list[pd.DataFrame]:
+        both = self.frame.iloc[: self.n_data_rows], self.frame.iloc[self.n_data_rows :]
+        return [part for part in both if len(part)]
+
+
+def take_in(request: Request) -> Intake:
+    _check_model_arguments(request)
+    data = read_source(request.data, "data")
+    _check_columns(request, list(data.frame.columns))
+    frame = _typed(data, request, keep_text=())
+    imported = _open_imported(request, frame)
+    features = imported.ensemble.features if imported else ()
+    parts = [_for_model(frame, data, features)]
+    if request.holdout is not None:
+        parts.append(_holdout(request, frame, features))
+    rows = pd.concat(parts, ignore_index=True)
+    for name in rows.columns[rows.dtypes == object]:
+        rows[name] = plain(rows[name])
+    categories = frozenset(frame.select_dtypes("category").columns)
+    holdout_columns = tuple(parts[1].columns) if len(parts) > 1 else None
+    return Intake(align_frame(rows, features), len(frame), categories, holdout_columns, imported)
+
+
+def check_holdout_columns(columns: Sequence[str], needed: Collection[str | None]) -> None:
+    if absent := [name for name in needed if name is not None and name not in columns]:
+        raise RulewoodError(
+            f"The holdout lacks {listing(absent)}. It has {listing(columns)}."
+            f"{suggestion(absent[0], columns)} Give it the same columns as the data."
+        )
+
+
+def _check_model_arguments(request: Request) -> None:
+    if request.model is not None and request.model_file is not None:
+        raise RulewoodError("Both model and model_file were given. Give one.")
+    if request.model is None and request.model_file is None:
+        for argument in ("class_labels", "missing_value"):
+            if getattr(request, argument) is not None:
+                raise RulewoodError(f"{argument} describes your own model. Give that model, or leave it out.")
+
+
+def _check_columns(request: Request, columns: list[str]) -> None:
+    named: dict[str, Sequence[str | None]] = {
+        "target": [request.target],
+        "id_column": [request.id_column],
+        "group_column": [request.group_column],
+        "feature_columns": request.feature_columns,
+        "exclude_columns": request.exclude_columns,
+    }
+    for argument, names in named.items():
+        for name in names:
+            if name is not None and name not in columns:
+                raise RulewoodError(
+                    f"{argument} names {name!r}, which is not a column of the data."
+                    f"{suggestion(str(name), columns)} Use one of {listing(columns, 30)}."
+                )
+    roles = request.set_aside
+    if request.target in (*roles, *request.feature_columns):
+        raise RulewoodError(f"{request.target!r} is the target, so it can have no other role. Name it once.")
+    if both := [name for name in request.feature_columns if name in roles]:
+        raise RulewoodError(
+            f"{both[0]!r} is in feature_columns but is also {roles[both[0]]}. Choose one role."
+        )
+
+
+def _typed(source: Source, request: Request, keep_text: Collection[str]) -> pd.DataFrame:
+    # Where the user chose a type, digits in a target or an id are labels and stay as they are.
+    if not source.is_text_file:
+        keep_text = {*keep_text, request.target, *request.set_aside}
+
+    def typed(name: str, column: "pd.Series[Any]") -> "pd.Series[Any]":
+        if name not in keep_text:
+            return parsed(plain(column), from_file=source.is_text_file)
+        return file_labels(column) if source.is_text_file else plain(column)
+
+    return pd.DataFrame({name: typed(str(name), column) for name, column in source.frame.items()}, copy=False)
+
+
+def _for_model(frame: pd.DataFrame, source: Source, features: Sequence[Feature]) -> pd.DataFrame:
+    """Read a model's text labels from the cells as they were given, whatever they look like."""
+    frame = frame.copy(deep=False)
+    for feature in features:
+        if feature.name in frame.columns and any(isinstance(label, str) for label in feature.labels):
+            cells = source.frame[feature.name]
+            frame[feature.name] = file_labels(cells, feature.labels) if source.is_text_file else cells
+    return align_frame(frame, features)
+
+
+def _holdout(request: Request, data: pd.DataFrame, features: Sequence[Feature]) -> pd.DataFrame:
+    source = read_source(request.holdout, "holdout")
+    needed = [
+        request.target,
+        request.id_column,
+        request.group_column,
+        *(feature.name for feature in features),
+    ]
+    check_holdout_columns(list(source.frame.columns), needed)
+    # The data's types decide, so that a column of labels stays one where the holdout has only digits in it.
+    labels = [str(name) for name, column in data.items() if is_text(column) or _has_text_categories(column)]
+    return _for_model(_typed(source, request, labels), source, features)
+
+
+def _has_text_categories(column: "pd.Series[Any]") -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.inferred_type == "string"
+
+
+def _open_imported(request: Request, frame: pd.DataFrame) -> FittedModel | None:
+    model = request.model
+    if request.model_file is not None:
+        model = load_model_file(request.model_file, allow_pickle=request.allow_pickle)
+    if model is None:
+        return None
+    reader = reader_for(model, request.missing_value)
+    rows = frame
+    if reader.names is None:
+        rows = _by_position(frame, reader.n_features, request)
+    elif request.target.replace(" ", "_") in (name.replace(" ", "_") for name in reader.names):
+        raise RulewoodError(
+            f"The model reads {request.target!r} as an input, so that cannot be its target. Name the column "
+            "that it predicts."
+        )
+    return open_model(
+        model,
+        rows,
+        y=frame[request.target],
+        class_labels=request.class_labels,
+        missing_value=request.missing_value,
+    )
+
+
+def _by_position(frame: pd.DataFrame, n_features: int, request: Request) -> pd.DataFrame:
+    """The columns of a model that has no names: all but the target, less those set aside if they are too many."""
+    rows = frame.drop(columns=request.target)
+    if rows.shape[1] > n_features:
+        rows = rows.drop(columns=list(request.set_aside))
+    if rows.shape[1] != n_features:
+        raise RulewoodError(
+            f"The model has no column names and reads {n_features} columns by position, but the data offers "
+            f"{rows.shape[1]}: {listing(rows.columns, 30)}. Keep its columns in the order it was trained on, and "
+            "name all others in exclude_columns."
+        )
+    return rows

@@ -1,0 +1,103 @@
+"""One model's immutable folder: its record, its rows, and each ensemble with its scores."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from rulewood.arrays import Bools, Floats, Ints
+from rulewood.config import Kind
+from rulewood.dataset import Dataset, Rows
+from rulewood.frames.align import align_frame
+from rulewood.frames.targets import NO_LABEL
+from rulewood.models import load_ensemble, save_ensemble
+from rulewood.models.ensemble import Ensemble
+from rulewood_sql.catalog import ModelRecord, Trees
+from rulewood_sql.columns import to_frame
+from rulewood_sql.store import RECORD_FILE
+
+ROWS_FILE = "rows.parquet"
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """An ensemble with its whole model's scores for every stored row."""
+
+    ensemble: Ensemble
+    scores: Floats
+
+
+def write_model(path: Path, record: ModelRecord, rows: pa.Table, trees: Mapping[Trees, Scored]) -> None:
+    """`rows` is the table `NAME__rows`."""
+    pq.write_table(rows, path / ROWS_FILE, compression="zstd")
+    for role, scored in trees.items():
+        save_ensemble(scored.ensemble, path / f"{role}.ensemble")
+        scores = {str(position): column for position, column in enumerate(scored.scores.T)}
+        pq.write_table(pa.table(scores), path / f"{role}.scores.parquet", use_dictionary=False)
+    sizes = {file.name: file.stat().st_size for file in sorted(path.iterdir())}
+    (path / RECORD_FILE).write_bytes(
+        record.model_copy(update={"file_sizes": sizes}).model_dump_json().encode()
+    )
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    path: Path
+    record: ModelRecord
+
+    def row_batches(self) -> pa.RecordBatchReader:
+        """The table `NAME__rows`, streamed. DuckDB's own reader would take a `*` or `[` in the path as a glob."""
+        file = pq.ParquetFile(self.path / ROWS_FILE)
+        return pa.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches())
+
+    def frame(self, names: Collection[str]) -> pd.DataFrame:
+        """Some source columns of every row, under the user's names."""
+        stored = [self.record.renamed_columns.get(name, name) for name in names]
+        # With no column at all, the frame would lose its length.
+        table = self._read(["row_id", *stored], as_dictionaries=True)
+        return to_frame(table).iloc[:, 1:].set_axis(list(names), axis="columns")
+
+    def splits(self) -> pa.Array:
+        return self._read(["_split"], as_dictionaries=True).column(0).combine_chunks()
+
+    def dataset(self, kind: Kind) -> Dataset:
+        record, source = self.record, self.record.kinds[kind]
+        ensemble = load_ensemble(self.path / f"{source.trees}.ensemble")
+        groups = [] if record.group_column is None else [record.group_column]
+        frame = align_frame(self.frame(dict.fromkeys([*ensemble.feature_names, *groups])), ensemble.features)
+        with pq.ParquetFile(self.path / f"{source.trees}.scores.parquet") as file:
+            scores = np.column_stack([column.to_numpy() for column in file.read().columns])
+        labels = self._label_codes()
+        is_test = np.asarray(self.splits().to_pandas() == "test")
+
+        def side(chosen: Bools) -> Rows:
+            return Rows(frame[chosen].reset_index(drop=True), labels[chosen], scores[chosen].__getitem__)
+
+        return Dataset(
+            ensemble=ensemble,
+            classes=record.labels,
+            default_class=record.positive_label,
+            train=side(~is_test),
+            test=side(is_test) if is_test.any() else None,
+            holdout_basis=source.holdout_basis,
+            fingerprint=source.fingerprint,
+            group_column=record.group_column,
+            notes=source.notes,
+        )
+
+    def _label_codes(self) -> Ints:
+        labels = self._read(["_label"]).column(0)
+        codes = pc.index_in(labels, pa.array(self.record.labels, labels.type))
+        return np.asarray(codes.fill_null(NO_LABEL), dtype=np.int16)
+
+    def _read(self, names: list[str], *, as_dictionaries: bool = False) -> pa.Table:
+        """Text columns read as dictionaries become categories, which need no hashing to be compared."""
+        with pq.ParquetFile(
+            self.path / ROWS_FILE, read_dictionary=names if as_dictionaries else None
+        ) as file:
+            return file.read(names).select(names)

@@ -1,0 +1,215 @@
+"""Deciding, before anything is trained or written, which rows are Test and which columns are features."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rulewood.arrays import Bools, Ints
+from rulewood.config import Kind
+from rulewood.errors import RulewoodError, listing
+from rulewood.frames.features import Feature
+from rulewood.frames.identifiers import is_date, is_id_like, marks_split, repeats
+from rulewood.frames.repeats import count_repeats, repeats_note
+from rulewood.frames.splits import held_out_half
+from rulewood.frames.targets import NO_LABEL, default_class, encode_labels, find_class
+from rulewood.hashing import content_hash
+from rulewood.models import FittedModel
+from rulewood.rules import Label
+from rulewood.training import TRAINING_VERSION, feature_for
+from rulewood_sql.catalog import FORMAT_VERSION, Basis, Trees
+from rulewood_sql.cells import MISSING_WORDS, is_text, stray_words
+from rulewood_sql.intake import Intake, Request, check_holdout_columns
+
+ID_LIKE = "id-like"
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    frame: pd.DataFrame
+    target: str
+    classes: tuple[Label, ...]
+    labels: Ints
+    positive_label: Label | None
+    is_test: Bools
+    id_column: str | None
+    group_column: str | None
+    set_aside: tuple[str, ...]
+    unused_columns: dict[str, str]
+    imported: FittedModel | None
+    own_features: tuple[Feature, ...]
+    """Those of the model that we train; empty if we train none."""
+    sources: dict[Kind, tuple[Trees, Basis]]
+    notes: tuple[str, ...]
+
+    @cached_property
+    def rows_id(self) -> str:
+        """A hash of all that mining reads, apart from the trees."""
+        rows = self.frame, self.labels, self.is_test
+        return content_hash(*rows, self.classes, self.positive_label, self.group_column, self.notes)
+
+    @cached_property
+    def content_id(self) -> str:
+        """A hash of all that decides the model's folder. It needs no training, so a repeat is told quickly."""
+        return content_hash(
+            [FORMAT_VERSION, TRAINING_VERSION, self.rows_id, self.imported and self.imported.ensemble.digest],
+            [self.target, self.id_column, self.set_aside, self.unused_columns, self.sources],
+            [(feature.name, feature.kind) for feature in self.own_features],
+        )
+
+
+def make_plan(request: Request, intake: Intake) -> Plan:
+    frame = intake.frame
+    classes, (labels,) = encode_labels(frame[request.target])
+    group_column = request.group_column
+    if group_column is None and request.id_column is not None and repeats(frame[request.id_column]):
+        group_column = request.id_column
+    left_out = _left_out(request, intake, ask=group_column is None)
+    is_test = _test_rows(intake, labels, group_column)
+    positive = default_class(classes, labels[~is_test])
+    if request.positive_label is not None:
+        positive = find_class(request.positive_label, classes)
+
+    sources = _sources(intake, request.model_saw_rows)
+    trains = any(trees == "own" for trees, _ in sources.values())
+    own_features = _own_features(request, intake, left_out) if trains else ()
+    features = intake.imported.ensemble.features if intake.imported else own_features
+    used = [feature.name for feature in features if feature.name not in request.set_aside]
+    kept = {*used, request.target}
+    plan = Plan(
+        frame=frame,
+        target=request.target,
+        classes=classes,
+        labels=labels,
+        positive_label=positive,
+        is_test=is_test,
+        id_column=request.id_column,
+        group_column=group_column,
+        set_aside=tuple(sorted(request.set_aside)),
+        unused_columns={
+            name: left_out.get(name, "not in the model") for name in frame.columns if name not in kept
+        },
+        imported=intake.imported,
+        own_features=own_features,
+        sources=sources,
+        notes=(),
+    )
+    overlap = () if intake.holdout_columns is None else _overlap_notes(plan, intake, features)
+    return replace(plan, notes=overlap + _label_notes(plan))
+
+
+def _sources(intake: Intake, model_saw_rows: bool) -> dict[Kind, tuple[Trees, Basis]]:
+    """Whose trees each kind is mined from, and what its Test rows are worth."""
+    trees: Trees = "imported" if intake.imported else "own"
+    if intake.holdout_columns is not None:
+        return {"business": (trees, "provided"), "model": (trees, "provided")}
+    if intake.imported and model_saw_rows:
+        # Its paths carry the labels that it trained on, so rules built from them would pass Test on noise.
+        return {"business": ("own", "split"), "model": ("imported", "split_model_may_have_seen")}
+    return {"business": (trees, "split"), "model": (trees, "split")}
+
+
+def _test_rows(intake: Intake, labels: Ints, group_column: str | None) -> Bools:
+    if intake.holdout_columns is not None:
+        is_test = np.arange(len(labels)) >= intake.n_data_rows
+        if (labels[is_test] == NO_LABEL).all():
+            raise RulewoodError("No row of the holdout has a label. Give held-out rows with their target.")
+        return is_test
+    if group_column is None:
+        return held_out_half(labels)
+    is_test = held_out_half(labels, pd.factorize(intake.frame[group_column])[0])
+    if not is_test.any():
+        raise RulewoodError(
+            f"{group_column!r} has too few groups to hold half of them back. Name a finer group_column, "
+            "or give `holdout` rows."
+        )
+    return is_test
+
+
+def _left_out(request: Request, intake: Intake, *, ask: bool) -> dict[str, str]:
+    """The columns that our own model must not train on, each with the reason."""
+    left_out = request.set_aside
+    parts = intake.parts
+    for name, column in parts[0].items():
+        if name in (request.target, *left_out):
+            continue
+        if name in request.feature_columns and _is_splittable(column):
+            continue
+        if reason := _unfit(column, str(name) in intake.categories):
+            left_out[str(name)] = reason
+        if reason == ID_LIKE and ask and any(repeats(part[str(name)]) for part in parts):
+            raise RulewoodError(
+                f"Column {name!r} looks like an id, and its values repeat. If rows with the same value belong "
+                f"together, as one customer's do, pass group_column={name!r}: split by row, they would confirm "
+                f"false rules. If it is a real feature, pass feature_columns=[{name!r}]. To leave it out, pass "
+                f"exclude_columns=[{name!r}]."
+            )
+    return left_out
+
+
+def _unfit(column: "pd.Series[Any]", is_category: bool) -> str | None:
+    if is_date(column):
+        return "a date"
+    if not _is_splittable(column):
+        return "neither numbers nor labels"
+    if marks_split(column):
+        return "train/test marks"
+    if not is_category and (words := stray_words(column)):
+        raise RulewoodError(
+            f"Column {column.name!r} holds numbers, but also {listing(words)}. Empty or correct those cells. "
+            "Or name it in feature_columns to read it as labels, or in exclude_columns to leave it out."
+        )
+    return ID_LIKE if is_id_like(column) else None
+
+
+def _is_splittable(column: "pd.Series[Any]") -> bool:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.categories.inferred_type in ("string", "integer", "floating", "boolean")
+    return is_text(column) or column.dtype.kind in "biuf"
+
+
+def _own_features(request: Request, intake: Intake, left_out: dict[str, str]) -> tuple[Feature, ...]:
+    if intake.imported:
+        offered = [Feature(feature.name, feature.kind) for feature in intake.imported.ensemble.features]
+    else:
+        offered = [
+            Feature(str(name), "label") if name in intake.categories else feature_for(column)
+            for name, column in intake.frame.items()
+            if name != request.target and column.iloc[: intake.n_data_rows].notna().any()
+        ]
+    features = tuple(feature for feature in offered if feature.name not in left_out)
+    if not features:
+        reasons = ", ".join(f"{name!r} is {reason}" for name, reason in list(left_out.items())[:12])
+        raise RulewoodError(
+            f"No column is left to find rules in: {reasons or 'the data holds only the target'}. Add columns "
+            "that describe the rows, or name those to use anyway in feature_columns."
+        )
+    if intake.holdout_columns is not None:
+        check_holdout_columns(intake.holdout_columns, [feature.name for feature in features])
+    return features
+
+
+def _overlap_notes(plan: Plan, intake: Intake, features: tuple[Feature, ...]) -> tuple[str, ...]:
+    data, holdout = intake.parts
+    notes = repeats_note(count_repeats(data, holdout, [feature.name for feature in features]), len(holdout))
+    if plan.group_column is not None:
+        shared = int(holdout[plan.group_column].dropna().isin(data[plan.group_column]).sum())
+        if shared:
+            notes += (
+                f"{shared:,} of the {len(holdout):,} Test rows share their {plan.group_column!r} with a Train "
+                "row, so Test numbers may flatter. Hold out whole groups.",
+            )
+    return notes
+
+
+def _label_notes(plan: Plan) -> tuple[str, ...]:
+    notes = []
+    if unlabelled := int((plan.labels == NO_LABEL).sum()):
+        notes.append(f"{unlabelled:,} rows have no label. Rules fire on them, but no number counts them.")
+    if doubtful := [label for label in plan.classes if label in MISSING_WORDS]:
+        notes.append(
+            f"The target's {listing(doubtful)} is read as a class. If it means no label, empty those cells."
+        )
+    return tuple(notes)

@@ -1,0 +1,31 @@
+"""Between a catalog's record of a published set and the rule set itself."""
+
+from dataclasses import replace
+
+from rulewood.cache import RuleCache
+from rulewood.rules import RuleSet
+from rulewood_sql.catalog import Entry, Published
+from rulewood_sql.store import Store
+
+
+def as_published(ruleset: RuleSet) -> Published:
+    return Published(
+        ruleset_id=ruleset.ruleset_id,
+        kind=ruleset.kind,
+        engine=ruleset.engine,
+        target_class=ruleset.target_class,
+        p_adjusted=tuple(rule.p_adjusted for rule in ruleset),
+        reliable=tuple(rule.reliable for rule in ruleset),
+    )
+
+
+def load_published(store: Store, entry: Entry) -> list[RuleSet]:
+    """A model's published sets with their adjusted p-values, less any whose cached file is lost."""
+    cache = RuleCache(store.cache)
+    rulesets = []
+    for held in entry.published:
+        if (ruleset := cache.get(held.ruleset_id)) is not None:
+            judged = zip(ruleset, held.p_adjusted, held.reliable, strict=True)
+            rules = tuple(replace(rule, p_adjusted=p, reliable=reliable) for rule, p, reliable in judged)
+            rulesets.append(replace(ruleset, rules=rules))
+    return rulesets

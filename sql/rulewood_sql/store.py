@@ -1,0 +1,145 @@
+"""A workspace's folder: where each file is, and the lock under which they change."""
+
+import json
+import re
+import shutil
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from rulewood.durable import PARTIAL_SUFFIX, write_durably
+from rulewood.errors import RulewoodError
+from rulewood_sql.catalog import FORMAT_VERSION, Catalog, Entry, ModelRecord
+
+RECORD_FILE = "model.json"
+
+# The user may keep files of their own here, so only names of this shape are ever deleted.
+_OUR_NAME = re.compile(r"[0-9a-f]{32}")
+# Rule sets are written without the lock, so a half-written one is only known to be abandoned by its age.
+_ABANDONED_AFTER_S = 3600
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.database = folder / "rules.duckdb"
+        self.catalog_file = folder / "catalog.json"
+        self.models = folder / "models"
+        self.cache = folder / "cache"
+        self._scratch = folder / "tmp"
+
+    def create(self) -> None:
+        """Start an empty workspace, unless the folder holds one."""
+        if self.catalog_file.exists():
+            return
+        with self._writing(), self._lock():
+            if self.catalog_file.exists():
+                return
+            if self.database.exists() or _our_folders(self.models):
+                raise RulewoodError(
+                    f"{self.folder} holds rules.duckdb or stored models, but no catalog.json that lists them. "
+                    "Restore that file, or use another folder."
+                )
+            for folder in (self.models, self.cache, self._scratch):
+                folder.mkdir(exist_ok=True)
+            write_durably(
+                self.catalog_file, Catalog(format_version=FORMAT_VERSION).model_dump_json().encode()
+            )
+
+    def catalog(self) -> Catalog:
+        try:
+            stored = json.loads(self.catalog_file.read_bytes())
+            if stored["format_version"] <= FORMAT_VERSION:
+                return Catalog.model_validate(stored)
+        except (OSError, ValueError, KeyError, TypeError):
+            raise RulewoodError(
+                f"{self.catalog_file} cannot be read as a workspace's catalog. Restore it, or use another folder."
+            ) from None
+        raise RulewoodError(
+            f"The workspace {self.folder} has format {stored['format_version']}, and this version of Rulewood "
+            f"reads format {FORMAT_VERSION}. Upgrade Rulewood, or use another folder."
+        )
+
+    def intact_record(self, content_id: str) -> ModelRecord | None:
+        """A model's record, if its folder is there with every file whole."""
+        folder = self.models / content_id
+        with suppress(OSError, ValueError):
+            record = ModelRecord.model_validate_json((folder / RECORD_FILE).read_bytes())
+            if all((folder / name).stat().st_size == size for name, size in record.file_sizes.items()):
+                return record
+        return None
+
+    def record(self, entry: Entry) -> ModelRecord:
+        if record := self.intact_record(entry.content_id):
+            return record
+        raise RulewoodError(
+            f"The stored files of model {entry.name!r} are missing or damaged, or it was just replaced. "
+            "Call again; if this stays, add the model again."
+        )
+
+    def shows(self, catalog: Catalog) -> bool:
+        """Whether rules.duckdb is the very file that was built for this catalog."""
+        return catalog.database_stamp == stamp(self.database)
+
+    @contextmanager
+    def locked(self) -> Iterator[Catalog]:
+        """The right to change the workspace. Whatever the catalog does not name at the end is removed."""
+        with self._writing(), self._lock():
+            catalog = self.catalog()
+            try:
+                yield catalog
+            finally:
+                self._sweep()
+
+    def new_scratch(self) -> Path:
+        """An empty folder that lasts while the lock is held."""
+        folder = self._scratch / uuid.uuid4().hex
+        folder.mkdir(parents=True)
+        return folder
+
+    def has_leftovers(self, catalog: Catalog) -> bool:
+        return bool(self._leftovers(catalog))
+
+    def _leftovers(self, catalog: Catalog) -> list[Path]:
+        named = {entry.content_id for entry in catalog.models}
+        return _our_folders(self._scratch) + [
+            path for path in _our_folders(self.models) if path.name not in named
+        ]
+
+    def _sweep(self) -> None:
+        for folder in self._leftovers(self.catalog()):
+            shutil.rmtree(folder, ignore_errors=True)
+        for partial in self.cache.glob(f"*.json.*{PARTIAL_SUFFIX}"):
+            with suppress(OSError):
+                if time.time() - partial.stat().st_mtime > _ABANDONED_AFTER_S:
+                    partial.unlink()
+
+    def _lock(self) -> FileLock:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        return FileLock(self.folder / "catalog.lock")
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise RulewoodError(
+                f"The workspace {self.folder} cannot be written: {error}. Check that it is a writable folder "
+                "with free space, and call again."
+            ) from error
+
+
+def stamp(file: Path) -> tuple[int, int] | None:
+    try:
+        status = file.stat()
+    except FileNotFoundError:
+        return None
+    return status.st_size, status.st_mtime_ns
+
+
+def _our_folders(parent: Path) -> list[Path]:
+    return [path for path in parent.glob("*") if _OUR_NAME.fullmatch(path.name)]
