@@ -30,8 +30,7 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
     assert modules <= packed
     assert {name.split("/")[0] for name in packed} == {"rulewood", "rulewood_sql", "rulewood_server"}
 
-    # Without compiling: a new location has no cache of kernels, and the demo's table is small.
-    environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site"), "NUMBA_DISABLE_JIT": "1"}
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
     environment.pop("RULEWOOD_WORKSPACE", None)
     printed = subprocess.check_output(
         [sys.executable, "-c", LAUNCHER, "demo"], cwd=tmp_path, env=environment, text=True

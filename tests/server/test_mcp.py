@@ -95,22 +95,22 @@ def telco(shared_data, data):
 
 
 @pytest.mark.parametrize(
-    ("name", "arguments", "basis"),
+    ("name", "arguments", "bases"),
     [
-        ("trained", {"data": "telco.csv"}, "split"),
-        ("saved", {"data": "telco.csv", "model_file": "telco.txt"}, "split_model_may_have_seen"),
+        ("trained", {"data": "telco.csv"}, ["split", "split"]),
+        ("saved", {"data": "telco.csv", "model_file": "telco.txt"}, ["split", "split_model_may_have_seen"]),
         (
             "held",
             {"data": "telco-train.csv", "model_file": "telco.txt", "holdout": "telco-test.csv"},
-            "provided",
+            ["provided", "provided"],
         ),
     ],
 )
-def test_from_a_file_to_checked_rules_in_sql(session, telco, name, arguments, basis):
+def test_from_a_file_to_checked_rules_in_sql(session, telco, name, arguments, bases):
     assert session.call("add_model", name=name, target="Churn", **arguments)["action"] == "added"
     assert session.call("add_model", name=name, target="Churn", **arguments)["action"] == "unchanged"
     cards = {}
-    for kind in ("business", "model"):
+    for kind, basis in zip(("business", "model"), bases, strict=True):
         answer = session.call("get_rules", model=name, kind=kind)
         again = session.call("get_rules", model=name, kind=kind)
         assert (answer["cached"], again["cached"], again["rulesets"]) == (False, True, answer["rulesets"])
