@@ -66,12 +66,14 @@ def mine(
     holdout: Annotated[Path | None, Option(help="The Test rows. Default: split DATA.")] = None,
     name: Annotated[str | None, Option(help="The prefix of the tables. Default: from DATA's name.")] = None,
     kind: Annotated[str | None, Option(help="business (default) or model.")] = None,
-    engine: Annotated[list[str] | None, Option(help="An engine; may be repeated. Default: all.")] = None,
+    engine: Annotated[
+        list[str] | None, Option(metavar="NAME", help="An engine; may be repeated. Default: all.")
+    ] = None,
     target_class: Annotated[str | None, Option("--class", help="The class to find rules for.")] = None,
     max_rules: Annotated[int | None, Option(help="In each rule set.")] = None,
     max_conditions: Annotated[int | None, Option(help="In each rule.")] = None,
     exclude: Annotated[
-        list[str] | None, Option(help="A column that no rule may use; may be repeated.")
+        list[str] | None, Option(metavar="COLUMN", help="A column that no rule may use; may be repeated.")
     ] = None,
     settings: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any other setting; may be repeated.")
@@ -80,13 +82,14 @@ def mine(
     id_column: Annotated[str | None, Option(help="A column that names rows, and is never mined.")] = None,
     group_column: Annotated[str | None, Option(help="The split keeps each of its groups together.")] = None,
     drop: Annotated[
-        list[str] | None, Option(help="A column to keep out of training too; may be repeated.")
+        list[str] | None,
+        Option(metavar="COLUMN", help="A column to keep out of training too; may be repeated."),
     ] = None,
     feature: Annotated[
-        list[str] | None, Option(help="An id-like column to train on; may be repeated.")
+        list[str] | None, Option(metavar="COLUMN", help="An id-like column to train on; may be repeated.")
     ] = None,
     class_label: Annotated[
-        list[str] | None, Option(help="Once for each class, in the model's order.")
+        list[str] | None, Option(metavar="LABEL", help="Once for each class, in the model's order.")
     ] = None,
     missing_value: Annotated[float | None, Option(help="The missing= that XGBoost was fitted with.")] = None,
     model_saw_rows: Annotated[bool, Option(help="Whether the model may have been fitted on DATA.")] = True,
@@ -181,7 +184,9 @@ def models(
 def serve(
     data_dir: Annotated[
         list[Path] | None,
-        Option(help="A folder that tools may read; may be repeated. Default: WORKSPACE/inbox."),
+        Option(
+            metavar="DIR", help="A folder that tools may read; may be repeated. Default: WORKSPACE/inbox."
+        ),
     ] = None,
     allow_pickle: PickleOption = False,
     # Some hosts give up on a call after a minute.
@@ -201,7 +206,7 @@ def main() -> None:
     except (RulewoodError, OSError) as error:
         from rulewood_server import terminal
 
-        terminal.say(f"Error: {error}", to_stderr=True)
+        terminal.say(f"Error: {error}".replace("replace=True", "--replace"), to_stderr=True)
         sys.exit(1)
 
 
