@@ -1,7 +1,11 @@
+import os
 from pathlib import Path
 
 import pandas as pd
 import pytest
+
+# Tests run on every core at once, where OpenMP threads that spin while waiting starve each other.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 

@@ -1,6 +1,7 @@
 """The `rulewood` command. Each command imports what it needs itself, so that `serve` starts quickly."""
 
 import json
+import os
 import re
 import sys
 import tempfile
@@ -201,6 +202,8 @@ def serve(
 
 
 def main() -> None:
+    # LightGBM's threads spin while they wait, which on a busy machine makes training many times slower.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     try:
         app(prog_name="rulewood")
     except (RulewoodError, OSError) as error:
