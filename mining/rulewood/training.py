@@ -17,6 +17,8 @@ from rulewood.rules.columns import label_order
 TRAINING_VERSION = 1
 
 ROUNDS = 100
+# On a smaller table, threads spend longer waiting for each other than working, above all on a busy machine.
+_THREADS_FROM_CELLS = 1_000_000
 
 
 def feature_for(column: "pd.Series[Any]") -> Feature:
@@ -45,7 +47,7 @@ def train_model(
     # LightGBM refuses many names. Under its stand-ins, the reader takes the names from `rows` by position.
     nameless = rows.set_axis([f"Column_{position}" for position in range(len(features))], axis="columns")
     booster = lightgbm.train(
-        _parameters(counts),
+        _parameters(counts, len(features)),
         lightgbm.Dataset(nameless, target),
         num_boost_round=ROUNDS,
         callbacks=[lambda state: progress((state.iteration + 1) / ROUNDS)] if progress else None,
@@ -59,10 +61,11 @@ def _column(columns: Columns, feature: Feature) -> Any:
     codes, labels = columns.labels(feature.name)
     # Only labels of these rows, and in one order, whatever else a categorical column declares.
     seen = sorted((labels[code] for code in np.unique(codes) if code >= 0), key=label_order)
-    return pd.Categorical.from_codes(codes, pd.Index(labels)).set_categories(seen)
+    categories: Any = pd.Index(labels)
+    return pd.Categorical.from_codes(codes, categories).set_categories(seen)
 
 
-def _parameters(class_counts: Ints) -> dict[str, Any]:
+def _parameters(class_counts: Ints, n_features: int) -> dict[str, Any]:
     n_rows, n_classes = int(class_counts.sum()), len(class_counts)
     # What a tree can learn is bounded by the rows outside the commonest class, not by the table's length.
     evidence = (n_rows - int(class_counts.max())) / (n_classes - 1)
@@ -84,6 +87,7 @@ def _parameters(class_counts: Ints) -> dict[str, Any]:
         # Histograms by column are summed in one order on any number of threads.
         "deterministic": True,
         "force_col_wise": True,
+        "num_threads": 0 if n_rows * n_features >= _THREADS_FROM_CELLS else 1,
         "seed": 0,
         "verbosity": -1,
     }

@@ -1,6 +1,5 @@
 """`add_model`: storing a model with its rows, and publishing those rows."""
 
-from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -23,11 +22,10 @@ from rulewood_sql.intake import Request, take_in
 from rulewood_sql.model_folder import Scored, write_model
 from rulewood_sql.plan import Plan, make_plan
 from rulewood_sql.publishing import publish
-from rulewood_sql.results import AddModelResult, ClassCount
+from rulewood_sql.results import AddModelResult, ClassCount, Progress
 from rulewood_sql.store import Store
 
 Action = Literal["added", "replaced", "unchanged"]
-Progress = Callable[[str, float], None]
 Content = tuple[ModelRecord, pa.Table, dict[Trees, Scored]]
 
 _OWN_TREES_NOTE = (

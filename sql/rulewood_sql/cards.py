@@ -45,7 +45,7 @@ def rules_page(answer: Answer, page: int, replaced: Sequence[str] = ()) -> Rules
         example_query=_example_query(answer),
     )
     pages = _pages(_set_cards(answer), PAGE_CHARS - _RESERVED_CHARS - len(result.model_dump_json()))
-    if not 1 <= page <= len(pages):
+    if page > len(pages):
         raise RulewoodError(f"There is no page {page}. Ask for a page from 1 to {len(pages)}.")
     result.rulesets = [card for card in pages[page - 1] if isinstance(card, RuleSetCard)]
     result.classes = [card for card in pages[page - 1] if isinstance(card, ClassCard)]

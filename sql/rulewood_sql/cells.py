@@ -28,7 +28,7 @@ def is_text(column: "pd.Series[Any]") -> bool:
 def plain(column: "pd.Series[Any]") -> "pd.Series[Any]":
     """A column of Python objects or Arrow values in the pandas type that holds it; text if none does."""
     if isinstance(column.dtype, pd.SparseDtype):
-        return column.sparse.to_dense()
+        return pd.Series(column.to_numpy(), name=column.name)
     if column.dtype != object and not isinstance(column.dtype, pd.ArrowDtype):
         return column
     if pd.api.types.is_numeric_dtype(column) and "decimal" not in str(column.dtype):

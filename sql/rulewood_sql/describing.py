@@ -1,6 +1,6 @@
 """`list_models`: what the workspace holds, in an answer that stays short however much that is."""
 
-from itertools import islice
+from itertools import accumulate, islice
 
 from rulewood_sql.catalog import Entry, ModelRecord
 from rulewood_sql.results import ModelInfo, ModelList, PublishedSet, rounded
@@ -8,10 +8,14 @@ from rulewood_sql.store import Store
 
 TABLE_SUFFIXES = ("rules", "rules_fired", "decisions", "rows", "train")
 
-_MOST_COLUMNS = 100
+_COLUMN_CHARS = 3_000
 _MOST_CLASSES = 50
 _MOST_LISTED = 20
-_LIST_CHARS = 13_000
+_LIST_CHARS = 12_000
+_COPIED_FIELDS = {
+    *("target", "library", "imported", "positive_label"),
+    *("train_rows", "test_rows", "id_column", "group_column"),
+}
 
 
 def list_models(store: Store, name: str | None) -> ModelList:
@@ -64,21 +68,17 @@ def describe_model(entry: Entry, record: ModelRecord, *, detailed: bool) -> Mode
         *_cut_note(len(record.unused_columns), _MOST_LISTED, "unused columns", None),
         *_cut_note(len(record.renamed_columns), _MOST_LISTED, "renamed columns", "duckdb_columns()"),
     ]
+    sizes = accumulate(len(f'"{name}":"{kind}",') for name, kind in record.column_types.items())
+    n_listed = sum(size <= _COLUMN_CHARS for size in sizes)
     details = {
         "classes": list(record.classes[:_MOST_CLASSES]),
-        "columns": dict(islice(record.column_types.items(), _MOST_COLUMNS)),
-        "more_columns": max(len(record.column_types) - _MOST_COLUMNS, 0) or None,
+        "columns": dict(islice(record.column_types.items(), n_listed)),
+        "more_columns": len(record.column_types) - n_listed or None,
         "unused_columns": dict(islice(record.unused_columns.items(), _MOST_LISTED)),
         "renamed_columns": dict(islice(record.renamed_columns.items(), _MOST_LISTED)),
         "notes": notes,
     }
     return info.model_copy(update=details)
-
-
-_COPIED_FIELDS = {
-    *("target", "library", "imported", "positive_label"),
-    *("train_rows", "test_rows", "id_column", "group_column"),
-}
 
 
 def _cut_note(count: int, shown: int, what: str, table: str | None) -> list[str]:

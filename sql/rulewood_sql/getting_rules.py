@@ -1,6 +1,6 @@
 """`get_rules`: from the cache or the miner, into the tables, and back as a page of cards."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import ValidationError
@@ -13,10 +13,8 @@ from rulewood.scoring.significance import adjust_p_values
 from rulewood_sql.cards import Answer, Failure, rules_page
 from rulewood_sql.catalog import Entry, ModelRecord
 from rulewood_sql.published import as_published
-from rulewood_sql.results import RulesResult
+from rulewood_sql.results import Progress, RulesResult
 from rulewood_sql.store import Store
-
-Progress = Callable[[str, float], None]
 
 
 def with_settings(config: RulesConfig | None, settings: dict[str, Any]) -> RulesConfig:
@@ -32,6 +30,8 @@ def with_settings(config: RulesConfig | None, settings: dict[str, Any]) -> Rules
 
 def published_rules(store: Store, model: str, config: RulesConfig, page: int) -> RulesResult | None:
     """The answer, if nothing has to be mined or published for it."""
+    if page < 1:
+        raise RulewoodError(f"There is no page {page}. Pages count from 1.")
     catalog = store.catalog()
     entry = catalog.entry(model)
     record = store.record(entry)

@@ -7,13 +7,15 @@ from typing import Any
 
 import pandas as pd
 
+from rulewood.arrays import Floats
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.frames.align import align_frame
 from rulewood.frames.features import Feature
 from rulewood.models import FittedModel, load_model_file, open_model
 from rulewood.models.readers import reader_for
 from rulewood.rules import Label
-from rulewood_sql.cells import file_labels, is_text, parsed, plain
+from rulewood.rules.columns import as_numbers
+from rulewood_sql.cells import MISSING_WORDS, file_labels, is_text, parsed, plain
 from rulewood_sql.files import Source, read_source
 
 
@@ -71,8 +73,10 @@ def take_in(request: Request) -> Intake:
     if request.holdout is not None:
         parts.append(_holdout(request, frame, features))
     rows = pd.concat(parts, ignore_index=True)
-    for name in rows.columns[rows.dtypes == object]:
-        rows[name] = plain(rows[name])
+    for name, dtype in rows.dtypes.items():
+        # Parts that differ in a column's type leave it as objects.
+        if pd.api.types.is_object_dtype(dtype):
+            rows[name] = plain(rows[name])
     categories = frozenset(frame.select_dtypes("category").columns)
     holdout_columns = tuple(parts[1].columns) if len(parts) > 1 else None
     return Intake(align_frame(rows, features), len(frame), categories, holdout_columns, imported)
@@ -153,7 +157,19 @@ def _holdout(request: Request, data: pd.DataFrame, features: Sequence[Feature]) 
     check_holdout_columns(list(source.frame.columns), needed)
     # The data's types decide, so that a column of labels stays one where the holdout has only digits in it.
     labels = [str(name) for name, column in data.items() if is_text(column) or _has_text_categories(column)]
-    return _for_model(_typed(source, request, labels), source, features)
+    holdout = _for_model(_typed(source, request, labels), source, features)
+    for name in data.select_dtypes(["number", "bool"]).columns.intersection(holdout.columns):
+        if is_text(holdout[name]) and name not in request.set_aside:
+            holdout[name] = _holdout_numbers(holdout[name])
+    return holdout
+
+
+def _holdout_numbers(column: "pd.Series[Any]") -> Floats:
+    """Otherwise one word in the holdout would turn the data's numbers into labels too."""
+    try:
+        return as_numbers(column.mask(column.isin(MISSING_WORDS)))
+    except RulewoodError as error:
+        raise RulewoodError(f"The holdout differs from the data. {error}") from None
 
 
 def _has_text_categories(column: "pd.Series[Any]") -> bool:

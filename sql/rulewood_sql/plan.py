@@ -114,8 +114,10 @@ def _sources(intake: Intake, model_saw_rows: bool) -> dict[Kind, tuple[Trees, Ba
 def _test_rows(intake: Intake, labels: Ints, group_column: str | None) -> Bools:
     if intake.holdout_columns is not None:
         is_test = np.arange(len(labels)) >= intake.n_data_rows
-        if (labels[is_test] == NO_LABEL).all():
-            raise RulewoodError("No row of the holdout has a label. Give held-out rows with their target.")
+        if not (np.intersect1d(labels[is_test], labels[~is_test]) != NO_LABEL).any():
+            raise RulewoodError(
+                "No row of the holdout has a label that the data has too. Fill its target, spelled as in the data."
+            )
         return is_test
     if group_column is None:
         return held_out_half(labels)
@@ -137,7 +139,7 @@ def _left_out(request: Request, intake: Intake, *, ask: bool) -> dict[str, str]:
             continue
         if name in request.feature_columns and _is_splittable(column):
             continue
-        if reason := _unfit(column, str(name) in intake.categories):
+        if reason := _unfit(column, intake):
             left_out[str(name)] = reason
         if reason == ID_LIKE and ask and any(repeats(part[str(name)]) for part in parts):
             raise RulewoodError(
@@ -149,14 +151,16 @@ def _left_out(request: Request, intake: Intake, *, ask: bool) -> dict[str, str]:
     return left_out
 
 
-def _unfit(column: "pd.Series[Any]", is_category: bool) -> str | None:
+def _unfit(column: "pd.Series[Any]", intake: Intake) -> str | None:
     if is_date(column):
         return "a date"
     if not _is_splittable(column):
         return "neither numbers nor labels"
     if marks_split(column):
         return "train/test marks"
-    if not is_category and (words := stray_words(column)):
+    if column.name not in intake.categories and (words := stray_words(column)):
+        if intake.imported:
+            return "numbers mixed with words"
         raise RulewoodError(
             f"Column {column.name!r} holds numbers, but also {listing(words)}. Empty or correct those cells. "
             "Or name it in feature_columns to read it as labels, or in exclude_columns to leave it out."
@@ -208,6 +212,9 @@ def _label_notes(plan: Plan) -> tuple[str, ...]:
     notes = []
     if unlabelled := int((plan.labels == NO_LABEL).sum()):
         notes.append(f"{unlabelled:,} rows have no label. Rules fire on them, but no number counts them.")
+    seen = set(np.unique(plan.labels[~plan.is_test]).tolist())
+    if unseen := [label for code, label in enumerate(plan.classes) if code not in seen]:
+        notes.append(f"Only Test rows have the label {listing(unseen)}, so it is a miss for every rule.")
     if doubtful := [label for label in plan.classes if label in MISSING_WORDS]:
         notes.append(
             f"The target's {listing(doubtful)} is read as a class. If it means no label, empty those cells."

@@ -1,11 +1,14 @@
 """What each operation returns. The server lists its tools from these, so they import nothing heavy."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
 Label = bool | int | float | str
 Status = Literal["done", "running"]
+Progress = Callable[[str, float], None]
+"""Told what is being done, and the share of the work that is finished."""
 
 _T = TypeVar("_T")
 # A field that applies to some answers only. The others leave it out of their JSON, to save a reader's tokens.

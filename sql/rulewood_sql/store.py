@@ -14,6 +14,7 @@ from filelock import FileLock
 from rulewood.durable import PARTIAL_SUFFIX, write_durably
 from rulewood.errors import RulewoodError
 from rulewood_sql.catalog import FORMAT_VERSION, Catalog, Entry, ModelRecord
+from rulewood_sql.paths import file_stamp
 
 RECORD_FILE = "model.json"
 
@@ -134,11 +135,8 @@ class Store:
 
 
 def stamp(file: Path) -> tuple[int, int] | None:
-    try:
-        status = file.stat()
-    except FileNotFoundError:
-        return None
-    return status.st_size, status.st_mtime_ns
+    """Without the inode, which differs between a host and a container that share the folder."""
+    return (whole := file_stamp(file)) and whole[1:]
 
 
 def _our_folders(parent: Path) -> list[Path]:

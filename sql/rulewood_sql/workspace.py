@@ -6,7 +6,7 @@ numba or a model library to load.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,9 +18,7 @@ if TYPE_CHECKING:
     from rulewood.config import RulesConfig
     from rulewood.rules import RuleSet
     from rulewood_sql.catalog import Catalog
-    from rulewood_sql.results import AddModelResult, Label, ModelList, QueryResult, RulesResult
-
-Progress = Callable[[str, float], None]
+    from rulewood_sql.results import AddModelResult, Label, ModelList, Progress, QueryResult, RulesResult
 
 
 class Workspace:

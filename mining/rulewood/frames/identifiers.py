@@ -19,7 +19,7 @@ _THINGS = (
     "account|acct|order|transaction|txn|session|device|card|loan|policy|invoice|merchant|row|record|case"
 )
 _ID_NAME = re.compile(
-    r"(.* )?(id|uid|uuid|guid)( \d+)?|id .+|index|unnamed \d+"
+    r"(.* )?(id|uid|uuid|guid)( .*)?|index|unnamed \d+"
     rf"|{_PEOPLE}|(.* )?({_PEOPLE}|{_THINGS}) ?(id|key|no|nr|num|number)"
 )
 _CODE = re.compile(r"\S*[\d@]\S*")
@@ -69,7 +69,7 @@ def _is_id_number(cells: "pd.Series[Any]", named_so: bool) -> bool:
     if named_so:
         return cells.nunique() >= min(_MANY_VALUES, len(cells))
     # Measurements collide long before they fill half of their range.
-    return len(cells) >= _MANY_VALUES and np.ptp(numbers) < 2 * len(cells) and cells.is_unique
+    return len(cells) >= _MANY_VALUES and float(np.ptp(numbers)) < 2 * len(cells) and cells.is_unique
 
 
 def _mostly_match(pattern: re.Pattern[str], cells: Any) -> bool:
