@@ -1,12 +1,19 @@
 """Comparing any reader with its library, on rows made to sit where a reader could go wrong."""
 
+from functools import cache
+
+import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from rulewood.models import open_model
 from rulewood.rules import Columns
+from rulewood_sql.predicates import predicate
 
 CITIES = ["Oslo", "Lima", "New York", "Pune", "Accra", "it's"]
+# For `table(...)[0].rename(columns=ODD_NAMES)`. Every library takes these, and SQL must quote them.
+ODD_NAMES = {"unit price": "it's; -- a.b (%)", "visits": "select", "débit": "débit € 東京", "city": "1 ? $x"}
 
 
 def table(n=400, seed=0, categories=False, gaps=True, classes=2):
@@ -88,24 +95,57 @@ def _beside(bounds):
 
 
 def assert_same_leaves(ensemble, rows, library_leaves):
-    """Each row fires one rule per tree, that of the library's leaf, and `leaves` says the same."""
+    """Each row is in one rule per tree, that of the library's leaf, by `leaves`, by `fires` and in DuckDB."""
     expected = np.asarray(library_leaves).reshape(len(rows), ensemble.n_trees)
     ours, columns = ensemble.leaves(rows), Columns(rows)
     np.testing.assert_array_equal(ensemble.library_leaves(ours), expected)
+    members = {}
     for tree in range(ensemble.n_trees):
         rules = ensemble.leaf_rules(tree)
         assert set(ours[:, tree]) <= {rule.leaf for rule in rules}
         for rule in rules:
-            np.testing.assert_array_equal(rule.fires(columns), ours[:, tree] == rule.leaf, err_msg=rule.text)
+            inside = ours[:, tree] == rule.leaf
+            assert np.array_equal(rule.fires(columns), inside), rule.text
+            members[rule.conditions] = rule, inside
+    assert_sql_selects(rows, list(members.values()))
 
 
-def assert_faithful(model, X, leaves, scores, options=None, **probing):
-    """Read `model`, then compare with the library's `leaves(rows)` and `scores(rows)` on probe rows."""
+def assert_sql_selects(rows, members):
+    """For each pair of a rule and a mask, the rule's predicate is true on those rows and false on the rest."""
+    tests = [predicate(rule) for rule, _ in members]
+    # A number column holds both of SQL's ways to be missing: NULL in even rows, and NaN in odd ones.
+    given = rows.astype(dict.fromkeys(rows.select_dtypes("category"), object)).infer_objects()
+    for name in given.select_dtypes("floating"):
+        values = given[name].to_numpy(float, na_value=np.nan)
+        is_null = np.isnan(values) & (np.arange(len(values)) % 2 == 0)
+        given[name] = pd.arrays.ArrowExtensionArray(pa.array(values, mask=is_null))
+    _database().register("probes", pa.Table.from_pandas(given, preserve_index=False))
+    selected = _database().execute(f"SELECT {', '.join(tests)} FROM probes").fetchnumpy().values()
+    for test, (_, inside), found in zip(tests, members, selected, strict=True):
+        assert not np.ma.is_masked(found), test
+        assert np.array_equal(found, inside), test
+
+
+@cache
+def _database():
+    database = duckdb.connect(config={"threads": 1})
+    # Looking for shared parts among hundreds of predicates takes longer than running them.
+    database.execute("SET disabled_optimizers = 'common_subexpressions'")
+    return database
+
+
+def assert_faithful(model, X, leaves, scores, options=None, infinite=False, **probing):
+    """Read `model`, then compare with the library's `leaves(rows)` and `scores(rows)` on probe rows.
+
+    The rows always hold infinities. Unless the library takes them (`infinite`), it is given large numbers.
+    """
     fitted = open_model(model, X, **(options or {}))
-    rows = probe_rows(fitted.ensemble, X, **probing)
+    rows = taken = probe_rows(fitted.ensemble, X, infinite=True, **probing)
     assert len(rows) > len(X)
-    assert_same_leaves(fitted.ensemble, rows, leaves(rows))
-    expected = np.reshape(scores(rows), (len(rows), -1))
+    if not infinite:
+        taken = rows.assign(**{name: rows[name].clip(-1e30, 1e30) for name in rows.select_dtypes("floating")})
+    assert_same_leaves(fitted.ensemble, rows, leaves(taken))
+    expected = np.reshape(scores(taken), (len(rows), -1))
     np.testing.assert_allclose(fitted.scores(fitted.align(rows)), expected, rtol=1e-5, atol=1e-6)
     return fitted.ensemble
 
