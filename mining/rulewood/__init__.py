@@ -7,10 +7,20 @@ if TYPE_CHECKING:
     from rulewood.config import RulesConfig
     from rulewood.errors import RulewoodError
     from rulewood.mine import extract_rules, mine_rules
-    from rulewood.models import read_model
+    from rulewood.models import Tree, bins_to_tree, read_model
     from rulewood.rules import Rule, RuleSet
 
-__all__ = ["Rule", "RuleSet", "RulesConfig", "RulewoodError", "extract_rules", "mine_rules", "read_model"]
+__all__ = [
+    "Rule",
+    "RuleSet",
+    "RulesConfig",
+    "RulewoodError",
+    "Tree",
+    "bins_to_tree",
+    "extract_rules",
+    "mine_rules",
+    "read_model",
+]
 
 # Loaded on first use, so that the server can list its tools before pandas and numba are imported.
 _HOMES = {
@@ -18,6 +28,8 @@ _HOMES = {
     "RuleSet": "rules",
     "RulesConfig": "config",
     "RulewoodError": "errors",
+    "Tree": "models",
+    "bins_to_tree": "models",
     "extract_rules": "mine",
     "mine_rules": "mine",
     "read_model": "models",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
@@ -13,6 +13,9 @@ from rich.text import Text
 
 from rulewood_sql.results import ModelInfo, ModelList, Numbers, QueryResult, RuleSetCard, RulesResult
 from rulewood_sql.workers import Progress
+
+if TYPE_CHECKING:
+    from rulewood_sql.inspecting import TreeResult
 
 # In a pipe or file, no line is wrapped.
 _UNWRAPPED_WIDTH = 100_000
@@ -75,6 +78,21 @@ def show_models(listed: ModelList) -> None:
     if not listed.models:
         say("There are no models yet. Add one with: rulewood mine DATA --target COLUMN")
     say(*listed.notes, f"Database: {listed.database}")
+
+
+def show_node(result: "TreeResult") -> None:
+    card = result.nodes[0].model_dump()
+    _show_table(list(card), [card.values()])
+    if result.path:
+        _show_table(["ranges"], ([text] for text in result.ranges))
+        _show_table(["node", "reached by"], ((step.node, step.branch) for step in result.path))
+    if result.neighbours:
+        rows = (
+            (f"{one.leaf} (uncertain)" if one.uncertain else one.leaf, one.across, one.where or "anywhere")
+            for one in result.neighbours
+        )
+        _show_table(["neighbour", "across", "where"], rows)
+    say(result.message)
 
 
 def _show_ruleset(card: RuleSetCard) -> None:

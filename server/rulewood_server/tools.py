@@ -52,7 +52,7 @@ class AddModel(Tool):
     name: str = Field(description="Plain identifier; prefixes the tables")
     data: str
     target: str = Field(description="Label column")
-    model_file: str | None = Field(None, description="LightGBM, XGBoost or skops file")
+    model_file: str | None = Field(None, description="LightGBM, XGBoost, CatBoost or skops file")
     holdout: str | None = Field(None, description="File of Test rows; default: split data")
     positive_label: Label | None = None
     id_column: str | None = None
@@ -140,4 +140,21 @@ class Query(Tool):
         return await service.queries.run(Request("query", dict(self), files=[service.workspace.database]))
 
 
-TOOLS: dict[str, type[Tool]] = {tool.tool_name: tool for tool in (AddModel, ListModels, GetRules, Query)}
+class InspectTree(Tool):
+    """Show the nodes of one of a model's trees. With node, that node's ranges, path and neighbouring leaves."""
+
+    tool_name = "inspect_tree"
+    hints = READS
+
+    model: str
+    tree: int = Field(0, description="From 0")
+    node: int | None = None
+    page: int = 1
+
+    async def run(self, service: Service, progress: AsyncProgress) -> BaseModel:
+        return await asyncio.to_thread(service.workspace.inspect_tree, **dict(self))
+
+
+TOOLS: dict[str, type[Tool]] = {
+    tool.tool_name: tool for tool in (AddModel, ListModels, GetRules, Query, InspectTree)
+}

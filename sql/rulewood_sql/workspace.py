@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from rulewood.config import RulesConfig
+    from rulewood.models import Tree
     from rulewood.rules import RuleSet
     from rulewood_sql.catalog import Catalog
+    from rulewood_sql.inspecting import TreeResult
     from rulewood_sql.results import AddModelResult, Label, ModelList, Progress, QueryResult, RulesResult
 
 
@@ -112,6 +114,20 @@ class Workspace:
         from rulewood_sql.published import load_published
 
         return load_published(self._store, self._store.catalog().entry(model))
+
+    def tree(self, model: str, tree: int = 0) -> Tree:
+        """One tree of the imported model, or else of the one that was trained here."""
+        from rulewood_sql.inspecting import load_tree
+
+        return load_tree(self._store, model, tree)
+
+    def inspect_tree(
+        self, model: str, tree: int = 0, *, node: int | None = None, page: int | None = 1
+    ) -> TreeResult:
+        """A tree's nodes, or one node's ranges, path and neighbours. `page=None` gives every page at once."""
+        from rulewood_sql.inspecting import inspect_tree
+
+        return inspect_tree(self._store, model, tree, node, page)
 
     def query(self, sql: str, max_rows: int = 100) -> QueryResult:
         """Run one read-only statement on the published tables."""

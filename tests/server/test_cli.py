@@ -45,6 +45,12 @@ def test_mine_then_query(run):
         [600]
     ]
     assert MARKUP in run("models", "data_2024_shop")[1]
+    nodes = json.loads(run("tree", "data_2024_shop", "--json")[1])["nodes"]
+    diagram = run("tree", "data_2024_shop")[1]
+    assert len(diagram.splitlines()) == len(nodes) and nodes[0]["split"] in diagram and MARKUP in diagram
+    assert run("tree", "data_2024_shop", "--dot", "--depth", "1")[1].count(" -> ") == 2
+    described = run("tree", "data_2024_shop", "--node", str(nodes[-1]["node"]))[1]
+    assert MARKUP in described and "across" in described
 
 
 def test_a_value_is_neither_markup_nor_a_control_code(run):

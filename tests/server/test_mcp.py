@@ -6,6 +6,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
 from functools import partial
 
@@ -145,7 +146,11 @@ def test_from_a_file_to_checked_rules_in_sql(session, telco, name, arguments, ba
 
 def test_the_tool_list_is_lean(session):
     tools = session.portal.call(session.client.list_tools).tools
-    assert {tool.name for tool in tools if tool.annotations.read_only_hint} == {"list_models", "query"}
+    assert {tool.name for tool in tools if tool.annotations.read_only_hint} == {
+        "list_models",
+        "query",
+        "inspect_tree",
+    }
     listed = json.dumps(
         [tool.model_dump(by_alias=True, exclude_none=True) for tool in tools], separators=(",", ":")
     )
@@ -204,6 +209,9 @@ def test_progress_rises(session):
         ),
         ("query", {"sql": "DROP TABLE shop__rows"}, "read-only"),
         ("query", {"sql": "FROM shop_rows"}, "Did you mean 'shop__rows'?"),
+        ("inspect_tree", {"model": "shop", "tree": 9999}, "no tree 9999"),
+        ("inspect_tree", {"model": "shop", "node": -1}, "no node -1"),
+        ("inspect_tree", {"model": "shop", "page": 99}, "The last is 1"),
         ("mine", {}, "'get_rules'"),
     ],
 )
@@ -257,6 +265,55 @@ def test_cancelling_frees_the_worker(session):
     endless.cancel()
     # Were it not stopped, this would wait until the time limit, twice as long as is allowed here.
     assert session.start("query", sql="SELECT 1").result(15).structured_content["rows"] == [[1]]
+
+
+def test_cancelling_stops_mining_and_the_server_works_on(session, data):
+    generator = np.random.default_rng(0)
+    rows = pd.DataFrame(generator.random((4000, 20))).add_prefix("x")
+    rows["y"] = (rows.sum(axis=1) > 10).astype(int)
+    rows.to_parquet(data / "slow.parquet")
+    session.call("add_model", name="slow", data="slow.parquet", target="y")
+    started = threading.Event()
+
+    async def listen(progress, total, message):
+        if progress > 0:
+            started.set()
+
+    settings = {"effort": 100, "max_rules": 200, "max_conditions": 12}
+    mining = session.start("get_rules", on_progress=listen, model="slow", settings=settings)
+    assert started.wait(60) and mining.cancel()
+    # Jobs run in order, so the cancelled one would have published its rules before this one ends.
+    assert session.call("get_rules", model="shop", settings={"seed": 11})["cached"] is False
+    assert session.call("list_models", name="slow")["models"][0]["rulesets"] == []
+    assert session.rows("SELECT count(*) FROM slow__rows") == [[4000]]
+
+
+def test_inspect_tree_pages_through_the_imported_model(session, data):
+    generator = np.random.default_rng(0)
+    X = pd.DataFrame(generator.random((1500, 6))).add_prefix("x")
+    y = (generator.random(1500) < 0.3).astype(int)
+    settings = {"objective": "binary", "num_leaves": 120, "min_data_in_leaf": 2, "verbose": -1}
+    booster = lightgbm.train(settings, lightgbm.Dataset(X, y), 2)
+    booster.save_model(data / "deep.txt")
+    X.assign(y=y).to_parquet(data / "deep.parquet")
+    session.call("add_model", name="deep", data="deep.parquet", target="y", model_file="deep.txt")
+
+    def pages(**arguments):
+        page = 1
+        while page:
+            answer = session.call("inspect_tree", model="deep", tree=1, page=page, **arguments)
+            assert len(json.dumps(answer, separators=(",", ":"))) < 7000 and answer["imported"]
+            page = answer["next_page"]
+            assert not page or f"page={page}" in answer["message"]
+            yield answer
+
+    nodes = [node for answer in pages() for node in answer["nodes"]]
+    assert sorted(node["node"] for node in nodes) == list(range(239))
+    leaves = [node for node in nodes if "split" not in node]
+    outputs = sorted(booster.get_leaf_output(1, leaf) for leaf in range(120))
+    assert sorted(leaf["value"] for leaf in leaves) == pytest.approx(outputs)
+    first, *_ = pages(node=leaves[0]["node"])
+    assert first["path"][-1]["node"] == leaves[0]["node"] and first["ranges"] and first["neighbours"]
 
 
 def test_running_rejoining_and_a_crash_with_an_older_client(tmp_path):

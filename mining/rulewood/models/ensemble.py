@@ -1,7 +1,7 @@
 """The trees of any library as flat arrays, with every split stated on the user's own columns."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,9 @@ from rulewood.errors import RulewoodError
 from rulewood.frames.align import align_frame
 from rulewood.frames.features import Feature
 from rulewood.rules import Columns, Condition, Interval, Label, Rule, merge_conditions
+
+if TYPE_CHECKING:
+    from rulewood.models.tree import Tree
 
 LEAF = -1
 NO_TEST = -1
@@ -94,10 +97,19 @@ class Ensemble:
         """The rows with the model's column names and label types."""
         return align_frame(rows, self.features, self.by_name)
 
+    def check_tree(self, tree: int) -> None:
+        if not isinstance(tree, int | np.integer) or not 0 <= tree < self.n_trees:
+            raise RulewoodError(f"There is no tree {tree}. Use a number from 0 to {self.n_trees - 1}.")
+
+    def tree(self, index: int) -> "Tree":
+        """One tree, with its paths, ranges, neighbours and diagrams."""
+        from rulewood.models.tree import Tree
+
+        return Tree(self, index)
+
     def leaf_rules(self, tree: int) -> list[Rule]:
         """A rule for each leaf of a tree, from left to right, with the model's exact bounds."""
-        if not 0 <= tree < self.n_trees:
-            raise RulewoodError(f"There is no tree {tree}. Use a number from 0 to {self.n_trees - 1}.")
+        self.check_tree(tree)
         start, names, rules = int(self.tree_start[tree]), self.feature_names, []
         pending: list[tuple[int, tuple[Condition, ...]]] = [(0, ())]
         while pending:

@@ -1,0 +1,224 @@
+"""One tree of an Ensemble, to walk, measure and draw."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rulewood.arrays import Ints
+from rulewood.errors import RulewoodError
+from rulewood.models import diagrams
+from rulewood.models.boxes import Boxes
+from rulewood.models.ensemble import LEAF, NO_TEST, Ensemble
+from rulewood.models.ranges import Range, column_ranges
+from rulewood.rules import Condition, Label, merge_conditions
+
+
+@dataclass(frozen=True)
+class Border:
+    """Where two neighbouring leaves meet."""
+
+    left: int
+    """The leaf on the side where `split` holds."""
+    right: int
+    split: Condition
+    shared: tuple[Condition, ...]
+    """The border's extent: what both leaves ask of the other columns."""
+    certain: bool
+    """False when a condition on several columns takes part, so that no row may lie on this border."""
+
+
+class Tree:
+    """Nodes are numbered from the root, 0. A row goes to the left child when the node's split holds."""
+
+    def __init__(self, ensemble: Ensemble, index: int) -> None:
+        ensemble.check_tree(index)
+        self.ensemble, self.index = ensemble, index
+        self._start, stop = ensemble.tree_start[index : index + 2].tolist()
+        self._entries = slice(self._start, stop)
+        self._left: list[int] = ensemble.left[self._entries].tolist()
+        self._right: list[int] = ensemble.right[self._entries].tolist()
+
+    def __repr__(self) -> str:
+        return f"<Tree {self.index}: {len(self.leaves)} leaves, depth {max(self.depths)}>"
+
+    @property
+    def n_nodes(self) -> int:
+        return len(self._left)
+
+    @cached_property
+    def nodes(self) -> tuple[int, ...]:
+        """Every node, each before its children, and left before right."""
+        walked, pending = [], [0]
+        while pending:
+            walked.append(pending.pop())
+            pending += reversed(self.children(walked[-1]))
+        return tuple(walked)
+
+    @cached_property
+    def leaves(self) -> tuple[int, ...]:
+        """From left to right."""
+        return tuple(node for node in self.nodes if self._left[node] == LEAF)
+
+    @cached_property
+    def parents(self) -> dict[int, int]:
+        """The parent of every node but the root."""
+        return {child: node for node in self.nodes for child in self.children(node)}
+
+    @cached_property
+    def depths(self) -> tuple[int, ...]:
+        """By node; the root's is 0."""
+        depths = [0] * self.n_nodes
+        for child, parent in self.parents.items():
+            depths[child] = depths[parent] + 1
+        return tuple(depths)
+
+    @property
+    def scored_class(self) -> Label | None:
+        """The class that a higher leaf value speaks for, if it is the same for every leaf."""
+        classes, scored = self.ensemble.classes, int(self.ensemble.tree_class[self.index])
+        if classes and scored >= 0:
+            return classes[scored]
+        return classes[1] if len(classes) == 2 else None
+
+    def children(self, node: int) -> tuple[int, ...]:
+        """Left and right, or nothing for a leaf."""
+        self._check(node)
+        return () if self._left[node] == LEAF else (self._left[node], self._right[node])
+
+    def split(self, node: int) -> Condition | None:
+        """The condition that sends a row left; None at a leaf."""
+        return self.ensemble.split(self._start + node) if self.children(node) else None
+
+    def branch(self, node: int) -> Condition:
+        """The condition that leads to a node from its parent."""
+        self._check(node)
+        if node == 0:
+            raise RulewoodError("No branch leads to the root. Give another node than 0.")
+        split = self.ensemble.split(self._start + self.parents[node])
+        return split if self._left[self.parents[node]] == node else split.negate()
+
+    def value(self, node: int) -> float | None:
+        """A leaf's output, as `Ensemble.value` defines it."""
+        return None if self.children(node) else _known(self.ensemble.value[self._start + node])
+
+    def weight(self, node: int) -> float | None:
+        """The training rows, or their hessian, that reached the node."""
+        self._check(node)
+        return _known(self.ensemble.weight[self._start + node])
+
+    def best_class(self, node: int) -> Label | None:
+        """The class that a leaf favours, in trees whose leaves score every class."""
+        if self.children(node) or self.ensemble.leaf_class is None:
+            return None
+        return self.ensemble.classes[int(self.ensemble.leaf_class[self._start + node])]
+
+    def leaf_of(self, rows: Any) -> Ints:
+        """The leaf that each row of a DataFrame or array reaches."""
+        return self._alone.leaves(rows)[:, 0]
+
+    def path_to_root(self, node: int) -> list[int]:
+        """The node, its parent, and so on to the root."""
+        self._check(node)
+        path = [int(node)]
+        while path[-1]:
+            path.append(self.parents[path[-1]])
+        return path
+
+    def common_ancestor(self, first: int, second: int) -> tuple[int, list[int], list[int]]:
+        """The deepest node on both paths, and the nodes below it down to `first` and down to `second`."""
+        to_first, to_second = self.path_to_root(first)[::-1], self.path_to_root(second)[::-1]
+        shared = sum(one == other for one, other in zip(to_first, to_second, strict=False))
+        return to_first[shared - 1], to_first[shared:], to_second[shared:]
+
+    def conditions(self, node: int) -> tuple[Condition, ...]:
+        """What a row must pass to reach the node, merged by column."""
+        return merge_conditions(self.branch(step) for step in self.path_to_root(node)[-2::-1])
+
+    def ranges(self, node: int) -> dict[str, Range]:
+        """What reaches the node, for every column of the model in its order."""
+        return column_ranges(self.ensemble.features, self.conditions(node))
+
+    def is_reachable(self, node: int) -> bool:
+        """False when the splits above the node contradict each other, as they may in a symmetric tree."""
+        self._check(node)
+        return self._boxes.is_reachable(node)
+
+    def neighbours(self, leaf: int) -> list[int]:
+        """The leaves that touch this one in one column and overlap it in all others, in rising order."""
+        if self.children(leaf):
+            raise RulewoodError(f"Node {leaf} is not a leaf, and only leaves have neighbours. Give a leaf.")
+        return [*self._boxes.neighbours(leaf).tolist()]
+
+    def neighbour_pairs(self) -> Ints:
+        """Every pair of neighbouring leaves, sorted and with the lower number first; shape (pairs, 2)."""
+        return self._boxes.neighbour_pairs()
+
+    def border(self, first: int, second: int) -> Border:
+        """The border between two neighbours."""
+        ancestor, to_first, _ = self.common_ancestor(first, second)
+        if not self._boxes.are_neighbours(first, second):
+            raise RulewoodError(f"Nodes {first} and {second} are not neighbouring leaves. See `neighbours`.")
+        left, right = (first, second) if to_first[0] == self._left[ancestor] else (second, first)
+        split = self.ensemble.split(self._start + ancestor)
+        both = (*self.conditions(left), *self.conditions(right))
+        shared = merge_conditions(one for one in both if one.columns != split.columns)
+        return Border(int(left), int(right), split, shared, all(len(one.columns) == 1 for one in both))
+
+    def table(self) -> pd.DataFrame:
+        """A row for each node, indexed by its number, in the order of `nodes`."""
+        nodes = self.nodes
+        children = [self.children(node) or (None, None) for node in nodes]
+        columns: dict[str, Any] = {
+            "parent": pd.array([self.parents.get(node) for node in nodes], dtype="Int64"),
+            "depth": [self.depths[node] for node in nodes],
+            "split": [split.text if (split := self.split(node)) else None for node in nodes],
+            "left": pd.array([pair[0] for pair in children], dtype="Int64"),
+            "right": pd.array([pair[1] for pair in children], dtype="Int64"),
+            "class": np.array([self.best_class(node) for node in nodes], dtype=object),
+            "value": np.array([self.value(node) for node in nodes], dtype=np.float64),
+            "weight": np.array([self.weight(node) for node in nodes], dtype=np.float64),
+        }
+        return pd.DataFrame(columns, index=pd.Index(nodes, name="node"))
+
+    def to_text(self, max_depth: int | None = None) -> str:
+        """An indented diagram, with a line for each node down to `max_depth`."""
+        return diagrams.as_text(self, max_depth)
+
+    def to_dot(self, max_depth: int | None = None) -> str:
+        """The diagram in Graphviz's DOT language."""
+        return diagrams.as_dot(self, max_depth)
+
+    @cached_property
+    def _boxes(self) -> Boxes:
+        splits = [(node, split, *self.children(node)) for node in self.nodes if (split := self.split(node))]
+        return Boxes(self.ensemble.features, splits, self.leaves)
+
+    @cached_property
+    def _alone(self) -> Ensemble:
+        """An ensemble that routes rows through this tree only, and evaluates no other tree's tests."""
+        whole, index = self.ensemble, self.index
+        own = whole.test[self._entries]
+        used = np.unique(own[own != NO_TEST])
+        test = whole.test.copy()
+        test[self._entries] = np.where(own == NO_TEST, NO_TEST, np.searchsorted(used, own))
+        return replace(
+            whole,
+            tree_start=whole.tree_start[index : index + 2],
+            tree_round=whole.tree_round[index : index + 1],
+            tree_class=whole.tree_class[index : index + 1],
+            test=test,
+            tests=tuple(whole.tests[position] for position in used.tolist()),
+        )
+
+    def _check(self, node: int) -> None:
+        if not isinstance(node, int | np.integer) or not 0 <= node < self.n_nodes:
+            raise RulewoodError(
+                f"Tree {self.index} has no node {node}. Use a whole number from 0 to {self.n_nodes - 1}."
+            )
+
+
+def _known(number: float) -> float | None:
+    return None if np.isnan(number) else float(number)
