@@ -4,14 +4,15 @@ A predicate does not know the types of the table that it will meet, so each test
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import reduce, singledispatch
 
 from sqlglot import exp
 
 from rulewood.errors import RulewoodError, listing
-from rulewood.rules import Condition, InSet, Interval, Label, Marker, Missing, Rule
+from rulewood.rules import Condition, InSet, Interval, InTuples, Label, Marker, Missing, Rule
 from rulewood.rules.text import number_text
+from rulewood.rules.tuples import Part
 
 DIALECTS = ("duckdb",)
 
@@ -43,7 +44,36 @@ def text_literal(text: str) -> str:
 
 
 def _condition(condition: Condition, column_names: Mapping[str, str]) -> exp.Expr:
+    if isinstance(condition, InTuples):
+        member = _in_tuples(condition.parts, condition.tuples, column_names)
+        return exp.paren(member, copy=False).not_(copy=False) if condition.negated else member
     return _test(condition, _column(column_names.get(condition.column, condition.column)))
+
+
+def _in_tuples(
+    parts: Sequence[Part], tuples: Sequence[tuple[Label, ...]], column_names: Mapping[str, str]
+) -> exp.Expr:
+    """A CASE on the first part, then on the next, so that each label is compared as a set's would be."""
+    first, *later = parts
+    rests: dict[Label, list[tuple[Label, ...]]] = {}
+    for member in tuples:
+        rests.setdefault(member[0], []).append(member[1:])
+    sharing: dict[tuple[tuple[Label, ...], ...], list[Label]] = {}
+    for value, rest in rests.items():
+        sharing.setdefault(tuple(rest), []).append(value)
+    branches = []
+    for shared, values in sharing.items():
+        if isinstance(first, str):
+            test = _condition(InSet(first, tuple(values)), column_names)
+        elif len(values) == 2:
+            test = exp.true()
+        else:
+            test = _condition(first, column_names)
+            test = test if values[0] else test.not_(copy=False)
+        if not later:
+            return test
+        branches.append(exp.If(this=test, true=_in_tuples(later, shared, column_names)))
+    return exp.Case(ifs=branches, default=exp.false()) if branches else exp.false()
 
 
 @singledispatch
@@ -95,6 +125,8 @@ def _missing(condition: Missing, column: exp.Expr) -> exp.Expr:
     # In a text column, "nan" is a label like any other.
     holds_floats = exp.Typeof(this=column.copy()).isin("FLOAT", "DOUBLE")
     absent = column.is_(exp.null()).or_(holds_floats.and_(exp.IsNan(this=_double(column))))
+    if condition.of_numbers or condition.marker:
+        absent = _double_or_null(column).is_(exp.null())
     if condition.marker:
         absent = absent.or_(_when_null(_marked(condition.marker, column), False))
     return absent.not_() if condition.negated else exp.paren(absent, copy=False)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from pydantic_core import to_json
 
 from rulewood.arrays import Bools, Ints
 from rulewood.errors import RulewoodError
@@ -11,11 +12,11 @@ from rulewood.frames.features import Feature
 from rulewood.hashing import content_hash
 from rulewood.models.ensemble import LEAF, NO_TEST, Ensemble
 from rulewood.models.reader import NO_SET, Coding, RawTrees, Reader, damaged, starts
-from rulewood.rules import Condition, InSet, Label
+from rulewood.rules import Condition, InSet, InTuples, Label
 
 _PER_NODE = (
     *("left", "right", "feature", "threshold", "missing_left"),
-    *("value", "weight", "code_set", "leaf_class", "library_id"),
+    *("value", "weight", "code_set", "leaf_class", "library_id", "test"),
 )
 
 
@@ -25,7 +26,13 @@ def build_ensemble(reader: Reader, names: Sequence[str], codings: Sequence[Codin
     features = tuple(_feature(name, coding) for name, coding in zip(names, codings, strict=True))
     inner = raw.left != LEAF
     feature = np.where(inner, raw.feature, -1).astype(np.int32, copy=False)
-    test, tests = _label_tests(raw, feature, features, codings)
+    is_ready = inner & (raw.test is not None and raw.test != NO_TEST)
+    test, tests = _label_tests(raw, np.where(is_ready, -1, feature), features, codings)
+    if raw.test is not None and raw.make_tests is not None:
+        wanted, which = np.unique(raw.test[is_ready], return_inverse=True)
+        position = {condition: at for at, condition in enumerate(tests)}
+        places = [position.setdefault(one, len(position)) for one in raw.make_tests(names, wanted.tolist())]
+        test[is_ready], tests = np.array(places, dtype=np.int32)[which], tuple(position)
     ensemble = Ensemble(
         library=reader.library,
         task=reader.task,
@@ -151,5 +158,10 @@ def _digest(ensemble: Ensemble, raw: RawTrees) -> str:
         [ensemble.library, ensemble.task, repr(ensemble.features)],
         *(getattr(ensemble, name) for name in (*arrays, "missing_left", "test", "value")),
         [(test.column, test.labels, test.negated) for test in ensemble.tests if isinstance(test, InSet)],
+        *(
+            to_json([repr(test.parts), test.tuples, test.negated])
+            for test in ensemble.tests
+            if isinstance(test, InTuples)
+        ),
         *raw.scoring,
     )

@@ -6,31 +6,18 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic_core import from_json
 
-from rulewood.errors import RulewoodError, listing
+from rulewood.errors import RulewoodError
 from rulewood.models.builder import reachable_nodes
+from rulewood.models.preprocessing import final_estimator
 from rulewood.models.reader import damaged
-from rulewood.models.readers import reader_for
+from rulewood.models.readers import can_read, reader_for, unreadable
+from rulewood.models.readers.catboost_files import load_catboost
 from rulewood.models.readers.lightgbm import ModelText
+from rulewood.models.skops_files import load_skops
 
-# Beyond what skops trusts by itself. None of these runs code that the file chooses.
-TRUSTED_TYPES = (
-    "collections.OrderedDict",
-    "lightgbm.basic.Booster",
-    "lightgbm.sklearn.LGBMClassifier",
-    "lightgbm.sklearn.LGBMRanker",
-    "lightgbm.sklearn.LGBMRegressor",
-    "numpy.dtype",
-    "sklearn.tree._tree.Tree",
-    "sklearn.utils.validation.check_array",
-    "xgboost.core.Booster",
-    "xgboost.sklearn.XGBClassifier",
-    "xgboost.sklearn.XGBRanker",
-    "xgboost.sklearn.XGBRegressor",
-    "xgboost.sklearn.XGBRFClassifier",
-    "xgboost.sklearn.XGBRFRegressor",
-)
 _HOW_TO_SAVE = (
     "Save it with model.booster_.save_model('model.txt') for LightGBM, model.save_model('model.json') "
     "for XGBoost, or skops.io.dump(model, 'model.skops') for scikit-learn"
@@ -53,8 +40,9 @@ def load_model_file(path: str | PathLike[str], *, allow_pickle: bool = False) ->
     name = Path(path).name
     try:
         model = _load(content, allow_pickle)
-        reader = reader_for(model)
-        reachable_nodes(reader.trees, reader.n_features)
+        if not can_read(final := final_estimator(model)):
+            raise unreadable(final)
+        _check_models_inside(model)
     except RulewoodError as error:
         raise RulewoodError(f"Cannot load {name!r}. {error}") from None
     except Exception as error:  # Each library has its own errors, and a pickle can raise any.
@@ -76,10 +64,15 @@ def _load(content: bytes, allow_pickle: bool) -> Any:
         return _load_xgboost(content)
     if re.match(rb"(\xef\xbb\xbf)?\s*\{", content):
         content = content.decode("utf-8-sig").strip().encode()
-        if "learner" in from_json(content):
+        keys = from_json(content)
+        if "learner" in keys:
             return _load_xgboost(content)
+        if "features_info" in keys:
+            return load_catboost(content)
+    if content.startswith(b"CBM1"):
+        return load_catboost(content)
     if content.startswith(b"PK"):
-        return _load_skops(content)
+        return load_skops(content)
     if content.startswith(_PICKLE_STARTS):
         if not allow_pickle:
             raise RulewoodError(
@@ -111,13 +104,23 @@ def _load_xgboost(content: bytes) -> Any:
     return xgboost.Booster(model_file=bytearray(content))
 
 
-def _load_skops(content: bytes) -> Any:
-    import skops.io
-
-    needed = skops.io.get_untrusted_types(data=content)
-    if refused := [name for name in needed if name not in TRUSTED_TYPES]:
-        raise RulewoodError(
-            f"It holds types that are not trusted: {listing(refused)}. "
-            "Save the tree model alone, without callbacks or functions of your own."
-        )
-    return skops.io.loads(content, trusted=needed)
+def _check_models_inside(model: Any) -> None:
+    """Check the trees of every model that a library could walk: a first estimator's, or a pipeline step's."""
+    pending, seen = [model], {}
+    while pending:
+        value = pending.pop()
+        if id(value) in seen:
+            continue
+        seen[id(value)] = value
+        if can_read(value):
+            reader = reader_for(value)
+            reachable_nodes(reader.trees, reader.n_features)
+            pending.append(getattr(value, "init_", None))
+        elif isinstance(value, dict):
+            pending += value.values()
+        elif isinstance(value, list | tuple):
+            pending += value
+        elif isinstance(value, np.ndarray) and value.dtype == object:
+            pending += value.ravel().tolist()
+        elif hasattr(value, "get_params"):
+            pending += vars(value).values()

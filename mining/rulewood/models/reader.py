@@ -1,6 +1,6 @@
 """What a reader tells about one library's model, in that library's terms: column positions and codes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -9,7 +9,7 @@ import numpy as np
 from rulewood.arrays import Bools, Floats, Ints
 from rulewood.errors import RulewoodError
 from rulewood.models.ensemble import Task
-from rulewood.rules import Columns, Label, Marker
+from rulewood.rules import Columns, Condition, Label, Marker
 
 NO_SET = -1
 
@@ -67,6 +67,10 @@ class RawTrees:
     library_id: Ints | None = None
     scoring: tuple[Any, ...] = ()
     """Whatever else decides the predictions, for `content_hash`."""
+    test: Ints | None = None
+    """For splits that the reader states as conditions itself: its own number for each, or else NO_TEST."""
+    make_tests: Callable[[Sequence[str], Sequence[int]], Sequence[Condition]] | None = None
+    """Given the user's column names and such numbers, the conditions for going left. Called after `codings`."""
 
 
 class Reader(Protocol):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field, PlainSerializer
+from pydantic import PlainSerializer
 
 from rulewood.arrays import Bools, Floats
 from rulewood.config import Text
@@ -32,14 +32,11 @@ class Marker:
 
 
 @dataclass(frozen=True)
-class _OnColumn:
-    column: str
+class Rendered:
+    """What every condition has: its text, and a mark when it is not exact."""
+
     approximate: str | None = field(default=None, kw_only=True)
     """Why this condition may route some rows otherwise than the model does."""
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        return (self.column,)
 
     @property
     def text(self) -> str:
@@ -47,14 +44,29 @@ class _OnColumn:
 
     def render(self, style: Text) -> str:
         """The condition's text, with long sets shortened as `style` says."""
-        text = self._render(name_text(self.column), style)
+        text = self._body(style)
         return f"{text}; approximate: {self.approximate}" if self.approximate else text
 
-    def _render(self, name: str, style: Text) -> str:
+    def _body(self, style: Text) -> str:
         raise NotImplementedError
 
     def __str__(self) -> str:
         return self.text
+
+
+@dataclass(frozen=True)
+class _OnColumn(Rendered):
+    column: str
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,)
+
+    def _body(self, style: Text) -> str:
+        return self._render(name_text(self.column), style)
+
+    def _render(self, name: str, style: Text) -> str:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -160,7 +172,7 @@ class InSet(_OnColumn):
         return replace(self, negated=not self.negated, missing=not self.missing)
 
     def _render(self, name: str, style: Text) -> str:
-        members = set_text([label_text(label) for label in self.labels], style)
+        members = set_text(self.labels, label_text, style)
         return f"{name} {'not in' if self.negated else 'in'} {members}{_or_missing(self.missing)}"
 
 
@@ -170,6 +182,8 @@ class Missing(_OnColumn):
 
     negated: bool = False
     marker: Marker | None = None
+    of_numbers: bool = field(default=False, compare=False, kw_only=True)
+    """The column is read as numbers, so a blank cell is missing. Among labels it is a label."""
     type: Literal["missing"] = field(default="missing", repr=False)
 
     @property
@@ -178,7 +192,8 @@ class Missing(_OnColumn):
         return not self.negated
 
     def mask(self, columns: Columns) -> Bools:
-        absent = columns.is_missing(self.column)
+        as_numbers = self.of_numbers or self.marker
+        absent = np.isnan(columns.numbers(self.column)) if as_numbers else columns.is_missing(self.column)
         if self.marker:
             absent = absent | self.marker.mask(columns.numbers(self.column))
         return ~absent if self.negated else absent
@@ -188,9 +203,6 @@ class Missing(_OnColumn):
 
     def _render(self, name: str, style: Text) -> str:
         return f"{name} {'is not' if self.negated else 'is'} missing{_marker_text(self.marker)}"
-
-
-Condition = Annotated[Interval | InSet | Missing, Field(discriminator="type")]
 
 
 def _or_missing(missing: bool) -> str:

@@ -3,10 +3,15 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
-from rulewood.rules.conditions import Condition, InSet, Interval, Missing
+from rulewood.rules.conditions import InSet, Interval, Missing
+from rulewood.rules.kinds import Condition
+from rulewood.rules.tuples import InTuples
+
+_Member = TypeVar("_Member")
 
 
 def merge_conditions(conditions: Iterable[Condition]) -> tuple[Condition, ...]:
@@ -23,6 +28,9 @@ def merge_conditions(conditions: Iterable[Condition]) -> tuple[Condition, ...]:
                 break
         else:
             merged.append(condition)
+    plainer = [one for whole in merged for one in (whole.factors if isinstance(whole, InTuples) else [whole])]
+    if plainer != merged:
+        return merge_conditions(plainer)
     simplest = (_simplest(condition) for condition in merged)
     return tuple(condition for condition in simplest if condition is not None)
 
@@ -39,6 +47,11 @@ def _both(first: Condition, second: Condition) -> Condition | None:
             merged = _overlap(first, second)
         case InSet(), InSet():
             merged = _common_labels(first, second)
+        case InTuples(), InTuples() if first.parts == second.parts:
+            tuples = _in_both(first.tuples, first.negated, second.tuples, second.negated)
+            merged = InTuples(first.parts, tuples, first.negated and second.negated)
+        case (InTuples(), _) | (_, InTuples()):
+            return None
         case (Missing() as test, other) | (other, Missing() as test):
             merged = _with_missing_test(other, test)
         case (InSet(negated=False) as members, Interval() as bounds) | (
@@ -68,15 +81,18 @@ def _overlap(first: Interval, second: Interval) -> Interval:
 
 
 def _common_labels(first: InSet, second: InSet) -> InSet:
-    if first.negated and not second.negated:
-        first, second = second, first
-    if first.negated:
-        labels = {*first.labels, *second.labels}
-    elif second.negated:
-        labels = set(first.labels) - set(second.labels)
-    else:
-        labels = set(first.labels) & set(second.labels)
-    return replace(first, labels=tuple(labels), missing=first.missing and second.missing)
+    labels = _in_both(first.labels, first.negated, second.labels, second.negated)
+    return InSet(first.column, labels, first.negated and second.negated, first.missing and second.missing)
+
+
+def _in_both(
+    first: tuple[_Member, ...], not_first: bool, second: tuple[_Member, ...], not_second: bool
+) -> tuple[_Member, ...]:
+    """The members to list for the AND of two sets, which is negated only when both are."""
+    if not_first:
+        return first + second if not_second else _in_both(second, False, first, True)
+    others = set(second)
+    return tuple(member for member in first if (member in others) != not_second)
 
 
 def _with_missing_test(other: Interval | InSet | Missing, test: Missing) -> Condition:
@@ -95,7 +111,8 @@ def _simplest(condition: Condition) -> Condition | None:
         if condition.high == math.inf and condition.high_closed:
             condition = replace(condition, high=None, model_high=None)
         no_value, any_value = condition.is_empty, condition.low is None and condition.high is None
-    elif isinstance(condition, InSet) and not condition.labels:
+    elif isinstance(condition, InSet) and not condition.labels and not condition.approximate:
+        # An approximate set may lack labels, so an empty one stays, with its mark.
         no_value, any_value = not condition.negated, condition.negated
     else:
         return condition
@@ -105,5 +122,6 @@ def _simplest(condition: Condition) -> Condition | None:
         return _never(condition.column)
     if any_value or no_value:
         marker = condition.marker if isinstance(condition, Interval) else None
-        return Missing(condition.column, negated=any_value, marker=marker, approximate=condition.approximate)
+        test = Missing(condition.column, any_value, marker, approximate=condition.approximate)
+        return replace(test, of_numbers=isinstance(condition, Interval))
     return condition

@@ -8,15 +8,24 @@ import numpy as np
 
 from rulewood.arrays import Floats
 from rulewood.rules.columns import Columns
-from rulewood.rules.conditions import Condition, Interval
+from rulewood.rules.conditions import Interval
+from rulewood.rules.kinds import Condition
+from rulewood.rules.tuples import InTuples
 
 _FLOAT64_DIGITS = 17
 
 
 def with_readable_bounds(condition: Condition, columns: Columns) -> Condition:
     """The condition with each `>` and `<=` bound shortened. It selects the same rows of `columns`."""
-    if not isinstance(condition, Interval):
-        return condition
+    if isinstance(condition, InTuples):
+        parts = (
+            _shortened(part, columns) if isinstance(part, Interval) else part for part in condition.parts
+        )
+        return replace(condition, parts=tuple(parts))
+    return _shortened(condition, columns) if isinstance(condition, Interval) else condition
+
+
+def _shortened(condition: Interval, columns: Columns) -> Interval:
     values = columns.numbers(condition.column)
     if condition.marker:
         values = values[~condition.marker.mask(values)]

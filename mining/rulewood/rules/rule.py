@@ -9,7 +9,7 @@ from pydantic import Field
 from rulewood.arrays import Bools
 from rulewood.config import Text
 from rulewood.rules.columns import Columns, Label
-from rulewood.rules.conditions import Condition
+from rulewood.rules.kinds import Condition
 from rulewood.rules.numbers import Metrics
 from rulewood.rules.text import DEFAULT_TEXT, label_text, name_text
 

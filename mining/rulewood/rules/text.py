@@ -2,12 +2,15 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from rulewood.config import Text
 from rulewood.rules.columns import Label
 
 DEFAULT_TEXT = Text()
+
+_Member = TypeVar("_Member")
 
 _PLAIN_NAME = re.compile(r"\w([\w ./%-]*[\w%])?")
 _KEYWORD = re.compile(r" (and|or|in|is|not)( |$)", re.IGNORECASE)
@@ -37,8 +40,13 @@ def label_text(label: Label) -> str:
     return number_text(label) if isinstance(label, float) else str(label)
 
 
-def set_text(members: Sequence[str], style: Text) -> str:
+def set_text(members: Sequence[_Member], spell: Callable[[_Member], str], style: Text) -> str:
     """Members in braces; a long set shows its first few and counts the rest."""
     if len(members) > max(style.max_labels, style.shown_labels):
-        members = [*members[: style.shown_labels], f"... {len(members) - style.shown_labels:,} more"]
-    return "{" + ", ".join(members) + "}"
+        texts = [
+            *map(spell, members[: style.shown_labels]),
+            f"... {len(members) - style.shown_labels:,} more",
+        ]
+    else:
+        texts = [*map(spell, members)]
+    return "{" + ", ".join(texts) + "}"

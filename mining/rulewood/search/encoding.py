@@ -7,16 +7,14 @@ import numpy as np
 
 from rulewood.arrays import Bools, Ints
 from rulewood.models.ensemble import NO_TEST, Ensemble
-from rulewood.rules import Columns, Condition, InSet, merge_conditions
+from rulewood.rules import Columns, Condition, InTuples, merge_conditions
+from rulewood.rules.tuples import part_values
 from rulewood.search.kernels import Encoded, literal_bitsets
 from rulewood.search.sample import Sample, blur_bins
-from rulewood.search.splits import SplitPool
+from rulewood.search.splits import SplitPool, reading_cost
 
 Literals = tuple[int, ...]
 """A rule during the search: sorted literals, all of which must hold."""
-
-# What a literal costs in the search, in units of a plain one: a long set has to earn the space it takes.
-_COST_PER_LABEL = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +76,7 @@ def encode(
         bitsets=literal_bitsets(bins, int(first_bin[-1]), step_bin, step_keep, split_end),
         axis=np.repeat(np.arange(len(axes)), [2 * len(entries) for entries in pool.axes]),
         cost=np.repeat(np.concatenate([axis.costs for axis in axes]), 2),
+        width=np.repeat(pool.widths, 2),
     )
     return encoded, Vocabulary(ensemble, np.concatenate(pool.axes))
 
@@ -98,8 +97,8 @@ def _by_tests(ensemble: Ensemble, entries: Ints, columns: Columns) -> _Axis:
     tests = [ensemble.split(entry) for entry in entries.tolist()]
     # A test is tried once for each distinct value, not for each row.
     value: Ints = np.zeros(len(columns), dtype=np.int64)
-    for name in tests[0].columns:
-        codes, labels = columns.labels(name)
+    for part in tests[0].parts if isinstance(tests[0], InTuples) else tests[0].columns:
+        codes, labels = part_values(part, columns)
         value = _renumber(value * (len(labels) + 1) + codes + 1)
     example = np.empty(value.max() + 1, dtype=np.int64)
     example[value] = np.arange(len(value))
@@ -107,7 +106,7 @@ def _by_tests(ensemble: Ensemble, entries: Ints, columns: Columns) -> _Axis:
     passes = np.array([test.mask(examples) for test in tests])
     signature = (passes.astype(np.uint64) << np.arange(len(tests), dtype=np.uint64)[:, None]).sum(axis=0)
     _, first, bin_of_value = np.unique(signature, return_index=True, return_inverse=True)
-    return _Axis(bin_of_value[value], passes[:, first], [_cost(test) for test in tests])
+    return _Axis(bin_of_value[value], passes[:, first], [reading_cost(test) for test in tests])
 
 
 def _renumber(keys: Ints) -> Ints:
@@ -115,10 +114,6 @@ def _renumber(keys: Ints) -> Ints:
         return np.unique(keys, return_inverse=True)[1]
     numbers: Ints = (np.cumsum(np.bincount(keys) > 0) - 1)[keys]
     return numbers
-
-
-def _cost(test: Condition) -> float:
-    return 1 + _COST_PER_LABEL * max(len(test.labels) - 1, 0) if isinstance(test, InSet) else 1.0
 
 
 def _running_sum_steps(goes_left: Bools) -> tuple[Ints, Ints, Ints]:

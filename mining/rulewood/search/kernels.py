@@ -46,6 +46,8 @@ class Encoded(NamedTuple):
     """Shaped (literals, words): the rows on which each literal holds."""
     axis: Ints
     cost: Floats
+    width: Ints
+    """Per literal, how many conditions its axis counts for: one for each column."""
 
 
 class Goal(NamedTuple):
@@ -189,14 +191,14 @@ def _score_in_list(goal: Goal, sums: Ints, scores: Floats, places: Ints) -> None
 
 @kernel
 def _length_cost(encoded: Encoded, literals: Ints, on_axis: Ints) -> tuple[float, int]:
-    """The cost of a rule's literals and the number of its axes. Counts its literals per axis into `on_axis`."""
+    """The cost of a rule's literals and the width of its axes. Counts its literals per axis into `on_axis`."""
     for axis in range(len(on_axis)):
         on_axis[axis] = 0
     cost, n_axes = 0.0, 0
     for literal in literals:
         if literal >= 0:
             cost += encoded.cost[literal]
-            n_axes += on_axis[encoded.axis[literal]] == 0
+            n_axes += encoded.width[literal] * (on_axis[encoded.axis[literal]] == 0)
             on_axis[encoded.axis[literal]] += 1
     return cost, n_axes
 
@@ -331,7 +333,9 @@ def climb(encoded: Encoded, goal: Goal, literals: Ints) -> tuple[float, int]:
             choice, top = -1, scores[-1] if n_axes else REFUSED
             for literal in range(n_literals):
                 score = scores[literal] - goal.condition_cost * encoded.cost[literal]
-                if score > top and (n_axes < goal.max_conditions or on_axis[encoded.axis[literal]]):
+                if score > top and (
+                    n_axes + encoded.width[literal] <= goal.max_conditions or on_axis[encoded.axis[literal]]
+                ):
                     choice, top = literal, score
             top -= goal.condition_cost * cost
             tried_free_slot |= held < 0

@@ -8,12 +8,19 @@ import numpy as np
 
 from rulewood.arrays import Floats, Ints
 from rulewood.models.ensemble import LEAF, NO_TEST, Ensemble
+from rulewood.rules import Condition, InSet, InTuples
 
 # Fewer, often used splits search faster than all of them, and fit less of the noise.
 SPLITS_PER_AXIS = 40
 MOST_AXES = 128
 # Deep levels of an unpruned forest hold millions of splits, each on a handful of rows.
 _MOST_NODES = 100_000
+
+# What a literal costs in the search, in units of a plain one: a long set has to earn the space it takes.
+_COST_PER_LABEL = 0.1
+_COST_PER_TUPLE_VALUE = 0.25
+# No one reads a longer set of tuples, so it is used only when the model has no other split.
+_MOST_TUPLES = 12
 
 NO_LITERAL = -1
 
@@ -26,6 +33,14 @@ class SplitPool:
     """For each column, or tuple of columns, a node entry per chosen split. Splits are numbered in this order."""
     paths: Ints
     """The last few literals on the way to each node, the most used first, padded with NO_LITERAL."""
+    widths: Ints
+    """For each split, the columns that it reads. Each counts as a condition."""
+
+
+def reading_cost(test: Condition) -> float:
+    if isinstance(test, InTuples):
+        return len(test.parts) * (1 + _COST_PER_TUPLE_VALUE * max(len(test.tuples) - 1, 0))
+    return 1 + _COST_PER_LABEL * max(len(test.labels) - 1, 0) if isinstance(test, InSet) else 1.0
 
 
 def choose_splits(
@@ -34,8 +49,14 @@ def choose_splits(
     """The most used splits of each column, and the model's paths of up to `depth` of them."""
     entries, level, parent, went_right = _upper_nodes(ensemble, max_trees)
     importance = 0.5 ** (level / 2)
-    by_axis = _nodes_by_axis(ensemble, entries, excluded)
-    by_axis.sort(key=lambda nodes: -importance[nodes].sum())
+    usable = [
+        len(test.columns) <= depth and set(test.columns).isdisjoint(excluded) for test in ensemble.tests
+    ]
+    is_short = [not isinstance(test, InTuples) or len(test.tuples) <= _MOST_TUPLES for test in ensemble.tests]
+    by_axis = _nodes_by_axis(ensemble, entries, excluded, np.logical_and(usable, is_short).tolist())
+    by_axis = by_axis or _nodes_by_axis(ensemble, entries, excluded, usable)
+    width = np.array([*(len(test.columns) for test in ensemble.tests), 1])[ensemble.test]
+    by_axis.sort(key=lambda nodes: (width[entries[nodes[0]]] > 1, -importance[nodes].sum()))
 
     axes: list[Ints] = []
     split_of_node = np.full(len(entries), NO_LITERAL)
@@ -47,7 +68,8 @@ def choose_splits(
         split_of_node[nodes] = np.where(stand_in < 0, NO_LITERAL, n_splits + stand_in)
         axes.append(chosen)
         n_splits += len(chosen)
-    return SplitPool(axes, _paths(split_of_node, parent, went_right, depth))
+    paths = _paths(split_of_node, width[entries], parent, went_right, depth)
+    return SplitPool(axes, paths, width[np.concatenate([entries[:0], *axes])])
 
 
 def _upper_nodes(ensemble: Ensemble, max_trees: int | None) -> tuple[Ints, Ints, Ints, Ints]:
@@ -69,15 +91,17 @@ def _upper_nodes(ensemble: Ensemble, max_trees: int | None) -> tuple[Ints, Ints,
     return entries, level, parent, side
 
 
-def _nodes_by_axis(ensemble: Ensemble, entries: Ints, excluded: Collection[str]) -> list[Ints]:
-    """Positions in `entries`, grouped by a threshold's column or by a test's columns."""
-    axis_of_columns: dict[tuple[str, ...], int] = defaultdict(lambda: len(axis_of_columns))
+def _nodes_by_axis(
+    ensemble: Ensemble, entries: Ints, excluded: Collection[str], usable: list[bool]
+) -> list[Ints]:
+    """Positions in `entries`, grouped by a threshold's column or by a usable test's columns or parts."""
+    axis_of_columns: dict[object, int] = defaultdict(lambda: len(axis_of_columns))
     of_feature = [-1 if name in excluded else index for index, name in enumerate(ensemble.feature_names)]
     of_test = [
-        -1
-        if any(name in excluded for name in test.columns)
-        else len(of_feature) + axis_of_columns[test.columns]
-        for test in ensemble.tests
+        len(of_feature) + axis_of_columns[test.parts if isinstance(test, InTuples) else test.columns]
+        if is_usable
+        else -1
+        for test, is_usable in zip(ensemble.tests, usable, strict=True)
     ]
     test = ensemble.test[entries]
     lookup = np.array(of_feature + of_test, dtype=np.int64)
@@ -116,15 +140,17 @@ def _choose_tests(ensemble: Ensemble, entries: Ints, importance: Floats) -> tupl
     return entries[first[best]], place[split]
 
 
-def _paths(split_of_node: Ints, parent: Ints, went_right: Ints, depth: int) -> Ints:
+def _paths(split_of_node: Ints, width: Ints, parent: Ints, went_right: Ints, depth: int) -> Ints:
     node = np.tile(np.arange(len(parent)), 2)
     side = np.repeat([0, 1], len(parent))
     # Upper nodes come first in `parent`, and both sides of a node should stay together.
     order = np.argsort(node, kind="stable")
     node, side = node[order], side[order]
     paths = np.full((len(node), depth), NO_LITERAL, dtype=np.int32)
+    room = np.full(len(node), depth)
     for step in range(depth):
-        usable = (node >= 0) & (split_of_node[node] != NO_LITERAL)
+        usable = (node >= 0) & (split_of_node[node] != NO_LITERAL) & (width[node] <= room)
+        room -= usable * width[node]
         paths[usable, step] = (2 * split_of_node[node] + side)[usable]
         node, side = np.where(node >= 0, parent[node], -1), went_right[node]
     paths = -np.sort(-paths[paths[:, 0] != NO_LITERAL], axis=1)

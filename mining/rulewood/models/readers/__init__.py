@@ -9,6 +9,7 @@ from rulewood.models.reader import Reader
 
 # (package, class or base class) -> module here
 _READERS = {
+    ("catboost", "CatBoost"): "catboost",
     ("lightgbm", "Booster"): "lightgbm",
     ("lightgbm", "LGBMModel"): "lightgbm",
     ("xgboost", "Booster"): "xgboost",
@@ -17,22 +18,19 @@ _READERS = {
     ("sklearn", "ForestClassifier"): "sklearn",
     ("sklearn", "ForestRegressor"): "sklearn",
     ("sklearn", "BaseGradientBoosting"): "sklearn",
+    ("sklearn", "BaseWeightBoosting"): "sklearn",
+    ("sklearn", "BaggingClassifier"): "sklearn",
+    ("sklearn", "BaggingRegressor"): "sklearn",
+    ("sklearn", "BaseHistGradientBoosting"): "sklearn_histogram",
 }
-_SUPPORTED = (
-    "LightGBM, XGBoost, or scikit-learn's decision tree, random forest, extra trees or gradient boosting"
-)
+_SUPPORTED = "LightGBM, XGBoost, or scikit-learn's trees, forests, bagging or boosting"
 
 
 def reader_for(model: Any, missing_value: float | None = None, sparse_rows: bool = False) -> Reader:
     """The reader of a fitted model, or an error that says which models can be read."""
-    kinds = ((kind.__module__.partition(".")[0], kind.__name__) for kind in type(model).__mro__)
-    module = next((_READERS[kind] for kind in kinds if kind in _READERS), None)
-    if module is None:
-        is_path = isinstance(model, str) or hasattr(model, "__fspath__")
-        advice = "Load a file with load_model_file." if is_path else f"Pass a fitted model of {_SUPPORTED}."
-        raise RulewoodError(f"A {type(model).__name__} is not a model that can be read. {advice}")
-    if hasattr(model, "fit") and not _is_fitted(model):
-        raise RulewoodError(f"The {type(model).__name__} is not fitted. Call its fit method first.")
+    if not can_read(model):
+        raise unreadable(model)
+    module = _module_for(model)
     read: Callable[..., Reader] = import_module(f"{__name__}.{module}").read
     if module == "xgboost":
         # To XGBoost, what a sparse matrix leaves out is missing.
@@ -42,7 +40,27 @@ def reader_for(model: Any, missing_value: float | None = None, sparse_rows: bool
     raise RulewoodError("missing_value is only for XGBoost, whose files do not keep it. Leave it out.")
 
 
+def can_read(model: Any) -> bool:
+    """Whether this is a fitted model of a kind that has a reader."""
+    return _module_for(model) is not None and (not hasattr(model, "fit") or _is_fitted(model))
+
+
+def unreadable(model: Any) -> RulewoodError:
+    if _module_for(model) is not None:
+        return RulewoodError(f"The {type(model).__name__} is not fitted. Call its fit method first.")
+    is_path = isinstance(model, str) or hasattr(model, "__fspath__")
+    advice = "Load a file with load_model_file." if is_path else f"Pass a fitted model of {_SUPPORTED}."
+    return RulewoodError(f"A {type(model).__name__} is not a model that can be read. {advice}")
+
+
+def _module_for(model: Any) -> str | None:
+    kinds = ((kind.__module__.partition(".")[0], kind.__name__) for kind in type(model).__mro__)
+    return next((_READERS[kind] for kind in kinds if kind in _READERS), None)
+
+
 def _is_fitted(model: Any) -> bool:
+    if callable(getattr(model, "is_fitted", None)):
+        return bool(model.is_fitted())
     if hasattr(model, "__sklearn_is_fitted__"):
         return bool(model.__sklearn_is_fitted__())
-    return hasattr(model, "tree_") or hasattr(model, "estimators_")
+    return any(hasattr(model, name) for name in ("tree_", "estimators_", "_predictors"))
