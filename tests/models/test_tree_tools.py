@@ -1,6 +1,6 @@
 import itertools
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import lightgbm
 import numpy as np
@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from rulewood import RulewoodError, bins_to_tree, read_model
 from rulewood.frames.features import Feature
-from rulewood.rules import InSet, Interval, Missing
+from rulewood.rules import InSet, Interval, InTuples, Missing
 
 
 def pairs(tree):
@@ -119,20 +119,20 @@ def test_missing_only_and_unreachable_leaves():
     assert pairs(tree) == {(4, 5), (4, 6), (5, 6)}
 
 
-@dataclass(frozen=True)
-class Equal:
-    negated: bool = False
-    columns = ("a", "b")
-
-    def negate(self):
-        return Equal(not self.negated)
-
-
 def test_a_condition_on_two_columns_is_an_axis_of_its_own():
-    tree = symmetric((Feature("a", "label"), Feature("b", "label")), Equal(), InSet("a", ("p",)))
+    equal = InTuples(("a", "b"), (("p", "p"), ("q", "q")))
+    tree = symmetric((Feature("a", "label"), Feature("b", "label")), equal, InSet("a", ("p",)))
     assert pairs(tree) == {(3, 4), (3, 5), (4, 6), (5, 6)}
-    assert tree.ranges(6)["b"].joint == (Equal(True),) and tree.ranges(6)["a"].excluded == ("p",)
-    assert not tree.border(3, 5).certain
+    assert tree.ranges(6)["b"].joint == (equal.negate(),) and tree.ranges(6)["a"].excluded == ("p",)
+    border = tree.border(5, 3)
+    assert (border.left, border.split, border.shared) == (3, equal, (InSet("a", ("p",)),))
+    assert not border.certain
+
+
+def test_a_split_on_missing_alone_says_so():
+    tree = read_model(DecisionTreeClassifier().fit([[0.0], [1.0], [np.nan]], [0, 0, 1])).tree(0)
+    assert [tree.branch(leaf).text for leaf in tree.leaves] == ["x0 is not missing", "x0 is missing"]
+    assert pairs(tree) == {(1, 2)}
 
 
 def test_diagrams_keep_text_as_text():

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from rulewood.arrays import Bools, Ints
 from rulewood.errors import RulewoodError
 from rulewood.frames.features import Feature
+from rulewood.models.ranges import is_joint
 from rulewood.rules import Columns, Condition, InSet, Interval, Label
 
 _MISSING, _YES, _NO = 0b001, 0b010, 0b100
@@ -99,7 +100,7 @@ class Boxes:
         cuts: dict[Condition, tuple[int, int]] = {}
         on_column: dict[str, list[Condition]] = defaultdict(list)
         for split in dict.fromkeys(splits):
-            if len(split.columns) == 1:
+            if not is_joint(split):
                 on_column[split.columns[0]].append(split)
             elif split not in cuts:
                 axis = self._new_axis(_YES | _NO, ordered=False)

@@ -38,6 +38,11 @@ def column_ranges(features: Sequence[Feature], merged: Sequence[Condition]) -> d
     return ranges
 
 
+def is_joint(condition: Condition) -> bool:
+    """Whether it tests several things at once, and so is no plain side of a box."""
+    return not isinstance(condition, Interval | InSet | Missing)
+
+
 def _narrowed(wide: Range, condition: Condition) -> Range:
     if not isinstance(condition, Interval | InSet | Missing):
         return replace(wide, joint=(*wide.joint, condition))

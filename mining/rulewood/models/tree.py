@@ -12,8 +12,8 @@ from rulewood.errors import RulewoodError
 from rulewood.models import diagrams
 from rulewood.models.boxes import Boxes
 from rulewood.models.ensemble import LEAF, NO_TEST, Ensemble
-from rulewood.models.ranges import Range, column_ranges
-from rulewood.rules import Condition, Label, merge_conditions
+from rulewood.models.ranges import Range, column_ranges, is_joint
+from rulewood.rules import Condition, Interval, Label, merge_conditions
 
 
 @dataclass(frozen=True)
@@ -90,14 +90,14 @@ class Tree:
 
     def split(self, node: int) -> Condition | None:
         """The condition that sends a row left; None at a leaf."""
-        return self.ensemble.split(self._start + node) if self.children(node) else None
+        return self._split(node) if self.children(node) else None
 
     def branch(self, node: int) -> Condition:
         """The condition that leads to a node from its parent."""
         self._check(node)
         if node == 0:
             raise RulewoodError("No branch leads to the root. Give another node than 0.")
-        split = self.ensemble.split(self._start + self.parents[node])
+        split = self._split(self.parents[node])
         return split if self._left[self.parents[node]] == node else split.negate()
 
     def value(self, node: int) -> float | None:
@@ -162,10 +162,14 @@ class Tree:
         if not self._boxes.are_neighbours(first, second):
             raise RulewoodError(f"Nodes {first} and {second} are not neighbouring leaves. See `neighbours`.")
         left, right = (first, second) if to_first[0] == self._left[ancestor] else (second, first)
-        split = self.ensemble.split(self._start + ancestor)
-        both = (*self.conditions(left), *self.conditions(right))
-        shared = merge_conditions(one for one in both if one.columns != split.columns)
-        return Border(int(left), int(right), split, shared, all(len(one.columns) == 1 for one in both))
+        split = self._split(ancestor)
+        both = [self.branch(step) for leaf in (left, right) for step in self.path_to_root(leaf)[-2::-1]]
+        if is_joint(split):
+            sides = (split, split.negate())
+            shared = [one for one in both if one not in sides]
+        else:
+            shared = [one for one in both if is_joint(one) or one.columns != split.columns]
+        return Border(int(left), int(right), split, merge_conditions(shared), not any(map(is_joint, both)))
 
     def table(self) -> pd.DataFrame:
         """A row for each node, indexed by its number, in the order of `nodes`."""
@@ -212,6 +216,13 @@ class Tree:
             test=test,
             tests=tuple(whole.tests[position] for position in used.tolist()),
         )
+
+    def _split(self, node: int) -> Condition:
+        split = self.ensemble.split(self._start + node)
+        # Libraries spell "is not missing" as `<= inf`.
+        if isinstance(split, Interval) and split.high == np.inf and not split.missing:
+            return merge_conditions([split])[0]
+        return split
 
     def _check(self, node: int) -> None:
         if not isinstance(node, int | np.integer) or not 0 <= node < self.n_nodes:
