@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from dataclasses import fields
+from functools import partial
 
 import joblib
 import lightgbm as lgb
@@ -11,7 +12,17 @@ import numpy as np
 import pytest
 import skops.io
 import xgboost as xgb
-from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.ensemble import (
+    BaggingClassifier,
+    GradientBoostingClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from rulewood import RulewoodError
 from rulewood.models import load_ensemble, load_model_file, open_model, read_model, save_ensemble, storage
@@ -80,6 +91,47 @@ def test_skops_with_another_type_is_refused(load, forest):
     forest.note = json.JSONDecoder.decode
     with pytest.raises(RulewoodError, match=r"not trusted: 'json\.decoder"):
         load(skops.io.dumps(forest))
+
+
+def test_skops_takes_a_search_around_a_pipeline(load, forest):
+    columns = make_column_transformer(
+        (OneHotEncoder(), make_column_selector(dtype_include="category")), remainder=StandardScaler()
+    )
+    grid = {"randomforestclassifier__max_depth": range(1, 3)}
+    for options in ({"cv": 2}, {"cv": KFold(2), "scoring": ["roc_auc", "f1"], "refit": "f1"}):
+        search = GridSearchCV(make_pipeline(columns, forest), grid, **options).fit(X, y)
+        np.testing.assert_array_equal(load(skops.io.dumps(search)).predict_proba(X), search.predict_proba(X))
+
+
+@pytest.mark.parametrize("function", [print, partial(print), lgb.Booster, partial(xgb.Booster)])
+def test_skops_with_a_function_that_does_more_than_compute_is_refused(load, forest, function):
+    with pytest.raises(RulewoodError, match=r"not trusted: '[\w.]+(print|Booster)'"):
+        load(skops.io.dumps(make_pipeline(FunctionTransformer(function), forest)))
+
+
+def test_a_file_without_trees_is_refused(load):
+    linear = make_pipeline(StandardScaler(), LogisticRegression()).fit(NUMBERS, y)
+    with pytest.raises(RulewoodError, match="LogisticRegression is not a model that can be read"):
+        load(skops.io.dumps(linear))
+
+
+def test_damaged_trees_are_found_wherever_they_are(load, forest):
+    piped = make_pipeline(StandardScaler(), forest).fit(NUMBERS, y)
+    boosted = GradientBoostingClassifier(n_estimators=1, init=piped).fit(NUMBERS, y)
+    bagged = BaggingClassifier(forest, n_estimators=1, max_features=2).fit(NUMBERS, y)
+    forest.estimators_[1].tree_.children_left[0] = 9999
+    bagged.estimators_[0].estimators_[1].tree_.feature[0] = 2
+    for model in (piped, boosted, bagged):
+        with pytest.raises(RulewoodError, match="damaged: a split of tree 1"):
+            load(skops.io.dumps(model))
+
+
+@pytest.mark.parametrize("field", ["left", "right", "feature_idx", "bitset_idx"])
+def test_damaged_histogram_trees(load, field):
+    model = HistGradientBoostingClassifier(max_iter=1).fit(X, y)
+    model._predictors[0][0].nodes[field] = 9999
+    with pytest.raises(RulewoodError, match="damaged: a split"):
+        load(skops.io.dumps(model))
 
 
 @pytest.mark.parametrize("compress", [None, 0, 3, "gzip", "xz"])

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from rulewood import RulewoodError
-from rulewood.models import open_model, read_model
+from rulewood.models import load_model_file, open_model, read_model
 from tests.models.harness import assert_faithful, assert_same_leaves, predictions, table
 
 SMALL = {
@@ -36,9 +36,14 @@ def faithful(model, X):
     ids=str,
 )
 @pytest.mark.parametrize("classes", [2, 3])
-def test_routes_as_the_library(settings, classes):
+def test_routes_as_the_library_live_and_from_its_file(settings, classes, tmp_path):
     X, y = table(categories=True, classes=classes)
-    ensemble = faithful(lgb.LGBMClassifier(**SMALL, **settings).fit(X, y), X)
+    model = lgb.LGBMClassifier(**SMALL, **settings).fit(X, y)
+    ensemble = faithful(model, X)
+    model.booster_.save_model(tmp_path / "model.txt")
+    loaded = open_model(load_model_file(tmp_path / "model.txt"), X)
+    assert loaded.ensemble.digest == ensemble.digest
+    np.testing.assert_allclose(loaded.scores(loaded.align(X)), model.predict_proba(X))
     assert ensemble.feature_names == tuple(X.columns)
     assert {test.column for test in ensemble.tests} >= {"city", "plan"}
     assert len(set(ensemble.tests)) == len(ensemble.tests)
@@ -110,7 +115,7 @@ def test_a_tree_without_splits_is_one_rule_that_always_fires():
     assert rule.conditions == ()
 
 
-def test_a_custom_objective_still_gives_probabilities():
+def test_a_custom_objective_still_gives_probabilities(tmp_path):
     def log_loss(labels, margins):
         p = 1 / (1 + np.exp(-margins))
         return p - labels, p * (1 - p)
@@ -119,6 +124,10 @@ def test_a_custom_objective_still_gives_probabilities():
     model = lgb.LGBMClassifier(objective=log_loss, **SMALL).fit(X, y)
     expected = 1 / (1 + np.exp(-model.booster_.predict(X)))
     np.testing.assert_allclose(open_model(model, X).scores(X)[:, 1], expected)
+    # Its file does not say that it classifies, so it is read as a regressor of margins.
+    model.booster_.save_model(tmp_path / "model.txt")
+    loaded = open_model(load_model_file(tmp_path / "model.txt"), X)
+    np.testing.assert_allclose(loaded.scores(X)[:, 0], model.booster_.predict(X))
 
 
 @pytest.mark.parametrize("labels", [[False, True], [0.5, 2.0], ["1", "01"], ["Köln", 'a "b"\n']], ids=str)
@@ -130,3 +139,14 @@ def test_labels_of_every_type_beside_an_empty_column(labels):
         assert repr(fitted.ensemble.features[1].labels) == repr(tuple(labels))
         assert_same_leaves(fitted.ensemble, fitted.align(rows), model.predict(X, pred_leaf=True))
         np.testing.assert_allclose(fitted.scores(fitted.align(rows)), model.predict_proba(X))
+
+
+def test_one_against_the_rest_and_sparse_rows():
+    from scipy.sparse import csr_matrix
+
+    X, y = table(classes=3)
+    assert faithful(lgb.LGBMClassifier(**SMALL, objective="multiclassova").fit(X, y), X).classes == (0, 1, 2)
+    rows = csr_matrix(X.to_numpy())
+    booster = lgb.LGBMClassifier(**SMALL).fit(rows, y).booster_
+    ensemble = read_model(booster, rows)
+    assert_same_leaves(ensemble, ensemble.align(rows), booster.predict(rows, pred_leaf=True))

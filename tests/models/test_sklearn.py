@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from sklearn import ensemble as forests
 from sklearn import tree
+from sklearn.linear_model import LinearRegression
 
 from rulewood import RulewoodError
 from rulewood.models import open_model, read_model
@@ -61,8 +62,22 @@ def test_gradient_boosting(kind, classes):
     fitted = open_model(model, gappy, y=y)
     members = [member.apply(gappy.to_numpy()) for member in model.estimators_.ravel()]
     np.testing.assert_array_equal(fitted.ensemble.leaves(gappy), np.transpose(members))
+    # The library's prediction for a row that is filled so as to reach the same leaves.
+    compared = 0
+    for filler in (-1.0, 0.0, 1.0, 2.0, 3.0):
+        filled = gappy.fillna(filler)
+        same = (fitted.ensemble.leaves(filled) == fitted.ensemble.leaves(gappy)).all(axis=1)
+        expected = np.reshape(predictions(model)(filled), (len(X), -1))
+        np.testing.assert_allclose(fitted.scores(gappy)[same], expected[same])
+        compared += (same & gappy["visits"].isna()).sum()
+    assert compared > 20
+
+
+def test_a_first_estimator_that_refuses_missing_values_is_not_given_them():
+    X, y = table(gaps=False, classes=None)
+    model = small(forests.GradientBoostingRegressor, init=LinearRegression()).fit(X, y)
     with pytest.raises(RulewoodError, match="'visits' has missing values"):
-        fitted.scores(gappy)
+        open_model(model, X).scores(X.assign(visits=np.nan))
 
 
 @pytest.mark.parametrize("classes", [2, 3])

@@ -6,21 +6,19 @@ import pytest
 import xgboost as xgb
 
 from rulewood import RulewoodError
-from rulewood.models import open_model, read_model
+from rulewood.models import load_model_file, open_model, read_model
 from tests.models.harness import assert_faithful, assert_same_leaves, predictions, table
+from tests.models.oracles import with_types_of
 
 SMALL = {"n_estimators": 4, "max_depth": 3, "enable_categorical": True, "n_jobs": 1}
 
 
 def faithful(model, X, **probing):
-    def typed(rows):
-        return rows.astype(dict.fromkeys(X.select_dtypes("category"), object)).astype(X.dtypes.to_dict())
-
     return assert_faithful(
         model,
         X,
-        lambda rows: model.apply(typed(rows)),
-        lambda rows: predictions(model)(typed(rows)),
+        lambda rows: model.apply(with_types_of(X, rows)),
+        lambda rows: predictions(model)(with_types_of(X, rows)),
         **({"unseen": False} | probing),
     )
 
@@ -146,3 +144,43 @@ def test_infinities_compare_as_numbers():
     endless, large = X.assign(visits=np.inf), X.assign(visits=1e30)
     np.testing.assert_array_equal(fitted.scores(endless), fitted.scores(large))
     np.testing.assert_array_equal(fitted.ensemble.leaves(endless), fitted.ensemble.leaves(large))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"booster": "dart", "rate_drop": 0.3},
+        {"num_parallel_tree": 2, "subsample": 0.7},
+        {"multi_strategy": "multi_output_tree"},
+        {"missing": 0.0},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("name", ["model.json", "model.ubj"])
+@pytest.mark.filterwarnings("ignore:.*dart")
+def test_from_files(settings, name, tmp_path):
+    X, y = table(classes=3)
+    model = xgb.XGBClassifier(n_estimators=2, max_depth=3, **settings).fit(X, y)
+    model.save_model(tmp_path / name)
+    options = {"missing_value": settings.get("missing")}
+    assert_faithful(load_model_file(tmp_path / name), X, model.apply, model.predict_proba, options)
+
+
+def test_a_file_with_labels_that_are_not_ascii(tmp_path):
+    X, y = table(categories=True)
+    X["city"] = X["city"].cat.rename_categories({"Oslo": "Tromsø", "Lima": "東京"})
+    model = xgb.XGBClassifier(**SMALL).fit(X, y)
+    for name in ("model.json", "model.ubj"):
+        model.save_model(tmp_path / name)
+        assert_same_leaves(read_model(load_model_file(tmp_path / name), X), X, model.apply(X))
+
+
+def test_a_booster_with_its_own_objective_for_several_classes():
+    def squared(margins, data):
+        return margins - np.eye(3)[data.get_label().astype(int)], np.ones_like(margins)
+
+    X, y = table(classes=3)
+    settings = {"num_class": 3, "max_depth": 3, "disable_default_eval_metric": True}
+    booster = xgb.train(settings, xgb.DMatrix(X, y), 2, obj=squared)
+    odds = np.exp(booster.predict(xgb.DMatrix(X), output_margin=True))
+    np.testing.assert_allclose(open_model(booster, X).scores(X), odds / odds.sum(axis=1)[:, None], rtol=1e-5)

@@ -23,7 +23,7 @@ _READERS = {
     ("sklearn", "BaggingRegressor"): "sklearn",
     ("sklearn", "BaseHistGradientBoosting"): "sklearn_histogram",
 }
-_SUPPORTED = "LightGBM, XGBoost, or scikit-learn's trees, forests, bagging or boosting"
+_SUPPORTED = "LightGBM, XGBoost, CatBoost, or scikit-learn's trees, forests, bagging or boosting"
 
 
 def reader_for(model: Any, missing_value: float | None = None, sparse_rows: bool = False) -> Reader:

@@ -1,48 +1,42 @@
-"""scikit-learn's decision trees, forests and gradient boosting, read from each tree's arrays."""
+"""scikit-learn's decision trees and the models made of them, read from each tree's arrays."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from sklearn.base import is_classifier
-from sklearn.utils import get_tags
+from sklearn import config_context
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.ensemble._forest import BaseForest
+from sklearn.tree import BaseDecisionTree
 
 from rulewood.arrays import Floats, Ints
 from rulewood.errors import RulewoodError
 from rulewood.hashing import content_hash
-from rulewood.models.ensemble import LEAF, Task
+from rulewood.models.ensemble import LEAF
 from rulewood.models.float32 import FLOAT32_MAX, bound_at_most
-from rulewood.models.reader import NO_SET, Coding, RawTrees, starts
-from rulewood.rules import Columns, Label
-from rulewood.rules.columns import plain_label
+from rulewood.models.reader import NO_SET, RawTrees, damaged, starts
+from rulewood.models.readers.sklearn_shared import EstimatorReader
+from rulewood.rules import Label
 
 # Values of `split_kind`, since version 1.10.
 _BY_BITSET, _BY_HASH = 1, 2
 _CELLS_PER_BLOCK = 1 << 22
 
 
-class SklearnReader:
-    library = "sklearn"
-
+class SklearnReader(EstimatorReader):
     def __init__(self, model: Any) -> None:
-        if getattr(model, "n_outputs_", 1) > 1:
-            raise RulewoodError(f"The {type(model).__name__} predicts several targets. Fit one for each.")
-        self._model = model
-        self.task: Task = "classifier" if is_classifier(model) else "regressor"
-        self.classes = tuple(map(plain_label, model.classes_)) if is_classifier(model) else None
-        self.n_classes = len(self.classes or ())
-        self.n_features = int(model.n_features_in_)
-        self.names = tuple(model.feature_names_in_) if hasattr(model, "feature_names_in_") else None
-        self.accepts_missing = bool(get_tags(model).input_tags.allow_nan)
-        self._tables = _category_tables(model)
+        super().__init__(model, getattr(model, "_categorical_encoder", None))
+        self._is_boosted = hasattr(model, "init_")
+        if self._is_boosted:
+            # Any other first estimator has its own idea of a missing value, or none.
+            self.accepts_missing = isinstance(model.init_, str | DummyClassifier | DummyRegressor)
+        self._members = _members(model)
         self.trees = self._read_trees()
 
     def _read_trees(self) -> RawTrees:
-        model = self._model
-        is_boosted = hasattr(model, "init_")
-        members = model.estimators_.ravel() if is_boosted else getattr(model, "estimators_", [model])
-        trees = [member.tree_ for member in members]
+        model, is_boosted = self._model, self._is_boosted
+        trees = [member.tree_ for member, _ in self._members]
+        if any(tree.node_count > tree.capacity for tree in trees):
+            raise damaged("its trees do not have the number of nodes that they state")
         per_round = model.estimators_.shape[1] if is_boosted else 1
         tree_round, tree_class = np.divmod(np.arange(len(trees)), per_round)
         if per_round == 1:
@@ -54,13 +48,16 @@ class SklearnReader:
             dtypes["leaf_class"] = np.int32
         nodes: dict[str, Any] = {name: np.empty(tree_start[-1], dtype) for name, dtype in dtypes.items()}
         # A tree at a time, since its arrays then stay in the processor's cache.
-        for tree, start in zip(trees, tree_start.tolist(), strict=False):
-            for name, array in _node_arrays(tree, "leaf_class" in nodes).items():
+        for (member, columns), start in zip(self._members, tree_start.tolist(), strict=False):
+            tree = member.tree_
+            for name, array in _node_arrays(tree, columns, "leaf_class" in nodes).items():
                 nodes[name][start : start + tree.node_count] = array
         scoring: list[Any] = [content_hash(*(tree.value for tree in trees))] if self.n_classes > 2 else []
         if is_boosted:
             nodes["value"] *= model.learning_rate
             scoring += [model.loss, _state(model.init_)]
+        if hasattr(model, "estimator_weights_"):
+            scoring.append(content_hash(model.estimator_weights_))
         code_set, code_sets = self._code_sets(trees, nodes["feature"])
         return RawTrees(
             tree_start,
@@ -96,56 +93,70 @@ class SklearnReader:
             code_sets += [np.flatnonzero(np.unpackbits(row)).tolist() for row in bits]
         return code_set, code_sets
 
-    def codings(self, names: Sequence[str], rows: Columns | None) -> list[Coding]:
-        return [Coding(self._tables.get(position)) for position in range(self.n_features)]
-
     def scores(self, encoded: Floats) -> Floats:
         # The library refuses infinities. The largest number that it takes goes the same way at every split.
-        rows = self._as_input(np.clip(encoded, -FLOAT32_MAX, FLOAT32_MAX))
-        with np.errstate(over="ignore", invalid="ignore"):  # It sums the rows to look for infinities.
-            scores = self._model.predict_proba(rows) if self.classes else self._model.predict(rows)
-        return np.asarray(scores, dtype=np.float64).reshape(len(encoded), -1)
+        finite = np.clip(encoded, -FLOAT32_MAX, FLOAT32_MAX)
+        # Some models refuse missing values, though their trees store a side for them.
+        with config_context(assume_finite=True):
+            if self._is_boosted and np.isnan(finite).any():
+                return self._boosted_scores(finite.astype(np.float32))
+            return self._predict(self._model, self._as_input(finite))
+
+    def _boosted_scores(self, rows: Any) -> Floats:
+        """Gradient boosting's sum, taken a tree at a time, since its own loop ignores the missing side."""
+        model = self._model
+        margins: Floats = model._raw_predict_init(rows)
+        for (_, column), member in np.ndenumerate(model.estimators_):
+            margins[:, column] += model.learning_rate * member.predict(rows, check_input=False)
+        return np.asarray(model._loss.predict_proba(margins)) if self.classes else margins
 
     def leaves(self, encoded: Floats) -> Ints:
-        # Gradient boosting's `apply` hands the rows to a member that was fitted without names.
-        rows = encoded if hasattr(self._model, "init_") else self._as_input(encoded)
-        with np.errstate(over="ignore", invalid="ignore"):
-            return np.asarray(self._model.apply(rows), dtype=np.int64)
-
-    def _as_input(self, encoded: Floats) -> Any:
-        """Rows as the model was fitted on them: with its names, and labels in place of codes."""
-        if self.names is None and not self._tables:
-            return encoded
-        frame = pd.DataFrame(encoded, columns=self.names, copy=False)
-        for position, table in self._tables.items():
-            codes = np.nan_to_num(encoded[:, position], nan=-1).astype(np.int64)
-            is_text = any(isinstance(label, str) for label in table)
-            labels = np.array([*table, np.nan], dtype=object if is_text else np.float64)[codes]
-            frame[frame.columns[position]] = pd.Series(labels, dtype=labels.dtype)
-        return frame
+        with config_context(assume_finite=True):
+            if isinstance(self._model, BaseDecisionTree | BaseForest):
+                return np.asarray(self._model.apply(self._as_input(encoded)), dtype=np.int64)
+            reached = [
+                member.apply(encoded if columns is None else encoded[:, columns])
+                for member, columns in self._members
+            ]
+        return np.array(reached, dtype=np.int64).T
 
 
-def _category_tables(model: Any) -> dict[int, tuple[Label, ...]]:
-    if getattr(model, "_categorical_encoder", None) is None:
-        return {}
-    # NaN, when it was seen, comes last and has no code.
-    tables = [
-        tuple(plain_label(label) for label in labels.tolist() if label == label)
-        for labels in model._categorical_encoder.categories_
-    ]
-    return dict(zip(np.flatnonzero(model.is_categorical_).tolist(), tables, strict=True))
+def _members(model: Any) -> list[tuple[Any, Ints | None]]:
+    """Each decision tree, with the model's columns that it reads if it is given only some."""
+    if isinstance(model, BaseDecisionTree):
+        return [(model, None)]
+    if isinstance(model, BaseForest):
+        return [(member, None) for member in model.estimators_]
+    if hasattr(model, "init_"):
+        return [(member, None) for member in model.estimators_.flat]
+    subsets = getattr(model, "estimators_features_", [None] * len(model.estimators_))
+    members: list[tuple[Any, Ints | None]] = []
+    for member, columns in zip(model.estimators_, subsets, strict=True):
+        if not isinstance(member, BaseDecisionTree | BaseForest):
+            raise RulewoodError(
+                f"The {type(model).__name__} is made of {type(member).__name__} models, which cannot be read "
+                "there. Fit it with a decision tree or a forest as its estimator."
+            )
+        if getattr(member, "_categorical_encoder", None) is not None:
+            raise RulewoodError(
+                f"Each member of the {type(model).__name__} codes categories in its own way. Leave out "
+                "categorical_features and encode those columns in a Pipeline, or fit a forest."
+            )
+        members += [(tree, columns) for tree, _ in _members(member)]
+    return members
 
 
-def _node_arrays(tree: Any, scores_classes: bool) -> dict[str, Any]:
+def _node_arrays(tree: Any, columns: Ints | None, scores_classes: bool) -> dict[str, Any]:
     outputs, left = tree.value[:, 0, :], tree.children_left
     inner = np.flatnonzero(left != LEAF)
     threshold = np.full(len(left), np.nan)
     threshold[inner] = bound_at_most(tree.threshold[inner])
+    feature = tree.feature if columns is None else np.append(columns, -1)[tree.feature.clip(-1, len(columns))]
     arrays = {
         # Clipped, so that an index too large for our arrays stays a wrong one.
         "left": left.clip(-2, len(left)),
         "right": tree.children_right.clip(-2, len(left)),
-        "feature": tree.feature.clip(-2, np.iinfo(np.int32).max),
+        "feature": feature.clip(-2, np.iinfo(np.int32).max),
         "threshold": threshold,
         "missing_left": tree.missing_go_to_left,
         "value": outputs[:, -1] if outputs.shape[1] <= 2 else outputs.max(axis=1),

@@ -49,8 +49,13 @@ class XGBoostReader:
         if (is_wrapper or "scikit_learn" in attributes) and "best_iteration" in attributes:
             self._rounds = min(self._rounds, int(attributes["best_iteration"]) + 1)
         is_classifier = hasattr(model, "predict_proba") or "classifier" in attributes.get("scikit_learn", "")
+        # A Booster trained with a function of the user's keeps the default objective, whatever its classes.
+        has_classes = int(shape["num_class"]) > 1
+        self._gives_margins = self._objective in _NEED_MARGINS or (
+            has_classes and self._objective != "multi:softprob"
+        )
         self.task: Task = _TASKS.get(
-            self._objective.partition(":")[0], "classifier" if is_classifier else "regressor"
+            self._objective.partition(":")[0], "classifier" if is_classifier or has_classes else "regressor"
         )
         self.n_classes = max(int(shape["num_class"]), 2) if self.task == "classifier" else 0
         self.n_features = int(shape["num_feature"])
@@ -129,7 +134,7 @@ class XGBoostReader:
 
     @np.errstate(over="ignore")
     def scores(self, encoded: Floats) -> Floats:
-        margins = self._objective in _NEED_MARGINS
+        margins = self._gives_margins
         scores = self._booster.inplace_predict(
             np.ascontiguousarray(encoded, dtype=np.float32),
             iteration_range=(0, self._rounds),
