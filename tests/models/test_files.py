@@ -87,6 +87,13 @@ def test_skops(load, light, extreme, forest):
         assert_same_model(load(skops.io.dumps(model)), model, rows)
 
 
+def test_skops_takes_catboost(load):
+    from catboost import CatBoostClassifier
+
+    model = CatBoostClassifier(2, depth=2, silent=True, thread_count=1, allow_writing_files=False)
+    assert_same_model(load(skops.io.dumps(model.fit(NUMBERS, y))), model, NUMBERS)
+
+
 def test_skops_with_another_type_is_refused(load, forest):
     forest.note = json.JSONDecoder.decode
     with pytest.raises(RulewoodError, match=r"not trusted: 'json\.decoder"):
@@ -172,7 +179,7 @@ def test_wrong_children_are_refused_before_any_prediction(load, light, extreme, 
 
 def test_other_files(tmp_path, load):
     for content in (b"a,b\n1,2\n", b'{"a": 1}'):
-        with pytest.raises(RulewoodError, match="not a LightGBM, XGBoost or skops model"):
+        with pytest.raises(RulewoodError, match="not a LightGBM, XGBoost, CatBoost or skops model"):
             load(content)
     with pytest.raises(RulewoodError, match="No such file"):
         load_model_file(tmp_path / "absent")

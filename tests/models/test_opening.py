@@ -4,6 +4,12 @@ import lightgbm as lgb
 import numpy as np
 import pytest
 import xgboost as xgb
+from sklearn.ensemble import (
+    BaggingRegressor,
+    HistGradientBoostingClassifier,
+    IsolationForest,
+    RandomForestClassifier,
+)
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -145,6 +151,11 @@ def test_models_that_cannot_be_read():
         (xgb.XGBClassifier(), "not fitted"),
         (xgb.XGBClassifier(booster="gblinear", n_estimators=1).fit(full, y), "linear"),
         (xgb.XGBRegressor(n_estimators=1).fit(X, np.c_[y, y3]), "several targets"),
+        (xgb.XGBClassifier(n_estimators=1).fit(X, np.c_[y, y3 > 1]), "several targets"),
+        (RandomForestClassifier(1, max_depth=1).fit(X, np.c_[y, y3 > 1]), "several targets"),
+        (BaggingRegressor(n_estimators=1).fit(X, np.c_[y, y3]), "several targets"),
+        (HistGradientBoostingClassifier(), "not fitted"),
+        (IsolationForest(n_estimators=1).fit(full), "IsolationForest is not a model that can be read"),
         (DecisionTreeRegressor(max_depth=1).fit(X, np.c_[y, y3]), "several targets"),
     ):
         with pytest.raises(RulewoodError, match=message):

@@ -20,7 +20,7 @@ from rulewood.models.skops_files import load_skops
 
 _HOW_TO_SAVE = (
     "Save it with model.booster_.save_model('model.txt') for LightGBM, model.save_model('model.json') "
-    "for XGBoost, or skops.io.dump(model, 'model.skops') for scikit-learn"
+    "for XGBoost or CatBoost, or skops.io.dump(model, 'model.skops') for scikit-learn"
 )
 # A pickle, and joblib's zlib, gzip, bz2, xz, lzma and lz4 around one.
 _PICKLE_STARTS = (
@@ -30,7 +30,7 @@ _PICKLE_STARTS = (
 
 
 def load_model_file(path: str | PathLike[str], *, allow_pickle: bool = False) -> Any:
-    """The model in a LightGBM text, XGBoost JSON or UBJ, or skops file; in a pickle only if allowed."""
+    """The model in a LightGBM, XGBoost, CatBoost or skops file; in a pickle only if allowed."""
     try:
         content = Path(path).read_bytes()
     except OSError as error:
@@ -82,7 +82,7 @@ def _load(content: bytes, allow_pickle: bool) -> Any:
         import joblib
 
         return joblib.load(io.BytesIO(content))
-    raise RulewoodError(f"It is not a LightGBM, XGBoost or skops model file. {_HOW_TO_SAVE}.")
+    raise RulewoodError(f"It is not a LightGBM, XGBoost, CatBoost or skops model file. {_HOW_TO_SAVE}.")
 
 
 def _load_lightgbm(text: str) -> Any:

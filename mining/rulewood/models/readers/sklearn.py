@@ -24,12 +24,14 @@ _CELLS_PER_BLOCK = 1 << 22
 
 class SklearnReader(EstimatorReader):
     def __init__(self, model: Any) -> None:
+        self._members = _members(model)
+        if any(member.n_outputs_ > 1 for member, _ in self._members):
+            raise RulewoodError(f"The {type(model).__name__} predicts several targets. Fit one for each.")
         super().__init__(model, getattr(model, "_categorical_encoder", None))
         self._is_boosted = hasattr(model, "init_")
         if self._is_boosted:
             # Any other first estimator has its own idea of a missing value, or none.
             self.accepts_missing = isinstance(model.init_, str | DummyClassifier | DummyRegressor)
-        self._members = _members(model)
         self.trees = self._read_trees()
 
     def _read_trees(self) -> RawTrees:

@@ -7,7 +7,6 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from rulewood.arrays import Floats
-from rulewood.errors import RulewoodError
 from rulewood.models.ensemble import Task
 from rulewood.models.reader import Coding
 from rulewood.rules import Label
@@ -20,8 +19,6 @@ class EstimatorReader:
 
     def __init__(self, model: Any, encoder: Any) -> None:
         """`encoder` is the model's own OrdinalEncoder, if it has category columns."""
-        if getattr(model, "n_outputs_", 1) > 1:
-            raise RulewoodError(f"The {type(model).__name__} predicts several targets. Fit one for each.")
         self._model = model
         self.task: Task = "classifier" if is_classifier(model) else "regressor"
         self.classes = tuple(map(plain_label, model.classes_)) if is_classifier(model) else None
