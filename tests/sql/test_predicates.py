@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from rulewood.errors import RulewoodError
-from rulewood.rules import InSet, Interval, Marker, Missing, Rule
+from rulewood.rules import InSet, Interval, InTuples, Marker, Missing, Rule, merge_conditions
 from rulewood_sql.predicates import predicate, quote_name, text_literal
 
 DOUBLES = [0.0, -0.0, 0.1, 0.3, 0.2999999970197677, 0.1 + 0.2, 1.0, -1.0, 2.5, -999.0, 1e-35, 5e-324, 1e300]
@@ -83,6 +83,31 @@ def test_random_rules_select_the_rows_on_which_they_fire(table):
         assert connection.execute(f"SELECT count(*) FROM t WHERE {predicate(rule)}").fetchone() == (
             fired.sum(),
         )
+
+
+def test_random_tuples_select_the_rows_on_which_they_fire(table):
+    connection, frame = table
+    pick = random.Random(2)
+    choices = [(ODD_NAME, TEXTS), ("enum", ["a", "it's", "b"]), ("integer", [0, 1, -1, 2**53 + 1])]
+    choices += [("boolean", [True, False]), (Interval("double", low=0.3, missing=True), [True, False])]
+    choices += [(InSet("enum", ("a",)), [True, False])]
+    for _ in range(100):
+        parts, values = zip(*pick.sample(choices, pick.randint(1, 3)), strict=True)
+        tuples = tuple(tuple(map(pick.choice, values)) for _ in range(pick.randrange(12)))
+        rule = Rule((InTuples(parts, tuples, pick.random() < 0.5), Missing("float", negated=True)), 1)
+        assert selected(connection, rule) == rule.fires(frame).tolist(), predicate(rule)
+
+
+@pytest.mark.parametrize("marker", [None, Marker(-999.0, -999.0, -999.0)])
+def test_a_blank_cell_among_numbers_is_missing_before_and_after_merging(table, marker):
+    connection, frame = table
+    bounds = Interval("spelled", high=math.inf, marker=marker)
+    (merged,) = merge_conditions([bounds])
+    present = frame["spelled"].isin(["0.3", " 1", "2.5"])
+    assert isinstance(merged, Missing)
+    for condition, expected in [(bounds, present), (merged, present), (merged.negate(), ~present)]:
+        rule = Rule((condition,), 1)
+        assert selected(connection, rule) == rule.fires(frame).tolist() == expected.tolist()
 
 
 def test_a_bound_is_read_back_as_the_same_double():

@@ -56,7 +56,8 @@ class InTuples(Rendered):
     @cached_property
     def _steps(self) -> list[tuple[dict[Label, int], Ints]]:
         """For each part, a number from 1 for its values, and the sorted keys of the tuples up to that part."""
-        steps, matched = [], np.zeros(len(self.tuples), dtype=np.intp)
+        steps: list[tuple[dict[Label, int], Ints]] = []
+        matched = np.zeros(len(self.tuples), dtype=np.intp)
         for values in zip(*self.tuples, strict=True):
             place = {value: number for number, value in enumerate(dict.fromkeys(values), 1)}
             key = matched * (len(place) + 1) + np.fromiter(map(place.__getitem__, values), dtype=np.intp)

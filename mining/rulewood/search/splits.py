@@ -20,7 +20,7 @@ _MOST_NODES = 100_000
 _COST_PER_LABEL = 0.1
 _COST_PER_TUPLE_VALUE = 0.25
 # No one reads a longer set of tuples, so it is used only when the model has no other split.
-_MOST_TUPLES = 12
+_MOST_TUPLES = 6
 
 NO_LITERAL = -1
 

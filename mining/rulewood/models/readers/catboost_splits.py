@@ -82,7 +82,8 @@ class Table:
         prior, weight, shift, scale = (
             np.float32(ctr[name]) for name in ("prior_numerator", "prior_denomerator", "shift", "scale")
         )
-        return ((good + prior) / (total + weight) + shift) * scale
+        values: NDArray[np.float32] = ((good + prior) / (total + weight) + shift) * scale
+        return values
 
 
 @dataclass(frozen=True, eq=False)
