@@ -1,5 +1,6 @@
 """CatBoost models against the library's own leaves and predictions."""
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,9 +10,9 @@ from rulewood import RulesConfig, RulewoodError, extract_rules
 from rulewood.models import load_ensemble, load_model_file, open_model, read_model, save_ensemble
 from rulewood.models.readers import catboost_splits
 from rulewood.models.readers.catboost_files import label_hashes
-from rulewood.rules import InSet, Interval, InTuples
+from rulewood.rules import Columns, InSet, Interval, InTuples
 from rulewood_sql import Workspace
-from tests.models.harness import assert_same_leaves, assert_sql_selects
+from rulewood_sql.predicates import predicate
 
 QUIET = {"silent": True, "allow_writing_files": False, "thread_count": 1}
 PRICE, CITY = 'unit "price"', "città, or town"
@@ -65,6 +66,23 @@ def pool(rows):
     """CatBoost refuses a missing category, which for us is an unseen one."""
     filled = {name: rows[name].astype(object).fillna("a gap") for name in CATEGORIES}
     return Pool(rows.assign(**filled), cat_features=CATEGORIES)
+
+
+def assert_same_leaves(ensemble, rows, library_leaves, trees=None):
+    """Every tree routes as the library does, and so do the leaf rules of `trees`, in Python and in SQL."""
+    reached, columns = ensemble.leaves(rows), Columns(rows)
+    np.testing.assert_array_equal(ensemble.library_leaves(reached), library_leaves)
+    connection = duckdb.connect(config={"threads": 1})
+    connection.from_df(rows.assign(place=range(len(rows)))).create("t")
+    for tree in trees or range(ensemble.n_trees):
+        rules = ensemble.leaf_rules(tree)
+        expected = [reached[:, tree] == rule.leaf for rule in rules]
+        np.testing.assert_array_equal([rule.fires(columns) for rule in rules], expected)
+        # DuckDB runs a long IN as a join, which reorders the rows.
+        selected = connection.sql(f"SELECT {', '.join(map(predicate, rules))} FROM t ORDER BY place")
+        found = list(selected.fetchnumpy().values())
+        assert not any(map(np.ma.is_masked, found))
+        np.testing.assert_array_equal(found, expected)
 
 
 def assert_faithful(model, X):
@@ -208,11 +226,7 @@ def test_the_default_model_on_adult(real_table, tmp_path):
     assert any(isinstance(test, InTuples) for test in ensemble.tests)
     assert not any(test.approximate for test in ensemble.tests)
     rows = X_test.head(4000)
-    np.testing.assert_array_equal(
-        ensemble.library_leaves(ensemble.leaves(rows)), model.calc_leaf_indexes(rows)
-    )
-    reached = ensemble.leaves(rows)[:, 20]
-    assert_sql_selects(rows, [(rule, reached == rule.leaf) for rule in ensemble.leaf_rules(20)])
+    assert_same_leaves(ensemble, rows, model.calc_leaf_indexes(rows), trees=[0, 20])
 
     rules = extract_rules(model, X, y, X_holdout=X_test, y_holdout=y_test)
     assert rules.test.average_precision_kept > 0.75
