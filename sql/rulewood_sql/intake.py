@@ -12,7 +12,7 @@ from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.frames.align import align_frame
 from rulewood.frames.features import Feature
 from rulewood.models import FittedModel, load_model_file, open_model
-from rulewood.models.readers import reader_for
+from rulewood.models.fitted import unnamed_column_count
 from rulewood.rules import Label
 from rulewood.rules.columns import as_numbers
 from rulewood_sql.cells import MISSING_WORDS, file_labels, is_text, parsed, plain
@@ -182,22 +182,20 @@ def _open_imported(request: Request, frame: pd.DataFrame) -> FittedModel | None:
         model = load_model_file(request.model_file, allow_pickle=request.allow_pickle)
     if model is None:
         return None
-    reader = reader_for(model, request.missing_value)
-    rows = frame
-    if reader.names is None:
-        rows = _by_position(frame, reader.n_features, request)
-    elif request.target.replace(" ", "_") in (name.replace(" ", "_") for name in reader.names):
-        raise RulewoodError(
-            f"The model reads {request.target!r} as an input, so that cannot be its target. Name the column "
-            "that it predicts."
-        )
-    return open_model(
+    count = unnamed_column_count(model, request.missing_value)
+    fitted = open_model(
         model,
-        rows,
+        frame if count is None else _by_position(frame, count, request),
         y=frame[request.target],
         class_labels=request.class_labels,
         missing_value=request.missing_value,
     )
+    if request.target in fitted.ensemble.feature_names:
+        raise RulewoodError(
+            f"The model reads {request.target!r} as an input, so that cannot be its target. Name the column "
+            "that it predicts."
+        )
+    return fitted
 
 
 def _by_position(frame: pd.DataFrame, n_features: int, request: Request) -> pd.DataFrame:

@@ -35,10 +35,10 @@ def match_columns(names: Sequence[str], columns: Sequence[str], by_name: bool = 
     """For each of a model's names, the column that stands for it."""
     alike: dict[str, list[str]] = {}
     for column in columns:
-        alike.setdefault(_underscored(column), []).append(column)
+        alike.setdefault(underscored(column), []).append(column)
     own, found, absent = set(names), [], []
     for name in names:
-        near = alike.get(_underscored(name), [])
+        near = alike.get(underscored(name), [])
         matches = [name] if name in near else [column for column in near if column not in own]
         if len(matches) > 1:
             raise RulewoodError(f"The model's column {name!r} could be any of {listing(matches)}. Keep one.")
@@ -80,8 +80,8 @@ def label_meaning(label: Label) -> Label:
     return int(text) if text.removeprefix("-").isdecimal() else number
 
 
-def _underscored(name: str) -> str:
-    # LightGBM stores names this way.
+def underscored(name: str) -> str:
+    """A name as LightGBM stores it."""
     return name.replace(" ", "_")
 
 

@@ -15,6 +15,10 @@ from rulewood.models.builder import build_ensemble
 from rulewood.models.classes import name_classes
 from rulewood.models.ensemble import Ensemble
 from rulewood.models.float32 import FLOAT32_MAX
+from rulewood.models.preprocessing.preparation import Preparation, find_preparation, input_columns
+from rulewood.models.preprocessing.restating import restate
+from rulewood.models.preprocessing.sparse import dense_equivalent
+from rulewood.models.preprocessing.steps import check_final, split_pipeline
 from rulewood.models.reader import Coding, Reader
 from rulewood.models.readers import reader_for
 from rulewood.models.selfcheck import check_leaves
@@ -45,7 +49,7 @@ class FittedModel:
             encoded = self._encode(aligned.iloc[first : first + size])
             if not self.reader.accepts_missing and (gaps := np.isnan(encoded).any(axis=0)).any():
                 raise RulewoodError(
-                    f"Column {self.ensemble.features[gaps.argmax()].name!r} has missing values, for which "
+                    f"Column {self._column_behind(int(gaps.argmax()))!r} has missing values, for which "
                     "this model gives no prediction. Fill them as for training, or drop those rows."
                 )
             scores[first : first + size] = self.reader.scores(encoded)
@@ -55,7 +59,9 @@ class FittedModel:
         """Raise unless our routing matches the library's leaves on a sample of the rows that it accepts."""
         frame = as_frame(rows, self.ensemble.feature_names)
         chosen = np.random.default_rng(0).choice(len(frame), min(len(frame), _CHECKED_ROWS), replace=False)
-        sample = self.align(frame.take(chosen))
+        sample = self._accepted(self.align(frame.take(chosen)))
+        if not len(sample):
+            return
         encoded = self._encode(sample)
         refused = np.abs(encoded) > FLOAT32_MAX
         if not self.reader.accepts_missing:
@@ -65,10 +71,40 @@ class FittedModel:
         if len(sample):
             check_leaves(self.ensemble, sample, self.reader.leaves(encoded))
 
+    def _accepted(self, aligned: pd.DataFrame) -> pd.DataFrame:
+        return aligned
+
+    def _column_behind(self, position: int) -> str:
+        return self.ensemble.features[position].name
+
     def _encode(self, aligned: pd.DataFrame) -> Floats:
         columns = Columns(aligned)
         pairs = zip(self.ensemble.feature_names, self.codings, strict=True)
         return np.array([coding.encode(columns, name) for name, coding in pairs], dtype=np.float64).T
+
+
+@dataclass(frozen=True, eq=False)
+class _PreparedModel(FittedModel):
+    """A model whose `ensemble` reads the user's columns, while the library gets them prepared."""
+
+    inner: FittedModel
+    preparation: Preparation
+
+    def _accepted(self, aligned: pd.DataFrame) -> pd.DataFrame:
+        refusals = list(self.preparation.refusals(aligned).values())
+        return aligned.take(np.flatnonzero(~np.any(refusals, axis=0))) if refusals else aligned
+
+    def _column_behind(self, position: int) -> str:
+        return self.preparation.made.columns[position].source.name
+
+    def _encode(self, aligned: pd.DataFrame) -> Floats:
+        rows, ensemble = self.preparation.transform(aligned), self.inner.ensemble
+        if hasattr(rows, "tocoo"):
+            rows = dense_equivalent(rows, ensemble.library)
+        if all(feature.kind == "number" for feature in ensemble.features):
+            return np.asarray(rows, dtype=np.float64)
+        named = as_frame(rows).set_axis(list(ensemble.feature_names), axis=1)
+        return self.inner._encode(ensemble.align(named))
 
 
 def open_model(
@@ -80,16 +116,13 @@ def open_model(
     missing_value: float | None = None,
     check: bool = True,
 ) -> FittedModel:
-    """Read a fitted model for the rows `X`, which give it the user's column names.
+    """Read a fitted model, pipeline or search for the rows `X`, which give it the user's column names.
 
     `class_labels` names the classes in the model's order, by default with its own labels or the sorted
     labels of `y`. `missing_value` is XGBoost's `missing`, which a Booster or a file does not keep.
     `check` compares our routing with the library's on a sample of `X`.
     """
-    reader = reader_for(model, missing_value, sparse_rows=hasattr(X, "toarray"))
-    names, frame = _user_columns(reader, X)
-    codings = reader.codings(names, None if frame is None else Columns(frame))
-    fitted = FittedModel(build_ensemble(reader, names, codings), reader, codings)
+    fitted, frame = _read(model, X, missing_value)
     if frame is not None and y is not None and len(y) != len(frame):
         raise RulewoodError(f"There are {len(frame):,} rows but {len(y):,} labels. Pass one label per row.")
     if frame is not None and check:
@@ -99,7 +132,7 @@ def open_model(
         assert frame is not None
         return fitted.scores(fitted.align(frame.take(positions)))
 
-    classes = name_classes(reader, y, class_labels, None if frame is None else scores)
+    classes = name_classes(fitted.reader, y, class_labels, None if frame is None else scores)
     digest = content_hash(fitted.ensemble.digest, classes)
     return replace(fitted, ensemble=replace(fitted.ensemble, classes=classes, digest=digest))
 
@@ -117,6 +150,40 @@ def read_model(
     return open_model(
         model, X, y=y, class_labels=class_labels, missing_value=missing_value, check=check
     ).ensemble
+
+
+def unnamed_column_count(model: Any, missing_value: float | None = None) -> int | None:
+    """How many columns a model or pipeline reads by position; None if it has names for them."""
+    names, count = input_columns(*_steps_and_reader(model, missing_value))
+    return count if names is None else None
+
+
+def _steps_and_reader(
+    model: Any, missing_value: float | None, sparse_rows: bool = False
+) -> tuple[list[Any], Reader]:
+    steps, final = split_pipeline(model)
+    check_final(final)
+    return steps, reader_for(final, missing_value, sparse_rows=sparse_rows and not steps)
+
+
+def _read(model: Any, X: Any, missing_value: float | None) -> tuple[FittedModel, pd.DataFrame | None]:
+    steps, reader = _steps_and_reader(model, missing_value, hasattr(X, "toarray"))
+    found = find_preparation(steps, reader, X)
+    if found is None:
+        names, frame = _user_columns(reader, X)
+        return _on_columns(reader, names, frame), frame
+    preparation, frame = found
+    # The user's name goes first, for the readers' messages.
+    names = [f"{column.source.name} [{at}]" for at, column in enumerate(preparation.made.columns)]
+    example = None if frame is None else preparation.example(frame, names, reader.library == "catboost")
+    inner = _on_columns(reader, names, example)
+    ensemble = restate(inner.ensemble, preparation)
+    return _PreparedModel(ensemble, reader, inner.codings, inner, preparation), frame
+
+
+def _on_columns(reader: Reader, names: Sequence[str], frame: pd.DataFrame | None) -> FittedModel:
+    codings = reader.codings(names, None if frame is None else Columns(frame))
+    return FittedModel(build_ensemble(reader, names, codings), reader, codings)
 
 
 def _user_columns(reader: Reader, X: Any) -> tuple[Sequence[str], pd.DataFrame | None]:

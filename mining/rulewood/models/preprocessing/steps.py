@@ -17,7 +17,7 @@ def split_pipeline(model: Any) -> tuple[list[Any], Any]:
         return [], model
     *first, last = (step for _, step in model.steps)
     steps, final = split_pipeline(last)
-    return [*first, *steps], final
+    return [*(part for step in first for part in flattened(step)), *steps], final
 
 
 def unwrapped(model: Any) -> Any:
@@ -27,9 +27,7 @@ def unwrapped(model: Any) -> Any:
     if not is_a(model, "BaseSearchCV"):
         return model
     if not hasattr(model, "best_estimator_"):
-        raise RulewoodError(
-            f"This {type(model).__name__} holds no fitted model. Fit it, with refit left on."
-        )
+        raise RulewoodError(f"This {type(model).__name__} holds no fitted model. Fit it, with refit left on.")
     return unwrapped(model.best_estimator_)
 
 
@@ -38,3 +36,21 @@ def is_a(model: Any, name: str) -> bool:
     return any(
         base.__name__ == name and base.__module__.startswith("sklearn.") for base in type(model).__mro__
     )
+
+
+def flattened(step: Any) -> list[Any]:
+    """The transformers that a step applies, without nesting and without those that do nothing."""
+    step = unwrapped(step)
+    if is_a(step, "Pipeline"):
+        return [part for _, inner in step.steps for part in flattened(inner)]
+    # imbalanced-learn's samplers act only while fitting.
+    return [] if step is None or isinstance(step, str) or hasattr(step, "fit_resample") else [step]
+
+
+def check_final(model: Any) -> None:
+    """Refuse the wrappers whose predictions are not those of the trees inside them."""
+    name = type(model).__name__
+    if is_a(model, "CalibratedClassifierCV"):
+        raise RulewoodError(f"A {name} changes the scores of its trees. Pass the model that it calibrates.")
+    if is_a(model, "_BaseHeterogeneousEnsemble"):
+        raise RulewoodError(f"A {name} combines several models. Pass one tree model from its estimators_.")
