@@ -183,19 +183,14 @@ def _open_imported(request: Request, frame: pd.DataFrame) -> FittedModel | None:
     if model is None:
         return None
     count = unnamed_column_count(model, request.missing_value)
-    fitted = open_model(
+    return open_model(
         model,
         frame if count is None else _by_position(frame, count, request),
         y=frame[request.target],
+        target=request.target,
         class_labels=request.class_labels,
         missing_value=request.missing_value,
     )
-    if request.target in fitted.ensemble.feature_names:
-        raise RulewoodError(
-            f"The model reads {request.target!r} as an input, so that cannot be its target. Name the column "
-            "that it predicts."
-        )
-    return fitted
 
 
 def _by_position(frame: pd.DataFrame, n_features: int, request: Request) -> pd.DataFrame:

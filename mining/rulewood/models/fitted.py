@@ -112,6 +112,7 @@ def open_model(
     X: Any,
     *,
     y: Any = None,
+    target: str | None = None,
     class_labels: Sequence[Label] | None = None,
     missing_value: float | None = None,
     check: bool = True,
@@ -120,9 +121,15 @@ def open_model(
 
     `class_labels` names the classes in the model's order, by default with its own labels or the sorted
     labels of `y`. `missing_value` is XGBoost's `missing`, which a Booster or a file does not keep.
-    `check` compares our routing with the library's on a sample of `X`.
+    `check` compares our routing with the library's on a sample of `X`. `target` names a column of `X` that
+    the model must not read.
     """
     fitted, frame = _read(model, X, missing_value)
+    if target in fitted.ensemble.feature_names:
+        raise RulewoodError(
+            f"The model reads {target!r} as an input, so that cannot be its target. Name the column that it "
+            "predicts."
+        )
     if frame is not None and y is not None and len(y) != len(frame):
         raise RulewoodError(f"There are {len(frame):,} rows but {len(y):,} labels. Pass one label per row.")
     if frame is not None and check:
