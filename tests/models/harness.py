@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from rulewood.models import open_model
 from rulewood.rules import Columns
-from rulewood_sql.predicates import predicate
+from rulewood_sql.predicates import predicate, quote_name
 
 CITIES = ["Oslo", "Lima", "New York", "Pune", "Accra", "it's"]
 # For `table(...)[0].rename(columns=ODD_NAMES)`. Every library takes these, and SQL must quote them.
@@ -119,8 +119,15 @@ def assert_sql_selects(rows, members):
         values = given[name].to_numpy(float, na_value=np.nan)
         is_null = np.isnan(values) & (np.arange(len(values)) % 2 == 0)
         given[name] = pd.arrays.ArrowExtensionArray(pa.array(values, mask=is_null))
+    # DuckDB may run a long IN as a join, which reorders the rows.
+    given["probe number"] = np.arange(len(given))
     _database().register("probes", pa.Table.from_pandas(given, preserve_index=False))
-    selected = _database().execute(f"SELECT {', '.join(tests)} FROM probes").fetchnumpy().values()
+    selected = (
+        _database()
+        .execute(f"SELECT {', '.join(tests)} FROM probes ORDER BY {quote_name('probe number')}")
+        .fetchnumpy()
+        .values()
+    )
     for test, (_, inside), found in zip(tests, members, selected, strict=True):
         assert not np.ma.is_masked(found), test
         assert np.array_equal(found, inside), test

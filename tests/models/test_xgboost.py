@@ -137,6 +137,10 @@ def test_what_a_sparse_matrix_leaves_out_is_missing():
     ensemble = read_model(model, rows)
     np.testing.assert_array_equal(ensemble.library_leaves(ensemble.leaves(rows)), model.apply(rows))
 
+    rows.data[0] = 0
+    with pytest.raises(RulewoodError, match="stored zeros"):
+        read_model(model, rows)
+
 
 def test_infinities_compare_as_numbers():
     X, y = table()

@@ -166,15 +166,15 @@ def unnamed_column_count(model: Any, missing_value: float | None = None) -> int 
 
 
 def _steps_and_reader(
-    model: Any, missing_value: float | None, sparse_rows: bool = False
+    model: Any, missing_value: float | None, sparse_rows: Any = None
 ) -> tuple[list[Any], Reader]:
     steps, final = split_pipeline(model)
     check_final(final)
-    return steps, reader_for(final, missing_value, sparse_rows=sparse_rows and not steps)
+    return steps, reader_for(final, missing_value, sparse_rows=None if steps else sparse_rows)
 
 
 def _read(model: Any, X: Any, missing_value: float | None) -> tuple[FittedModel, pd.DataFrame | None]:
-    steps, reader = _steps_and_reader(model, missing_value, hasattr(X, "toarray"))
+    steps, reader = _steps_and_reader(model, missing_value, X if hasattr(X, "toarray") else None)
     found = find_preparation(steps, reader, X)
     if found is None:
         names, frame = _user_columns(reader, X)

@@ -26,18 +26,30 @@ _READERS = {
 _SUPPORTED = "LightGBM, XGBoost, CatBoost, or scikit-learn's trees, forests, bagging or boosting"
 
 
-def reader_for(model: Any, missing_value: float | None = None, sparse_rows: bool = False) -> Reader:
+def reader_for(model: Any, missing_value: float | None = None, sparse_rows: Any = None) -> Reader:
     """The reader of a fitted model, or an error that says which models can be read."""
     if not can_read(model):
         raise unreadable(model)
     module = _module_for(model)
     read: Callable[..., Reader] = import_module(f"{__name__}.{module}").read
     if module == "xgboost":
-        # To XGBoost, what a sparse matrix leaves out is missing.
-        return read(model, 0.0 if missing_value is None and sparse_rows else missing_value)
+        return read(
+            model, missing_value if sparse_rows is None else _missing_in_sparse(sparse_rows, missing_value)
+        )
     if missing_value is None or missing_value != missing_value:
         return read(model)
     raise RulewoodError("missing_value is only for XGBoost, whose files do not keep it. Leave it out.")
+
+
+def _missing_in_sparse(rows: Any, missing_value: float | None) -> float:
+    """To XGBoost, what a sparse matrix leaves out is missing. Rules can only say that of every zero."""
+    has_marker = missing_value is not None and missing_value == missing_value
+    if missing_value != 0 and (has_marker or (rows.tocsr().data == 0).any()):
+        raise RulewoodError(
+            "XGBoost reads the cells that a sparse matrix leaves out as missing, so rules cannot tell them from "
+            "stored zeros, or add another missing value. Pass a dense table with NaN in those cells."
+        )
+    return 0.0
 
 
 def can_read(model: Any) -> bool:
