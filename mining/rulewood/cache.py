@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rulewood.config import Engine, RulesConfig
+from rulewood.config import ALL_CLASS_ENGINES, Engine, RulesConfig
 from rulewood.durable import write_durably
 from rulewood.errors import RulewoodError
 from rulewood.frames.targets import find_class
@@ -17,13 +17,16 @@ ALGORITHM_VERSION = 1
 
 ID_DIGITS = 12
 
+_ONLY_FOR = {"duplicates": "positive_miner", "scorecard": "scorecard", "classifier": "all_class"}
+
 
 @dataclass(frozen=True)
 class Task:
     """One engine on one class."""
 
     engine: Engine
-    target_class: Label
+    target_class: Label | None
+    """None for an engine that covers all classes."""
     config: RulesConfig
     """The call's config, narrowed to this engine and class."""
     ruleset_id: str
@@ -34,12 +37,16 @@ def plan_tasks(
 ) -> list[Task]:
     """The rule sets that `config` asks of a dataset. It needs no rows, so a cached answer stays quick."""
     wanted = default_class if config.target_class is None else find_class(config.target_class, classes)
+    of_one = [engine for engine in config.engines if engine not in ALL_CLASS_ENGINES]
+    pairs: list[tuple[Engine, Label | None]] = [
+        *((engine, label) for label in (classes if wanted is None else [wanted]) for engine in of_one),
+        *((engine, None) for engine in config.engines if engine in ALL_CLASS_ENGINES),
+    ]
     tasks = []
-    for target_class in classes if wanted is None else [wanted]:
-        for engine in config.engines:
-            narrowed = config.model_copy(update={"engine": engine, "target_class": target_class})
-            key = content_hash(ALGORITHM_VERSION, fingerprint, _settings_read(narrowed, engine))
-            tasks.append(Task(engine, target_class, narrowed, key[:ID_DIGITS]))
+    for engine, target_class in pairs:
+        narrowed = config.model_copy(update={"engine": engine, "target_class": target_class})
+        key = content_hash(ALGORITHM_VERSION, fingerprint, _settings_read(narrowed, engine))
+        tasks.append(Task(engine, target_class, narrowed, key[:ID_DIGITS]))
     return tasks
 
 
@@ -48,9 +55,9 @@ def _settings_read(config: RulesConfig, engine: Engine) -> dict[str, object]:
     # A search that the clock stops is never stored under its key, so the clock is no part of the key.
     del settings["budget"]["time_budget_s"]
     if engine != "positive_miner":
-        del settings["duplicates"], settings["wilson"]["rank_by"]
+        del settings["wilson"]["rank_by"]
         del settings["acceptance"]["min_lift"], settings["acceptance"]["min_precision_lower"]
-    return settings
+    return {name: value for name, value in settings.items() if _ONLY_FOR.get(name, engine) == engine}
 
 
 class RuleCache:

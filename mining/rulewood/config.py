@@ -7,8 +7,10 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from rulewood.errors import listing, suggestion
 
 Kind = Literal["business", "model"]
-Engine = Literal["positive_miner", "sequential"]
+Engine = Literal["positive_miner", "sequential", "scorecard", "all_class"]
 ENGINES: tuple[Engine, ...] = get_args(Engine)
+# These give one first-match list over all the classes; the others, a set for each class.
+ALL_CLASS_ENGINES: frozenset[Engine] = frozenset({"all_class"})
 
 
 class _Settings(BaseModel):
@@ -58,6 +60,56 @@ class Wilson(_Settings):
     """What `positive_miner` ranks on. It never changes the verdict's test."""
 
 
+class Value(_Settings):
+    """Money, row weights, and limits on what a set may flag."""
+
+    value_column: str | None = None
+    """What catching each positive row is worth."""
+    gain_per_tp: float = Field(0, ge=0)
+    """Gained for each positive row that is flagged, on top of `value_column`."""
+    cost_per_fp: float = Field(0, ge=0)
+    """Lost for each other row that is flagged."""
+    maximise_value: bool = True
+    """False reports net value without letting it steer the search."""
+    weight_column: str | None = None
+    """How many rows each row stands for."""
+    alert_budget: float | None = Field(None, gt=0)
+    """The most Train rows that a set may flag: a share if below 1, else a count."""
+    precision_floor: float | None = Field(None, gt=0, le=1)
+    """The least Train precision of all the rows that a set flags."""
+
+    @property
+    def has_money(self) -> bool:
+        return self.value_column is not None or self.gain_per_tp > 0
+
+    @property
+    def has_limits(self) -> bool:
+        return self.alert_budget is not None or self.precision_floor is not None
+
+    @model_validator(mode="after")
+    def _check_amounts(self) -> Self:
+        if self.cost_per_fp and not self.has_money:
+            raise ValueError("cost_per_fp needs something to gain. Add value_column or gain_per_tp.")
+        if self.alert_budget is not None and self.alert_budget >= 1 and self.alert_budget % 1:
+            raise ValueError("alert_budget is a share below 1, such as 0.02 for 2%, or a whole number of rows.")
+        return self
+
+
+class Scorecard(_Settings):
+    max_points: int = Field(100, ge=1, le=1000)
+    """The most points, plus or minus, of one rule."""
+
+
+class Classifier(_Settings):
+    """What `all_class` aims for."""
+
+    metric: Literal["macro_f1", "accuracy", "balanced_accuracy"] = "macro_f1"
+    min_confidence: float = Field(0, ge=0, le=1)
+    """The least Train precision of a rule, on the rows that it decides."""
+    min_coverage: float = Field(0, ge=0, lt=1)
+    """The least share of the Train rows that a rule decides."""
+
+
 class Budget(_Settings):
     """Limits on one search. None lifts a limit."""
 
@@ -98,6 +150,9 @@ class RulesConfig(_Settings):
     acceptance: Acceptance = Acceptance()
     duplicates: Duplicates = Duplicates()
     wilson: Wilson = Wilson()
+    value: Value = Value()
+    scorecard: Scorecard = Scorecard()
+    classifier: Classifier = Classifier()
     budget: Budget = Budget()
     text: Text = Text()
 
@@ -143,6 +198,12 @@ class RulesConfig(_Settings):
         if self.score_threshold is not None and self.kind != "model":
             raise ValueError(
                 "score_threshold sets the decisions that kind 'model' mirrors. Add kind='model'."
+            )
+        of_one_class = self.score_threshold is not None or self.value.has_money or self.value.has_limits
+        if of_one_class and (engines := ALL_CLASS_ENGINES.intersection(self.engines)):
+            raise ValueError(
+                f"{listing(engines)} covers all classes, but a score threshold, value, alert budget or "
+                "precision floor is about one. Use 'sequential' or 'scorecard' for those."
             )
         return self
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import joblib
-import numpy as np
 
+from rulewood.arrays import Map
 from rulewood.cache import ID_DIGITS, RuleCache, Task, plan_tasks
-from rulewood.config import RulesConfig
+from rulewood.config import ALL_CLASS_ENGINES, RulesConfig
 from rulewood.dataset import Dataset, build_dataset
 from rulewood.engines import Job, run_engine
 from rulewood.errors import RulewoodError, listing, suggestion
@@ -22,9 +22,8 @@ from rulewood.rules import Label, Rule, RuleSet
 from rulewood.rules.ruleset import StopReason
 from rulewood.scoring.measure import with_test_numbers, with_train_numbers
 from rulewood.scoring.significance import adjust_p_values, headline
-from rulewood.scoring.tally import Tally, Truth, tally_rows
+from rulewood.scoring.tally import Truth, tally_set
 from rulewood.scoring.truth import Side
-from rulewood.search.search import Map
 
 Progress = Callable[[str, float], None]
 """Told what is being done, and the share of the work that is finished."""
@@ -40,7 +39,7 @@ class Outcome:
     """How one engine fared on one class."""
 
     engine: str
-    target_class: Label
+    target_class: Label | None
     n_rules: int = 0
     stopped: StopReason | None = None
     reason: str | None = None
@@ -71,7 +70,7 @@ def extract_rules(
     config = config.model_copy(update={"engine": config.engines[0]})
     cache_dir, progress = options.pop("cache_dir", None), options.pop("progress", None)
     dataset = build_dataset(model, X, y, **options)
-    if dataset.default_class is None and config.target_class is None:
+    if dataset.default_class is None and config.target_class is None and config.engine not in ALL_CLASS_ENGINES:
         raise RulewoodError(
             f"extract_rules mines one class. Set target_class to one of {listing(dataset.classes)}, "
             "or call mine_rules for all."
@@ -175,7 +174,7 @@ def _outcome(task: Task, result: RuleSet | Exception) -> Outcome:
 class _ClassMiner:
     """Runs the engines of one class, which share the prepared rows."""
 
-    def __init__(self, dataset: Dataset, config: RulesConfig, target_class: Label, each: Map) -> None:
+    def __init__(self, dataset: Dataset, config: RulesConfig, target_class: Label | None, each: Map) -> None:
         self._dataset, self._config, self._target_class, self._each = dataset, config, target_class, each
 
     @cached_property
@@ -186,7 +185,7 @@ class _ClassMiner:
     def _test(self) -> tuple[Side, Truth, float | None] | None:
         if self._dataset.test is None:
             return None
-        side = Side(self._dataset, self._dataset.test, self._target_class)
+        side = Side.of(self._dataset, self._dataset.test, self._target_class)
         truth = side.truth(self._config, self._job.threshold)
         return side, truth, side.model_average_precision(truth)
 
@@ -216,6 +215,8 @@ class _ClassMiner:
             config=task.config,
             feature_columns=self._dataset.ensemble.feature_names,
             holdout_basis=self._dataset.holdout_basis,
+            score_cutoff=proposal.score_cutoff,
+            score_bands=proposal.score_bands,
             score_threshold=job.threshold,
             stopped=proposal.stopped,
             empty_reason=proposal.empty_reason,
@@ -229,12 +230,8 @@ class _ClassMiner:
         return replace(rule, conditions=conditions, rank=rank, alternatives=alternatives)
 
     def _measured(self, ruleset: RuleSet) -> RuleSet:
-        ruleset = with_train_numbers(ruleset, self._tally(ruleset, self._job.train, self._job.truth))
+        ruleset = with_train_numbers(ruleset, tally_set(ruleset, self._job.train.columns, self._job.truth, self._each))
         if self._test is None:
             return ruleset
         side, truth, model_average_precision = self._test
-        return with_test_numbers(ruleset, self._tally(ruleset, side, truth), model_average_precision)
-
-    def _tally(self, ruleset: RuleSet, side: Side, truth: Truth) -> Tally:
-        fired = list(self._each(lambda rule: rule.fires(side.columns), ruleset.with_alternatives))
-        return tally_rows(np.array(fired, dtype=np.bool_).reshape(len(fired), len(side.columns)).T, truth)
+        return with_test_numbers(ruleset, tally_set(ruleset, side.columns, truth, self._each), model_average_precision)

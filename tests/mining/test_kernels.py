@@ -44,7 +44,7 @@ def test_a_list_is_scored_by_its_average_precision_with_the_rule_in_its_best_pla
 
     amounts = Amounts.of(target * mass, mass)
     goal = search.goal(
-        kernels.LIST_PRECISION, amounts, [0, 1e-9, 0], min_mass=0, condition_cost=0, after=others
+        kernels.LIST_PRECISION, amounts, [0, 1e-9, 0], min_mass=0, condition_cost=0, segments=search.segments(amounts, others)
     )
     for found in search.score(goal, random_rules(search, 20, seed=1)):
         by_place = [average_precision([*others[:at], found.literals, *others[at:]]) for at in range(5)]
@@ -56,7 +56,7 @@ def test_a_list_is_scored_by_its_average_precision_with_the_rule_in_its_best_pla
 def test_a_climb_ends_where_no_single_change_helps(job, judge):
     search = job.start_search()
     axis = search.encoded.axis
-    goal, _ = judge(search, job.sample.target, job.mass).goal(random_rules(search, 1, seed=2))
+    goal = judge(search, job.sample.target, job.mass).goal(random_rules(search, 1, seed=2))
     climbed = search.improve(goal, [(), *random_rules(search, 3, seed=3)])
     assert climbed
     for found in climbed:
@@ -73,4 +73,4 @@ def test_the_sample_stands_for_all_the_rows(graded, settings):
     job = Job(build_dataset(graded.model, graded.X, graded.y), RulesConfig(**settings), 1)
     for mass in (job.mass, job.sample.sharp_stands_for):
         assert mass.sum() == pytest.approx(len(graded.y), rel=0.02)
-        assert mass[job.sample.positive].sum() == pytest.approx(graded.y.sum())
+        assert mass[job.sample.label == 1].sum() == pytest.approx(graded.y.sum())

@@ -16,9 +16,9 @@ from rulewood.scoring.tally import Truth, tally_rows
 
 def measure(fired, positive, wilson=None, **truth):
     tally = tally_rows(
-        np.array(fired)[:, None], Truth(np.array(positive), np.ones(len(fired), bool), **truth)
+        np.array(fired)[:, None], Truth(np.array(positive, dtype=int), **truth)
     )
-    return Scorer(tally, tally.positive, wilson or Wilson()).measure(tally.fired[:, 0])
+    return Scorer(tally, tally.label == 1, wilson or Wilson()).measure(tally.fired[:, 0])
 
 
 def judge(tp, fp, other_positives, other_negatives, points=None, basis="provided"):
@@ -27,7 +27,7 @@ def judge(tp, fp, other_positives, other_negatives, points=None, basis="provided
         np.repeat([True, True, False, False], counts),
         np.repeat([True, False, True, False], counts),
     )
-    tally = tally_rows(fired[:, None], Truth(positive, np.ones(len(fired), bool)))
+    tally = tally_rows(fired[:, None], Truth(positive.astype(int)))
     rule = Rule((Interval("x", low=0),), 1, points=points)
     ruleset = RuleSet("0" * 12, "business", "sequential", 1, (rule,), True, RulesConfig(), ("x",), basis)
     return with_test_numbers(with_train_numbers(ruleset, tally), tally, 0.5)

@@ -3,15 +3,17 @@
 from collections.abc import Callable
 
 from rulewood.config import Engine
+from rulewood.engines.all_class import all_class
 from rulewood.engines.job import Job, NothingToSearch, Proposal
 from rulewood.engines.positive_miner import positive_miner
+from rulewood.engines.scorecard import scorecard
 from rulewood.engines.sequential import sequential
 
 __all__ = ["Job", "Proposal", "run_engine"]
 
 _ENGINES: dict[Engine, Callable[[Job], Proposal]] = {
     "positive_miner": positive_miner,
-    "sequential": sequential,
+    "sequential": sequential, "scorecard": scorecard, "all_class": all_class,
 }
 
 
@@ -19,4 +21,4 @@ def run_engine(engine: Engine, job: Job) -> Proposal:
     try:
         return _ENGINES[engine](job)
     except NothingToSearch as nothing:
-        return Proposal((), ordered=engine != "positive_miner", empty_reason=str(nothing))
+        return Proposal((), ordered=engine not in ("positive_miner", "scorecard"), empty_reason=str(nothing))

@@ -1,24 +1,27 @@
 """What every engine is given, and what it gives back."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from rulewood.arrays import Bools, Floats
+from rulewood.arrays import Bools, Floats, Ints, Map
 from rulewood.config import RulesConfig
 from rulewood.dataset import Dataset
+from rulewood.engines.limits import Limits
+from rulewood.frames.targets import NO_LABEL
 from rulewood.rules import Condition, Label, Metrics, Rule
 from rulewood.rules.readable import with_readable_bounds
-from rulewood.rules.ruleset import StopReason
+from rulewood.rules.ruleset import StopReason, fire_rules
 from rulewood.scoring.metrics import Scorer
 from rulewood.scoring.tally import tally_rows
-from rulewood.scoring.truth import Side, decision_threshold
+from rulewood.scoring.truth import Side, decision_threshold, hit_values
 from rulewood.search.encoding import Literals, Vocabulary, encode
 from rulewood.search.kernels import Encoded
-from rulewood.search.sample import Sample, draw_sample
-from rulewood.search.search import Map, Search
+from rulewood.search.sample import Sample, draw_class_sample, draw_sample
+from rulewood.search.search import Search
 from rulewood.search.splits import SplitPool, choose_splits
 
 
@@ -30,6 +33,8 @@ class Proposal:
     ordered: bool
     stopped: StopReason | None = None
     empty_reason: str | None = None
+    score_cutoff: int | None = None
+    score_bands: tuple[int, ...] = ()
 
 
 class NothingToSearch(Exception):
@@ -37,38 +42,61 @@ class NothingToSearch(Exception):
 
 
 class Job:
-    """The Train rows of one class, prepared once for all the engines of a call. It holds no Test row."""
+    """The Train rows for one class, or with None for all, prepared once for the engines of a call.
 
-    def __init__(self, dataset: Dataset, config: RulesConfig, target_class: Label, each: Map = map) -> None:
-        self.config, self.target_class, self.each = config, target_class, each
-        self.train = Side(dataset, dataset.train, target_class)
+    It holds no Test row.
+    """
+
+    def __init__(self, dataset: Dataset, config: RulesConfig, target_class: Label | None, each: Map = map) -> None:
+        self.config, self.target_class, self.classes, self.each = config, target_class, dataset.classes, each
+        self.train = Side.of(dataset, dataset.train, target_class)
         self.threshold, self.notes = decision_threshold(self.train, config)
         self.truth = self.train.truth(config, self.threshold)
         self._ensemble = dataset.ensemble
 
-    @property
-    def outcome(self) -> Bools:
-        """What the rules are to find: the class, or for kind `model` the model's decisions."""
-        return self.truth.positive if self.truth.decided is None else self.truth.decided & self.truth.labelled
+    @cached_property
+    def outcome(self) -> Ints:
+        """What the rules are to find: the labels, or for kind `model` the model's decisions."""
+        truth = self.truth
+        return truth.label if truth.decided is None else np.where(truth.labelled, truth.decided, NO_LABEL)
 
     @cached_property
     def sample(self) -> Sample:
-        found = int(self.outcome.sum())
-        if found in (0, int(self.truth.labelled.sum())):
-            verb = "has the class" if self.truth.decided is None else "is flagged by the model as"
-            raise NothingToSearch(f"{'Every' if found else 'No'} Train row {verb} {self.target_class!r}.")
+        weight, growth = self.truth.weight, self.config.growth
         learn_from_model = self.truth.decided is None and self.train.has_probabilities
         probabilities = self.train.scores_at if learn_from_model else None
-        return draw_sample(self.outcome, self.truth.labelled, probabilities, self.config.growth)
+        if self.target_class is None:
+            return draw_class_sample(self.outcome, len(self.classes), weight, probabilities, growth)
+        counted = self.outcome if weight is None else self.outcome[weight > 0]
+        if not (counted == 1).any() or not (counted == 0).any():
+            verb = "has the class" if self.truth.decided is None else "is flagged by the model as"
+            raise NothingToSearch(f"{'Every' if 1 in counted else 'No'} Train row {verb} {self.target_class!r}.")
+        return draw_sample(self.outcome, weight, probabilities, growth)
 
-    @cached_property
+    @property
     def mass(self) -> Floats:
         """Each search row's weight, in Train rows."""
         return self.sample.stands_for
 
+    @property
+    def seeks_value(self) -> bool:
+        return self.config.value.has_money and self.config.value.maximise_value and self.config.kind == "business"
+
     @cached_property
-    def base_rate(self) -> float:
-        return float(np.average(self.sample.target, weights=self.mass))
+    def worth(self) -> Floats:
+        """What flagging each search row is expected to bring: its target, or money when value is sought."""
+        target, value = self.sample.target, self.config.value
+        if not self.seeks_value:
+            return target
+        if_positive = hit_values(self.train.columns, self.truth.label, value)[self.sample.positions]
+        worth = target * if_positive - (1 - target) * value.cost_per_fp
+        if not (worth > 0).any():
+            raise NothingToSearch("No Train row is worth more than flagging it costs.")
+        return worth
+
+    @cached_property
+    def limits(self) -> Limits:
+        return Limits(self.config.value, self.truth)
 
     @cached_property
     def _pool(self) -> SplitPool:
@@ -89,9 +117,15 @@ class Job:
         deadline = time.monotonic() + (np.inf if seconds is None else seconds)
         return Search(self._encoding[0], self._pool.paths, self.config, deadline, self.each)
 
-    def rule(self, literals: Literals) -> Rule:
-        """The rule for some literals, with the model's bounds."""
-        return Rule(self._encoding[1].conditions(literals), self.target_class)
+    def rule(self, literals: Literals, label: Label | None = None) -> Rule:
+        """The rule for some literals, with the model's bounds. Only a job for all classes needs the `label`."""
+        label = self.target_class if label is None else label
+        assert label is not None
+        return Rule(self._encoding[1].conditions(literals), label)
+
+    def fires(self, rules: Sequence[Rule]) -> Bools:
+        """Where the rules fire among all the labelled Train rows, shaped (rows, rules)."""
+        return fire_rules(rules, self.train.columns, self.each) & self.truth.labelled[:, None]
 
     def readable(self, condition: Condition) -> Condition:
         return condition if self.config.exact_bounds else with_readable_bounds(condition, self.train.columns)
@@ -99,5 +133,4 @@ class Job:
     def measure(self, fired: Bools) -> Metrics:
         """Exact numbers against the outcome, on all Train rows."""
         tally = tally_rows(fired[:, None], self.truth)
-        outcome = tally.positive if tally.decided is None else tally.decided
-        return Scorer(tally, outcome, self.config.wilson).measure(tally.fired[:, 0])
+        return Scorer(tally, tally.outcome == 1, self.config.wilson).measure(tally.fired[:, 0])

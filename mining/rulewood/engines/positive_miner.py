@@ -10,6 +10,7 @@ from rulewood.engines.job import Job, Proposal
 from rulewood.rules import Metrics, Rule
 from rulewood.search import kernels
 from rulewood.search.encoding import Literals
+from rulewood.search.judges import Mirror
 from rulewood.search.search import Amounts, Search
 
 # A condition must raise a rule's density by this share.
@@ -30,11 +31,17 @@ class _Accepted:
     metrics: Metrics
     alternatives: list["_Accepted"] = field(default_factory=list)
 
+    def add_alternative(self, new: "_Accepted") -> None:
+        """A rule on the same columns as one that is held, with other bounds, says nothing new."""
+        if all(set(held.rule.columns) != set(new.rule.columns) for held in [self, *self.alternatives]):
+            self.alternatives.append(new)
+
 
 def positive_miner(job: Job) -> Proposal:
     search = job.start_search()
     miner = _Miner(job, search)
     miner.run()
+    miner.find_alternatives()
 
     def rank(accepted: _Accepted) -> tuple[float, int]:
         return -getattr(accepted.metrics, job.config.wilson.rank_by), -accepted.metrics.support
@@ -54,7 +61,11 @@ def positive_miner(job: Job) -> Proposal:
 class _Miner:
     def __init__(self, job: Job, search: Search) -> None:
         self._job, self._search = job, search
+        # Scaled to the target's mean, value takes the place of precision in the search but not in the gates.
+        worth = np.maximum(job.worth, 0)
+        self._worth = worth * (job.mass @ job.sample.target) / (job.mass @ worth)
         self.kept: list[_Accepted] = []
+        self._flagged = np.zeros(len(job.outcome), dtype=np.bool_)
         self._seen: set[Literals] = set()
         self._refused: Counter[str] = Counter()
 
@@ -66,7 +77,7 @@ class _Miner:
                 return
             goal = search.goal(
                 kernels.DENSITY,
-                Amounts.of(mass * job.sample.target, mass),
+                Amounts.of(mass * self._worth, mass),
                 [bar, _PRIOR_ROWS],
                 min_mass=job.config.acceptance.min_support * mass.sum() / job.mass.sum(),
                 condition_cost=_CONDITION_COST,
@@ -82,9 +93,26 @@ class _Miner:
             else:
                 mass[search.mask((new or candidates[0]).literals)] *= _FADING
 
+    def find_alternatives(self) -> None:
+        """Describe each rule's rows again without one of its columns, which a user may not be able to act on."""
+        search, most = self._search, self._job.config.duplicates
+        # The F1 of two sets of rows that have just this overlap.
+        least_f1 = 2 * most.max_overlap / (1 + most.max_overlap)
+        for kept in self.kept if most.max_alternatives else []:
+            if not search.has_budget():
+                return
+            goal = Mirror(search, search.mask(kept.literals).astype(np.float64), self._job.mass).goal([])
+            goal = goal._replace(condition_cost=_CONDITION_COST)
+            for axis in dict.fromkeys(search.encoded.axis[list(kept.literals)].tolist()):
+                start = tuple(literal for literal in kept.literals if search.encoded.axis[literal] != axis)
+                for found in search.improve(goal, [start], barred_axis=axis):
+                    close = found.score + _CONDITION_COST * len(found.literals) >= least_f1
+                    if close and (other := self._accept(found.literals)) and self._are_near_copies(kept, other):
+                        kept.add_alternative(other)
+
     def _rate_to_beat(self) -> float:
         """Stricter gates raise the bar, so that the search looks for rules that can pass them."""
-        gates, base_rate = self._job.config.acceptance, self._job.base_rate
+        gates, base_rate = self._job.config.acceptance, float(np.average(self._job.sample.target, weights=self._job.mass))
         return max(base_rate, 0.8 * gates.min_lift * base_rate, 0.8 * (gates.min_precision_lower or 0))
 
     def _keep(self, literals: Literals) -> bool:
@@ -95,10 +123,9 @@ class _Miner:
         twin = next((kept for kept in self.kept if self._are_near_copies(kept, accepted)), None)
         if twin is None:
             self.kept.append(accepted)
-        elif all(
-            set(other.rule.columns) != set(accepted.rule.columns) for other in [twin, *twin.alternatives]
-        ):
-            twin.alternatives.append(accepted)
+            self._flagged |= accepted.fired
+        else:
+            twin.add_alternative(accepted)
         return twin is None
 
     def _accept(self, literals: Literals) -> _Accepted | None:
@@ -106,9 +133,11 @@ class _Miner:
             return None
         self._seen.add(literals)
         rule = self._job.rule(literals)
-        fired = rule.fires(self._job.train.columns) & self._job.truth.labelled
+        fired = self._job.fires([rule])[:, 0]
         metrics = self._job.measure(fired)
         gate = self._failed_gate(metrics)
+        if not gate and not self._job.limits.allow_rows(fired | self._flagged):
+            gate = self._job.limits.text
         if gate:
             self._refused[gate] += 1
         return None if gate else _Accepted(literals, rule, fired, metrics)

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from rulewood.rules.columns import Label
+
 
 @dataclass(frozen=True)
 class Metrics:
@@ -50,8 +52,29 @@ class Metrics:
 
 
 @dataclass(frozen=True)
+class ScoreBand:
+    """A line of a scorecard's table: the rows that score from `low` to `high`, both included."""
+
+    low: int
+    high: int
+    metrics: Metrics
+
+
+@dataclass(frozen=True)
+class ClassMetrics:
+    """The rows that a list over all classes predicts as one class."""
+
+    label: Label
+    metrics: Metrics
+
+
+@dataclass(frozen=True)
 class SetMetrics:
-    """A rule set as a whole."""
+    """A rule set as a whole.
+
+    In a list over all classes, `flagged` and `curve` count the rows that a rule other than the default decides,
+    a hit is a row whose class is predicted rightly, and precision, recall and F1 are means over the classes.
+    """
 
     rows: int
     """Labelled rows. The others are counted in `unlabelled_rows` and are in no other number."""
@@ -62,12 +85,18 @@ class SetMetrics:
     overlap: float | None
     """The share of covered rows on which more than one rule fires."""
     curve: tuple[Metrics, ...]
-    """The rows covered by the first rule, the first two, and so on."""
+    """The rows covered by the first rule, the first two, and so on. For a scorecard, in the top band, and so on."""
     average_precision: float | None
     """Of the ranking that the set gives, with every score taken from Train."""
     model_average_precision: float | None = None
     agreement: Metrics | None = None
     """Kind `model`: the flagged rows measured against the model's decisions."""
+    score_table: tuple[ScoreBand, ...] = ()
+    """Scorecards only: the highest scores first."""
+    classes: tuple[ClassMetrics, ...] = ()
+    """Lists over all classes only, as are the next two."""
+    accuracy: float | None = None
+    accuracy_against_model: float | None = None
 
     @property
     def base_rate(self) -> float | None:
@@ -79,15 +108,23 @@ class SetMetrics:
 
     @property
     def precision(self) -> float | None:
-        return self.flagged.precision
+        return self._overall("precision")
 
     @property
     def recall(self) -> float | None:
-        return self.flagged.recall
+        return self._overall("recall")
 
     @property
     def f1(self) -> float | None:
-        return self.flagged.f1
+        return self._overall("f1")
+
+    def _overall(self, name: str) -> float | None:
+        # A class that is neither present nor predicted has no say; one that is only one of the two scores 0.
+        counted = [each.metrics for each in self.classes if each.metrics.support or each.metrics.base_rate]
+        if not counted:
+            rate: float | None = getattr(self.flagged, name)
+            return rate
+        return sum(getattr(metrics, name) or 0.0 for metrics in counted) / len(counted)
 
     @property
     def average_precision_kept(self) -> float | None:

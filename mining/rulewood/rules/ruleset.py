@@ -1,15 +1,16 @@
 """A rule set: ranked rules from one engine for one class, with their numbers and their settings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pydantic import TypeAdapter, ValidationError
 
-from rulewood.arrays import Bools, Ints
+from rulewood.arrays import Bools, Floats, Ints, Map
 from rulewood.config import Kind, RulesConfig
 from rulewood.errors import RulewoodError
 from rulewood.rules.columns import Columns, Label
@@ -32,7 +33,8 @@ class RuleSet:
     ruleset_id: str
     kind: Kind
     engine: str
-    target_class: Label
+    target_class: Label | None
+    """None for a list over all classes, whose last rule is its default."""
     rules: tuple[Rule, ...]
     ordered: bool
     """Whether this is a first-match list."""
@@ -43,6 +45,10 @@ class RuleSet:
     test: SetMetrics | None = None
     match_rates: tuple[float, ...] = ()
     """A row's score: the Train precision of the rows that each rule is first to fire on, then of the rest."""
+    score_cutoff: int | None = None
+    """Scorecards only: the score from which a row is flagged."""
+    score_bands: tuple[int, ...] = ()
+    """Scorecards only: the lowest score of each band of the table, from the top band down."""
     score_threshold: float | None = None
     """Kind `model`: the score from which the model counts as flagging a row; None for its predicted class."""
     stopped: StopReason | None = None
@@ -78,15 +84,40 @@ class RuleSet:
 
     def fires(self, rows: Any) -> Bools:
         """Which rules fire on which rows, shaped (rows, rules)."""
-        columns = Columns.of(rows, self.feature_columns)
-        fired = np.empty((len(self.rules), len(columns)), dtype=np.bool_)
-        for position, rule in enumerate(self.rules):
-            fired[position] = rule.fires(columns)
-        return fired.T
+        return fire_rules(self.rules, Columns.of(rows, self.feature_columns))
 
     def first_match(self, rows: Any) -> Ints:
         """For each row, the position in `rules` of the first rule that fires on it, or -1."""
         return first_fired(self.fires(rows))
+
+    def score(self, rows: Any) -> Floats:
+        """A score per row, higher where the class is likelier: a scorecard's sum of points, else `match_rates`."""
+        return self.scores_of(self.fires(rows))
+
+    def flags(self, rows: Any) -> Bools:
+        """The rows that the set flags: those from a scorecard's cutoff up, else those that a rule fires on."""
+        return self.flags_of(self.fires(rows))
+
+    def predict(self, rows: Any) -> NDArray[Any]:
+        """The class of each row, by a list over all classes."""
+        if self.target_class is not None:
+            raise RulewoodError("This set is about one class. Use `flags` or `score`, or the engine 'all_class'.")
+        return np.array([rule.target_class for rule in self.rules])[self.first_match(rows)]
+
+    def scores_of(self, fired: Bools) -> Floats:
+        """As `score`, from the result of `fires`."""
+        if self.score_cutoff is None:
+            return np.array(self.match_rates)[first_fired(fired)]
+        total = np.zeros(len(fired))
+        for rule, column in zip(self.rules, fired.T, strict=True):
+            total += column * (rule.points or 0)
+        return total
+
+    def flags_of(self, fired: Bools) -> Bools:
+        """As `flags`, from the result of `fires`. A default rule flags nothing."""
+        if self.score_cutoff is not None:
+            return self.scores_of(fired) >= self.score_cutoff
+        return first_fired(fired[:, [bool(rule.conditions) for rule in self.rules]]) >= 0
 
     def to_dataframe(self) -> pd.DataFrame:
         """A row per rule, with its text, verdict, and Train and Test numbers."""
@@ -129,6 +160,12 @@ class RuleSet:
                 f"This is not a rule set of format {FORMAT_VERSION} ({place}: {problem['msg']}). "
                 "Export it again, or upgrade Rulewood if a newer version wrote it."
             ) from None
+
+
+def fire_rules(rules: Sequence[Rule], columns: Columns, each: Map = map) -> Bools:
+    """Which rules fire on which rows, shaped (rows, rules), with each rule's column contiguous."""
+    fired = np.array(list(each(lambda rule: rule.fires(columns), rules)), dtype=np.bool_)
+    return fired.reshape(len(rules), len(columns)).T
 
 
 def first_fired(fired: Bools) -> Ints:

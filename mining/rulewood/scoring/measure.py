@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rulewood.arrays import Bools, Floats
-from rulewood.rules import Rule, RuleSet, SetMetrics
+from rulewood.arrays import Bools, Ints
+from rulewood.rules import Label, Metrics, Rule, RuleSet, SetMetrics
+from rulewood.rules.numbers import ClassMetrics, ScoreBand
 from rulewood.rules.ruleset import first_fired
 from rulewood.scoring.metrics import Scorer, average_precision
 from rulewood.scoring.significance import fisher_p_value, verdict
@@ -15,7 +16,10 @@ from rulewood.scoring.tally import Tally
 
 def with_train_numbers(ruleset: RuleSet, tally: Tally) -> RuleSet:
     """The set with its Train numbers. The tally has a column for each of `ruleset.with_alternatives`."""
-    return _Measurement(ruleset, tally, "train").apply()
+    measurement = _Measurement(ruleset, tally, "train")
+    if ruleset.score_cutoff is None:
+        measurement.ruleset = replace(ruleset, match_rates=measurement.match_rates())
+    return measurement.apply()
 
 
 def with_test_numbers(ruleset: RuleSet, tally: Tally, model_average_precision: float | None) -> RuleSet:
@@ -26,13 +30,10 @@ def with_test_numbers(ruleset: RuleSet, tally: Tally, model_average_precision: f
 class _Measurement:
     def __init__(self, ruleset: RuleSet, tally: Tally, side: str) -> None:
         self.ruleset, self.tally, self.side = ruleset, tally, side
-        wilson = ruleset.config.wilson
-        self.labels = Scorer(tally, tally.positive, wilson)
-        self.decisions = (
-            None if tally.decided is None else Scorer(tally, tally.decided, wilson, with_value=False)
-        )
         self.fired = tally.fired[:, : len(ruleset)]
         self.first = first_fired(self.fired)
+        self._labels_are_unseen = ruleset.holdout_basis != "split_model_may_have_seen"
+        self._scorers: dict[tuple[int, bool], Scorer] = {}
 
     def apply(self, model_average_precision: float | None = None) -> RuleSet:
         spare_columns = iter(self.tally.fired.T[len(self.ruleset) :])
@@ -40,67 +41,110 @@ class _Measurement:
         for position, rule in enumerate(self.ruleset):
             changes = self._rule_numbers(rule, self.fired[:, position])
             if self.ruleset.ordered:
-                changes[f"{self.side}_cascade"] = self.labels.measure(self.first == position)
+                changes[f"{self.side}_cascade"] = self._scorer(rule.target_class).measure(self.first == position)
             changes["alternatives"] = tuple(
-                replace(other, **self._rule_numbers(other, next(spare_columns)))
-                for other in rule.alternatives
+                replace(other, **self._rule_numbers(other, next(spare_columns))) for other in rule.alternatives
             )
             rules.append(replace(rule, **changes))
-        whole: dict[str, Any] = {self.side: self._set_numbers(model_average_precision)}
-        if self.side == "train":
-            whole["match_rates"] = self._match_rates()
-        return replace(self.ruleset, rules=tuple(rules), **whole)
+        target = self.ruleset.target_class
+        whole = self._all_class_numbers() if target is None else self._set_numbers(target, model_average_precision)
+        of_side: dict[str, Any] = {self.side: whole}
+        return replace(self.ruleset, rules=tuple(rules), **of_side)
+
+    def match_rates(self) -> tuple[float, ...]:
+        """Precision on the rows that each rule is first to fire on, and last on the rows left over."""
+        rates = []
+        for position, rule in enumerate(self.ruleset):
+            scorer = self._scorer(rule.target_class)
+            # A rule that earlier ones shadow on Train can still be first on other rows.
+            rates.append(scorer.rate(self.first == position, self.fired[:, position]))
+        target = self.ruleset.target_class
+        return (*rates, 0.0 if target is None else self._scorer(target).rate(self.first < 0))
+
+    def _code(self, label: Label) -> int:
+        return self.tally.classes.index(label) if self.ruleset.target_class is None else 1
+
+    def _scorer(self, label: Label, *, of_model: bool = False) -> Scorer:
+        key = self._code(label), of_model
+        if key not in self._scorers:
+            outcome = (self.tally.outcome if of_model else self.tally.label) == key[0]
+            self._scorers[key] = Scorer(self.tally, outcome, self.ruleset.config.wilson, with_value=not of_model)
+        return self._scorers[key]
 
     def _rule_numbers(self, rule: Rule, fired: Bools) -> dict[str, Any]:
-        metrics = self.labels.measure(fired)
+        labels = self._scorer(rule.target_class)
+        metrics = labels.measure(fired)
         numbers: dict[str, Any] = {self.side: metrics}
-        if self.decisions:
-            numbers[f"{self.side}_agreement"] = self.decisions.measure(fired)
+        of_model = None if self.tally.decided is None else self._scorer(rule.target_class, of_model=True)
+        numbers[f"{self.side}_agreement"] = of_model.measure(fired) if of_model else None
         if self.side == "test":
             numbers |= dict.fromkeys(["holds_up", "p_value", "p_adjusted", "reliable"])
             if rule.conditions and self._labels_are_unseen:
                 against = (rule.points or 0) < 0
                 step = -1 if against else 1
-                covered, rest = self.labels.effective_counts(fired), self.labels.effective_counts(~fired)
+                covered, rest = labels.effective_counts(fired), labels.effective_counts(~fired)
                 numbers["p_value"] = fisher_p_value(covered[::step], rest[::step])
-                numbers["holds_up"] = verdict(
-                    metrics, numbers["p_value"], self.ruleset.config, against=against
-                )
+                numbers["holds_up"] = verdict(metrics, numbers["p_value"], self.ruleset.config, against=against)
         return numbers
 
-    @property
-    def _labels_are_unseen(self) -> bool:
-        return self.ruleset.holdout_basis != "split_model_may_have_seen"
-
-    def _match_rates(self) -> tuple[float, ...]:
-        """Train precision of the rows that each rule is first to fire on, and last of the rows left over."""
-        rates = [
-            self.labels.measure(self.first == position).precision for position in range(len(self.ruleset))
-        ]
-        leftover = self.labels.measure(self.first < 0).precision
-        # A rule that earlier ones shadow on Train can still be first on other rows.
-        alone = (self.labels.measure(fired).precision for fired in self.fired.T)
-        rates = [own if rate is None else rate for rate, own in zip(rates, alone, strict=True)]
-        return tuple((self.labels.base_rate or 0.0) if rate is None else rate for rate in [*rates, leftover])
-
-    def _scores(self) -> Floats:
-        rates = self._match_rates() if self.side == "train" else self.ruleset.match_rates
-        return np.array(rates)[self.first]
-
-    def _set_numbers(self, model_average_precision: float | None) -> SetMetrics:
-        tally, flagged = self.tally, self.first >= 0
-        covered_rows = int(tally.rows[flagged].sum())
-        shared_rows = int(tally.rows[self.fired.sum(axis=1) > 1].sum())
+    def _set_numbers(self, target: Label, model_average_precision: float | None) -> SetMetrics:
+        ruleset, tally, labels = self.ruleset, self.tally, self._scorer(target)
+        flagged, scores = ruleset.flags_of(self.fired), ruleset.scores_of(self.fired)
+        if ruleset.score_cutoff is None:
+            steps = [flagged & (self.first <= last) for last in range(len(ruleset))]
+        else:
+            steps = [scores >= low for low in ruleset.score_bands]
+        most = sum(max(rule.points or 0, 0) for rule in ruleset)
+        highs = [most, *(low - 1 for low in ruleset.score_bands)]
         return SetMetrics(
-            rows=int(tally.rows.sum()),
-            positives=int(tally.rows[tally.positive].sum()),
-            unlabelled_rows=tally.unlabelled_rows,
-            flagged=self.labels.measure(flagged),
-            overlap=shared_rows / covered_rows if covered_rows else None,
-            curve=tuple(
-                self.labels.measure(flagged & (self.first <= last)) for last in range(len(self.ruleset))
-            ),
-            average_precision=average_precision(self._scores(), tally.positive, tally.weight),
+            **self._counts(),
+            positives=int(tally.rows[labels.outcome].sum()),
+            flagged=labels.measure(flagged),
+            curve=tuple(map(labels.measure, steps)),
+            average_precision=average_precision(scores, labels.outcome, tally.weight),
             model_average_precision=model_average_precision if self._labels_are_unseen else None,
-            agreement=self.decisions.measure(flagged) if self.decisions else None,
+            agreement=None if tally.decided is None else self._scorer(target, of_model=True).measure(flagged),
+            score_table=tuple(
+                ScoreBand(low, high, labels.measure((scores >= low) & (scores <= high)))
+                for low, high in zip(ruleset.score_bands, highs, strict=False)
+            ),
         )
+
+    def _all_class_numbers(self) -> SetMetrics:
+        ruleset, tally = self.ruleset, self.tally
+        predicted: Ints = np.array([*(self._code(rule.target_class) for rule in ruleset), -2])[self.first]
+        right = Scorer(tally, predicted == tally.label, ruleset.config.wilson)
+        as_model = None if tally.decided is None else Scorer(tally, predicted == tally.decided, ruleset.config.wilson)
+        decided = ruleset.flags_of(self.fired)
+
+        def hits(scorer: Scorer, selected: Bools) -> Metrics:
+            metrics = scorer.measure(selected)
+            share = None if metrics.coverage is None else metrics.coverage * (metrics.precision or 0)
+            return replace(metrics, recall=share, lift=None, base_rate=None)
+
+        present = np.bincount(tally.label, tally.rows)
+        return SetMetrics(
+            **self._counts(),
+            # What limits the evidence is the rarest class.
+            positives=int(min(present[present > 0], default=0)),
+            flagged=hits(right, decided),
+            curve=tuple(hits(right, (self.first >= 0) & (self.first <= last)) for last in range(len(ruleset))),
+            average_precision=None,
+            agreement=None if as_model is None else hits(as_model, decided),
+            classes=tuple(
+                ClassMetrics(label, self._scorer(label).measure(predicted == code))
+                for code, label in enumerate(tally.classes)
+            ),
+            accuracy=right.base_rate,
+            accuracy_against_model=None if as_model is None else as_model.base_rate,
+        )
+
+    def _counts(self) -> dict[str, Any]:
+        rows = self.tally.rows
+        n_fired = self.fired[:, [bool(rule.conditions) for rule in self.ruleset]].sum(axis=1)
+        covered, shared = int(rows[n_fired > 0].sum()), int(rows[n_fired > 1].sum())
+        return {
+            "rows": int(rows.sum()),
+            "unlabelled_rows": self.tally.unlabelled_rows,
+            "overlap": shared / covered if covered else None,
+        }

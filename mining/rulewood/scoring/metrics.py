@@ -71,9 +71,19 @@ class Scorer:
             net_value=None if self._net_value is None else float(self._net_value[selected].sum()),
         )
 
+    def rate(self, *selections: Bools) -> float:
+        """The precision of the first selection that holds any weight, or else the base rate."""
+        for selected in selections:
+            if (rate := self._precision(selected)) is not None:
+                return rate
+        return self.base_rate or 0.0
+
+    def _precision(self, selected: Bools) -> float | None:
+        return _ratio(self.tally.weight[selected & self.outcome].sum(), self.tally.weight[selected].sum())
+
     def effective_counts(self, selected: Bools) -> tuple[int, int]:
         """Positives and negatives as so many independent rows of equal weight; the plain counts if they are."""
-        rate = _ratio(self.tally.weight[selected & self.outcome].sum(), self.tally.weight[selected].sum())
+        rate = self._precision(selected)
         if rate is None:
             return 0, 0
         size = self._effective_size(selected, rate)

@@ -1,27 +1,38 @@
 """Rows reduced to cells: all the scorer needs, whether numpy or a database did the counting."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from rulewood.arrays import Bools, Floats, Ints
+from rulewood.arrays import Bools, Floats, Ints, Map
+from rulewood.frames.targets import NO_LABEL
+from rulewood.rules import Columns, Label, RuleSet
+from rulewood.rules.ruleset import fire_rules
 
-# Above this many yes/no facts per row, a table of every combination would outgrow the rows themselves.
-_MOST_KEY_BITS = 18
+# Above this many combinations of rules, label and decision, a table of them would outgrow the rows.
+_MOST_CELLS = 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """What is known of each row of Train or Test, for one class."""
+    """What is known of each row of Train or Test."""
 
-    positive: Bools
-    labelled: Bools
-    decided: Bools | None = None
-    """Kind `model`: whether the model flags the row."""
+    label: Ints
+    """A position among the classes, or NO_LABEL. For one class against the rest, 1 for it and 0 for the rest."""
+    decided: Ints | None = None
+    """Kind `model`: the model's decision, coded as `label` is."""
     weight: Floats | None = None
     net_value: Floats | None = None
     """What flagging the row gains or costs, before its weight."""
     group: Ints | None = None
+    classes: tuple[Label, ...] = ()
+    """What the codes stand for; empty for one class against the rest."""
+
+    @cached_property
+    def labelled(self) -> Bools:
+        labelled: Bools = self.label != NO_LABEL
+        return labelled
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,36 +41,36 @@ class Tally:
 
     fired: Bools
     """Shaped (cells, rules)."""
-    positive: Bools
-    decided: Bools | None
+    label: Ints
+    decided: Ints | None
     group: Ints | None
     rows: Ints
     weight: Floats
     squared_weight: Floats
     net_value: Floats | None
     unlabelled_rows: int
+    classes: tuple[Label, ...]
+
+    @property
+    def outcome(self) -> Ints:
+        """What rules are chosen to find: the model's decisions for kind `model`, else the labels."""
+        return self.label if self.decided is None else self.decided
+
+
+def tally_set(ruleset: RuleSet, columns: Columns, truth: Truth, each: Map = map) -> Tally:
+    """The tally that measures a set: of its rules and their alternatives."""
+    return tally_rows(fire_rules(ruleset.with_alternatives, columns, each), truth)
 
 
 def tally_rows(fired: Bools, truth: Truth) -> Tally:
     """Count rows into cells. `fired` is shaped (rows, rules)."""
-    n_rules = fired.shape[1]
-    facts = [
-        *fired.T,
-        truth.positive,
-        truth.positive if truth.decided is None else truth.decided,
-        truth.labelled,
-    ]
-    if truth.group is None and len(facts) <= _MOST_KEY_BITS:
-        cell = _as_integers(facts)
-        rows = np.bincount(cell)
-        kept = np.flatnonzero(rows)
-        kept = kept[kept >= 1 << (len(facts) - 1)]
-        cell_facts = (kept[:, None] >> np.arange(len(facts)) & 1).astype(np.bool_)
-    else:
-        cell = np.arange(len(fired))
-        rows = np.ones(len(fired), dtype=np.int64)
-        kept = np.flatnonzero(truth.labelled)
-        cell_facts = np.stack(facts)[:, kept].T
+    cell = _cells(fired, truth)
+    rows = np.bincount(cell)
+    example = np.zeros(len(rows), dtype=np.intp)
+    example[cell] = np.arange(len(cell))
+    kept = np.flatnonzero(rows)
+    kept = kept[truth.labelled[example[kept]]]
+    example = example[kept]
 
     def total(amounts: Floats | None) -> Floats:
         return (rows if amounts is None else np.bincount(cell, amounts))[kept].astype(np.float64)
@@ -67,21 +78,31 @@ def tally_rows(fired: Bools, truth: Truth) -> Tally:
     weight = truth.weight
     value = truth.net_value if weight is None or truth.net_value is None else truth.net_value * weight
     return Tally(
-        fired=cell_facts[:, :n_rules],
-        positive=cell_facts[:, n_rules],
-        decided=None if truth.decided is None else cell_facts[:, n_rules + 1],
-        group=None if truth.group is None else truth.group[kept],
+        fired=fired[example],
+        label=truth.label[example],
+        decided=None if truth.decided is None else truth.decided[example],
+        group=None if truth.group is None else truth.group[example],
         rows=rows[kept],
         weight=total(weight),
         squared_weight=total(None if weight is None else weight**2),
         net_value=None if value is None else total(value),
         unlabelled_rows=len(fired) - int(rows[kept].sum()),
+        classes=truth.classes,
     )
 
 
-def _as_integers(bits: list[Bools]) -> Ints:
-    key: Ints = np.zeros(len(bits[0]), dtype=np.uint16 if len(bits) <= 16 else np.uint32)
-    for bit in reversed(bits):
-        np.add(key, key, out=key)
-        np.bitwise_or(key, bit, out=key)
+def _cells(fired: Bools, truth: Truth) -> Ints:
+    """A number per row, equal only for rows that can share a cell."""
+    if truth.group is not None:
+        return np.arange(len(fired))
+    key, size = np.zeros(len(fired), dtype=np.int32), 1
+    codes = [truth.label + 1] if truth.decided is None else [truth.label + 1, truth.decided + 1]
+    for digits, base in [*((code, int(code.max(initial=0)) + 1) for code in codes), *((bit, 2) for bit in fired.T)]:
+        if size * base > _MOST_CELLS:
+            # Few of the combinations occur, so numbering those makes room for more.
+            in_use = np.cumsum(np.bincount(key, minlength=1) > 0, dtype=np.int32)
+            key, size = in_use[key] - 1, int(in_use[-1])
+        key *= base
+        key += digits
+        size *= base
     return key.astype(np.intp)

@@ -1,12 +1,13 @@
-"""From a dataset's rows to what the scorer needs of them for one class."""
+"""From a dataset's rows to what the scorer needs of them."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from rulewood.arrays import Bools, Floats, Ints
-from rulewood.config import RulesConfig
+from rulewood.config import RulesConfig, Value
 from rulewood.dataset import Dataset, Rows
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.targets import NO_LABEL
@@ -20,72 +21,150 @@ _FEW_DECISIONS = 0.05
 
 
 class Side:
-    """The Train rows or the Test rows, seen for one class."""
+    """The Train rows or the Test rows, seen for one class against the rest, or with None for all classes."""
 
-    def __init__(self, dataset: Dataset, rows: Rows, target_class: Label) -> None:
-        self._dataset, self._rows, self._target_class = dataset, rows, target_class
+    def __init__(
+        self,
+        rows: Rows,
+        target_class: Label | None,
+        classes: tuple[Label, ...],
+        model_classes: tuple[Label, ...] | None,
+        group_column: str | None,
+    ) -> None:
+        """`model_classes` is empty for a regressor or ranker, and None when there is no model."""
+        self._rows, self._target_class, self._classes = rows, target_class, classes
+        self._model_classes, self._group_column = model_classes, group_column
         self.columns = Columns(rows.frame)
+        self.label = coded_labels(rows.labels, classes, target_class)
         self.labelled: Bools = rows.labels != NO_LABEL
-        self.positive: Bools = rows.labels == dataset.classes.index(target_class)
-        scored_classes = dataset.ensemble.classes
-        self._score_column = scored_classes.index(target_class) if target_class in scored_classes else None
         # True equals 1, but a mask says nothing of class 1 among several.
-        if isinstance(target_class, bool) and len(scored_classes) > 2:
-            self._score_column = None
+        is_mask = isinstance(classes[0], bool) and len(model_classes or ()) > 2
+        self._scored_classes = () if is_mask else model_classes or ()
+
+    @classmethod
+    def of(cls, dataset: Dataset, rows: Rows, target_class: Label | None) -> "Side":
+        return cls(rows, target_class, dataset.classes, dataset.ensemble.classes, dataset.group_column)
 
     @property
     def has_probabilities(self) -> bool:
-        return self._score_column is not None
+        if self._target_class is None:
+            return any(label in self._classes for label in self._scored_classes)
+        return self._target_class in self._scored_classes
 
     @property
     def has_scores(self) -> bool:
-        return self.has_probabilities or not self._dataset.ensemble.classes
+        return self.has_probabilities or (self._model_classes == () and self._target_class is not None)
 
     def scores_at(self, positions: Ints) -> Floats:
-        """The model's probability of the class, or a regressor's or ranker's output."""
-        return self._rows.scores(positions)[:, self._score_column or 0]
+        """The model's probability of the class, or a regressor's output. For all classes, a column for each."""
+        return self._of_target(self._rows.scores(positions))
+
+    @property
+    def scores(self) -> Floats:
+        return self._of_target(self._all_scores)
+
+    def _of_target(self, scores: Floats) -> Floats:
+        if self._target_class is not None:
+            return scores[:, self._scored_classes.index(self._target_class) if self.has_probabilities else 0]
+        chosen: Floats = scores @ (self._code_of_scored[:, None] == np.arange(len(self._classes)))
+        return chosen
+
+    @cached_property
+    def _code_of_scored(self) -> Ints:
+        code = {label: position for position, label in enumerate(self._classes)}
+        return np.array([code.get(label, NO_LABEL) for label in self._scored_classes])
 
     @cached_property
     def _all_scores(self) -> Floats:
         if not self.has_scores:
+            asked = self._classes if self._target_class is None else [self._target_class]
+            own = listing(self._model_classes or ()) or "none"
             raise RulewoodError(
-                f"The model makes no decisions about {self._target_class!r}: its classes are "
-                f"{listing(self._dataset.ensemble.classes)}. Mine one of those, or use kind 'business'."
+                f"The model makes no decisions about {listing(asked)}: its classes are {own}. "
+                "Mine one of those, or use kind 'business'."
             )
-        return self._rows.scores(np.arange(len(self.labelled)))
+        return self._rows.scores(np.arange(len(self.label)))
 
-    @property
-    def scores(self) -> Floats:
-        return self._all_scores[:, self._score_column or 0]
-
-    def decisions(self, threshold: float | None) -> Bools:
-        """The rows that the model flags: by a score threshold, or else by its predicted class."""
+    def decisions(self, threshold: float | None) -> Ints:
+        """The model's decisions, coded as the labels are: by a score threshold, or else by its predicted class."""
         if threshold is not None:
-            return self.scores >= threshold
-        predicted: Bools = self._all_scores.argmax(axis=1) == self._score_column
-        return predicted
+            return (self.scores >= threshold).astype(np.int8)
+        predicted = self._all_scores.argmax(axis=1)
+        if self._target_class is None:
+            return self._code_of_scored[predicted]
+        return np.asarray(predicted == self._scored_classes.index(self._target_class), dtype=np.int8)
 
     def truth(self, config: RulesConfig, threshold: float | None) -> Truth:
-        group_column = self._dataset.group_column
-        return Truth(
-            positive=self.positive,
-            labelled=self.labelled,
-            decided=self.decisions(threshold) if config.kind == "model" else None,
-            group=None if group_column is None else _group_numbers(self.columns.series(group_column)),
+        return make_truth(
+            self.columns,
+            self.label,
+            config.value,
+            decided=self.decisions(threshold) if config.kind == "model" and self._model_classes is not None else None,
+            group_column=self._group_column,
+            classes=self._classes if self._target_class is None else (),
         )
 
     def model_average_precision(self, truth: Truth) -> float | None:
-        if not self.has_scores:
+        if self._target_class is None or not self.has_scores:
             return None
         weight = None if truth.weight is None else truth.weight[self.labelled]
-        return average_precision(self.scores[self.labelled], self.positive[self.labelled], weight)
+        return average_precision(self.scores[self.labelled], self.label[self.labelled] == 1, weight)
+
+
+def coded_labels(labels: Ints, classes: Sequence[Label], target_class: Label | None) -> Ints:
+    """Positions in `classes`, recoded to 1 for the target class and 0 for the rest if there is one."""
+    if target_class is None:
+        return labels
+    return np.array([*(label == target_class for label in classes), NO_LABEL], dtype=np.int8).take(labels)
+
+
+def make_truth(
+    columns: Columns,
+    label: Ints,
+    value: Value,
+    *,
+    decided: Ints | None = None,
+    group_column: str | None = None,
+    classes: tuple[Label, ...] = (),
+) -> Truth:
+    """Gather the weights, values and groups that the settings name."""
+    weight = None
+    if value.weight_column is not None:
+        weight = _amounts(columns, value.weight_column, label != NO_LABEL, "weight_column", "labelled", least=0)
+        if not weight.any():
+            raise RulewoodError(f"weight_column {value.weight_column!r} is 0 on every labelled row.")
+    return Truth(
+        label=label,
+        decided=decided,
+        weight=weight,
+        net_value=np.where(label == 1, hit_values(columns, label, value), -value.cost_per_fp) if value.has_money else None,
+        group=None if group_column is None else _group_numbers(columns.series(group_column)),
+        classes=classes,
+    )
+
+
+def hit_values(columns: Columns, label: Ints, value: Value) -> Floats:
+    """What each row would bring if it were a positive and got flagged."""
+    if value.value_column is None:
+        return np.full(len(label), value.gain_per_tp)
+    return _amounts(columns, value.value_column, label == 1, "value_column", "positive") + value.gain_per_tp
+
+
+def _amounts(columns: Columns, name: str, needed: Bools, setting: str, which: str, least: float = -np.inf) -> Floats:
+    """A column of finite numbers. Rows that need none may lack one, and then get 0."""
+    numbers = columns.numbers(name)
+    usable = np.isfinite(numbers) & (numbers >= least)
+    if wrong := np.count_nonzero(needed & ~usable):
+        fault = "missing or infinite" if least == -np.inf else "missing, negative or infinite"
+        raise RulewoodError(f"{setting} {name!r} is {fault} on {wrong:,} {which} rows. Fill those cells.")
+    return np.where(usable, numbers, 0.0)
 
 
 def decision_threshold(train: Side, config: RulesConfig) -> tuple[float | None, tuple[str, ...]]:
     """The score from which the model counts as flagging a row, None for its predicted class; and any note."""
-    if config.kind != "model" or config.score_threshold is not None:
+    if config.kind != "model" or config.score_threshold is not None or train.scores.ndim > 1:
         return config.score_threshold, ()
-    scores, positives = train.scores[train.labelled], int(train.positive.sum())
+    scores, positives = train.scores[train.labelled], int(np.count_nonzero(train.label == 1))
     reason = "The model predicts no classes"
     if train.has_probabilities:
         flagged = int(train.decisions(None)[train.labelled].sum())

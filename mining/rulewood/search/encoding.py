@@ -1,11 +1,11 @@
 """Rows as the kernels read them: a bin per row and axis, and a bitset per literal."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from rulewood.arrays import Bools, Ints
+from rulewood.arrays import Bools, Ints, Map
 from rulewood.models.ensemble import NO_TEST, Ensemble
 from rulewood.rules import Columns, Condition, InTuples, merge_conditions
 from rulewood.rules.tuples import part_values
@@ -43,7 +43,7 @@ def encode(
     pool: SplitPool,
     train: Columns,
     sample: Sample,
-    each: Callable[[Callable[[Ints], _Axis], list[Ints]], Iterable[_Axis]] = map,
+    each: Map = map,
 ) -> tuple[Encoded, Vocabulary]:
     """Encode the rows for a pool that has at least one split. `each` may work on several axes at once."""
     columns = train.take(sample.positions)

@@ -20,8 +20,10 @@ from rulewood.arrays import Floats, Ints
 Bitset = NDArray[np.uint64]
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
-LIST_PRECISION, UNION_F1, DENSITY = range(3)
+LIST_PRECISION, LIST_GAIN, UNION_VALUE, UNION_F1, DENSITY, NEWTON = range(6)
 REFUSED = -1e30
+# Gains are scaled to at most 1 in all, so this outweighs any of them.
+OUTSIDE_LIMITS = 10.0
 MASS_BITS = 32
 _MASS_MASK = (1 << MASS_BITS) - 1
 _TINY = 1e-12
@@ -123,7 +125,18 @@ def _score(goal: Goal, sums: Ints, scores: Floats, places: Ints) -> None:
     """Score candidates from their packed sums, shaped (segments, candidates), and give each its list place."""
     if goal.kind == LIST_PRECISION:
         _score_in_list(goal, sums, scores, places)
-        return
+    elif goal.kind == LIST_GAIN:
+        _score_gain_in_list(goal, sums, scores, places)
+    elif goal.kind == UNION_VALUE:
+        _score_value(goal, sums, scores)
+    elif goal.kind == NEWTON:
+        _score_newton(goal, sums, scores)
+    else:
+        _score_alone(goal, sums, scores)
+
+
+@kernel
+def _score_alone(goal: Goal, sums: Ints, scores: Floats) -> None:
     settings = goal.settings
     for candidate in range(len(scores)):
         gain = (sums[0, candidate] >> MASS_BITS) * goal.gain_unit
@@ -133,7 +146,6 @@ def _score(goal: Goal, sums: Ints, scores: Floats, places: Ints) -> None:
         else:
             score = _density(gain, mass, settings[0], settings[1])
         scores[candidate] = score if mass >= goal.min_mass else REFUSED
-        places[candidate] = 0
 
 
 @kernel
@@ -146,6 +158,63 @@ def _density(gain: float, mass: float, base_rate: float, prior_mass: float) -> f
     """The positives that a rule holds times the square of its precision above the base rate, as a logarithm."""
     excess = (gain - base_rate * mass) / (mass + prior_mass)
     return math.log(gain * excess * excess) if excess > 0 else REFUSED
+
+
+@kernel
+def _score_newton(goal: Goal, sums: Ints, scores: Floats) -> None:
+    """The log-likelihood that one Newton step on all the weights wins, with each candidate added.
+
+    Gains are gradients and masses hessians. The settings are the ridge, then for each segment its coordinates
+    in an orthonormal basis of the other rules. What that basis spans of a candidate is nothing new.
+    """
+    n_segments, n_candidates = sums.shape
+    n_basis = (len(goal.settings) - 1) // n_segments
+    total, spanned = np.zeros(n_candidates, np.int64), np.zeros((n_basis, n_candidates))
+    for segment in range(n_segments):
+        of_segment = sums[segment]
+        for candidate in range(n_candidates):
+            total[candidate] += of_segment[candidate]
+            scores[candidate] = (of_segment[candidate] & _MASS_MASK) * goal.mass_unit
+        for direction in range(n_basis):
+            coordinate, along = goal.settings[1 + segment * n_basis + direction], spanned[direction]
+            for candidate in range(n_candidates):
+                along[candidate] += coordinate * scores[candidate]
+    for candidate in range(n_candidates):
+        gain, mass = (total[candidate] >> MASS_BITS) * goal.gain_unit, (total[candidate] & _MASS_MASK) * goal.mass_unit
+        new = mass
+        for direction in range(n_basis):
+            new -= spanned[direction, candidate] ** 2
+        scores[candidate] = 0.5 * gain * gain / (max(new, 0.0) + goal.settings[0]) if mass > 0 else REFUSED
+
+
+@kernel
+def _score_value(goal: Goal, sums: Ints, scores: Floats) -> None:
+    """The gain of a set with each candidate added, less a price on its mass. Segment 1 holds the positives.
+
+    A set outside its limits scores below all sets within them, and the lower the further outside it is.
+    """
+    gain_so_far, mass_so_far, hits_so_far = goal.settings[0], goal.settings[1], goal.settings[2]
+    price, most_mass, least_precision = goal.settings[3], goal.settings[4], goal.settings[5]
+    for candidate in range(len(scores)):
+        both = sums[0, candidate] + sums[1, candidate]
+        added = (both & _MASS_MASK) * goal.mass_unit
+        gain, mass = gain_so_far + (both >> MASS_BITS) * goal.gain_unit, mass_so_far + added
+        hits = hits_so_far + (sums[1, candidate] & _MASS_MASK) * goal.mass_unit
+        outside = max(mass / most_mass - 1, 0.0) + max(least_precision - hits / (mass + _TINY) - 1e-6, 0.0)
+        score = gain - price * mass - (OUTSIDE_LIMITS * (1 + outside) if outside > 0 else 0.0)
+        scores[candidate] = score if added >= goal.min_mass else REFUSED
+
+
+@kernel
+def _score_gain_in_list(goal: Goal, sums: Ints, scores: Floats, places: Ints) -> None:
+    """The gain of the rows that each candidate would decide, at its best place in a list."""
+    for candidate in range(len(scores)):
+        taken, scores[candidate], places[candidate] = 0, REFUSED, 0
+        for k in range(len(sums) - 1, -1, -1):
+            taken += sums[k, candidate]
+            gain = (taken >> MASS_BITS) * goal.gain_unit
+            if gain > scores[candidate] and (taken & _MASS_MASK) * goal.mass_unit >= goal.min_mass:
+                scores[candidate], places[candidate] = gain, k
 
 
 @kernel
@@ -242,6 +311,42 @@ def first_matches(
         for word in range(len(left)):
             left[word] &= ~covered[word]
     return segment, sums
+
+
+@kernel
+def group_by_rules(covers: Bitset, n_rows: int) -> tuple[Ints, Ints]:
+    """Number the rows' combinations of rules, given each rule's bitset. Returns each row's, and a row for each."""
+    cell, rows = np.zeros(n_rows, np.int64), np.empty(n_rows, np.uint32)
+    n_cells = 1
+    for rule in range(len(covers)):
+        moves_to = np.zeros(n_cells, np.int64)
+        for position in range(_list_rows(covers[rule], rows)):
+            old = cell[rows[position]]
+            if not moves_to[old]:
+                moves_to[old] = n_cells
+                n_cells += 1
+            cell[rows[position]] = moves_to[old]
+    # A cell whose rows have all moved on is left empty, so the cells are numbered again.
+    number, example = np.zeros(n_cells, np.int64), np.zeros(n_cells, np.int64)
+    n_cells = 0
+    for row in range(n_rows):
+        if not number[cell[row]]:
+            example[n_cells] = row
+            n_cells += 1
+            number[cell[row]] = n_cells
+        cell[row] = number[cell[row]] - 1
+    return cell, example[:n_cells]
+
+
+@kernel
+def cell_sums(covered: Bitset, cell: Ints, n_cells: int, amounts: Floats) -> Floats:
+    """Per cell, the sums of the covered rows' four amounts."""
+    sums, rows = np.zeros((n_cells, 4)), np.empty(len(cell), np.uint32)
+    for position in range(_list_rows(covered, rows)):
+        row = rows[position]
+        for amount in range(4):
+            sums[cell[row], amount] += amounts[row, amount]
+    return sums
 
 
 @kernel

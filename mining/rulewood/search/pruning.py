@@ -4,7 +4,7 @@ Average precision rises with any split of a segment, even one by chance, so the 
 that only fit noise. Likelihood says how much evidence a condition has, on one scale for any table.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -14,23 +14,31 @@ from rulewood.search.judges import Ranking
 from rulewood.search.search import Search
 
 # In log-likelihood. A literal that adds this much is rarely chance, even as the best of thousands tried.
-_CLEAR_EVIDENCE = 5.0
+CLEAR_EVIDENCE = 7.0
 _LEAST_EVIDENCE = 1.0
-# Between the two, a literal is judged beside the clear ones. Where those are strong, it is clutter; where
-# all are weak, as in a small table, many weak ones together still rank new rows better.
-_SHARE_OF_CLEAR_LITERAL = 0.025
+# About the most that a whole rule adds by chance.
+_CHANCE_RULE = 20.0
+_CLIFF = 0.2
 
 
 def prune_list(search: Search, rules: list[Literals], target: Floats, mass: Floats) -> list[Literals]:
     """Drop rules and conditions, and reshape rules, for as long as the evidence for the list improves."""
     pruner = _Pruner(search, Ranking(search, target, mass))
     lightly = pruner.prune(rules, _LEAST_EVIDENCE)
-    clear = pruner.prune(lightly, _CLEAR_EVIDENCE)
-    per_literal = (pruner.likelihood(clear) - pruner.likelihood([])) / max(_length(clear), 1)
-    price = _SHARE_OF_CLEAR_LITERAL * per_literal
-    if price >= _CLEAR_EVIDENCE:
-        return clear
-    return lightly if price <= _LEAST_EVIDENCE else pruner.prune(lightly, price)
+    clear = pruner.prune(lightly, CLEAR_EVIDENCE)
+    whole = pruner.likelihood(clear)
+    added = [whole - pruner.likelihood([other for other in clear if other != rule]) for rule in clear]
+    return clear if ends_in_cliff(added) else lightly
+
+
+def ends_in_cliff(added: Sequence[float]) -> bool:
+    """Whether rules that add these log-likelihoods are a few strong ones and then nothing but chance.
+
+    The strong ones are then the whole story, and a weak condition is clutter. Where evidence fades
+    gradually, many weak conditions together still rank new rows better.
+    """
+    strong = [gain for gain in added if gain > 1.5 * _CHANCE_RULE]
+    return bool(strong) and _CLIFF * min(strong) > _CHANCE_RULE
 
 
 class _Pruner:
@@ -63,11 +71,12 @@ class _Pruner:
         """The list with one rule dropped, shortened or reshaped, and the margin by which each must win."""
         rule, others = rules[place], rules[:place] + rules[place + 1 :]
         yield others, 0.0
-        goal, worth_without = self._ranking.goal(others)
+        goal = self._ranking.goal(others)
+        worth_without = self._search.worth_without(goal)
         shorter = [rule[:skip] + rule[skip + 1 :] for skip in range(len(rule))] if len(rule) > 1 else []
         tried = [(found, 0.0) for found in self._search.score(goal, shorter)]
         # The search may have run on blurred rows, which rounds off an edge that these rows show to be sharp.
-        tried += [(found, _CLEAR_EVIDENCE) for found in self._search.improve(goal, [rule])]
+        tried += [(found, CLEAR_EVIDENCE) for found in self._search.improve(goal, [rule])]
         for found, margin in tried:
             if found.score > worth_without:
                 yield [*others[: found.place], found.literals, *others[found.place :]], margin

@@ -8,6 +8,10 @@ import numpy as np
 
 from rulewood.arrays import Bools, Floats, Ints
 from rulewood.config import Growth
+from rulewood.frames.targets import NO_LABEL
+
+Scores = Callable[[Ints], Floats]
+"""The model's probabilities for the Train rows at some positions."""
 
 _DOUBTFUL_ROWS = 3_000
 _LEAST_KEEP_CHANCE = 0.1
@@ -24,8 +28,8 @@ class Sample:
     positions: Ints
     """Among the Train rows. A blurred copy repeats the position of its original."""
     stands_for: Floats
-    """How many Train rows each one stands for."""
-    positive: Bools
+    """How many Train rows of average weight each one stands for."""
+    label: Ints
     target: Floats
     """The label, blended with the model's probability: the same on average, and far less noisy."""
     n_originals: int
@@ -40,13 +44,27 @@ class Sample:
         return self.n_originals < len(self.positions)
 
 
-def draw_sample(
-    positive: Bools, labelled: Bools, probabilities: Callable[[Ints], Floats] | None, growth: Growth
+def draw_class_sample(
+    label: Ints, n_classes: int, weight: Floats | None, probabilities: Scores | None, growth: Growth
 ) -> Sample:
-    """Sample the labelled rows, keeping rare positives and the negatives that resemble them."""
+    """Sample the labelled rows for a search over all classes. The target has a column for each."""
+    positions, stands_for = _stratified(label, weight, growth.max_search_rows, np.random.default_rng(growth.seed))
+    target = np.eye(n_classes)[label[positions]]
+    if probabilities is not None and growth.model_trust:
+        belief = probabilities(positions) + 1e-9
+        # Scaling each class to its true share undoes a model's class weights.
+        for _ in range(3):
+            belief *= (stands_for @ target) / (stands_for @ belief + 1e-9)
+            belief /= belief.sum(axis=1, keepdims=True)
+        target += growth.model_trust * (belief - target)
+    return Sample(positions, stands_for, label[positions], target, len(positions), stands_for)
+
+
+def draw_sample(coded: Ints, weight: Floats | None, probabilities: Scores | None, growth: Growth) -> Sample:
+    """Sample the rows labelled 1 and 0, keeping rare positives and the negatives that resemble them."""
     rng = np.random.default_rng(growth.seed)
-    positions, stands_for = _stratified(positive, labelled, growth.max_search_rows, rng)
-    label = positive[positions]
+    positions, stands_for = _stratified(coded, weight, growth.max_search_rows, rng)
+    label = coded[positions]
     if probabilities is None or not growth.model_trust:
         return Sample(positions, stands_for, label, label.astype(np.float64), len(positions), stands_for)
 
@@ -54,15 +72,15 @@ def draw_sample(
     target = growth.model_trust * belief + (1 - growth.model_trust) * label
     # Ranks say which negatives are doubtful: an overfitted model's probabilities are near zero for all.
     doubt_rank = np.zeros(len(positions))
-    negatives = np.flatnonzero(~label)
+    negatives = np.flatnonzero(label == 0)
     doubt_rank[negatives[np.argsort(-belief[negatives], kind="stable")]] = np.arange(1, len(negatives) + 1)
 
     # Few good rules cover the negatives that the model is surest of, so a share of those can stand for all.
     n_positives = len(positions) - len(negatives)
     chance = np.clip(max(_DOUBTFUL_ROWS, n_positives / 2) / np.maximum(doubt_rank, 1), _LEAST_KEEP_CHANCE, 1)
     kept = np.diff(np.floor(np.cumsum(chance) + rng.random()), prepend=0) > 0
-    weight = (stands_for / chance)[kept]
-    sample = Sample(positions[kept], weight, label[kept], target[kept], len(weight), weight)
+    mass = (stands_for / chance)[kept]
+    sample = Sample(positions[kept], mass, label[kept], target[kept], len(mass), mass)
     return _with_blurred_copies(sample, doubt_rank[kept] <= 2 * n_positives) if growth.smooth else sample
 
 
@@ -71,11 +89,11 @@ def _with_blurred_copies(sample: Sample, contested: Bools) -> Sample:
 
     With few positives, a search draws its bounds tightly round the ones it has, and misses the next.
     """
-    n_positives = int(sample.positive.sum())
+    n_positives = int(sample.label.sum())
     per_positive = min(_MOST_COPIES, _BLURRED_POSITIVES // n_positives)
     if per_positive < 3:
         return sample
-    copies = np.where(sample.positive, per_positive, per_positive // 2) * contested
+    copies = np.where(sample.label, per_positive, per_positive // 2) * contested
     original = np.repeat(np.arange(len(copies)), copies)
     source = np.concatenate([np.arange(len(copies)), original])
     share = np.concatenate([np.where(contested, _SHARP_SHARE, 1), (1 - _SHARP_SHARE) / copies[original]])
@@ -83,7 +101,7 @@ def _with_blurred_copies(sample: Sample, contested: Bools) -> Sample:
         sample,
         positions=sample.positions[source],
         stands_for=sample.stands_for[source] * share,
-        positive=sample.positive[source],
+        label=sample.label[source],
         target=sample.target[source],
         sharp_stands_for=np.pad(sample.stands_for, (0, len(original))),
         blur=min(_MOST_BLUR, _BLUR_AT_ONE_POSITIVE / math.sqrt(n_positives)),
@@ -102,18 +120,24 @@ def blur_bins(bins: Ints, n_ordered: int, blur: float, rng: np.random.Generator)
     return moved
 
 
-def _stratified(positive: Bools, labelled: Bools, most: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
-    rarer, commoner = sorted([np.flatnonzero(positive), np.flatnonzero(labelled & ~positive)], key=len)
-    if len(rarer) + len(commoner) <= most:
-        positions = np.flatnonzero(labelled)
+def _stratified(label: Ints, weight: Floats | None, most: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
+    """At most `most` labelled rows, shared evenly among the classes as far as each has rows."""
+    if weight is not None:
+        label = np.where(weight > 0, label, NO_LABEL)
+        positions, stands_for = _stratified(label, None, most, rng)
+        return positions, stands_for * weight[positions] / weight[label != NO_LABEL].mean()
+    positions = np.flatnonzero(label != NO_LABEL)
+    if len(positions) <= most:
         return positions, np.ones(len(positions))
-    n_rarer = min(len(rarer), most // 2)
-    drawn = [rng.choice(rarer, n_rarer, replace=False), rng.choice(commoner, most - n_rarer, replace=False)]
-    stands_for = np.repeat(
-        [len(rarer) / max(n_rarer, 1), len(commoner) / (most - n_rarer)], [n_rarer, most - n_rarer]
-    )
-    order = np.argsort(np.concatenate(drawn))
-    return np.concatenate(drawn)[order], stands_for[order]
+    counts = np.bincount(label[positions])
+    drawn: list[Ints] = []
+    stands_for = np.zeros(len(counts))
+    for done, code in enumerate(np.argsort(counts, kind="stable")):
+        size = min(int(counts[code]), (most - sum(map(len, drawn))) // (len(counts) - done))
+        drawn.append(rng.choice(np.flatnonzero(label == code), size, replace=False))
+        stands_for[code] = counts[code] / max(size, 1)
+    positions = np.sort(np.concatenate(drawn))
+    return positions, stands_for[label[positions]]
 
 
 def _shifted_to(base_rate: float, probability: Floats, weight: Floats) -> Floats:

@@ -1,13 +1,13 @@
 """One search: its rows and literals, its budgets, and the step that every engine is built from."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rulewood.arrays import Bools, Floats, Ints
+from rulewood.arrays import Bools, Floats, Ints, Map
 from rulewood.config import RulesConfig
 from rulewood.rules.ruleset import StopReason
 from rulewood.search import kernels
@@ -15,7 +15,7 @@ from rulewood.search.encoding import Literals
 from rulewood.search.kernels import MASS_BITS, Bitset, Encoded, Goal
 from rulewood.search.splits import NO_LITERAL
 
-Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+Segments = NDArray[np.uint8]
 
 _PATHS_SCREENED = 24
 
@@ -83,13 +83,11 @@ class Search:
         min_mass: float,
         condition_cost: float,
         active: Bitset | None = None,
-        after: Sequence[Literals] | None = None,
+        segments: tuple[Segments, Ints] | None = None,
     ) -> Goal:
-        """A goal on the `active` rows; with `after`, in one segment for each rule of that list and one for none."""
+        """A goal on the `active` rows. `segments` is each row's segment, and each segment's packed sum."""
         active = self.all_rows if active is None else active
-        segment, sums = (
-            (self._one_segment, np.zeros(1, np.int64)) if after is None else self.segments(amounts, after)
-        )
+        segment, sums = segments or (self._one_segment, np.zeros(1, np.int64))
         gains, masses = amounts.unpack(sums)
         return Goal(
             kind,
@@ -107,7 +105,7 @@ class Search:
             self.config.max_conditions,
         )
 
-    def segments(self, amounts: Amounts, rules: Sequence[Literals]) -> tuple[Any, Ints]:
+    def segments(self, amounts: Amounts, rules: Sequence[Literals]) -> tuple[Segments, Ints]:
         """Each row's first rule, and the packed sums of those segments."""
         return kernels.first_matches(self.encoded, self.all_rows, amounts.packed, self._padded(rules))
 
@@ -124,8 +122,18 @@ class Search:
         scores, places = kernels.score_rules(self.encoded, goal, self._padded(rules))
         return [Found(*found) for found in zip(rules, scores.tolist(), places.tolist(), strict=True)]
 
-    def improve(self, goal: Goal, starts: Sequence[Literals], fresh: int = 0) -> list[Found]:
+    def worth_without(self, goal: Goal) -> float:
+        """The score of the set with no rule added: that of a rule that covers nothing and costs nothing."""
+        both_sides_of_a_split = (0, 1)
+        return self.score(goal._replace(min_mass=0.0, condition_cost=0.0), [both_sides_of_a_split])[0].score
+
+    def improve(
+        self, goal: Goal, starts: Sequence[Literals], fresh: int = 0, barred_axis: int | None = None
+    ) -> list[Found]:
         """Climb from each start, and from `fresh` promising paths of the model. The best comes first."""
+        encoded = self.encoded
+        if barred_axis is not None:
+            encoded = encoded._replace(cost=np.where(encoded.axis == barred_axis, np.inf, encoded.cost))
         draws = [self.rng.integers(len(self._paths), size=_PATHS_SCREENED) for _ in range(fresh)]
 
         def climb(start: Literals | Ints) -> Found:
@@ -133,7 +141,7 @@ class Search:
                 paths = self._paths[start]
                 start = tuple(paths[kernels.score_rules(self.encoded, goal, paths)[0].argmax()].tolist())
             literals = self._padded([start])[0]
-            score, place = kernels.climb(self.encoded, goal, literals)
+            score, place = kernels.climb(encoded, goal, literals)
             return Found(tuple(sorted(literals[literals >= 0].tolist())), score, int(place))
 
         climbed = {found.literals: found for found in self._each(climb, [*starts, *draws])}

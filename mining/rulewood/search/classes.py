@@ -1,0 +1,124 @@
+"""The search for a first-match list with a class for each rule, and a default class."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rulewood.arrays import Floats, Ints
+from rulewood.config import Classifier
+from rulewood.search import kernels
+from rulewood.search.encoding import Literals
+from rulewood.search.lists import refine
+from rulewood.search.search import Amounts, Search
+
+# What a condition must add to stay: in the metric, or in a small table so many rows' worth of it.
+_CONDITION_COST = 2e-4
+_CONDITION_COST_IN_ROWS = 0.5
+_CLASSES_TRIED = 2
+_TINY = 1e-12
+
+
+class ClassRule(NamedTuple):
+    literals: Literals
+    code: int
+    """The position of its class."""
+
+
+class _State(NamedTuple):
+    segment: Ints
+    held: Floats
+    """Shaped (segments, classes): the mass of each class that each rule, and last the default, decides."""
+    predicted: Ints
+    metric: float
+
+
+class ClassListSearch:
+    """A straight-line approximation of the metric proposes rules. The metric itself decides between them."""
+
+    def __init__(self, search: Search, target: Floats, mass: Floats, label: Ints) -> None:
+        self._search, self._target, self._mass, self._label = search, target, mass, label
+        self._settings: Classifier = search.config.classifier
+        self._class_mass = np.ascontiguousarray((target * mass[:, None]).T)
+        self._totals = self._class_mass.sum(axis=1)
+        self._present = np.bincount(label, minlength=target.shape[1]) > 0
+        self._plain = Amounts.of(mass, mass)
+        self._least_mass = max(search.config.acceptance.min_support, self._settings.min_coverage * mass.sum())
+        self._cost = max(_CONDITION_COST, _CONDITION_COST_IN_ROWS / mass.sum())
+
+    def run(self, max_rules: int) -> tuple[list[ClassRule], int]:
+        """The rules in order, and the default class."""
+        rules: list[ClassRule] = refine(self._search, self._step, [], max_rules)
+        return rules, int(self._state(rules).predicted[-1])
+
+    def _state(self, rules: Sequence[ClassRule]) -> _State:
+        segment = self._search.segments(self._plain, [rule.literals for rule in rules])[0].astype(np.intp)
+        held = np.column_stack([np.bincount(segment, mass, len(rules) + 1) for mass in self._class_mass])
+        codes, n_classes = np.array([rule.code for rule in rules], dtype=np.intp), len(self._totals)
+        # Row d of these two is the outcome with class d as the default.
+        hits = np.bincount(codes, held[np.arange(len(rules)), codes], n_classes) + np.diag(held[-1])
+        claimed = np.bincount(codes, held[:-1].sum(axis=1), n_classes) + np.eye(n_classes) * held[-1].sum()
+        metrics = np.where(self._present, self._metric(hits, claimed), -1)
+        return _State(segment, held, np.append(codes, metrics.argmax()), float(metrics.max()))
+
+    def _metric(self, hits: Floats, claimed: Floats) -> Floats:
+        worth, _ = self._slopes(hits, claimed)
+        metric: Floats = (worth * hits).sum(axis=-1)
+        return metric
+
+    def _slopes(self, hits: Floats, claimed: Floats) -> tuple[Floats, Floats]:
+        """For each class, what the metric gains by one more hit, and loses by one more row predicted."""
+        share = self._present / self._present.sum()
+        if self._settings.metric == "macro_f1":
+            worth = 2 * share / (claimed + self._totals + _TINY)
+            return worth, worth * hits / (claimed + self._totals + _TINY)
+        if self._settings.metric == "balanced_accuracy":
+            return share / (self._totals + _TINY), np.zeros_like(share)
+        return self._present / self._totals.sum(), np.zeros_like(share)
+
+    def _step(self, others: list[ClassRule], taken_out: ClassRule | None, fresh: int) -> list[ClassRule]:
+        state = self._state(others)
+        best, rules = state.metric, others
+        for rule, place in dict.fromkeys(self._proposals(state, taken_out, fresh)):
+            tried = [*others[:place], rule, *others[place:]]
+            after = self._state(tried)
+            score = after.metric - self._cost * self._search.encoded.cost[list(rule.literals)].sum()
+            if score > best and rule not in others and self._is_confident(after):
+                best, rules = score, tried
+        return rules
+
+    def _proposals(self, state: _State, taken_out: ClassRule | None, fresh: int) -> Iterator[tuple[ClassRule, int]]:
+        n_classes, segments = len(self._totals), np.arange(len(state.held))
+        hits = np.bincount(state.predicted, state.held[segments, state.predicted], n_classes)
+        claimed = np.bincount(state.predicted, state.held.sum(axis=1), n_classes)
+        worth, price = self._slopes(hits, claimed)
+        # A class that has no rule yet has no price either, and its first rule would take every row.
+        price = np.maximum(price, worth * 0.25 * (claimed == 0) * (self._settings.metric == "macro_f1"))
+        now = state.predicted[state.segment]
+        earned = worth[now] * self._target[np.arange(len(now)), now] - price[now]
+        missed = worth * (self._totals - hits) * self._search.rng.uniform(0.5, 1, n_classes)
+        searches = [(int(code), ()) for code in np.argsort(-missed)[: _CLASSES_TRIED if not taken_out else 1]]
+        for code, start in [*([(taken_out.code, taken_out.literals)] if taken_out else []), *searches]:
+            gain = worth[code] * self._target[:, code] - price[code] - earned
+            for pull in (0, 3) if self._settings.min_confidence else (0,):
+                # Rows below the confidence floor count against a rule, which steers it to pass.
+                steered = gain + pull * worth[code] * (self._target[:, code] - self._settings.min_confidence)
+                goal = self._search.goal(
+                    kernels.LIST_GAIN,
+                    Amounts.of(self._mass * steered, self._mass),
+                    [0.0],
+                    min_mass=self._least_mass,
+                    condition_cost=self._cost,
+                    segments=(state.segment.astype(np.uint8), np.zeros(len(segments), dtype=np.int64)),
+                )
+                kept = self._search.score(goal, [start]) if start else []
+                for found in [*kept, *self._search.improve(goal, [start], 1 if start else fresh - 1)]:
+                    yield ClassRule(found.literals, code), found.place
+
+    def _is_confident(self, state: _State) -> bool:
+        """Whether every rule but the default keeps both floors on the rows that it decides."""
+        decided = state.held[:-1].sum(axis=1)
+        if not self._settings.min_confidence:
+            return bool((decided >= self._least_mass * 0.999).all())
+        right = np.bincount(state.segment, self._mass * (state.predicted[state.segment] == self._label), len(state.held))
+        return bool(((decided >= self._least_mass * 0.999) & (right[:-1] >= self._settings.min_confidence * decided)).all())
