@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rulewood.config import RulesConfig
     from rulewood.errors import RulewoodError
+    from rulewood.holdout import measure_holdout
     from rulewood.mine import extract_rules, mine_rules
     from rulewood.models import Tree, bins_to_tree, read_model
     from rulewood.rules import Rule, RuleSet
@@ -18,6 +19,7 @@ __all__ = [
     "Tree",
     "bins_to_tree",
     "extract_rules",
+    "measure_holdout",
     "mine_rules",
     "read_model",
 ]
@@ -31,6 +33,7 @@ _HOMES = {
     "Tree": "models",
     "bins_to_tree": "models",
     "extract_rules": "mine",
+    "measure_holdout": "holdout",
     "mine_rules": "mine",
     "read_model": "models",
 }

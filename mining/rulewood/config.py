@@ -91,7 +91,9 @@ class Value(_Settings):
         if self.cost_per_fp and not self.has_money:
             raise ValueError("cost_per_fp needs something to gain. Add value_column or gain_per_tp.")
         if self.alert_budget is not None and self.alert_budget >= 1 and self.alert_budget % 1:
-            raise ValueError("alert_budget is a share below 1, such as 0.02 for 2%, or a whole number of rows.")
+            raise ValueError(
+                "alert_budget is a share below 1, such as 0.02 for 2%, or a whole number of rows."
+            )
         return self
 
 

@@ -94,7 +94,9 @@ def build_dataset(
 
 def check_label_count(frame: pd.DataFrame, labels: Ints) -> None:
     if len(frame) != len(labels):
-        raise RulewoodError(f"There are {len(frame):,} rows but {len(labels):,} labels. Pass one label per row.")
+        raise RulewoodError(
+            f"There are {len(frame):,} rows but {len(labels):,} labels. Pass one label per row."
+        )
 
 
 def live_rows(fitted: FittedModel, rows: Any, labels: Ints) -> Rows:

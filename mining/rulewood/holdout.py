@@ -39,16 +39,26 @@ def measure_holdout(
     _check_spelling(own, encode_labels(y)[0])
     classes, (labels, _) = encode_labels(y, own)
     if model is None:
-        rows, model_classes, digest = Rows(as_frame(X, ruleset.feature_columns), labels, _no_scores), None, None
+        rows, model_classes, digest = (
+            Rows(as_frame(X, ruleset.feature_columns), labels, _no_scores),
+            None,
+            None,
+        )
         check_label_count(rows.frame, labels)
     else:
         fitted = open_model(model, X, y=y, class_labels=class_labels, missing_value=missing_value)
-        rows, model_classes, digest = live_rows(fitted, X, labels), fitted.ensemble.classes, fitted.ensemble.digest
+        rows, model_classes, digest = (
+            live_rows(fitted, X, labels),
+            fitted.ensemble.classes,
+            fitted.ensemble.digest,
+        )
     side = Side(rows, ruleset.target_class, classes, model_classes, group_column)
     truth = side.truth(ruleset.config, ruleset.score_threshold)
     unmeasured = replace(
         ruleset,
-        ruleset_id=content_hash(ruleset.ruleset_id, rows.frame, labels, classes, group_column, digest)[:ID_DIGITS],
+        ruleset_id=content_hash(ruleset.ruleset_id, rows.frame, labels, classes, group_column, digest)[
+            :ID_DIGITS
+        ],
         holdout_basis="provided",
         notes=tuple(note for note in ruleset.notes if "Test rows" not in note),
     )

@@ -70,7 +70,11 @@ def extract_rules(
     config = config.model_copy(update={"engine": config.engines[0]})
     cache_dir, progress = options.pop("cache_dir", None), options.pop("progress", None)
     dataset = build_dataset(model, X, y, **options)
-    if dataset.default_class is None and config.target_class is None and config.engine not in ALL_CLASS_ENGINES:
+    if (
+        dataset.default_class is None
+        and config.target_class is None
+        and config.engine not in ALL_CLASS_ENGINES
+    ):
         raise RulewoodError(
             f"extract_rules mines one class. Set target_class to one of {listing(dataset.classes)}, "
             "or call mine_rules for all."
@@ -230,8 +234,12 @@ class _ClassMiner:
         return replace(rule, conditions=conditions, rank=rank, alternatives=alternatives)
 
     def _measured(self, ruleset: RuleSet) -> RuleSet:
-        ruleset = with_train_numbers(ruleset, tally_set(ruleset, self._job.train.columns, self._job.truth, self._each))
+        ruleset = with_train_numbers(
+            ruleset, tally_set(ruleset, self._job.train.columns, self._job.truth, self._each)
+        )
         if self._test is None:
             return ruleset
         side, truth, model_average_precision = self._test
-        return with_test_numbers(ruleset, tally_set(ruleset, side.columns, truth, self._each), model_average_precision)
+        return with_test_numbers(
+            ruleset, tally_set(ruleset, side.columns, truth, self._each), model_average_precision
+        )

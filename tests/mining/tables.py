@@ -58,3 +58,20 @@ def graded(rows=6000, seed=0):
     X, rng = customers(rows, seed)
     logit = 4 * X.age - 3 * X.spend + 3 * X.visits * (X.plan == "pro") + 2 * X.gaps.fillna(1) - 4
     return halves(X, (rng.random(rows) < 1 / (1 + np.exp(-logit))).astype(int))
+
+
+def three_plans(rows=6000, seed=0):
+    """Three classes from two rules and a rest, with a tenth of the labels drawn at random."""
+    X, rng = customers(rows, seed)
+    y = np.select([(X.age > 0.6) & (X.plan == "pro"), X.gaps.isna()], ["upgrade", "unknown"], "stay")
+    return halves(X, np.where(rng.random(rows) < 0.1, rng.choice(np.unique(y), rows), y))
+
+
+def fraud(rows=12_000, seed=0):
+    """Frequent fraud on small amounts where age is high, and rarer fraud on large ones where visits are."""
+    X, rng = customers(rows, seed)
+    X["amount"] = np.where(X.visits > 0.9, 1000.0, 10.0) * rng.uniform(0.5, 1.5, rows)
+    risk = np.select([X.age > 0.9, X.visits > 0.9], [0.8, 0.4], 0.01)
+    X["weight"] = rng.integers(1, 4, rows).astype(float)
+    case = halves(X.drop(columns="weight"), (rng.random(rows) < risk).astype(int))
+    return case._replace(X=X[: rows // 2], X_test=X[rows // 2 :])

@@ -44,7 +44,12 @@ def test_a_list_is_scored_by_its_average_precision_with_the_rule_in_its_best_pla
 
     amounts = Amounts.of(target * mass, mass)
     goal = search.goal(
-        kernels.LIST_PRECISION, amounts, [0, 1e-9, 0], min_mass=0, condition_cost=0, segments=search.segments(amounts, others)
+        kernels.LIST_PRECISION,
+        amounts,
+        [0, 1e-9, 0],
+        min_mass=0,
+        condition_cost=0,
+        segments=search.segments(amounts, others),
     )
     for found in search.score(goal, random_rules(search, 20, seed=1)):
         by_place = [average_precision([*others[:at], found.literals, *others[at:]]) for at in range(5)]

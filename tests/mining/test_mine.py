@@ -4,7 +4,16 @@ import pytest
 from sklearn.metrics import f1_score
 from sklearn.tree import DecisionTreeClassifier
 
-from rulewood import RulesConfig, RuleSet, RulewoodError, extract_rules, mine_rules, read_model
+from rulewood import (
+    RulesConfig,
+    RuleSet,
+    RulewoodError,
+    extract_rules,
+    measure_holdout,
+    mine_rules,
+    read_model,
+)
+from rulewood.config import ENGINES
 from rulewood.rules import Interval
 from tests.mining import tables
 
@@ -179,3 +188,68 @@ def test_a_damaged_cache_entry_is_mined_again(graded, tmp_path):
 def test_bad_input_names_its_cause(graded, change, settings, message):
     with pytest.raises(RulewoodError, match=message):
         graded._replace(**change).extract(**settings)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_excluded_columns_are_in_no_rule(graded, engine):
+    ruleset = graded.extract(engine=engine, exclude_columns=["age", "plan"])
+    assert len(ruleset) > 1
+    assert not {"age", "plan"} & {name for rule in ruleset.with_alternatives for name in rule.columns}
+
+
+def test_a_twin_column_gives_an_alternative_and_not_a_second_rule():
+    X, rng = tables.customers()
+    X["months"] = (X.age * 12 + rng.normal(0, 0.2, len(X))).round(1)
+    ruleset = tables.halves(X, rng.random(len(X)) < np.where(X.age > 0.8, 0.8, 0.05)).extract()
+    assert ruleset.rules[0].columns == ("age",)
+    [twin] = [other for other in ruleset.rules[0].alternatives if other.columns == ("months",)]
+    assert twin.test.precision > 0.7 and twin.holds_up == "holds_up" and twin.reliable is None
+    assert not any(rule.columns == ("months",) for rule in ruleset)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_stopped_search_gives_its_best_so_far_and_says_why(graded, engine, tmp_path):
+    options = {"cache_dir": tmp_path}
+    counted = graded.mine(options, engine=engine, max_candidates=4)
+    assert counted.outcomes[0].stopped == "max_candidates" and counted.outcomes[0].n_rules > 0
+    assert graded.mine(options, engine=engine, max_candidates=4).cached
+
+    timed = graded.mine(options, engine=engine, time_budget_s=1e-9)
+    assert timed.outcomes[0].stopped == "time_budget" and timed.outcomes[0].n_rules > 0
+    whole = graded.mine(options, engine=engine, time_budget_s=None)
+    assert (whole.cached, whole.outcomes[0].stopped) == (False, None)
+    assert whole.rulesets[0].ruleset_id != timed.rulesets[0].ruleset_id
+
+
+def test_max_trees_limits_the_splits_and_not_the_decisions(graded):
+    ruleset = graded.extract(engine="sequential", kind="model", max_trees=1, exact_bounds=True)
+    ensemble = read_model(graded.model, graded.X)
+    first_tree = {*ensemble.threshold[: ensemble.tree_start[1]], None}
+    bounds = {
+        bound
+        for rule in ruleset
+        for c in rule.conditions
+        if isinstance(c, Interval)
+        for bound in (c.low, c.high)
+    }
+    assert bounds <= first_tree
+    assert ruleset.train.agreement.base_rate == pytest.approx(graded.model.predict(graded.X).mean())
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("kind", ["business", "model"])
+def test_measuring_later_gives_the_same_numbers(graded, engine, kind):
+    unchecked = extract_rules(graded.model, graded.X, graded.y, config=RulesConfig(engine=engine, kind=kind))
+    later, at_once = (
+        measure_holdout(unchecked, graded.X_test, graded.y_test, model=graded.model),
+        graded.extract(engine=engine, kind=kind),
+    )
+    assert (later.rules, later.test, later.holdout_basis) == (at_once.rules, at_once.test, "provided")
+    without_model = measure_holdout(at_once, graded.X_test, graded.y_test)
+    assert [rule.test for rule in without_model] == [rule.test for rule in at_once]
+    assert without_model.test.model_average_precision is without_model.rules[0].test_agreement is None
+
+
+def test_measuring_on_labels_spelled_otherwise_is_refused(planted):
+    with pytest.raises(RulewoodError, match="Spell the labels"):
+        measure_holdout(planted.extract(), planted.X_test, planted.y_test.str.lower())

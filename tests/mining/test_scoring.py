@@ -15,9 +15,7 @@ from rulewood.scoring.tally import Truth, tally_rows
 
 
 def measure(fired, positive, wilson=None, **truth):
-    tally = tally_rows(
-        np.array(fired)[:, None], Truth(np.array(positive, dtype=int), **truth)
-    )
+    tally = tally_rows(np.array(fired)[:, None], Truth(np.array(positive, dtype=int), **truth))
     return Scorer(tally, tally.label == 1, wilson or Wilson()).measure(tally.fired[:, 0])
 
 

@@ -13,7 +13,9 @@ __all__ = ["Job", "Proposal", "run_engine"]
 
 _ENGINES: dict[Engine, Callable[[Job], Proposal]] = {
     "positive_miner": positive_miner,
-    "sequential": sequential, "scorecard": scorecard, "all_class": all_class,
+    "sequential": sequential,
+    "scorecard": scorecard,
+    "all_class": all_class,
 }
 
 

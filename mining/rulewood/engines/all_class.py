@@ -10,7 +10,9 @@ from rulewood.search.classes import ClassListSearch
 def all_class(job: Job) -> Proposal:
     search, sample = job.start_search(), job.sample
     # The default counts as one of the rules.
-    found, default = ClassListSearch(search, sample.target, job.mass, sample.label).run(max(job.config.max_rules - 1, 1))
+    found, default = ClassListSearch(search, sample.target, job.mass, sample.label).run(
+        max(job.config.max_rules - 1, 1)
+    )
     rules = _passing_floors(job, [job.rule(rule.literals, job.classes[rule.code]) for rule in found])
     return Proposal((*rules, Rule((), job.classes[default])), ordered=True, stopped=search.stopped)
 
@@ -22,7 +24,10 @@ def _passing_floors(job: Job, rules: list[Rule]) -> list[Rule]:
     kept, left = [], np.ones(len(weight), dtype=np.bool_)
     for rule, fired in zip(rules, job.fires(rules).T, strict=True):
         decided = fired & left
-        covered, right = weight @ decided, weight @ (decided & (job.outcome == job.classes.index(rule.target_class)))
+        covered, right = (
+            weight @ decided,
+            weight @ (decided & (job.outcome == job.classes.index(rule.target_class))),
+        )
         enough = np.count_nonzero(decided) >= least_rows and covered >= floors.min_coverage * weight.sum()
         if enough and right >= floors.min_confidence * covered:
             kept.append(rule)

@@ -47,7 +47,9 @@ class Job:
     It holds no Test row.
     """
 
-    def __init__(self, dataset: Dataset, config: RulesConfig, target_class: Label | None, each: Map = map) -> None:
+    def __init__(
+        self, dataset: Dataset, config: RulesConfig, target_class: Label | None, each: Map = map
+    ) -> None:
         self.config, self.target_class, self.classes, self.each = config, target_class, dataset.classes, each
         self.train = Side.of(dataset, dataset.train, target_class)
         self.threshold, self.notes = decision_threshold(self.train, config)
@@ -70,7 +72,9 @@ class Job:
         counted = self.outcome if weight is None else self.outcome[weight > 0]
         if not (counted == 1).any() or not (counted == 0).any():
             verb = "has the class" if self.truth.decided is None else "is flagged by the model as"
-            raise NothingToSearch(f"{'Every' if 1 in counted else 'No'} Train row {verb} {self.target_class!r}.")
+            raise NothingToSearch(
+                f"{'Every' if 1 in counted else 'No'} Train row {verb} {self.target_class!r}."
+            )
         return draw_sample(self.outcome, weight, probabilities, growth)
 
     @property
@@ -80,7 +84,11 @@ class Job:
 
     @property
     def seeks_value(self) -> bool:
-        return self.config.value.has_money and self.config.value.maximise_value and self.config.kind == "business"
+        return (
+            self.config.value.has_money
+            and self.config.value.maximise_value
+            and self.config.kind == "business"
+        )
 
     @cached_property
     def worth(self) -> Floats:

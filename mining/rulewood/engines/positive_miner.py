@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from rulewood.arrays import Bools
+from rulewood.arrays import Bools, Floats
 from rulewood.engines.job import Job, Proposal
 from rulewood.rules import Metrics, Rule
 from rulewood.search import kernels
@@ -71,27 +71,39 @@ class _Miner:
 
     def run(self) -> None:
         job, search = self._job, self._search
-        mass, bar, barren = job.mass.copy(), self._rate_to_beat(), 0
+        attention, bar, barren = np.ones(len(job.mass)), self._rate_to_beat(), 0
         while len(self.kept) < job.config.max_rules and barren < _BARREN_ROUNDS * job.config.growth.effort:
             if not search.has_budget() and self._seen:
                 return
-            goal = search.goal(
-                kernels.DENSITY,
-                Amounts.of(mass * self._worth, mass),
-                [bar, _PRIOR_ROWS],
-                min_mass=job.config.acceptance.min_support * mass.sum() / job.mass.sum(),
-                condition_cost=_CONDITION_COST,
-            )
-            candidates = search.improve(goal, [()], fresh=job.config.growth.effort)
+            found = search.improve(self._goal(job.mass * attention, bar), [()], fresh=job.config.growth.effort)
+            candidates = [each.literals for each in found]
             if not candidates:
                 return
+            if job.sample.is_blurred:
+                # Blurring can make a condition look useful that no real row needs.
+                sharp = self._goal(job.sample.sharp_stands_for * attention, bar)
+                candidates = [search.shortened(sharp, literals) for literals in candidates]
             refused_before = self._refused.total()
-            new = next((found for found in candidates if self._keep(found.literals)), None)
+            new = next((literals for literals in candidates if self._keep(literals)), None)
             barren = 0 if new else barren + 1
             if not new and self._refused.total() > refused_before:
                 bar *= _RAISED_BAR
             else:
-                mass[search.mask((new or candidates[0]).literals)] *= _FADING
+                attention[search.mask(new or candidates[0])] *= _FADING
+
+    def _goal(self, mass: Floats, bar: float) -> kernels.Goal:
+        job, most_mass = self._job, np.inf
+        if job.config.value.alert_budget is not None:
+            # Half of what is left, so that later rules find room too.
+            spent, _ = job.limits.share_and_precision(self._flagged)
+            most_mass = max((job.limits.most_share - spent) * float(job.mass.sum()) / 2, 1.0)
+        return self._search.goal(
+            kernels.DENSITY,
+            Amounts.of(mass * self._worth, mass),
+            [bar, _PRIOR_ROWS, most_mass],
+            min_mass=job.config.acceptance.min_support * mass.sum() / job.mass.sum(),
+            condition_cost=_CONDITION_COST,
+        )
 
     def find_alternatives(self) -> None:
         """Describe each rule's rows again without one of its columns, which a user may not be able to act on."""
@@ -107,13 +119,21 @@ class _Miner:
                 start = tuple(literal for literal in kept.literals if search.encoded.axis[literal] != axis)
                 for found in search.improve(goal, [start], barred_axis=axis):
                     close = found.score + _CONDITION_COST * len(found.literals) >= least_f1
-                    if close and (other := self._accept(found.literals)) and self._are_near_copies(kept, other):
+                    if (
+                        close
+                        and (other := self._accept(found.literals))
+                        and self._are_near_copies(kept, other)
+                    ):
                         kept.add_alternative(other)
 
     def _rate_to_beat(self) -> float:
         """Stricter gates raise the bar, so that the search looks for rules that can pass them."""
-        gates, base_rate = self._job.config.acceptance, float(np.average(self._job.sample.target, weights=self._job.mass))
-        return max(base_rate, 0.8 * gates.min_lift * base_rate, 0.8 * (gates.min_precision_lower or 0))
+        gates, base_rate = (
+            self._job.config.acceptance,
+            float(np.average(self._job.sample.target, weights=self._job.mass)),
+        )
+        floor = max(gates.min_precision_lower or 0, self._job.limits.least_precision)
+        return max(base_rate, 0.8 * gates.min_lift * base_rate, 0.8 * floor)
 
     def _keep(self, literals: Literals) -> bool:
         """Add a rule that passes the gates and is no near copy. A near copy becomes an alternative."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from rulewood.engines.job import Job, Proposal
 from rulewood.rules import Rule
+from rulewood.rules.ruleset import first_fired
 from rulewood.search.encoding import Literals
 from rulewood.search.judges import VALUE_CONDITION_COST, Earnings, Mirror, Ranking, Terms
 from rulewood.search.lists import best_first, search_set
@@ -21,7 +22,9 @@ def sequential(job: Job) -> Proposal:
     rules = _passing_gates(job, [job.rule(literals) for literals in _search_list(job, search)])
     wanted = "is worth more than it costs" if job.seeks_value else "stands out from chance"
     within = f" within {job.limits.text}" if job.limits.text else ""
-    reason = f"No rule that covers min_support={job.config.acceptance.min_support} Train rows{within} {wanted}."
+    reason = (
+        f"No rule that covers min_support={job.config.acceptance.min_support} Train rows{within} {wanted}."
+    )
     return Proposal(rules, ordered=True, stopped=search.stopped, empty_reason=None if rules else reason)
 
 
@@ -54,7 +57,7 @@ def _most_worth(job: Job, search: Search) -> list[Literals]:
     rules = _priced_to_fit(search, judge, terms)
     # The sample's shares are estimates, so its limits are moved by however much all the rows differ from it.
     for _ in range(_CORRECTIONS):
-        flagged = job.fires([job.rule(literals) for literals in rules]).any(axis=1)
+        flagged = first_fired(job.fires([job.rule(literals) for literals in rules])) >= 0
         if terms is judge.terms and limits.allow_rows(flagged):
             break
         (share, precision), seen = limits.share_and_precision(flagged), judge.share_and_precision(rules)
@@ -92,7 +95,7 @@ def _passing_gates(job: Job, rules: list[Rule]) -> tuple[Rule, ...]:
     kept, flagged = [], np.zeros(len(job.outcome), dtype=np.bool_)
     fired = job.fires(rules)
     # A list may pass its floor as a whole although its first rules alone do not.
-    fits = job.limits.allow_rows(fired.any(axis=1))
+    fits = job.limits.allow_rows(first_fired(fired) >= 0)
     for rule, column in zip(rules, fired.T, strict=True):
         adds_enough = np.count_nonzero(column & ~flagged) >= job.config.acceptance.min_support
         if adds_enough and (fits or job.limits.allow_rows(flagged | column)):

@@ -101,7 +101,9 @@ class RuleSet:
     def predict(self, rows: Any) -> NDArray[Any]:
         """The class of each row, by a list over all classes."""
         if self.target_class is not None:
-            raise RulewoodError("This set is about one class. Use `flags` or `score`, or the engine 'all_class'.")
+            raise RulewoodError(
+                "This set is about one class. Use `flags` or `score`, or the engine 'all_class'."
+            )
         return np.array([rule.target_class for rule in self.rules])[self.first_match(rows)]
 
     def scores_of(self, fired: Bools) -> Floats:

@@ -41,13 +41,20 @@ class _Measurement:
         for position, rule in enumerate(self.ruleset):
             changes = self._rule_numbers(rule, self.fired[:, position])
             if self.ruleset.ordered:
-                changes[f"{self.side}_cascade"] = self._scorer(rule.target_class).measure(self.first == position)
+                changes[f"{self.side}_cascade"] = self._scorer(rule.target_class).measure(
+                    self.first == position
+                )
             changes["alternatives"] = tuple(
-                replace(other, **self._rule_numbers(other, next(spare_columns))) for other in rule.alternatives
+                replace(other, **self._rule_numbers(other, next(spare_columns)))
+                for other in rule.alternatives
             )
             rules.append(replace(rule, **changes))
         target = self.ruleset.target_class
-        whole = self._all_class_numbers() if target is None else self._set_numbers(target, model_average_precision)
+        whole = (
+            self._all_class_numbers()
+            if target is None
+            else self._set_numbers(target, model_average_precision)
+        )
         of_side: dict[str, Any] = {self.side: whole}
         return replace(self.ruleset, rules=tuple(rules), **of_side)
 
@@ -68,7 +75,9 @@ class _Measurement:
         key = self._code(label), of_model
         if key not in self._scorers:
             outcome = (self.tally.outcome if of_model else self.tally.label) == key[0]
-            self._scorers[key] = Scorer(self.tally, outcome, self.ruleset.config.wilson, with_value=not of_model)
+            self._scorers[key] = Scorer(
+                self.tally, outcome, self.ruleset.config.wilson, with_value=not of_model
+            )
         return self._scorers[key]
 
     def _rule_numbers(self, rule: Rule, fired: Bools) -> dict[str, Any]:
@@ -84,7 +93,9 @@ class _Measurement:
                 step = -1 if against else 1
                 covered, rest = labels.effective_counts(fired), labels.effective_counts(~fired)
                 numbers["p_value"] = fisher_p_value(covered[::step], rest[::step])
-                numbers["holds_up"] = verdict(metrics, numbers["p_value"], self.ruleset.config, against=against)
+                numbers["holds_up"] = verdict(
+                    metrics, numbers["p_value"], self.ruleset.config, against=against
+                )
         return numbers
 
     def _set_numbers(self, target: Label, model_average_precision: float | None) -> SetMetrics:
@@ -114,7 +125,11 @@ class _Measurement:
         ruleset, tally = self.ruleset, self.tally
         predicted: Ints = np.array([*(self._code(rule.target_class) for rule in ruleset), -2])[self.first]
         right = Scorer(tally, predicted == tally.label, ruleset.config.wilson)
-        as_model = None if tally.decided is None else Scorer(tally, predicted == tally.decided, ruleset.config.wilson)
+        as_model = (
+            None
+            if tally.decided is None
+            else Scorer(tally, predicted == tally.decided, ruleset.config.wilson)
+        )
         decided = ruleset.flags_of(self.fired)
 
         def hits(scorer: Scorer, selected: Bools) -> Metrics:
@@ -128,7 +143,9 @@ class _Measurement:
             # What limits the evidence is the rarest class.
             positives=int(min(present[present > 0], default=0)),
             flagged=hits(right, decided),
-            curve=tuple(hits(right, (self.first >= 0) & (self.first <= last)) for last in range(len(ruleset))),
+            curve=tuple(
+                hits(right, (self.first >= 0) & (self.first <= last)) for last in range(len(ruleset))
+            ),
             average_precision=None,
             agreement=None if as_model is None else hits(as_model, decided),
             classes=tuple(

@@ -97,7 +97,10 @@ def _cells(fired: Bools, truth: Truth) -> Ints:
         return np.arange(len(fired))
     key, size = np.zeros(len(fired), dtype=np.int32), 1
     codes = [truth.label + 1] if truth.decided is None else [truth.label + 1, truth.decided + 1]
-    for digits, base in [*((code, int(code.max(initial=0)) + 1) for code in codes), *((bit, 2) for bit in fired.T)]:
+    for digits, base in [
+        *((code, int(code.max(initial=0)) + 1) for code in codes),
+        *((bit, 2) for bit in fired.T),
+    ]:
         if size * base > _MOST_CELLS:
             # Few of the combinations occur, so numbering those makes room for more.
             in_use = np.cumsum(np.bincount(key, minlength=1) > 0, dtype=np.int32)

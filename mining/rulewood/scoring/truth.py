@@ -91,7 +91,7 @@ class Side:
             return (self.scores >= threshold).astype(np.int8)
         predicted = self._all_scores.argmax(axis=1)
         if self._target_class is None:
-            return self._code_of_scored[predicted]
+            return np.asarray(self._code_of_scored[predicted])
         return np.asarray(predicted == self._scored_classes.index(self._target_class), dtype=np.int8)
 
     def truth(self, config: RulesConfig, threshold: float | None) -> Truth:
@@ -99,7 +99,9 @@ class Side:
             self.columns,
             self.label,
             config.value,
-            decided=self.decisions(threshold) if config.kind == "model" and self._model_classes is not None else None,
+            decided=self.decisions(threshold)
+            if config.kind == "model" and self._model_classes is not None
+            else None,
             group_column=self._group_column,
             classes=self._classes if self._target_class is None else (),
         )
@@ -130,14 +132,18 @@ def make_truth(
     """Gather the weights, values and groups that the settings name."""
     weight = None
     if value.weight_column is not None:
-        weight = _amounts(columns, value.weight_column, label != NO_LABEL, "weight_column", "labelled", least=0)
+        weight = _amounts(
+            columns, value.weight_column, label != NO_LABEL, "weight_column", "labelled", least=0
+        )
         if not weight.any():
             raise RulewoodError(f"weight_column {value.weight_column!r} is 0 on every labelled row.")
     return Truth(
         label=label,
         decided=decided,
         weight=weight,
-        net_value=np.where(label == 1, hit_values(columns, label, value), -value.cost_per_fp) if value.has_money else None,
+        net_value=np.where(label == 1, hit_values(columns, label, value), -value.cost_per_fp)
+        if value.has_money
+        else None,
         group=None if group_column is None else _group_numbers(columns.series(group_column)),
         classes=classes,
     )
@@ -150,7 +156,9 @@ def hit_values(columns: Columns, label: Ints, value: Value) -> Floats:
     return _amounts(columns, value.value_column, label == 1, "value_column", "positive") + value.gain_per_tp
 
 
-def _amounts(columns: Columns, name: str, needed: Bools, setting: str, which: str, least: float = -np.inf) -> Floats:
+def _amounts(
+    columns: Columns, name: str, needed: Bools, setting: str, which: str, least: float = -np.inf
+) -> Floats:
     """A column of finite numbers. Rows that need none may lack one, and then get 0."""
     numbers = columns.numbers(name)
     usable = np.isfinite(numbers) & (numbers >= least)

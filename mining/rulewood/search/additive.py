@@ -10,7 +10,7 @@ from rulewood.search.encoding import Literals
 from rulewood.search.lists import refine
 from rulewood.search.logistic import RIDGE, Cells, sigmoid
 from rulewood.search.pruning import CLEAR_EVIDENCE, ends_in_cliff
-from rulewood.search.search import Amounts, Search
+from rulewood.search.search import Amounts, Search, shorter_rules
 
 # What a literal must add to stay: in log-likelihood, or in a large table so much for each positive.
 _LEAST_LITERAL_COST = 0.5
@@ -55,12 +55,20 @@ class AdditiveSearch:
         """The rows grouped by the rules that they fire, and each row's cell."""
         covers = np.array([self._search.all_rows, *map(self._search.bitset, rules)])
         cell, example = kernels.group_by_rules(covers[1:], self._search.n_rows)
-        design = (covers[:, example >> 6] >> (example & 63).astype(np.uint64) & np.uint64(1)).T.astype(np.float64)
+        design = (covers[:, example >> 6] >> (example & 63).astype(np.uint64) & np.uint64(1)).T.astype(
+            np.float64
+        )
         return Cells(design, kernels.cell_sums(covers[0], cell, len(example), self._amounts)), cell
 
     def _weigh(self, fitted_mass: Floats, ranked_mass: Floats) -> None:
-        self._fitted_gain, self._fitted_mass, self._ranked_mass = fitted_mass * self._target, fitted_mass, ranked_mass
-        self._amounts = np.column_stack([self._fitted_gain, fitted_mass, ranked_mass * self._target, ranked_mass])
+        self._fitted_gain, self._fitted_mass, self._ranked_mass = (
+            fitted_mass * self._target,
+            fitted_mass,
+            ranked_mass,
+        )
+        self._amounts = np.column_stack(
+            [self._fitted_gain, fitted_mass, ranked_mass * self._target, ranked_mass]
+        )
 
     def _focus(self, rules: Sequence[Literals]) -> None:
         cells, cell = self.cells(rules)
@@ -93,7 +101,7 @@ class AdditiveSearch:
         weights, best = self._judged(cells, self._weights(others))
         start, rules = np.append(weights, 0.0), others
         found = self._search.improve(self._goal(cells, cell, weights), [taken_out or ()], fresh)
-        for rule in dict.fromkeys([*([taken_out] if taken_out else []), *(each.literals for each in found)]):
+        for rule in dict.fromkeys([*self._forms(taken_out, others), *(each.literals for each in found)]):
             inside = kernels.cell_sums(self._search.bitset(rule), cell, len(cells.sums), self._amounts)
             if rule in others or inside[:, 3].sum() < self._search.config.acceptance.min_support:
                 continue
@@ -103,6 +111,18 @@ class AdditiveSearch:
         self._intercept = float(weights[0])
         self._weight_of = dict(zip(rules, weights[1:].tolist(), strict=True))
         return rules
+
+    def _forms(self, rule: Literals | None, others: Sequence[Literals]) -> list[Literals]:
+        """The rule itself, and with a literal turned round where the rest is on another rule's columns.
+
+        `A` for 5 points with `A and not B` for -5 is `A and B` for 5, but no one climb leads from one to the other.
+        """
+        if rule is None:
+            return []
+        axis = self._search.encoded.axis
+        axes_of_others = [set(axis[list(other)]) for other in others]
+        rests = zip(rule, shorter_rules(rule), strict=False)
+        return [rule, *(tuple(sorted((*rest, odd ^ 1))) for odd, rest in rests if set(axis[list(rest)]) in axes_of_others)]
 
     def _judged(self, cells: Cells, weights: Floats) -> tuple[Floats, float]:
         """Refitted weights and their worth. Average precision is what counts, but likelihood is steadier."""
@@ -124,7 +144,9 @@ class AdditiveSearch:
         basis = np.linalg.solve(np.linalg.cholesky(hessian), design.T).T
         return self._search.goal(
             kernels.NEWTON,
-            Amounts.of(self._fitted_gain - self._fitted_mass * expected[cell], self._fitted_mass * variance[cell]),
+            Amounts.of(
+                self._fitted_gain - self._fitted_mass * expected[cell], self._fitted_mass * variance[cell]
+            ),
             [RIDGE, *basis.ravel().tolist()],
             min_mass=0,
             condition_cost=self._literal_cost,

@@ -53,11 +53,11 @@ class ClassListSearch:
 
     def _state(self, rules: Sequence[ClassRule]) -> _State:
         segment = self._search.segments(self._plain, [rule.literals for rule in rules])[0].astype(np.intp)
-        held = np.column_stack([np.bincount(segment, mass, len(rules) + 1) for mass in self._class_mass])
+        held = np.column_stack([_sum_by(segment, mass, len(rules) + 1) for mass in self._class_mass])
         codes, n_classes = np.array([rule.code for rule in rules], dtype=np.intp), len(self._totals)
         # Row d of these two is the outcome with class d as the default.
-        hits = np.bincount(codes, held[np.arange(len(rules)), codes], n_classes) + np.diag(held[-1])
-        claimed = np.bincount(codes, held[:-1].sum(axis=1), n_classes) + np.eye(n_classes) * held[-1].sum()
+        hits = _sum_by(codes, held[np.arange(len(rules)), codes], n_classes) + np.diag(held[-1])
+        claimed = _sum_by(codes, held[:-1].sum(axis=1), n_classes) + np.eye(n_classes) * held[-1].sum()
         metrics = np.where(self._present, self._metric(hits, claimed), -1)
         return _State(segment, held, np.append(codes, metrics.argmax()), float(metrics.max()))
 
@@ -87,10 +87,12 @@ class ClassListSearch:
                 best, rules = score, tried
         return rules
 
-    def _proposals(self, state: _State, taken_out: ClassRule | None, fresh: int) -> Iterator[tuple[ClassRule, int]]:
+    def _proposals(
+        self, state: _State, taken_out: ClassRule | None, fresh: int
+    ) -> Iterator[tuple[ClassRule, int]]:
         n_classes, segments = len(self._totals), np.arange(len(state.held))
-        hits = np.bincount(state.predicted, state.held[segments, state.predicted], n_classes)
-        claimed = np.bincount(state.predicted, state.held.sum(axis=1), n_classes)
+        hits = _sum_by(state.predicted, state.held[segments, state.predicted], n_classes)
+        claimed = _sum_by(state.predicted, state.held.sum(axis=1), n_classes)
         worth, price = self._slopes(hits, claimed)
         # A class that has no rule yet has no price either, and its first rule would take every row.
         price = np.maximum(price, worth * 0.25 * (claimed == 0) * (self._settings.metric == "macro_f1"))
@@ -120,5 +122,16 @@ class ClassListSearch:
         decided = state.held[:-1].sum(axis=1)
         if not self._settings.min_confidence:
             return bool((decided >= self._least_mass * 0.999).all())
-        right = np.bincount(state.segment, self._mass * (state.predicted[state.segment] == self._label), len(state.held))
-        return bool(((decided >= self._least_mass * 0.999) & (right[:-1] >= self._settings.min_confidence * decided)).all())
+        right = _sum_by(
+            state.segment, self._mass * (state.predicted[state.segment] == self._label), len(state.held)
+        )
+        return bool(
+            (
+                (decided >= self._least_mass * 0.999)
+                & (right[:-1] >= self._settings.min_confidence * decided)
+            ).all()
+        )
+
+
+def _sum_by(group: Ints, amounts: Floats, n_groups: int) -> Floats:
+    return np.asarray(np.bincount(group, amounts, n_groups), dtype=np.float64)

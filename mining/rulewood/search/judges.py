@@ -24,7 +24,9 @@ _LEAST_ADDED_LIFT = 0.5
 class Ranking:
     """Judges a list by its average precision, when each row is ranked by the first rule that it fires."""
 
-    def __init__(self, search: Search, target: Floats, mass: Floats, condition_cost: float = CONDITION_COST) -> None:
+    def __init__(
+        self, search: Search, target: Floats, mass: Floats, condition_cost: float = CONDITION_COST
+    ) -> None:
         self._search, self._condition_cost = search, condition_cost
         self.amounts = Amounts.of(mass * target, mass)
         self._base_rate = float(np.average(target, weights=mass))

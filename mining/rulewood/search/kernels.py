@@ -144,7 +144,7 @@ def _score_alone(goal: Goal, sums: Ints, scores: Floats) -> None:
         if goal.kind == UNION_F1:
             score = _union_f1(gain, mass, settings[0], settings[1], settings[2])
         else:
-            score = _density(gain, mass, settings[0], settings[1])
+            score = _density(gain, mass, settings[0], settings[1], settings[2])
         scores[candidate] = score if mass >= goal.min_mass else REFUSED
 
 
@@ -154,10 +154,13 @@ def _union_f1(gain: float, mass: float, hits_so_far: float, mass_so_far: float, 
 
 
 @kernel
-def _density(gain: float, mass: float, base_rate: float, prior_mass: float) -> float:
-    """The positives that a rule holds times the square of its precision above the base rate, as a logarithm."""
+def _density(gain: float, mass: float, base_rate: float, prior_mass: float, most_mass: float) -> float:
+    """The positives that a rule holds times the square of its precision above the base rate, as a logarithm.
+
+    Beyond `most_mass`, the larger a rule is the fewer of its positives count.
+    """
     excess = (gain - base_rate * mass) / (mass + prior_mass)
-    return math.log(gain * excess * excess) if excess > 0 else REFUSED
+    return math.log(gain * (excess * min(1.0, most_mass / mass)) ** 2) if excess > 0 else REFUSED
 
 
 @kernel
@@ -180,7 +183,10 @@ def _score_newton(goal: Goal, sums: Ints, scores: Floats) -> None:
             for candidate in range(n_candidates):
                 along[candidate] += coordinate * scores[candidate]
     for candidate in range(n_candidates):
-        gain, mass = (total[candidate] >> MASS_BITS) * goal.gain_unit, (total[candidate] & _MASS_MASK) * goal.mass_unit
+        gain, mass = (
+            (total[candidate] >> MASS_BITS) * goal.gain_unit,
+            (total[candidate] & _MASS_MASK) * goal.mass_unit,
+        )
         new = mass
         for direction in range(n_basis):
             new -= spanned[direction, candidate] ** 2

@@ -45,7 +45,9 @@ def _filled(search: Search, step: Step[Member], rules: list[Member], max_rules: 
     return rules
 
 
-def search_set(search: Search, judge: Judge, start: Sequence[Literals] = (), passes: int = _PASSES) -> list[Literals]:
+def search_set(
+    search: Search, judge: Judge, start: Sequence[Literals] = (), passes: int = _PASSES
+) -> list[Literals]:
     """Up to `max_rules` rules in order, each worth more to the judge than its conditions cost."""
 
     def step(others: list[Literals], taken_out: Literals | None, fresh: int) -> list[Literals]:

@@ -34,7 +34,9 @@ class Cells:
         for _ in range(_NEWTON_STEPS):
             expected = sigmoid(design @ weights)
             gradient = (gain - mass * expected) @ design - penalty * weights
-            step = np.linalg.solve((design.T * (mass * expected * (1 - expected))) @ design + np.diag(penalty), gradient)
+            step = np.linalg.solve(
+                (design.T * (mass * expected * (1 - expected))) @ design + np.diag(penalty), gradient
+            )
             # Far from the optimum, a full step overshoots.
             weights = weights + step * min(1.0, 2 / (np.abs(step).max() + 1e-12))
             if gradient @ step < 0.5:
@@ -63,7 +65,7 @@ class Cells:
             within = abs(tried[rule]) <= max_points and tried[rule] * weights[rule] > 0
             if within and (gain := self.ranking_gain(fired @ tried)) > best:
                 points, best = tried, gain
-        return points.astype(np.int64)
+        return np.asarray(points, dtype=np.int64)
 
 
 def sigmoid(log_odds: Floats) -> Floats:

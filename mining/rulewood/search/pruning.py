@@ -11,7 +11,7 @@ import numpy as np
 from rulewood.arrays import Floats
 from rulewood.search.encoding import Literals
 from rulewood.search.judges import Ranking
-from rulewood.search.search import Search
+from rulewood.search.search import Search, shorter_rules
 
 # In log-likelihood. A literal that adds this much is rarely chance, even as the best of thousands tried.
 CLEAR_EVIDENCE = 7.0
@@ -73,8 +73,7 @@ class _Pruner:
         yield others, 0.0
         goal = self._ranking.goal(others)
         worth_without = self._search.worth_without(goal)
-        shorter = [rule[:skip] + rule[skip + 1 :] for skip in range(len(rule))] if len(rule) > 1 else []
-        tried = [(found, 0.0) for found in self._search.score(goal, shorter)]
+        tried = [(found, 0.0) for found in self._search.score(goal, shorter_rules(rule))]
         # The search may have run on blurred rows, which rounds off an edge that these rows show to be sharp.
         tried += [(found, CLEAR_EVIDENCE) for found in self._search.improve(goal, [rule])]
         for found, margin in tried:

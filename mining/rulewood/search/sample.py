@@ -48,7 +48,9 @@ def draw_class_sample(
     label: Ints, n_classes: int, weight: Floats | None, probabilities: Scores | None, growth: Growth
 ) -> Sample:
     """Sample the labelled rows for a search over all classes. The target has a column for each."""
-    positions, stands_for = _stratified(label, weight, growth.max_search_rows, np.random.default_rng(growth.seed))
+    positions, stands_for = _stratified(
+        label, weight, growth.max_search_rows, np.random.default_rng(growth.seed)
+    )
     target = np.eye(n_classes)[label[positions]]
     if probabilities is not None and growth.model_trust:
         belief = probabilities(positions) + 1e-9
@@ -120,7 +122,9 @@ def blur_bins(bins: Ints, n_ordered: int, blur: float, rng: np.random.Generator)
     return moved
 
 
-def _stratified(label: Ints, weight: Floats | None, most: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
+def _stratified(
+    label: Ints, weight: Floats | None, most: int, rng: np.random.Generator
+) -> tuple[Ints, Floats]:
     """At most `most` labelled rows, shared evenly among the classes as far as each has rows."""
     if weight is not None:
         label = np.where(weight > 0, label, NO_LABEL)

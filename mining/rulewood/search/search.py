@@ -127,6 +127,11 @@ class Search:
         both_sides_of_a_split = (0, 1)
         return self.score(goal._replace(min_mass=0.0, condition_cost=0.0), [both_sides_of_a_split])[0].score
 
+    def shortened(self, goal: Goal, rule: Literals) -> Literals:
+        """The rule without the literals that do not earn their cost."""
+        best = max(self.score(goal, [rule, *shorter_rules(rule)]), key=lambda found: found.score).literals
+        return rule if best == rule else self.shortened(goal, best)
+
     def improve(
         self, goal: Goal, starts: Sequence[Literals], fresh: int = 0, barred_axis: int | None = None
     ) -> list[Found]:
@@ -154,6 +159,11 @@ class Search:
     def _padded(self, rules: Sequence[Literals]) -> Ints:
         rows = [rule + (NO_LITERAL,) * (self._slots - len(rule)) for rule in rules]
         return np.array(rows, dtype=np.int32).reshape(len(rules), self._slots)
+
+
+def shorter_rules(rule: Literals) -> list[Literals]:
+    """The rule without each of its literals, but never empty."""
+    return [rule[:skip] + rule[skip + 1 :] for skip in range(len(rule))] if len(rule) > 1 else []
 
 
 def as_bitset(mask: Bools) -> Bitset:
