@@ -75,7 +75,9 @@ class _Miner:
         while len(self.kept) < job.config.max_rules and barren < _BARREN_ROUNDS * job.config.growth.effort:
             if not search.has_budget() and self._seen:
                 return
-            found = search.improve(self._goal(job.mass * attention, bar), [()], fresh=job.config.growth.effort)
+            found = search.improve(
+                self._goal(job.mass * attention, bar), [()], fresh=job.config.growth.effort
+            )
             candidates = [each.literals for each in found]
             if not candidates:
                 return

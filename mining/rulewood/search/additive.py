@@ -10,7 +10,7 @@ from rulewood.search.encoding import Literals
 from rulewood.search.lists import refine
 from rulewood.search.logistic import RIDGE, Cells, sigmoid
 from rulewood.search.pruning import CLEAR_EVIDENCE, ends_in_cliff
-from rulewood.search.search import Amounts, Search, shorter_rules
+from rulewood.search.search import Amounts, Search
 
 # What a literal must add to stay: in log-likelihood, or in a large table so much for each positive.
 _LEAST_LITERAL_COST = 0.5
@@ -101,7 +101,7 @@ class AdditiveSearch:
         weights, best = self._judged(cells, self._weights(others))
         start, rules = np.append(weights, 0.0), others
         found = self._search.improve(self._goal(cells, cell, weights), [taken_out or ()], fresh)
-        for rule in dict.fromkeys([*self._forms(taken_out, others), *(each.literals for each in found)]):
+        for rule in dict.fromkeys([*([taken_out] if taken_out else []), *(each.literals for each in found)]):
             inside = kernels.cell_sums(self._search.bitset(rule), cell, len(cells.sums), self._amounts)
             if rule in others or inside[:, 3].sum() < self._search.config.acceptance.min_support:
                 continue
@@ -111,18 +111,6 @@ class AdditiveSearch:
         self._intercept = float(weights[0])
         self._weight_of = dict(zip(rules, weights[1:].tolist(), strict=True))
         return rules
-
-    def _forms(self, rule: Literals | None, others: Sequence[Literals]) -> list[Literals]:
-        """The rule itself, and with a literal turned round where the rest is on another rule's columns.
-
-        `A` for 5 points with `A and not B` for -5 is `A and B` for 5, but no one climb leads from one to the other.
-        """
-        if rule is None:
-            return []
-        axis = self._search.encoded.axis
-        axes_of_others = [set(axis[list(other)]) for other in others]
-        rests = zip(rule, shorter_rules(rule), strict=False)
-        return [rule, *(tuple(sorted((*rest, odd ^ 1))) for odd, rest in rests if set(axis[list(rest)]) in axes_of_others)]
 
     def _judged(self, cells: Cells, weights: Floats) -> tuple[Floats, float]:
         """Refitted weights and their worth. Average precision is what counts, but likelihood is steadier."""
