@@ -70,7 +70,7 @@ def number_splits(
 
 def _goes_left(values: Floats, limits: Any, default_left: Any, skipped: Marker | None) -> Bools:
     absent = np.isnan(values) | skipped.mask(values) if skipped else np.isnan(values)
-    return np.where(absent, default_left, values <= limits)
+    return np.asarray(np.where(absent, default_left, values <= limits))
 
 
 def _raw_marker(column: Column, skipped: Marker) -> Marker | None:
