@@ -13,8 +13,8 @@ from rulewood.search.pruning import CLEAR_EVIDENCE, ends_in_cliff
 from rulewood.search.search import Amounts, Search
 
 # What a literal must add to stay: in log-likelihood, or in a large table so much for each positive.
-_LEAST_LITERAL_COST = 0.5
-_LITERAL_COST_PER_POSITIVE = 1e-4
+_LEAST_LITERAL_COST = 0.25
+_LITERAL_COST_PER_POSITIVE = 5e-5
 # Users act on the top of the ranking, so rows count in proportion to their risk, within these bounds.
 _LEAST_FOCUS, _MOST_FOCUS = 0.1, 10.0
 _FOCUS_PASSES = 2
