@@ -76,6 +76,11 @@ def mine(
     exclude: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="A column that no rule may use; may be repeated.")
     ] = None,
+    value_column: Annotated[str | None, Option(help="What catching each positive row is worth.")] = None,
+    alert_budget: Annotated[
+        float | None,
+        Option(help="The most Train rows that a set may flag: a share such as 0.02, or a count."),
+    ] = None,
     settings: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any other setting; may be repeated.")
     ] = None,
@@ -112,6 +117,8 @@ def mine(
         "max_rules": max_rules,
         "max_conditions": max_conditions,
         "exclude_columns": exclude or None,
+        "value_column": value_column,
+        "alert_budget": alert_budget,
     }
     config = rules_config(common, dict(map(_setting, settings or ())))
     name = _name_from_file(data) if name is None else name

@@ -15,4 +15,5 @@ def all_pages(get_page: Callable[[int], RulesResult]) -> RulesResult:
             seen = {rule.rule_id for rule in merged.rules}
             merged.rules.extend([rule for rule in card.rules if rule.rule_id not in seen])
             merged.train, merged.test = merged.train or card.train, merged.test or card.test
+            merged.score_table = merged.score_table or card.score_table
     return whole.model_copy(update={"rulesets": list(sets.values()), "next_page": None})

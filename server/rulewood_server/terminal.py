@@ -11,14 +11,24 @@ from rich.progress import Progress as ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from rulewood_sql.results import ModelInfo, ModelList, Numbers, QueryResult, RuleSetCard, RulesResult
+from rulewood_sql.results import (
+    ModelInfo,
+    ModelList,
+    Numbers,
+    QueryResult,
+    RuleCard,
+    RuleSetCard,
+    RulesResult,
+    SetNumbers,
+)
 from rulewood_sql.workers import Progress
 
 if TYPE_CHECKING:
     from rulewood_sql.inspecting import TreeResult
 
-# In a pipe or file, no line is wrapped.
+# In a pipe or file, only the text of rules is wrapped.
 _UNWRAPPED_WIDTH = 100_000
+_RULES_WIDTH = 120
 _NARROWEST_COLUMN = 10
 
 
@@ -96,29 +106,62 @@ def show_node(result: "TreeResult") -> None:
 
 
 def _show_ruleset(card: RuleSetCard) -> None:
-    title = f"\n{card.engine}: {card.kind} rules for {card.target_class}"
-    _console().print(_plain(title), style="bold")
+    subject = "all classes" if card.target_class is None else card.target_class
+    _console().print(_plain(f"\n{card.engine}: {card.kind} rules for {subject}"), style="bold")
     say(card.reason or "", f"The search was cut short by {card.stopped}." if card.stopped else "")
     if not card.rules:
         return
     say(f"Rule set {card.ruleset_id}; held-out basis: {card.holdout_basis}")
-    rows = [
-        [
-            rank,
-            rule.text,
-            _precision(rule.train),
-            _precision(rule.test),
-            _verdict(rule.holds_up, rule.reliable),
-        ]
-        for rank, rule in enumerate(card.rules, 1)
-    ]
-    _show_table(["#", "Rule", "Train precision", "Test precision", "Verdict"], rows, wrapped="Rule")
-    if test := card.test:
-        say(
+    rows = [{"#": str(rank), **_rule_cells(rule)} for rank, rule in enumerate(card.rules, 1)]
+    headers = [header for header in rows[0] if any(row[header] for row in rows)]
+    _show_table(headers, ([row[header] for header in headers] for row in rows), wrapped="Rule")
+    if card.score_table:
+        bands = (
+            [
+                f"{band.min_score} to {band.max_score}",
+                _share_of(band.train_rate, band.train_rows),
+                _share_of(band.test_rate, band.test_rows),
+            ]
+            for band in card.score_table
+        )
+        _show_table(["Score", "Train rate", "Test rate"], bands)
+        say(f"A row is flagged from a score of {card.score_cutoff}.")
+    if card.test:
+        say(*_set_sentences(card.test))
+
+
+def _rule_cells(rule: RuleCard) -> dict[str, str]:
+    """A cell that does not apply is empty."""
+    test = rule.test
+    return {
+        "Points": "" if rule.points is None else f"{rule.points:+}",
+        "Rule": "\nor much the same: ".join([rule.text, *rule.alternatives[:1]]),
+        "Train precision": _precision(rule.train),
+        "Test precision": _precision(test),
+        "Cumulative recall": ""
+        if not test or test.cumulative_recall is None
+        else _percent(test.cumulative_recall),
+        "Test value": "" if not test or test.net_value is None else f"{test.net_value:,.2f}",
+        "Verdict": (rule.holds_up or "-").replace("_", " ") + (",\nreliable" if rule.reliable else ""),
+    }
+
+
+def _set_sentences(test: SetNumbers) -> Iterator[str]:
+    if test.accuracy is not None:
+        yield f"On {test.rows:,} Test rows: accuracy {_percent(test.accuracy)}, macro F1 {_percent(test.macro_f1)}."
+    else:
+        yield (
             f"Together they flag {test.flagged:,} of {test.rows:,} Test rows: "
             f"precision {_percent(test.precision)}, recall {_percent(test.recall)}, "
             f"against a base rate of {_percent(test.base_rate)}."
         )
+    if test.net_value is not None:
+        yield f"Their net value on Test is {test.net_value:,.2f}."
+    if test.average_precision_kept is not None:
+        yield f"They keep {_percent(test.average_precision_kept)} of the model's Test average precision."
+    for name, agreement in (("F1", test.agreement_f1), ("accuracy", test.agreement_accuracy)):
+        if agreement is not None:
+            yield f"Against the model's decisions on Test: {name} {_percent(agreement)}."
 
 
 def _show_model(model: ModelInfo) -> None:
@@ -148,20 +191,23 @@ def _show_table(headers: Sequence[str], rows: Iterable[Iterable[Any]], wrapped: 
         table.add_column(_plain(title), overflow="fold", no_wrap=keep_whole)
     for row in rows:
         table.add_row(*(_plain(str(value)) for value in row))
-    _console().print(table)
-    _console().line()
+    console = _console()
+    if wrapped and not console.is_terminal:
+        console.width = _RULES_WIDTH
+    console.print(table)
+    console.line()
 
 
 def _precision(numbers: Numbers | None) -> str:
-    return f"{_percent(numbers.precision)} of {numbers.support:,}" if numbers else "-"
+    return _share_of(numbers.precision, numbers.support, "\n") if numbers else "-"
+
+
+def _share_of(share: float | None, rows: int | None, gap: str = " ") -> str:
+    return "-" if rows is None else f"{_percent(share)}{gap}of {rows:,}"
 
 
 def _percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
-
-
-def _verdict(holds_up: str | None, reliable: bool | None) -> str:
-    return (holds_up or "-").replace("_", " ") + (", reliable" if reliable else "")
 
 
 def _plain(text: str) -> Text:

@@ -103,16 +103,20 @@ class GetRules(Tool):
     )
     engine: str | list[str] | None = Field(
         None,
-        description="positive_miner: standalone rules; sequential: a first-match list",
-        json_schema_extra={"type": "string", "enum": ["all", *ENGINES]},
+        description="One or a list. all (default): positive_miner (standalone rules) and sequential "
+        "(first-match list); scorecard: points; all_class: one list for all classes",
+        json_schema_extra={"type": ["string", "array"], "items": {"type": "string", "enum": [*ENGINES]}},
     )
     target_class: Label | None = None
     max_rules: int | None = None
     max_conditions: int | None = None
     exclude_columns: list[str] | None = None
+    value_column: str | None = Field(None, description="Catch the most of this amount")
+    alert_budget: float | None = Field(None, description="Most Train rows to flag: share (0.02) or count")
     page: int = Field(1, ge=1)
     settings: dict[str, Any] = Field(
-        {}, description="Others by name, e.g. min_support, min_lift, alpha, effort, score_threshold"
+        {},
+        description="Others by name, e.g. min_support, cost_per_fp, precision_floor, weight_column, effort",
     )
 
     async def run(self, service: Service, progress: AsyncProgress) -> BaseModel:
@@ -127,8 +131,8 @@ class GetRules(Tool):
 
 class Query(Tool):
     """Run one read-only DuckDB statement. Each model has NAME__rules, NAME__rules_fired (row_id, rule_id),
-    NAME__decisions (a row per row_id and ruleset_id: count here), NAME__rows and NAME__train.
-    DESCRIBE gives their columns."""
+    NAME__decisions (a row per row_id and ruleset_id: count here), NAME__rows, NAME__train,
+    NAME__rulesets, NAME__curve and NAME__alternatives. DESCRIBE gives their columns."""
 
     tool_name = "query"
     hints = READS

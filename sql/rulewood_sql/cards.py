@@ -5,13 +5,22 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from rulewood.errors import RulewoodError
-from rulewood.rules import Label, Metrics, Rule, RuleSet, SetMetrics
+from rulewood.rules import Label, Metrics, RuleSet, SetMetrics
 from rulewood.scoring.significance import headline
 from rulewood_sql.catalog import Entry
-from rulewood_sql.results import ClassCard, Numbers, RuleCard, RuleSetCard, RulesResult, SetNumbers, rounded
+from rulewood_sql.results import (
+    BandCard,
+    ClassCard,
+    Numbers,
+    RuleCard,
+    RuleSetCard,
+    RulesResult,
+    SetNumbers,
+    rounded,
+)
 
-# Of JSON: about 4,000 tokens.
-PAGE_CHARS = 16_000
+# Under 4,000 tokens, since JSON that is full of numbers takes one for about three characters.
+PAGE_CHARS = 12_000
 # Kept free for what differs between calls with the same sets, so that their pages break at the same rules.
 _RESERVED_CHARS = 500
 _MOST_REPLACED = 12
@@ -20,7 +29,7 @@ _MOST_NOTES = 6
 
 class Failure(NamedTuple):
     engine: str
-    target_class: Label
+    target_class: Label | None
     reason: str | None
 
 
@@ -30,6 +39,7 @@ class Answer:
     rulesets: Sequence[RuleSet]
     cached: bool
     failures: Sequence[Failure] = ()
+    notes: Sequence[str] = ()
 
 
 Page = list[RuleSetCard] | list[ClassCard]
@@ -41,7 +51,7 @@ def rules_page(answer: Answer, page: int, replaced: Sequence[str] = ()) -> Rules
         message=_message(answer),
         cached=answer.cached,
         model=answer.entry.name,
-        notes=_notes(answer.rulesets),
+        notes=[*answer.notes, *_notes(answer.rulesets)],
         example_query=_example_query(answer),
     )
     pages = _pages(_set_cards(answer), PAGE_CHARS - _RESERVED_CHARS - len(result.model_dump_json()))
@@ -57,14 +67,23 @@ def rules_page(answer: Answer, page: int, replaced: Sequence[str] = ()) -> Rules
 
 
 def _pages(cards: list[RuleSetCard], room: int) -> list[Page]:
+    if len(full := _packed(cards, room)) == 1:
+        return [*full]
+    for rule in (rule for card in cards for rule in card.rules):
+        rule.alternatives = []
     full = _packed(cards, room)
-    if len(full) == 1 or len({card.target_class for card in cards}) == 1:
+    if len(full) == 1 or len({card.target_class for card in cards} - {None}) <= 1:
         return [*full]
     # With many classes, page one has each class's status and best rule.
     best = _best_sets(cards)
     overview = [
         card.model_copy(
-            update={"train": None, "test": None, "rules": card.rules[: int(card is best[card.target_class])]}
+            update={
+                "train": None,
+                "test": None,
+                "score_table": [],
+                "rules": card.rules[: int(card is best[card.target_class])],
+            }
         )
         for card in cards
     ]
@@ -98,9 +117,9 @@ def _packed(cards: list[RuleSetCard], room: int) -> list[list[RuleSetCard]]:
     return pages
 
 
-def _best_sets(cards: list[RuleSetCard]) -> dict[Label, RuleSetCard]:
+def _best_sets(cards: list[RuleSetCard]) -> dict[Label | None, RuleSetCard]:
     """For each class, its first set that has a rule. Test numbers choose nothing, not even this."""
-    best: dict[Label, RuleSetCard] = {}
+    best: dict[Label | None, RuleSetCard] = {}
     for card in cards:
         if card.target_class not in best or (card.rules and not best[card.target_class].rules):
             best[card.target_class] = card
@@ -108,7 +127,7 @@ def _best_sets(cards: list[RuleSetCard]) -> dict[Label, RuleSetCard]:
 
 
 def _class_pages(
-    cards: list[RuleSetCard], best: dict[Label, RuleSetCard], room: int
+    cards: list[RuleSetCard], best: dict[Label | None, RuleSetCard], room: int
 ) -> list[list[ClassCard]]:
     pages: list[list[ClassCard]] = [[]]
     used = 0
@@ -154,9 +173,9 @@ def _set_card(entry: Entry, ruleset: RuleSet) -> RuleSetCard:
         reason=ruleset.empty_reason,
         train=_set_numbers(ruleset.train),
         test=_set_numbers(ruleset.test),
-        rules=[
-            _rule_card(entry.rule_id(ruleset.ruleset_id, place), rule) for place, rule in enumerate(ruleset)
-        ],
+        score_cutoff=ruleset.score_cutoff,
+        score_table=_score_table(ruleset),
+        rules=[_rule_card(entry, ruleset, position) for position in range(len(ruleset))],
     )
 
 
@@ -167,43 +186,86 @@ def _set_numbers(whole: SetMetrics | None) -> SetNumbers | None:
         rows=whole.rows,
         base_rate=rounded(whole.base_rate),
         flagged=whole.flagged.support,
+        coverage=rounded(whole.coverage),
         precision=rounded(whole.precision),
         recall=rounded(whole.recall),
+        net_value=_money(whole.flagged.net_value),
         average_precision=rounded(whole.average_precision),
         model_average_precision=rounded(whole.model_average_precision),
-        agreement_f1=rounded(whole.agreement.f1) if whole.agreement else None,
+        average_precision_kept=rounded(whole.average_precision_kept),
+        accuracy=rounded(whole.accuracy),
+        macro_f1=rounded(whole.f1) if whole.classes else None,
+        agreement_f1=rounded(whole.agreement.f1) if whole.agreement and not whole.classes else None,
+        agreement_accuracy=rounded(whole.accuracy_against_model),
     )
 
 
-def _rule_card(rule_id: str, rule: Rule) -> RuleCard:
-    return RuleCard(
-        rule_id=rule_id,
+def _score_table(ruleset: RuleSet) -> list[BandCard]:
+    train, test = (whole.score_table if whole else () for whole in (ruleset.train, ruleset.test))
+    return [
+        BandCard(
+            min_score=band.low,
+            max_score=band.high,
+            train_rows=band.metrics.support,
+            train_rate=rounded(band.metrics.precision),
+            test_rows=test[position].metrics.support if test else None,
+            test_rate=rounded(test[position].metrics.precision) if test else None,
+        )
+        for position, band in enumerate(train)
+    ]
+
+
+def _rule_card(entry: Entry, ruleset: RuleSet, position: int) -> RuleCard:
+    rule = ruleset.rules[position]
+    card = RuleCard(
+        rule_id=entry.rule_id(ruleset.ruleset_id, position),
         text=rule.text,
+        points=rule.points,
         holds_up=rule.holds_up,
         reliable=rule.reliable,
-        train=_numbers(rule.train, rule.train_cascade, rule.train_agreement),
-        test=_numbers(rule.test, rule.test_cascade, rule.test_agreement),
+        train=_brief_numbers(rule.train, rule.train_agreement),
+        test=_brief_numbers(rule.test, rule.test_agreement),
+        n_alternatives=len(rule.alternatives) or None,
+        alternatives=[other.text for other in rule.alternatives],
     )
+    if card.test and rule.test and ruleset.test:
+        _add_detail(card.test, rule.test, rule.test_cascade, ruleset.test, position)
+    elif card.train and rule.train and ruleset.train:
+        _add_detail(card.train, rule.train, rule.train_cascade, ruleset.train, position)
+    return card
 
 
-def _numbers(alone: Metrics | None, cascade: Metrics | None, agreement: Metrics | None) -> Numbers | None:
+def _brief_numbers(alone: Metrics | None, agreement: Metrics | None) -> Numbers | None:
     if alone is None:
         return None
     return Numbers(
         support=alone.support,
         tp=alone.tp,
         precision=rounded(alone.precision),
-        precision_lower=rounded(alone.precision_lower),
-        precision_upper=rounded(alone.precision_upper),
-        recall=rounded(alone.recall),
-        lift=rounded(alone.lift),
-        cascade_precision=rounded(cascade.precision) if cascade else None,
+        net_value=_money(alone.net_value),
         agreement=rounded(agreement.precision) if agreement else None,
     )
 
 
+def _add_detail(
+    numbers: Numbers, alone: Metrics, cascade: Metrics | None, whole: SetMetrics, position: int
+) -> None:
+    numbers.precision_lower = rounded(alone.precision_lower)
+    numbers.precision_upper = rounded(alone.precision_upper)
+    numbers.recall, numbers.lift = rounded(alone.recall), rounded(alone.lift)
+    if cascade:
+        numbers.cascade_precision = rounded(cascade.precision)
+        numbers.cumulative_precision = rounded(whole.curve[position].precision)
+        numbers.cumulative_recall = rounded(whole.curve[position].recall)
+
+
+def _money(amount: float | None) -> float | None:
+    """To the cent, or to four digits where that says more."""
+    return rounded(amount) if amount is None or abs(amount) < 100 else round(amount, 2)
+
+
 def _message(answer: Answer) -> str:
-    rules = [rule for ruleset in answer.rulesets for rule in ruleset]
+    rules = [rule for ruleset in answer.rulesets for rule in ruleset if rule.conditions]
     reliable = sum(bool(rule.reliable) for rule in rules)
     sentences = [
         headline(answer.rulesets) or f"{reliable} of {len(rules)} rules are reliable on the Test rows."
@@ -211,7 +273,7 @@ def _message(answer: Answer) -> str:
     if answer.failures:
         sentences.append(f"{len(answer.failures)} of the searches failed; each gives its reason.")
     if any(ruleset.stopped == "time_budget" for ruleset in answer.rulesets):
-        sentences.append("The time budget cut a search short, so a repeat mines again and may differ.")
+        sentences.append("The time budget cut a search short, so asking for page 1 again mines again.")
     return " ".join(sentences)
 
 
@@ -223,10 +285,12 @@ def _notes(rulesets: Sequence[RuleSet]) -> list[str]:
 
 
 def _example_query(answer: Answer) -> str:
-    """How often the class occurs among the Test rows that one set flags, and among the rest."""
+    """How often the class occurs among the Test rows, by one set's decision."""
     ruleset = max(answer.rulesets, key=lambda each: (bool(each.rules), each.ordered))
+    decision = "d.target_class" if ruleset.target_class is None else "d.flagged"
+    scores = "" if ruleset.score_cutoff is None else ", min(d.score) AS min_score, max(d.score) AS max_score"
     return (
-        "SELECT d.flagged, count(*) AS n_rows, avg((r._label = d.target_class)::INT) AS rate "
+        f"SELECT {decision}, count(*) AS n_rows, avg((r._label = d.target_class)::INT) AS rate{scores} "
         f"FROM {answer.entry.table('decisions')} d JOIN {answer.entry.table('rows')} r USING (row_id) "
-        f"WHERE d.ruleset_id = '{ruleset.ruleset_id}' AND d.split = 'test' GROUP BY d.flagged ORDER BY d.flagged"
+        f"WHERE d.ruleset_id = '{ruleset.ruleset_id}' AND d.split = 'test' GROUP BY 1 ORDER BY 1"
     )

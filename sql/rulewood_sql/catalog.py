@@ -22,12 +22,13 @@ class Published(BaseModel, frozen=True):
     ruleset_id: str
     kind: str
     engine: str
-    target_class: Label
+    target_class: Label | None
+    """None for a list over all classes."""
     p_adjusted: tuple[float | None, ...]
     reliable: tuple[bool | None, ...]
 
     @property
-    def slot(self) -> tuple[str, str, Label]:
+    def slot(self) -> tuple[str, str, Label | None]:
         """The tables hold one set for each of these."""
         return self.kind, self.engine, self.target_class
 

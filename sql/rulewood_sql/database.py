@@ -7,13 +7,14 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from rulewood.rules import Columns, Rule, RuleSet
-from rulewood.rules.ruleset import COUNT_COLUMNS, RATE_COLUMNS, first_fired
+from rulewood.rules import Columns, RuleSet
+from rulewood.rules.ruleset import first_fired
 from rulewood_sql import schema
 from rulewood_sql.catalog import Catalog, Entry
 from rulewood_sql.model_folder import ModelFolder
-from rulewood_sql.predicates import predicate, text_literal
+from rulewood_sql.predicates import text_literal
 from rulewood_sql.published import load_published
+from rulewood_sql.set_tables import set_tables
 from rulewood_sql.store import Store
 
 # Newer formats do not open in the DuckDB 1.x that analysts' tools embed.
@@ -66,9 +67,12 @@ def _edit_model(
         update={"published": tuple(held for held in entry.published if held.ruleset_id in ids)}
     )
 
-    _run(connection, schema.drop(entry, "decisions", "rules") + schema.create_table(entry, record, "rules"))
-    if rules := [row for ruleset in rulesets for row in _rule_rows(entry, ruleset, record.renamed_columns)]:
-        _insert(connection, entry.table("rules"), pa.Table.from_pylist(rules).select(list(schema.RULES)))
+    _run(connection, schema.drop(entry, "decisions"))
+    for suffix, rows in set_tables(entry, rulesets, record.renamed_columns).items():
+        _run(connection, schema.drop(entry, suffix) + schema.create_table(entry, record, suffix))
+        if rows:
+            columns = {name: [row.get(name) for row in rows] for name in schema.column_names(suffix)}
+            _insert(connection, entry.table(suffix), pa.table(columns))
 
     shown_ids = {held.ruleset_id for held in shown.published} if shown else set()
     for stale in shown_ids - ids:
@@ -76,32 +80,6 @@ def _edit_model(
     _insert_fired(connection, entry, folder, [each for each in rulesets if each.ruleset_id not in shown_ids])
     _run(connection, schema.create_decisions_view(entry, record))
     return entry
-
-
-def _rule_rows(entry: Entry, ruleset: RuleSet, column_names: dict[str, str]) -> list[dict[str, Any]]:
-    return [
-        {
-            "rule_id": entry.rule_id(ruleset.ruleset_id, position),
-            **{name: getattr(ruleset, name) for name in ("ruleset_id", "kind", "engine", "holdout_basis")},
-            **{name: getattr(rule, name) for name in ("target_class", "text", "points", "holds_up")},
-            "rank": position + 1,
-            "sql": predicate(rule, column_names=column_names),
-            "n_conditions": len(rule.conditions),
-            "p_adjusted": rule.p_adjusted,
-            "reliable": rule.reliable,
-            "test_base_rate": rule.test.base_rate if rule.test else None,
-            **_numbers(rule),
-        }
-        for position, rule in enumerate(ruleset)
-    ]
-
-
-def _numbers(rule: Rule) -> dict[str, Any]:
-    return {
-        f"{side}_{name}": getattr(getattr(rule, side), name, None)
-        for side in ("train", "test")
-        for name in COUNT_COLUMNS + RATE_COLUMNS
-    }
 
 
 def _insert_fired(connection: Connection, entry: Entry, folder: ModelFolder, rulesets: list[RuleSet]) -> None:
@@ -119,6 +97,9 @@ def _insert_fired(connection: Connection, entry: Entry, folder: ModelFolder, rul
         pairs = {
             "row_id": rows,
             "rule_id": pa.DictionaryArray.from_arrays(positions.astype(np.int32), rule_ids),
+            "target_class": pa.DictionaryArray.from_arrays(
+                positions.astype(np.int32), [rule.target_class for rule in ruleset]
+            ),
             "split": splits.take(rows),
             "is_first": first_fired(fired)[rows] == positions if ruleset.ordered else pa.nulls(len(rows)),
         }
@@ -126,8 +107,8 @@ def _insert_fired(connection: Connection, entry: Entry, folder: ModelFolder, rul
             connection,
             entry.table("rules_fired"),
             pa.table(pairs),
-            "row_id, rule_id, ?, ?, ?, ?, split, is_first, 1",
-            [ruleset.ruleset_id, ruleset.kind, ruleset.engine, ruleset.target_class],
+            "row_id, rule_id, ?, ?, ?, target_class, split, is_first, 1",
+            [ruleset.ruleset_id, ruleset.kind, ruleset.engine],
         )
 
 

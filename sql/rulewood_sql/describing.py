@@ -6,7 +6,7 @@ from rulewood_sql.catalog import Entry, ModelRecord
 from rulewood_sql.results import ModelInfo, ModelList, PublishedSet, rounded
 from rulewood_sql.store import Store
 
-TABLE_SUFFIXES = ("rules", "rules_fired", "decisions", "rows", "train")
+TABLE_SUFFIXES = ("rules", "rules_fired", "decisions", "rows", "train", "rulesets", "curve", "alternatives")
 
 _COLUMN_CHARS = 3_000
 _MOST_CLASSES = 50

@@ -5,16 +5,80 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from rulewood.cache import RuleCache, plan_tasks
+from rulewood.cache import RuleCache, Task, plan_tasks
 from rulewood.config import RulesConfig
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.rules import RuleSet
 from rulewood.scoring.significance import adjust_p_values
+from rulewood_sql.amounts import amount_columns, amount_notes, refuse_telltale_amounts
 from rulewood_sql.cards import Answer, Failure, rules_page
 from rulewood_sql.catalog import Entry, ModelRecord
-from rulewood_sql.published import as_published
+from rulewood_sql.published import as_published, load_published
 from rulewood_sql.results import Progress, RulesResult
 from rulewood_sql.store import Store
+
+
+class _CallCache(RuleCache):
+    """The cache as one call sees it. Its later pages go on with what the clock cut short on page one."""
+
+    def __init__(self, store: Store, entry: Entry, tasks: Sequence[Task], page: int) -> None:
+        super().__init__(store.cache)
+        self.tasks = tasks
+        self._cut_short = {
+            task.ruleset_id: ruleset
+            for ruleset in (load_published(store, entry) if page > 1 else ())
+            if ruleset.stopped == "time_budget"
+            for task in tasks
+            if task.config == ruleset.config
+        }
+
+    def get(self, ruleset_id: str) -> RuleSet | None:
+        return self._cut_short[ruleset_id] if ruleset_id in self._cut_short else super().get(ruleset_id)
+
+
+class _Call:
+    """One request for a model's rules."""
+
+    def __init__(self, store: Store, entry: Entry, config: RulesConfig, page: int) -> None:
+        self._store, self._entry = store, entry
+        self._record = record = store.record(entry)
+        self._source = record.kinds[config.kind]
+        self._config = _for_model(config, record)
+        tasks = plan_tasks(self._source.fingerprint, record.labels, record.positive_label, self._config)
+        self._cache = _CallCache(store, entry, tasks, page)
+
+    def cached(self) -> Answer | None:
+        found = [self._cache.get(task.ruleset_id) for task in self._cache.tasks]
+        rulesets = [ruleset for ruleset in found if ruleset is not None]
+        if len(rulesets) < len(found):
+            return None
+        return Answer(
+            self._entry, adjust_p_values(rulesets), cached=True, notes=amount_notes(rulesets, self._source)
+        )
+
+    def mined(self, progress: Progress) -> Answer:
+        from rulewood.mine import mine_dataset
+        from rulewood_sql.model_folder import ModelFolder
+
+        progress("Loading the rows", 0.0)
+        folder = ModelFolder(self._store.models / self._entry.content_id, self._record)
+        try:
+            dataset = folder.dataset(self._config.kind, amount_columns(self._config).values())
+        except OSError:
+            self._store.record(self._entry)  # Explains a folder that another process has just replaced.
+            raise
+        refuse_telltale_amounts(dataset, self._config, self._source)
+        mined = mine_dataset(
+            dataset,
+            self._config,
+            cache=self._cache,
+            progress=lambda step, done: progress(step, 0.1 + 0.8 * done),
+        )
+        failures = [
+            Failure(each.engine, each.target_class, each.reason) for each in mined.outcomes if each.failed
+        ]
+        notes = amount_notes(mined.rulesets, self._source)
+        return Answer(self._entry, mined.rulesets, cached=mined.cached, failures=failures, notes=notes)
 
 
 def with_settings(config: RulesConfig | None, settings: dict[str, Any]) -> RulesConfig:
@@ -34,11 +98,10 @@ def published_rules(store: Store, model: str, config: RulesConfig, page: int) ->
         raise RulewoodError(f"There is no page {page}. Pages count from 1.")
     catalog = store.catalog()
     entry = catalog.entry(model)
-    record = store.record(entry)
-    rulesets = _cached(store, record, _for_model(config, record))
-    if rulesets is None or _with_sets(entry, rulesets) != entry or not store.shows(catalog):
+    answer = _Call(store, entry, config, page).cached()
+    if answer is None or _with_sets(entry, answer.rulesets) != entry or not store.shows(catalog):
         return None
-    return rules_page(Answer(entry, rulesets, cached=True), page)
+    return rules_page(answer, page)
 
 
 def get_rules(store: Store, model: str, config: RulesConfig, page: int, progress: Progress) -> RulesResult:
@@ -47,14 +110,8 @@ def get_rules(store: Store, model: str, config: RulesConfig, page: int, progress
     from rulewood_sql.publishing import publish
 
     entry = store.catalog().entry(model)
-    record = store.record(entry)
-    config = _for_model(config, record)
-    rulesets = _cached(store, record, config)
-    answer = (
-        _mined(store, entry, record, config, progress)
-        if rulesets is None
-        else Answer(entry, rulesets, cached=True)
-    )
+    call = _Call(store, entry, config, page)
+    answer = call.cached() or call.mined(progress)
     progress("Publishing the rules", 0.9)
     with store.locked() as catalog:
         current = catalog.entry(model)
@@ -74,50 +131,36 @@ def get_rules(store: Store, model: str, config: RulesConfig, page: int, progress
 
 
 def _for_model(config: RulesConfig, record: ModelRecord) -> RulesConfig:
-    """The config with just the features to exclude, in one order, so that equal wishes share a cache key."""
+    """The config in the source's names, with just the features to exclude, so that equal wishes share a key."""
     source = record.kinds[config.kind]
-    for name in config.exclude_columns:
-        if name not in record.renamed_columns and name not in record.column_types:
-            raise RulewoodError(
-                f"exclude_columns names {name!r}, which is not a column.{suggestion(name, source.features)} "
-                f"The model's columns are {listing(source.features)}."
-            )
-    source_name = {stored: name for name, stored in record.renamed_columns.items()}
-    excluded = {*source.barred_columns, *(source_name.get(name, name) for name in config.exclude_columns)}
+    amounts = {
+        setting: _source_name(setting, name, record) for setting, name in amount_columns(config).items()
+    }
+    excluded = {
+        *source.barred_columns,
+        *(_source_name("exclude_columns", name, record) for name in config.exclude_columns),
+    }
+    # A weight says how a row was sampled, which a new row cannot tell.
+    if "weight_column" in amounts and source.trees == "own":
+        excluded.add(amounts["weight_column"])
     return config.model_copy(
-        update={"exclude_columns": tuple(sorted(excluded.intersection(source.features)))}
+        update={
+            "exclude_columns": tuple(sorted(excluded.intersection(source.features))),
+            "value": config.value.model_copy(update=amounts),
+        }
     )
 
 
-def _cached(store: Store, record: ModelRecord, config: RulesConfig) -> list[RuleSet] | None:
-    cache = RuleCache(store.cache)
-    tasks = plan_tasks(record.kinds[config.kind].fingerprint, record.labels, record.positive_label, config)
-    rulesets = [ruleset for task in tasks if (ruleset := cache.get(task.ruleset_id)) is not None]
-    return adjust_p_values(rulesets) if len(rulesets) == len(tasks) else None
-
-
-def _mined(
-    store: Store, entry: Entry, record: ModelRecord, config: RulesConfig, progress: Progress
-) -> Answer:
-    from rulewood.mine import mine_dataset
-    from rulewood_sql.model_folder import ModelFolder
-
-    progress("Loading the rows", 0.0)
-    try:
-        dataset = ModelFolder(store.models / entry.content_id, record).dataset(config.kind)
-    except OSError:
-        store.record(entry)  # Explains a folder that another process has just replaced.
-        raise
-    mined = mine_dataset(
-        dataset,
-        config,
-        cache=RuleCache(store.cache),
-        progress=lambda step, done: progress(step, 0.1 + 0.8 * done),
-    )
-    failures = [
-        Failure(each.engine, each.target_class, each.reason) for each in mined.outcomes if each.failed
-    ]
-    return Answer(entry, mined.rulesets, cached=mined.cached, failures=failures)
+def _source_name(setting: str, name: str, record: ModelRecord) -> str:
+    """A column may be given by its own name, or by the one that it has in the tables."""
+    own_name = {stored: own for own, stored in record.renamed_columns.items()}
+    columns = [own_name.get(stored, stored) for stored in record.column_types]
+    if own_name.get(name, name) not in columns:
+        raise RulewoodError(
+            f"{setting} names {name!r}, which is not a column.{suggestion(name, columns)} "
+            f"The columns are {listing(columns)}."
+        )
+    return own_name.get(name, name)
 
 
 def _with_sets(entry: Entry, rulesets: Sequence[RuleSet]) -> Entry:

@@ -65,11 +65,14 @@ class ModelFolder:
     def splits(self) -> pa.Array:
         return self._read(["_split"], as_dictionaries=True).column(0).combine_chunks()
 
-    def dataset(self, kind: Kind) -> Dataset:
+    def dataset(self, kind: Kind, carried: Collection[str] = ()) -> Dataset:
+        """The rows with the model's features, the group column and the `carried` source columns."""
         record, source = self.record, self.record.kinds[kind]
         ensemble = load_ensemble(self.path / f"{source.trees}.ensemble")
         groups = [] if record.group_column is None else [record.group_column]
-        frame = align_frame(self.frame(dict.fromkeys([*ensemble.feature_names, *groups])), ensemble.features)
+        frame = align_frame(
+            self.frame(dict.fromkeys([*ensemble.feature_names, *groups, *carried])), ensemble.features
+        )
         with pq.ParquetFile(self.path / f"{source.trees}.scores.parquet") as file:
             scores = np.column_stack([column.to_numpy() for column in file.read().columns])
         labels = self._label_codes()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import combinations
 
 import sqlglot
 from sqlglot import exp
@@ -43,15 +44,22 @@ def _counting_note(entry: Entry, statement: exp.Expr) -> str | None:
     if shown & _RULE_COLUMNS or "text" in shown or _is_pinned(statement, _RULE_COLUMNS):
         return None
     sets = _sets_left(entry.published, statement)
-    told_apart = {tuple(getattr(held, name) for name in _SET_COLUMNS if name in shown) for held in sets}
+    compared = shown.intersection(_SET_COLUMNS)
+    mixed = any(_look_alike(one, other, compared) for one, other in combinations(sets, 2))
     advice = f"Count rows on {entry.table('decisions')}, filtered to one ruleset_id."
-    if len(told_apart) < len(sets) and not _is_pinned(statement, {"ruleset_id"}):
+    if mixed and not _is_pinned(statement, {"ruleset_id"}):
         return f"This mixes {len(sets)} rule sets of {entry.name}, so a row can count several times. {advice}"
     names = {column.name.lower() for column in statement.find_all(exp.Column)}
     counts_once = statement.find(exp.Distinct) or names & {"is_first", "rank"} or "row_id" in shown
     if reads_fired and statement.find(exp.Count, exp.Sum, exp.Avg) and not counts_once:
         return f"{entry.table('rules_fired')} holds a row once for each rule that fires on it. {advice}"
     return None
+
+
+def _look_alike(one: Published, other: Published, names: set[str]) -> bool:
+    """A list over all classes has no class of its own, so its rows can show any."""
+    pairs = [(getattr(one, name), getattr(other, name)) for name in names]
+    return all(first == second or None in (first, second) for first, second in pairs)
 
 
 def _shown_columns(statement: exp.Expr) -> set[str]:
@@ -89,5 +97,9 @@ def _sets_left(sets: Sequence[Published], statement: exp.Expr) -> Sequence[Publi
             and values
             and not test.find_ancestor(exp.Or, exp.Not)
         ):
-            sets = [held for held in sets if str(getattr(held, columns[0])).lower() in values]
+            sets = [
+                held
+                for held in sets
+                if (own := getattr(held, columns[0])) is None or str(own).lower() in values
+            ]
     return sets

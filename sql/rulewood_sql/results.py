@@ -21,41 +21,66 @@ def rounded(rate: float | None) -> float | None:
 
 
 class Numbers(BaseModel):
-    """A rule on the Train or the Test rows, against the true labels."""
+    """A rule on the Train or the Test rows, against the true labels. Beside Test, Train is given in brief."""
 
     support: int
     tp: int
     precision: float | None
-    precision_lower: float | None
-    precision_upper: float | None
-    recall: float | None
-    lift: float | None
+    precision_lower: Sparse[float | None] = None
+    precision_upper: Sparse[float | None] = None
+    recall: Sparse[float | None] = None
+    lift: Sparse[float | None] = None
+    net_value: Sparse[float | None] = None
+    agreement: Sparse[float | None] = None
+    """Kind `model`: the share of the covered rows on which the model decides likewise."""
     cascade_precision: Sparse[float | None] = None
     """Ordered lists: precision on the rows that earlier rules leave."""
-    agreement: Sparse[float | None] = None
-    """Kind `model`: the share of the covered rows that the model flags too."""
+    cumulative_precision: Sparse[float | None] = None
+    """Ordered lists: of this rule and the earlier ones together, as is the next."""
+    cumulative_recall: Sparse[float | None] = None
 
 
 class RuleCard(BaseModel):
     rule_id: str
     text: str
+    points: Sparse[int | None] = None
     holds_up: str | None
     reliable: bool | None
     train: Numbers | None
     test: Numbers | None
+    n_alternatives: Sparse[int | None] = None
+    alternatives: Sparse[list[str]] = []
+    """Rules that cover nearly the same rows, when the answer has room. `NAME__alternatives` has them all."""
 
 
 class SetNumbers(BaseModel):
-    """A rule set as a whole, with each flagged row counted once."""
+    """A rule set as a whole, with each flagged row counted once. Over all classes, rates are macro means."""
 
     rows: int
-    base_rate: float | None
+    base_rate: Sparse[float | None] = None
     flagged: int
+    coverage: float | None
     precision: float | None
     recall: float | None
-    average_precision: float | None
+    net_value: Sparse[float | None] = None
+    average_precision: Sparse[float | None] = None
     model_average_precision: Sparse[float | None] = None
+    average_precision_kept: Sparse[float | None] = None
+    accuracy: Sparse[float | None] = None
+    macro_f1: Sparse[float | None] = None
     agreement_f1: Sparse[float | None] = None
+    agreement_accuracy: Sparse[float | None] = None
+
+
+class BandCard(BaseModel):
+    """The rows that score from `min_score` to `max_score`, and the class's rate among them."""
+
+    min_score: int
+    max_score: int
+    train_rows: int
+    train_rate: float | None
+    test_rows: int | None
+    test_rate: float | None
 
 
 class RuleSetCard(BaseModel):
@@ -63,7 +88,8 @@ class RuleSetCard(BaseModel):
     """None when the search failed."""
     kind: str
     engine: str
-    target_class: Label
+    target_class: Label | None
+    """None for a list over all classes."""
     holdout_basis: str
     n_rules: int
     """In the whole set; `rules` holds those on this page, in rank order."""
@@ -72,13 +98,16 @@ class RuleSetCard(BaseModel):
     """Why there are no rules."""
     train: Sparse[SetNumbers | None] = None
     test: Sparse[SetNumbers | None] = None
+    score_cutoff: Sparse[int | None] = None
+    """Scorecards: a row is flagged when its points add up to this or more."""
+    score_table: Sparse[list[BandCard]] = []
     rules: list[RuleCard] = []
 
 
 class ClassCard(BaseModel):
     """One class in brief, when there are too many for a page of their sets. Later pages have those."""
 
-    target_class: Label
+    target_class: Label | None
     n_rules: int
     n_reliable: int
     best_rule: Sparse[str | None] = None
@@ -113,7 +142,7 @@ class PublishedSet(BaseModel):
     ruleset_id: str
     kind: str
     engine: str
-    target_class: Label
+    target_class: Label | None
     n_rules: int
     n_reliable: int
 

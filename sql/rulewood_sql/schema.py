@@ -1,6 +1,6 @@
 """The tables of one model: their columns, comments and views."""
 
-from rulewood.rules.ruleset import COUNT_COLUMNS, RATE_COLUMNS
+from rulewood.rules.ruleset import COUNT_COLUMNS
 from rulewood_sql.catalog import Entry, ModelRecord
 from rulewood_sql.predicates import quote_name, text_literal
 from rulewood_sql.results import Label
@@ -17,20 +17,42 @@ _SPLIT = ("VARCHAR", "train: the search used the row, so its numbers flatter. te
 _SET: Schema = {
     "ruleset_id": ("VARCHAR", "The rule set. Sets overlap, so filter to one before counting rows."),
     "kind": ("VARCHAR", "business: where the true outcome is dense. model: what the model flags."),
-    "engine": ("VARCHAR", "positive_miner: rules that each stand alone. sequential: a first-match list."),
-    "target_class": (LABEL, "The class that the rules point to."),
+    "engine": ("VARCHAR", "The search that made the set. The rulesets table says how its rules combine."),
+    "target_class": (LABEL, "The class that the rule points to."),
 }
-_NUMBERS = {
-    "support": "labelled rows that the rule covers",
+_WHOLE_SET: Schema = {**_SET, "target_class": (LABEL, "The set's class; null for a list over all classes.")}
+_BASIS = ("VARCHAR", "Where Test rows came from: provided, split or split_model_may_have_seen.")
+_BASE_RATE = ("DOUBLE", "The class's share of the labelled Test rows.")
+
+SIDES = ("train", "test")
+NUMBERS = {
+    "support": "labelled rows covered",
     "tp": "covered rows of the class",
     "fp": "covered rows of another class",
-    "coverage": "the share of labelled rows that the rule covers",
-    "precision": "tp / support",
-    "recall": "the share of the class that the rule covers",
+    "coverage": "the share of labelled rows covered",
+    "precision": "the class's share of the covered rows",
+    "recall": "the share of the class that is covered",
     "lift": "precision over the base rate",
     "precision_lower": "the lower Wilson bound on precision",
     "precision_upper": "the upper Wilson bound on precision",
+    "net_value": "gains less costs of flagging the covered rows; null unless a value was asked for",
 }
+PART_NUMBERS = ("support", "tp", "precision", "net_value")
+"""Those given for a part of a set's rows: a rule's share in a list, or a band of scores."""
+
+
+def _sided(comments: dict[str, str]) -> Schema:
+    counts = (*COUNT_COLUMNS, "rows", "flagged")
+    return {
+        f"{side}_{name}": ("BIGINT" if name.endswith(counts) else "DOUBLE", f"{side.title()}: {comment}.")
+        for side in SIDES
+        for name, comment in comments.items()
+    }
+
+
+def _part(prefix: str, which_rows: str) -> Schema:
+    return _sided({f"{prefix}_{name}": f"{which_rows}, {NUMBERS[name]}" for name in PART_NUMBERS})
+
 
 ROWS: Schema = {
     "row_id": _ROW_ID,
@@ -43,30 +65,69 @@ ROWS: Schema = {
         "one. For a regressor or ranker, its output.",
     ),
 }
-RULES: Schema = {
-    "rule_id": _RULE_ID,
-    **_SET,
-    "rank": ("INTEGER", "The rule's place in its set, from 1."),
+_RULE: Schema = {
     "text": ("VARCHAR", "The rule, for people to read."),
     "sql": ("VARCHAR", "The rule's conditions, to run as a WHERE on the rows table. Never null."),
-    "n_conditions": ("INTEGER", "How many conditions the rule has."),
-    "points": ("INTEGER", "A scorecard rule's points; else null."),
+    "n_conditions": ("INTEGER", "How many conditions the rule has; 0 for a list's default rule."),
     "holds_up": (
         "VARCHAR",
         "The Test verdict: holds_up, does_not_hold_up or too_few_rows. Null if untested.",
     ),
+}
+RULES: Schema = {
+    "rule_id": _RULE_ID,
+    **_SET,
+    "rank": ("INTEGER", "The rule's place in its set, from 1."),
+    **_RULE,
+    "points": ("INTEGER", "A scorecard rule's points, negative if it speaks against the class; else null."),
     "p_adjusted": ("DOUBLE", "Fisher's one-sided p on Test, Holm-adjusted over the call that published it."),
     "reliable": ("BOOLEAN", "Whether p_adjusted is at most alpha."),
-    "holdout_basis": ("VARCHAR", "Where Test rows came from: provided, split or split_model_may_have_seen."),
-    "test_base_rate": ("DOUBLE", "The class's share of the labelled Test rows."),
-    **{
-        f"{side}_{name}": (
-            "BIGINT" if name in COUNT_COLUMNS else "DOUBLE",
-            f"{side.title()}: {_NUMBERS[name]}.",
-        )
-        for side in ("train", "test")
-        for name in COUNT_COLUMNS + RATE_COLUMNS
-    },
+    "holdout_basis": _BASIS,
+    "test_base_rate": _BASE_RATE,
+    **_sided(NUMBERS),
+    **_part("cascade", "in an ordered list, among the rows that earlier rules leave"),
+    **_sided({"agreement": "for kind model, the share of covered rows on which the model decides likewise"}),
+}
+ALTERNATIVES: Schema = {
+    "rule_id": ("VARCHAR", "The published rule that this one could stand in for."),
+    **_SET,
+    **_RULE,
+    **_sided(NUMBERS),
+}
+RULESETS: Schema = {
+    **_WHOLE_SET,
+    "n_rules": ("INTEGER", "How many rules the set has."),
+    "ordered": ("BOOLEAN", "Whether the first rule that fires decides."),
+    "score_cutoff": ("INTEGER", "A scorecard flags a row whose points add up to this or more; else null."),
+    "stopped": ("VARCHAR", "The budget that cut the search short: max_candidates or time_budget."),
+    "holdout_basis": _BASIS,
+    "test_base_rate": _BASE_RATE,
+    **_sided(
+        {
+            "rows": "labelled rows",
+            "flagged": "labelled rows that the set flags",
+            "coverage": "the share of labelled rows that the set flags",
+            "precision": "the class's share of the flagged rows; over all classes, the macro mean",
+            "recall": "the share of the class that is flagged; over all classes, the macro mean",
+            "f1": "F1; over all classes, the macro mean",
+            "accuracy": "for a list over all classes, the share of rows predicted rightly",
+            "net_value": "gains less costs of the flagged rows; null unless a value was asked for",
+            "average_precision": "average precision of the set's ranking of rows",
+            "agreement_f1": "for kind model and one class, F1 against the model's decisions",
+            "agreement_accuracy": "for kind model over all classes, accuracy against the model's decisions",
+        }
+    ),
+    "test_model_average_precision": ("DOUBLE", "The model's own; null if it may have seen the Test rows."),
+    "test_average_precision_kept": ("DOUBLE", "The set's Test average precision over the model's."),
+}
+CURVE: Schema = {
+    **_WHOLE_SET,
+    "step": ("INTEGER", "How many of the first rules, or of a scorecard's top bands, are taken together."),
+    "rule_id": ("VARCHAR", "The rule that this step adds; null for a scorecard."),
+    "min_score": ("INTEGER", "The lowest score of the band that this step adds; null if not a scorecard."),
+    "max_score": ("INTEGER", "The highest score of that band."),
+    **_sided({name: f"up to this step, {comment}" for name, comment in NUMBERS.items()}),
+    **_part("band", "in this band of scores alone"),
 }
 FIRED: Schema = {
     "row_id": _ROW_ID,
@@ -79,15 +140,31 @@ FIRED: Schema = {
 DECISIONS: Schema = {
     "row_id": _ROW_ID,
     **_SET,
+    "target_class": (LABEL, "The set's class. For a list over all classes, the row's predicted class."),
     "split": _SPLIT,
-    "flagged": ("BOOLEAN", "Whether any rule of the set fires on the row."),
+    "flagged": (
+        "BOOLEAN",
+        "For a scorecard, whether score reaches its cutoff. Else whether a rule other than a default fires.",
+    ),
     "first_rule_id": ("VARCHAR", "The best-ranked rule that fires, which in an ordered list decides."),
-    "n_fired": ("BIGINT", "How many rules of the set fire on the row."),
-    "score": ("DOUBLE", "A scorecard's sum of points; null for other sets."),
+    "n_fired": ("BIGINT", "How many rules of the set fire on the row, a default rule included."),
+    "score": ("DOUBLE", "A scorecard's sum of points, 0 when no rule fires; null for other sets."),
 }
 
 _TABLES = {
     "rules": ("TABLE", RULES, "One row per published rule, with its Train and Test numbers."),
+    "rulesets": ("TABLE", RULESETS, "One row per published rule set, with its numbers as a whole."),
+    "curve": (
+        "TABLE",
+        CURVE,
+        "One row per set and step, with cumulative numbers. For a scorecard, also its score-to-rate table. "
+        "In a list over all classes, tp counts right predictions, and recall is their share of all rows.",
+    ),
+    "alternatives": (
+        "TABLE",
+        ALTERNATIVES,
+        "One row per near copy of a published rule. They flag nothing, and their verdicts are not adjusted.",
+    ),
     "rules_fired": (
         "TABLE",
         FIRED,
@@ -113,6 +190,10 @@ def drop(entry: Entry, *suffixes: str) -> list[str]:
     return [f"DROP {_TABLES[suffix][0]} IF EXISTS {entry.table(suffix)}" for suffix in suffixes or _TABLES]
 
 
+def column_names(suffix: str) -> list[str]:
+    return list(_TABLES[suffix][1])
+
+
 def create_table(entry: Entry, record: ModelRecord, suffix: str) -> list[str]:
     types = {
         name: class_type(record) if kind == LABEL else kind for name, (kind, _) in _TABLES[suffix][1].items()
@@ -129,28 +210,24 @@ def create_train_view(entry: Entry, record: ModelRecord) -> list[str]:
 
 
 def create_decisions_view(entry: Entry, record: ModelRecord) -> list[str]:
-    # The sets are spelled out because one with no rules is in no other table.
-    sets = [
-        [text_literal(str(value)) for value in (held.ruleset_id, held.kind, held.engine, held.target_class)]
-        for held in entry.published
-    ]
-    values = ", ".join(f"({', '.join(row)})" for row in sets or [["CAST(NULL AS VARCHAR)"] * len(_SET)])
     view = f"""
         CREATE VIEW {entry.table("decisions")} AS
         SELECT r.row_id, s.ruleset_id, s.kind, s.engine,
-            CAST(s.target_class AS {class_type(record)}) AS target_class, r._split AS split,
-            f.row_id IS NOT NULL AS flagged, best.rule_id AS first_rule_id, coalesce(f.n_fired, 0) AS n_fired,
-            CAST(NULL AS DOUBLE) AS score
+            coalesce(s.target_class, best.target_class) AS target_class, r._split AS split,
+            coalesce(coalesce(f.points, 0) >= s.score_cutoff, best.n_conditions > 0, false) AS flagged,
+            best.rule_id AS first_rule_id, coalesce(f.n_fired, 0) AS n_fired,
+            CASE WHEN s.score_cutoff IS NOT NULL THEN coalesce(f.points, 0) END AS score
         FROM {entry.table("rows")} AS r
-        CROSS JOIN (VALUES {values}) AS s({", ".join(_SET)})
+        CROSS JOIN {entry.table("rulesets")} AS s
         LEFT JOIN (
-            SELECT fired.ruleset_id, fired.row_id, min(rules.rank) AS first_rank, count(*) AS n_fired
+            SELECT fired.ruleset_id, fired.row_id, min(rules.rank) AS first_rank, count(*) AS n_fired,
+                CAST(sum(rules.points) AS DOUBLE) AS points
             FROM {entry.table("rules_fired")} AS fired
             JOIN {entry.table("rules")} AS rules ON rules.rule_id = fired.rule_id
             GROUP BY fired.ruleset_id, fired.row_id
         ) AS f ON f.ruleset_id = s.ruleset_id AND f.row_id = r.row_id
         LEFT JOIN {entry.table("rules")} AS best ON best.ruleset_id = f.ruleset_id AND best.rank = f.first_rank
-        WHERE s.ruleset_id IS NOT NULL"""
+        """
     return [view, *_comments(entry, record, "decisions")]
 
 

@@ -18,7 +18,7 @@ def test_one_meaning_on_the_published_telco_file(workspace, shared_data):
     for kind in ("business", "model"):
         result = workspace.get_rules("telco", kind=kind)
         assert result.next_page is None
-        assert len(result.model_dump_json()) < 16_000
+        assert len(result.model_dump_json()) < 12_000
     assert_one_meaning(workspace, "telco", pd.read_csv(path), "Churn")
 
 
@@ -148,7 +148,7 @@ def test_our_tables_and_columns_have_comments(churn):
     commented = (
         "SELECT comment FROM duckdb_tables() UNION ALL SELECT comment FROM duckdb_views() WHERE NOT internal"
     )
-    assert [bool(row["comment"]) for row in read(churn, commented)] == [True] * 5
+    assert [bool(row["comment"]) for row in read(churn, commented)] == [True] * 8
 
 
 def test_another_process_reads_while_we_publish(churn):
