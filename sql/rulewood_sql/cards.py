@@ -255,6 +255,7 @@ def _add_detail(
     numbers.recall, numbers.lift = rounded(alone.recall), rounded(alone.lift)
     if cascade:
         numbers.cascade_precision = rounded(cascade.precision)
+    if cascade and not whole.classes:
         numbers.cumulative_precision = rounded(whole.curve[position].precision)
         numbers.cumulative_recall = rounded(whole.curve[position].recall)
 

@@ -36,7 +36,7 @@ class Numbers(BaseModel):
     cascade_precision: Sparse[float | None] = None
     """Ordered lists: precision on the rows that earlier rules leave."""
     cumulative_precision: Sparse[float | None] = None
-    """Ordered lists: of this rule and the earlier ones together, as is the next."""
+    """Lists for one class: of this rule and the earlier ones together, as is the next."""
     cumulative_recall: Sparse[float | None] = None
 
 
@@ -173,6 +173,8 @@ class ModelInfo(BaseModel):
     """For a source column whose name would clash in SQL, its name in the tables."""
     id_column: Sparse[str | None] = None
     group_column: Sparse[str | None] = None
+    time_column: Sparse[str | None] = None
+    split_column: Sparse[str | None] = None
     test_average_precision: float | None = None
     """The model's; with more than two classes, the mean over them."""
     test_base_rate: float | None = None
