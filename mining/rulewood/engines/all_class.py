@@ -2,13 +2,19 @@
 
 import numpy as np
 
-from rulewood.engines.job import Job, Proposal
+from rulewood.engines.job import Job, NothingToSearch, Proposal
 from rulewood.rules import Rule
 from rulewood.search.classes import ClassListSearch
 
 
 def all_class(job: Job) -> Proposal:
-    search, sample = job.start_search(), job.sample
+    sample = job.sample
+    try:
+        search = job.start_search()
+    except NothingToSearch as nothing:
+        # Without its default the list could not predict.
+        commonest = job.classes[np.bincount(sample.label, job.mass).argmax()]
+        return Proposal((Rule((), commonest),), ordered=True, empty_reason=str(nothing))
     # The default counts as one of the rules.
     found, default = ClassListSearch(search, sample.target, job.mass, sample.label).run(
         max(job.config.max_rules - 1, 1)
