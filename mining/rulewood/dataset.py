@@ -65,6 +65,13 @@ def build_dataset(
         raise RulewoodError("X_holdout and y_holdout go together. Pass both, or neither.")
     fitted = open_model(model, X, y=y, class_labels=class_labels, missing_value=missing_value)
     given = [(X, y)] if X_holdout is None else [(X, y), (X_holdout, y_holdout)]
+    return dataset_of(fitted, given, group_column)
+
+
+def dataset_of(
+    fitted: FittedModel, given: Sequence[tuple[Any, Any]], group_column: str | None = None
+) -> Dataset:
+    """A dataset from a model that is already read. `given` holds rows and labels: Train, then any Test."""
     classes, labels = encode_labels(*(target for _, target in given))
     train, *held_out = [
         live_rows(fitted, rows, codes) for (rows, _), codes in zip(given, labels, strict=True)

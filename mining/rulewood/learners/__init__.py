@@ -1,0 +1,6 @@
+"""Rule learners as scikit-learn estimators."""
+
+from rulewood.learners.all_class import AllClassRuleClassifier
+from rulewood.learners.scorecard import ScorecardClassifier
+
+__all__ = ["AllClassRuleClassifier", "ScorecardClassifier"]

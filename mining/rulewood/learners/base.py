@@ -1,0 +1,109 @@
+"""What every learner shares: reading rows and labels by scikit-learn's conventions, and showing its rules."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+
+from rulewood.arrays import Ints
+from rulewood.dataset import check_label_count
+from rulewood.errors import RulewoodError
+from rulewood.frames.align import align_frame
+from rulewood.frames.features import Feature
+from rulewood.frames.targets import NO_LABEL, encode_labels
+from rulewood.rules import Label, Rule, RuleSet
+from rulewood.rules.columns import as_frame
+from rulewood.training import feature_for
+
+
+class RuleLearner(BaseEstimator):  # type: ignore[misc]
+    """Takes tables with text and missing values, and arrays.
+
+    `fit` reads its rows with `_fit_rows` and sets `ruleset_`. Every other method reads them with `_rows`.
+    """
+
+    ruleset_: RuleSet
+    _features: tuple[Feature, ...]
+
+    @property
+    def rules_(self) -> tuple[Rule, ...]:
+        check_is_fitted(self)
+        return self.ruleset_.rules
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "ruleset_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def __str__(self) -> str:
+        return "\n".join([repr(self), *(self._lines() if self.__sklearn_is_fitted__() else ())])
+
+    def _lines(self) -> list[str]:
+        return [f"{rule.rank}. {rule.text}" for rule in self.rules_]
+
+    def _fit_rows(self, X: Any, reads_all: bool = True) -> pd.DataFrame:
+        """The rows as a frame. Remembers their columns, and forgets any earlier fit.
+
+        Without `reads_all`, a model chooses the columns, and the caller sets `_features` to them.
+        """
+        if self.__sklearn_is_fitted__():
+            del self.ruleset_
+        frame = self._checked(X, reset=True)
+        if frame.empty:
+            raise RulewoodError(f"The table has the shape {frame.shape}. Pass at least one row and column.")
+        self._columns = list(frame.columns)
+        self._features = tuple(_feature(column) for _, column in frame.items()) if reads_all else ()
+        return frame
+
+    def _rows(self, X: Any) -> pd.DataFrame:
+        """New rows, under the names and types of the fitted ones."""
+        check_is_fitted(self)
+        frame = self._checked(X, reset=False).set_axis(self._columns, axis="columns")
+        return align_frame(frame, self._features)
+
+    def _checked(self, X: Any, reset: bool) -> pd.DataFrame:
+        if hasattr(X, "to_pandas"):
+            X = X.to_pandas()
+        if not isinstance(X, pd.DataFrame):
+            # As objects, a list that mixes text and numbers keeps its numbers.
+            dtype = object if isinstance(X, list | tuple) else None
+            X = check_array(X, dtype=dtype, ensure_all_finite=False, estimator=self)
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        return as_frame(X)
+
+
+def _feature(column: "pd.Series[Any]") -> Feature:
+    feature = feature_for(column)
+    for cell in column.dropna().unique().tolist() if feature.kind == "label" else ():
+        if not isinstance(cell, Label | np.number | np.bool_):
+            raise RulewoodError(
+                f"Column {column.name!r} holds {cell!r}, which is neither text nor a number. "
+                "Convert the column, a date for example to an age in days, or drop it."
+            )
+    return feature
+
+
+class RuleClassifier(ClassifierMixin, RuleLearner):  # type: ignore[misc]
+    def _fit_labels(self, frame: pd.DataFrame, y: Any) -> tuple[tuple[Label, ...], Ints]:
+        """The classes as rules name them, in the order of `classes_`, and each row's position in them."""
+        if y is None:
+            raise RulewoodError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        # Through NumPy, since scikit-learn turns pandas' nullable booleans and integers into floats.
+        y = column_or_1d(np.asarray(y), warn=True)
+        if (n_missing := int(pd.isna(y).sum())) == 0:
+            check_classification_targets(y)
+            classes, (labels,) = encode_labels(y)
+            n_missing = int((labels == NO_LABEL).sum())
+        if n_missing:
+            raise RulewoodError(f"y has {n_missing:,} missing labels (NaN or blank). Drop those rows.")
+        check_label_count(frame, labels)
+        if len(classes) < 2:
+            raise RulewoodError(f"y holds one class, {classes[0]!r}. Rules need rows of at least two.")
+        self.classes_ = np.unique(y)
+        return classes, labels

@@ -1,0 +1,117 @@
+"""A scorecard as a classifier of two classes."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import expit, logit
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils.validation import check_is_fitted
+
+from rulewood.arrays import Bools, Floats, Ints
+from rulewood.errors import RulewoodError
+from rulewood.learners.mined import MinedClassifier
+
+
+class ScorecardClassifier(MinedClassifier):
+    """At most `max_rules` rules with whole-number points. A higher sum makes `classes_[1]` likelier.
+
+    `estimator` is a tree model: fitted, unfitted (a clone is fitted), or None for our own LightGBM.
+    Once fitted, a row's log-odds are `intercept_ + slope_ * points`.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        max_rules: int = 10,
+        max_conditions: int = 4,
+        min_support: int = 10,
+        max_points: int = 100,
+        random_state: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.max_rules = max_rules
+        self.max_conditions = max_conditions
+        self.min_support = min_support
+        self.max_points = max_points
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        frame = self._fit_rows(X, reads_all=self.estimator is None)
+        classes, labels = self._fit_labels(frame, y)
+        if len(classes) > 2:
+            raise RulewoodError(
+                f"Only binary classification is supported, but y has {len(classes)} classes. "
+                "Use AllClassRuleClassifier, or a yes/no target."
+            )
+        self.ruleset_ = self._mine(X, frame, classes, labels, engine="scorecard", target_class=classes[1])
+        self.intercept_, self.slope_ = _calibrate(self.points(X), labels == 1)
+        return self
+
+    def points(self, X: Any) -> Ints:
+        """Each row's score: the sum of the points of the rules that fire on it."""
+        rows = self._rows(X)
+        return self.ruleset_.score(rows).astype(np.int64) if self.rules_ else np.zeros(len(rows), np.int64)
+
+    def decision_function(self, X: Any) -> Floats:
+        """The log-odds of `classes_[1]`."""
+        return np.asarray(self.points(X) * self.slope_ + self.intercept_)
+
+    def predict_proba(self, X: Any) -> Floats:
+        log_odds = self.decision_function(X)
+        return np.column_stack([expit(-log_odds), expit(log_odds)])
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The likelier class."""
+        is_second = self.decision_function(X) > 0
+        return np.asarray(self.classes_[is_second.astype(np.intp)])
+
+    @property
+    def card_(self) -> pd.DataFrame:
+        """A row for each rule: its conditions and its points."""
+        return pd.DataFrame(
+            [(rule.condition_text, rule.points) for rule in self.rules_], columns=["rule", "points"]
+        )
+
+    @property
+    def score_table_(self) -> pd.DataFrame:
+        """Bands of the score from `low` to `high`, with their Train rows and observed rate of `classes_[1]`."""
+        check_is_fitted(self)
+        bands = self.ruleset_.train.score_table if self.ruleset_.train else ()
+        return pd.DataFrame(
+            [(band.low, band.high, band.metrics.support, band.metrics.precision) for band in bands],
+            columns=["low", "high", "rows", "rate"],
+        )
+
+    def _lines(self) -> list[str]:
+        if not self.rules_:
+            return [str(self.ruleset_.empty_reason)]
+        return [
+            f"Points towards {self.ruleset_.target_class!r}:",
+            *(f"{rule.points:+5d}  {rule.condition_text}" for rule in self.rules_),
+            self.score_table_.round(3).to_string(index=False),
+        ]
+
+
+def _calibrate(points: Ints, positive: Bools) -> tuple[float, float]:
+    """The intercept and slope of Platt's curve, which never falls. His softened targets keep it finite."""
+    n_positive, n_negative = positive.sum(), (~positive).sum()
+    target = np.where(positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
+    scores, level = np.unique(points, return_inverse=True)
+    if len(scores) > 1:
+        centre, spread = points.mean(), points.std()
+        curve = LogisticRegression(C=1e6, tol=1e-8).fit(
+            np.tile((scores - centre) / spread, 2)[:, None],
+            np.repeat([0, 1], len(scores)),
+            sample_weight=np.concatenate([np.bincount(level, 1 - target), np.bincount(level, target)]),
+        )
+        if (slope := curve.coef_[0, 0] / spread) > 0:
+            return float(curve.intercept_[0] - slope * centre), float(slope)
+    return float(logit(positive.mean())), 0.0
