@@ -49,9 +49,6 @@ def test_learns_from_text_and_missing_values(learner):
         model.predict(X_new.iloc[:, ::-1])
 
 
-@pytest.mark.xfail(
-    strict=True, reason="The all_class search stops before a rule that needs both its conditions."
-)
 def test_the_list_finds_a_rule_of_two_conditions_on_every_seed():
     assert min(AllClassRuleClassifier().fit(*customers(seed)).score(*customers(9)) for seed in (0, 7)) > 0.9
 

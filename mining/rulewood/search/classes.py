@@ -114,7 +114,7 @@ class ClassListSearch:
                     segments=(state.segment.astype(np.uint8), np.zeros(len(segments), dtype=np.int64)),
                 )
                 kept = self._search.score(goal, [start]) if start else []
-                for found in [*kept, *self._search.improve(goal, [start], 1 if start else fresh - 1)]:
+                for found in [*kept, *self._search.improve(goal, [start], min(fresh, 1))]:
                     yield ClassRule(found.literals, code), found.place
 
     def _is_confident(self, state: _State) -> bool:
