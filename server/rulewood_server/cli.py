@@ -62,7 +62,7 @@ def demo(
 @app.command()
 def mine(
     data: Annotated[Path, Argument(help="Labelled rows, as CSV or Parquet.")],
-    target: Annotated[str, Option(help="The column of labels.")],
+    target: Annotated[str, Option(help="The column of labels, or a condition: 'price > 500000'.")],
     model: Annotated[Path | None, Option(help="A saved tree model. Default: train LightGBM.")] = None,
     holdout: Annotated[Path | None, Option(help="The Test rows. Default: split DATA.")] = None,
     name: Annotated[str | None, Option(help="The prefix of the tables. Default: from DATA's name.")] = None,
@@ -87,6 +87,9 @@ def mine(
     positive_label: Annotated[str | None, Option(help="Which of two classes is the positive one.")] = None,
     id_column: Annotated[str | None, Option(help="A column that names rows, and is never mined.")] = None,
     group_column: Annotated[str | None, Option(help="The split keeps each of its groups together.")] = None,
+    time_column: Annotated[str | None, Option(help="The latest half by this column is Test.")] = None,
+    split_column: Annotated[str | None, Option(help="A column that marks rows train or test.")] = None,
+    test_value: Annotated[str | None, Option(help="The split column's mark for Test, such as 1.")] = None,
     drop: Annotated[
         list[str] | None,
         Option(metavar="COLUMN", help="A column to keep out of training too; may be repeated."),
@@ -134,6 +137,9 @@ def mine(
             positive_label=positive_label,
             id_column=id_column,
             group_column=group_column,
+            time_column=time_column,
+            split_column=split_column,
+            test_value=test_value,
             exclude_columns=drop or (),
             feature_columns=feature or None,
             class_labels=class_label or None,

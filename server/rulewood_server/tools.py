@@ -51,12 +51,15 @@ class AddModel(Tool):
 
     name: str = Field(description="Plain identifier; prefixes the tables")
     data: str
-    target: str = Field(description="Label column")
+    target: str = Field(description="Label column, or a condition: price > 500000")
     model_file: str | None = Field(None, description="LightGBM, XGBoost, CatBoost or skops file")
     holdout: str | None = Field(None, description="File of Test rows; default: split data")
     positive_label: Label | None = None
     id_column: str | None = None
     group_column: str | None = Field(None, description="The split keeps each group together")
+    time_column: str | None = Field(None, description="The latest half is Test")
+    split_column: str | None = Field(None, description="Holds train/test marks")
+    test_value: Label | None = Field(None, description="Its Test mark, if not a word")
     exclude_columns: list[str] = []
     feature_columns: list[str] | None = Field(None, description="Id-like columns to train on anyway")
     class_labels: list[Label] | None = Field(None, description="In the model's class order")

@@ -40,17 +40,17 @@ def add_model(
 ) -> AddModelResult:
     check_name(name)
     progress("Reading the rows", 0.0)
-    plan = make_plan(request, take_in(request))
+    plan = make_plan(take_in(request))
     # Refuse a taken name before training, and again under the lock.
     _action(store.catalog(), name, plan, replace)
-    content = None if store.intact_record(plan.content_id) else _content(plan, progress)
+    content = None if store.intact_record(plan.content_id) else build_content(plan, progress)
     progress("Publishing the rows", 0.8)
     with store.locked() as catalog:
         action = _action(catalog, name, plan, replace)
         entry = catalog.entry(name) if action == "unchanged" else Entry(name=name, content_id=plan.content_id)
         mends = False
         if not store.intact_record(plan.content_id):
-            _write(store, plan.content_id, content or _content(plan, progress))
+            _write(store, plan.content_id, content or build_content(plan, progress))
             mends = any(held.content_id == plan.content_id for held in catalog.models)
         publish(store, catalog, catalog.with_entry(entry), rebuild=mends)
         record = store.record(entry)
@@ -85,7 +85,7 @@ def _write(store: Store, content_id: str, content: Content) -> None:
     move_into_place(written, target)
 
 
-def _content(plan: Plan, progress: Progress) -> Content:
+def build_content(plan: Plan, progress: Progress) -> Content:
     models: dict[Trees, FittedModel] = {"imported": plan.imported} if plan.imported else {}
     if plan.own_features:
         progress("Training LightGBM", 0.1)
@@ -99,9 +99,7 @@ def _content(plan: Plan, progress: Progress) -> Content:
             lambda done: progress("Training LightGBM", 0.1 + done / 2),
         )
     progress("Scoring the rows", 0.6)
-    trees = {
-        role: Scored(model.ensemble, model.scores(model.align(plan.frame))) for role, model in models.items()
-    }
+    trees = {role: _scored(plan, model) for role, model in models.items()}
     renamed = renamed_for_sql(list(plan.frame.columns))
     source = {renamed.get(name, name): to_arrow(plan.frame[name]) for name in plan.frame.columns}
     ours = _our_columns(plan, trees[plan.sources["model"][0]])
@@ -109,12 +107,31 @@ def _content(plan: Plan, progress: Progress) -> Content:
     return record, pa.table(dict(zip(OUR_COLUMNS, ours, strict=True)) | source), trees
 
 
+def _scored(plan: Plan, model: FittedModel) -> Scored:
+    """The model's scores, restated for a target that is a condition on what the model predicts."""
+    ensemble, scores = model.ensemble, model.scores(model.align(plan.frame))
+    if model is not plan.imported or not plan.is_mask:
+        return Scored(ensemble, scores, ensemble.classes)
+    if plan.true_classes is not None:
+        chance = scores[:, [label in plan.true_classes for label in ensemble.classes]].sum(axis=1).clip(0, 1)
+        note = f"The model's score is its probability of {listing(plan.true_classes) or 'no class'} in all."
+        return Scored(ensemble, np.column_stack([1 - chance, chance]), (False, True), (note,))
+    if len(ensemble.classes) > 2:
+        # These say nothing of the condition. As text, class 1 cannot be taken for True.
+        return Scored(ensemble, scores, tuple(map(str, ensemble.classes)))
+    false, true = (scores[~plan.is_test & (plan.labels == code), 0] for code in (0, 1))
+    if not ensemble.classes and true.mean() < false.mean():
+        note = "The model's output is lower where the target is true, so its score is minus that output."
+        return Scored(ensemble, -scores, (), (note,))
+    return Scored(ensemble, scores, ensemble.classes)
+
+
 def _our_columns(plan: Plan, model: Scored) -> list[pa.Array]:
     def as_labels(codes: Ints) -> pa.Array:
         return pa.array(plan.classes).take(pa.array(codes, mask=codes == NO_LABEL))
 
     # A class of the model that no row has, or a regressor's one column, has no label to predict.
-    own = model.ensemble.classes
+    own = model.classes
     codes = np.array(
         [plan.classes.index(label) if label in plan.classes else NO_LABEL for label in own] or [NO_LABEL]
     )
@@ -129,8 +146,7 @@ def _our_columns(plan: Plan, model: Scored) -> list[pa.Array]:
 
 
 def _class_scores(model: Scored, label: Label) -> Floats | None:
-    classes = model.ensemble.classes
-    return model.scores[:, classes.index(label)] if label in classes else None
+    return model.scores[:, model.classes.index(label)] if label in model.classes else None
 
 
 def _record(
@@ -145,10 +161,11 @@ def _record(
     kinds = {kind: _kind_record(plan, kind, trees) for kind in plan.sources}
     notes = list(kinds["business"].notes)
     if plan.imported and plan.own_features:
-        notes += _own_model_notes(plan, trees["own"])
+        notes += [*trees["imported"].notes, *_own_model_notes(plan, trees["own"])]
     return ModelRecord(
         format_version=FORMAT_VERSION,
         target=plan.target,
+        target_column=None if plan.is_mask else plan.target,
         classes=tuple(
             ClassCount(label=c, train=a, test=b) for c, a, b in zip(plan.classes, train, test, strict=True)
         ),
@@ -163,6 +180,8 @@ def _record(
         unused_columns=plan.unused_columns,
         id_column=plan.id_column,
         group_column=plan.group_column,
+        time_column=plan.time_column,
+        split_column=plan.split_column,
         test_average_precision=None if basis == "split_model_may_have_seen" else precision,
         test_base_rate=base_rate,
         notes=tuple(notes),
@@ -172,12 +191,13 @@ def _record(
 def _kind_record(plan: Plan, kind: Kind, trees: dict[Trees, Scored]) -> KindRecord:
     role, basis = plan.sources[kind]
     ensemble = trees[role].ensemble
-    notes = plan.notes + ((_OWN_TREES_NOTE,) if plan.imported and role == "own" else ())
+    notes = plan.notes + trees[role].notes + ((_OWN_TREES_NOTE,) if plan.imported and role == "own" else ())
     return KindRecord(
         trees=role,
         holdout_basis=basis,
         fingerprint=content_hash(plan.rows_id, ensemble.digest, ensemble.feature_names, basis, notes),
         features=ensemble.feature_names,
+        score_classes=trees[role].classes,
         barred_columns=tuple(name for name in plan.set_aside if name in ensemble.feature_names),
         notes=notes,
     )
@@ -202,7 +222,7 @@ def _test_quality(plan: Plan, model: Scored) -> tuple[float | None, float | None
     precisions, rates = [], []
     for label in plan.classes if plan.positive_label is None else [plan.positive_label]:
         positive = plan.labels[tested] == plan.classes.index(label)
-        scores = _class_scores(model, label) if model.ensemble.classes else model.scores[:, 0]
+        scores = _class_scores(model, label) if model.classes else model.scores[:, 0]
         if positive.any():
             rates.append(positive.mean())
             precisions.append(None if scores is None else average_precision(scores[tested], positive))

@@ -80,6 +80,8 @@ class KindRecord(BaseModel, frozen=True):
     holdout_basis: Basis
     fingerprint: str
     features: tuple[str, ...]
+    score_classes: tuple[Label, ...]
+    """What the stored scores speak for: the model's classes, unless the target is a condition on them."""
     barred_columns: tuple[str, ...]
     """Features of an imported model that the user keeps out of every rule."""
     notes: tuple[str, ...]
@@ -91,6 +93,8 @@ class ModelRecord(BaseModel, frozen=True):
 
     format_version: int
     target: str
+    target_column: str | None
+    """None when the target is a condition."""
     classes: tuple[ClassCount, ...]
     positive_label: Label | None
     train_rows: int
@@ -104,6 +108,8 @@ class ModelRecord(BaseModel, frozen=True):
     unused_columns: dict[str, str]
     id_column: str | None
     group_column: str | None
+    time_column: str | None
+    split_column: str | None
     test_average_precision: float | None
     test_base_rate: float | None
     notes: tuple[str, ...]

@@ -74,6 +74,13 @@ def file_labels(column: "pd.Series[Any]", known: Collection[Label] | None = None
     return column.mask(missing)
 
 
+def without_blanks(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """A column of times or marks, in which no word for missing can be a label."""
+    if pd.api.types.is_numeric_dtype(column) or pd.api.types.is_datetime64_any_dtype(column):
+        return column
+    return column.mask(column.astype("str").str.strip().isin({*MISSING_WORDS, "NaT"}))
+
+
 def stray_words(column: "pd.Series[Any]") -> list[str]:
     """The few words that keep a column of numbers from being read as one, such as `?` or `unknown`."""
     distinct = column.dropna().unique() if is_text(column) else []

@@ -14,7 +14,7 @@ _MOST_LISTED = 20
 _LIST_CHARS = 12_000
 _COPIED_FIELDS = {
     *("target", "library", "imported", "positive_label"),
-    *("train_rows", "test_rows", "id_column", "group_column"),
+    *("train_rows", "test_rows", "id_column", "group_column", "time_column", "split_column"),
 }
 
 

@@ -1,7 +1,10 @@
 """From a user's data, holdout and model to one typed table of rows, aligned with that model."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,8 @@ from rulewood.rules import Label
 from rulewood.rules.columns import as_numbers
 from rulewood_sql.cells import MISSING_WORDS, file_labels, is_text, parsed, plain
 from rulewood_sql.files import Source, read_source
+from rulewood_sql.masks import looks_like_condition, mask_labels, read_mask
+from rulewood_sql.parsing import Where
 
 
 @dataclass(frozen=True)
@@ -25,29 +30,44 @@ class Request:
 
     data: Any
     target: str
-    model: Any
-    model_file: str | Path | None
-    holdout: Any
-    positive_label: Label | None
-    id_column: str | None
-    group_column: str | None
-    feature_columns: Sequence[str]
-    exclude_columns: Sequence[str]
-    class_labels: Sequence[Label] | None
-    missing_value: float | None
-    model_saw_rows: bool
-    allow_pickle: bool
+    model: Any = None
+    model_file: str | Path | None = None
+    holdout: Any = None
+    positive_label: Label | None = None
+    id_column: str | None = None
+    group_column: str | None = None
+    time_column: str | None = None
+    split_column: str | None = None
+    test_value: Label | None = None
+    feature_columns: Sequence[str] = ()
+    exclude_columns: Sequence[str] = ()
+    class_labels: Sequence[Label] | None = None
+    missing_value: float | None = None
+    model_saw_rows: bool = True
+    allow_pickle: bool = False
+    mask: Where | None = None
+    """The target as a condition. `take_in` fills it in, once it knows the columns."""
 
     @property
     def set_aside(self) -> dict[str, str]:
         """The columns that the user keeps out of every rule, each with its role."""
         roles = dict.fromkeys(self.exclude_columns, "excluded")
-        named = {self.group_column: "the group column", self.id_column: "the id column"}
+        roles |= dict.fromkeys(self.mask.columns if self.mask else (), "read by the target")
+        named = {
+            self.group_column: "the group column",
+            self.id_column: "the id column",
+            self.time_column: "the time column",
+            self.split_column: "the split column",
+        }
         return roles | {name: role for name, role in named.items() if name is not None}
+
+    def labels(self, frame: pd.DataFrame) -> "pd.Series[Any]":
+        return frame[self.target] if self.mask is None else mask_labels(self.mask, frame)
 
 
 @dataclass(frozen=True, eq=False)
 class Intake:
+    request: Request
     frame: pd.DataFrame
     """The data's rows, then the holdout's."""
     n_data_rows: int
@@ -55,6 +75,12 @@ class Intake:
     """The columns that the user typed as categories."""
     holdout_columns: tuple[str, ...] | None
     imported: FittedModel | None
+    true_classes: tuple[Label, ...] | None
+    """The imported model's classes that meet the target, if that is a condition on the column that it predicts."""
+
+    @property
+    def gives_test_rows(self) -> bool:
+        return self.holdout_columns is not None or self.request.split_column is not None
 
     @property
     def parts(self) -> list[pd.DataFrame]:
@@ -64,10 +90,14 @@ class Intake:
 
 def take_in(request: Request) -> Intake:
     _check_model_arguments(request)
+    _check_split_arguments(request)
     data = read_source(request.data, "data")
     _check_columns(request, list(data.frame.columns))
     frame = _typed(data, request, keep_text=())
-    imported = _open_imported(request, frame)
+    if request.target not in frame.columns:
+        request = replace(request, mask=read_mask(request.target, frame))
+    _check_roles(request)
+    imported, true_classes = _open_imported(request, frame)
     features = imported.ensemble.features if imported else ()
     parts = [_for_model(frame, data, features)]
     if request.holdout is not None:
@@ -79,7 +109,9 @@ def take_in(request: Request) -> Intake:
             rows[name] = plain(rows[name])
     categories = frozenset(frame.select_dtypes("category").columns)
     holdout_columns = tuple(parts[1].columns) if len(parts) > 1 else None
-    return Intake(align_frame(rows, features), len(frame), categories, holdout_columns, imported)
+    return Intake(
+        request, align_frame(rows, features), len(frame), categories, holdout_columns, imported, true_classes
+    )
 
 
 def check_holdout_columns(columns: Sequence[str], needed: Collection[str | None]) -> None:
@@ -99,11 +131,33 @@ def _check_model_arguments(request: Request) -> None:
                 raise RulewoodError(f"{argument} describes your own model. Give that model, or leave it out.")
 
 
+def _check_split_arguments(request: Request) -> None:
+    given = [
+        name for name in ("holdout", "split_column", "time_column") if getattr(request, name) is not None
+    ]
+    if len(given) > 1:
+        raise RulewoodError(
+            f"{' and '.join(given)} each say which rows are Test. Give one; to keep a column out of the rules, "
+            "name it in exclude_columns."
+        )
+    if request.split_column is None:
+        if request.test_value is not None:
+            raise RulewoodError(
+                "test_value is the mark of the Test rows in split_column. Name that column too."
+            )
+    elif request.split_column in (request.id_column, request.group_column):
+        raise RulewoodError(
+            f"{request.split_column!r} is the split column, so it cannot be the id or the group too."
+        )
+
+
 def _check_columns(request: Request, columns: list[str]) -> None:
     named: dict[str, Sequence[str | None]] = {
-        "target": [request.target],
+        "target": [] if looks_like_condition(request.target) else [request.target],
         "id_column": [request.id_column],
         "group_column": [request.group_column],
+        "time_column": [request.time_column],
+        "split_column": [request.split_column],
         "feature_columns": request.feature_columns,
         "exclude_columns": request.exclude_columns,
     }
@@ -114,7 +168,12 @@ def _check_columns(request: Request, columns: list[str]) -> None:
                     f"{argument} names {name!r}, which is not a column of the data."
                     f"{suggestion(str(name), columns)} Use one of {listing(columns, 30)}."
                 )
+
+
+def _check_roles(request: Request) -> None:
     roles = request.set_aside
+    if request.mask and request.split_column in request.mask.columns:
+        raise RulewoodError(f"The target reads {request.split_column!r}, so that cannot split the rows too.")
     if request.target in (*roles, *request.feature_columns):
         raise RulewoodError(f"{request.target!r} is the target, so it can have no other role. Name it once.")
     if both := [name for name in request.feature_columns if name in roles]:
@@ -149,12 +208,14 @@ def _for_model(frame: pd.DataFrame, source: Source, features: Sequence[Feature])
 def _holdout(request: Request, data: pd.DataFrame, features: Sequence[Feature]) -> pd.DataFrame:
     source = read_source(request.holdout, "holdout")
     needed = [
-        request.target,
+        *(request.mask.columns if request.mask else [request.target]),
         request.id_column,
         request.group_column,
         *(feature.name for feature in features),
     ]
     check_holdout_columns(list(source.frame.columns), needed)
+    # The data was typed before its mask was known, and the holdout must be typed alike.
+    request = replace(request, mask=None)
     # The data's types decide, so that a column of labels stays one where the holdout has only digits in it.
     labels = [str(name) for name, column in data.items() if is_text(column) or _has_text_categories(column)]
     holdout = _for_model(_typed(source, request, labels), source, features)
@@ -176,28 +237,40 @@ def _has_text_categories(column: "pd.Series[Any]") -> bool:
     return isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.inferred_type == "string"
 
 
-def _open_imported(request: Request, frame: pd.DataFrame) -> FittedModel | None:
+def _open_imported(
+    request: Request, frame: pd.DataFrame
+) -> tuple[FittedModel | None, tuple[Label, ...] | None]:
     model = request.model
     if request.model_file is not None:
         model = load_model_file(request.model_file, allow_pickle=request.allow_pickle)
     if model is None:
-        return None
+        return None, None
     count = unnamed_column_count(model, request.missing_value)
-    return open_model(
-        model,
-        frame if count is None else _by_position(frame, count, request),
-        y=frame[request.target],
-        target=request.target,
-        class_labels=request.class_labels,
-        missing_value=request.missing_value,
+    rows = frame if count is None else _by_position(frame, count, request)
+    opened = partial(
+        open_model, model, rows, class_labels=request.class_labels, missing_value=request.missing_value
     )
+    if request.mask is None or len(request.mask.columns) > 1:
+        return opened(y=request.labels(frame), target=request.target), None
+    (name,) = request.mask.columns
+    # A classifier may predict the column, or the condition itself. Any other fault recurs in the second try.
+    with suppress(RulewoodError):
+        fitted = opened(y=frame[name], target=name)
+        classes = fitted.ensemble.classes
+        if not classes:
+            return fitted, None
+        if frame[name].isin(classes).any() and (len(classes) == 2 or frame[name].nunique() > 2):
+            meets = mask_labels(request.mask, pd.DataFrame({name: classes})).fillna(False)
+            return fitted, tuple(compress(classes, meets))
+    return opened(y=request.labels(frame), target=name), None
 
 
 def _by_position(frame: pd.DataFrame, n_features: int, request: Request) -> pd.DataFrame:
     """The columns of a model that has no names: all but the target, less those set aside if they are too many."""
-    rows = frame.drop(columns=request.target)
-    if rows.shape[1] > n_features:
-        rows = rows.drop(columns=list(request.set_aside))
+    rows = frame if request.mask else frame.drop(columns=request.target)
+    for spare in (request.mask.columns if request.mask else (), request.set_aside):
+        if rows.shape[1] > n_features:
+            rows = rows.drop(columns=list(spare), errors="ignore")
     if rows.shape[1] != n_features:
         raise RulewoodError(
             f"The model has no column names and reads {n_features} columns by position, but the data offers "

@@ -1,7 +1,7 @@
 """One model's immutable folder: its record, its rows, and each ensemble with its scores."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ from rulewood.frames.align import align_frame
 from rulewood.frames.targets import NO_LABEL
 from rulewood.models import load_ensemble, save_ensemble
 from rulewood.models.ensemble import Ensemble
+from rulewood.rules import Label
 from rulewood_sql.catalog import ModelRecord, Trees
 from rulewood_sql.columns import to_frame
 from rulewood_sql.store import RECORD_FILE
@@ -30,6 +31,10 @@ class Scored:
 
     ensemble: Ensemble
     scores: Floats
+    classes: tuple[Label, ...]
+    """The label of each column of scores; none for a regressor or ranker."""
+    notes: tuple[str, ...] = ()
+    """How the scores differ from the model's own."""
 
 
 def write_model(path: Path, record: ModelRecord, rows: pa.Table, trees: Mapping[Trees, Scored]) -> None:
@@ -82,7 +87,7 @@ class ModelFolder:
             return Rows(frame[chosen].reset_index(drop=True), labels[chosen], scores[chosen].__getitem__)
 
         return Dataset(
-            ensemble=ensemble,
+            ensemble=replace(ensemble, classes=source.score_classes),
             classes=record.labels,
             default_class=record.positive_label,
             train=side(~is_test),

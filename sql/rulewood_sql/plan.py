@@ -13,7 +13,6 @@ from rulewood.errors import RulewoodError, listing
 from rulewood.frames.features import Feature
 from rulewood.frames.identifiers import is_date, is_id_like, marks_split, repeats
 from rulewood.frames.repeats import count_repeats, repeats_note
-from rulewood.frames.splits import held_out_half
 from rulewood.frames.targets import NO_LABEL, default_class, encode_labels, find_class
 from rulewood.hashing import content_hash
 from rulewood.models import FittedModel
@@ -22,6 +21,8 @@ from rulewood.training import TRAINING_VERSION, feature_for
 from rulewood_sql.catalog import FORMAT_VERSION, Basis, Trees
 from rulewood_sql.cells import MISSING_WORDS, is_text, stray_words
 from rulewood_sql.intake import Intake, Request, check_holdout_columns
+from rulewood_sql.masks import check_both_answers, check_not_an_amount
+from rulewood_sql.splitting import split_rows
 
 ID_LIKE = "id-like"
 
@@ -30,12 +31,16 @@ ID_LIKE = "id-like"
 class Plan:
     frame: pd.DataFrame
     target: str
+    is_mask: bool
+    true_classes: tuple[Label, ...] | None
     classes: tuple[Label, ...]
     labels: Ints
     positive_label: Label | None
     is_test: Bools
     id_column: str | None
     group_column: str | None
+    time_column: str | None
+    split_column: str | None
     set_aside: tuple[str, ...]
     unused_columns: dict[str, str]
     imported: FittedModel | None
@@ -55,19 +60,26 @@ class Plan:
         """A hash of all that decides the model's folder. It needs no training, so a repeat is told quickly."""
         return content_hash(
             [FORMAT_VERSION, TRAINING_VERSION, self.rows_id, self.imported and self.imported.ensemble.digest],
-            [self.target, self.id_column, self.set_aside, self.unused_columns, self.sources],
+            [
+                self.target,
+                self.id_column,
+                self.set_aside,
+                self.unused_columns,
+                self.sources,
+                self.true_classes,
+            ],
             [(feature.name, feature.kind) for feature in self.own_features],
         )
 
 
-def make_plan(request: Request, intake: Intake) -> Plan:
-    frame = intake.frame
-    classes, (labels,) = encode_labels(frame[request.target])
+def make_plan(intake: Intake) -> Plan:
+    request, frame = intake.request, intake.frame
+    classes, (labels,) = encode_labels(_target(intake))
     group_column = request.group_column
     if group_column is None and request.id_column is not None and repeats(frame[request.id_column]):
         group_column = request.id_column
     left_out = _left_out(request, intake, ask=group_column is None)
-    is_test = _test_rows(intake, labels, group_column)
+    is_test, split_notes = split_rows(intake, labels, group_column)
     positive = default_class(classes, labels[~is_test])
     if request.positive_label is not None:
         positive = find_class(request.positive_label, classes)
@@ -81,12 +93,16 @@ def make_plan(request: Request, intake: Intake) -> Plan:
     plan = Plan(
         frame=frame,
         target=request.target,
+        is_mask=request.mask is not None,
+        true_classes=intake.true_classes,
         classes=classes,
         labels=labels,
         positive_label=positive,
         is_test=is_test,
         id_column=request.id_column,
         group_column=group_column,
+        time_column=request.time_column,
+        split_column=request.split_column,
         set_aside=tuple(sorted(request.set_aside)),
         unused_columns={
             name: left_out.get(name, "not in the model") for name in frame.columns if name not in kept
@@ -96,38 +112,28 @@ def make_plan(request: Request, intake: Intake) -> Plan:
         sources=sources,
         notes=(),
     )
-    overlap = () if intake.holdout_columns is None else _overlap_notes(plan, intake, features)
-    return replace(plan, notes=overlap + _label_notes(plan))
+    repeated = _repeat_notes(plan, features) if intake.gives_test_rows else ()
+    return replace(plan, notes=split_notes + repeated + _shared_group_notes(plan) + _label_notes(plan))
+
+
+def _target(intake: Intake) -> "pd.Series[Any]":
+    labels = intake.request.labels(intake.frame)
+    if intake.request.mask:
+        check_both_answers(intake.request.target, labels)
+    elif not (intake.imported and intake.imported.ensemble.classes):
+        check_not_an_amount(labels)
+    return labels
 
 
 def _sources(intake: Intake, model_saw_rows: bool) -> dict[Kind, tuple[Trees, Basis]]:
     """Whose trees each kind is mined from, and what its Test rows are worth."""
     trees: Trees = "imported" if intake.imported else "own"
-    if intake.holdout_columns is not None:
+    if intake.gives_test_rows:
         return {"business": (trees, "provided"), "model": (trees, "provided")}
     if intake.imported and model_saw_rows:
         # Its paths carry the labels that it trained on, so rules built from them would pass Test on noise.
         return {"business": ("own", "split"), "model": ("imported", "split_model_may_have_seen")}
     return {"business": (trees, "split"), "model": (trees, "split")}
-
-
-def _test_rows(intake: Intake, labels: Ints, group_column: str | None) -> Bools:
-    if intake.holdout_columns is not None:
-        is_test = np.arange(len(labels)) >= intake.n_data_rows
-        if not (np.intersect1d(labels[is_test], labels[~is_test]) != NO_LABEL).any():
-            raise RulewoodError(
-                "No row of the holdout has a label that the data has too. Fill its target, spelled as in the data."
-            )
-        return is_test
-    if group_column is None:
-        return held_out_half(labels)
-    is_test = held_out_half(labels, pd.factorize(intake.frame[group_column])[0])
-    if not is_test.any():
-        raise RulewoodError(
-            f"{group_column!r} has too few groups to hold half of them back. Name a finer group_column, "
-            "or give `holdout` rows."
-        )
-    return is_test
 
 
 def _left_out(request: Request, intake: Intake, *, ask: bool) -> dict[str, str]:
@@ -195,17 +201,24 @@ def _own_features(request: Request, intake: Intake, left_out: dict[str, str]) ->
     return features
 
 
-def _overlap_notes(plan: Plan, intake: Intake, features: tuple[Feature, ...]) -> tuple[str, ...]:
-    data, holdout = intake.parts
-    notes = repeats_note(count_repeats(data, holdout, [feature.name for feature in features]), len(holdout))
-    if plan.group_column is not None:
-        shared = int(holdout[plan.group_column].dropna().isin(data[plan.group_column]).sum())
-        if shared:
-            notes += (
-                f"{shared:,} of the {len(holdout):,} Test rows share their {plan.group_column!r} with a Train "
-                "row, so Test numbers may flatter. Hold out whole groups.",
+def _repeat_notes(plan: Plan, features: tuple[Feature, ...]) -> tuple[str, ...]:
+    names = [feature.name for feature in features]
+    train, test = plan.frame.loc[~plan.is_test, names], plan.frame.loc[plan.is_test, names]
+    return repeats_note(count_repeats(train, test, names), len(test))
+
+
+def _shared_group_notes(plan: Plan) -> tuple[str, ...]:
+    notes = []
+    # An id that repeats can straddle the groups of another column.
+    for name in filter(None, dict.fromkeys([plan.group_column, plan.id_column])):
+        train, test = plan.frame[name][~plan.is_test], plan.frame[name][plan.is_test]
+        if shared := int(test.dropna().isin(train).sum()):
+            advice = "They say little of new ones." if plan.time_column else "Hold out whole groups."
+            notes.append(
+                f"{shared:,} of the {len(test):,} Test rows share their {name!r} with a Train row, so Test "
+                f"numbers may flatter. {advice}"
             )
-    return notes
+    return tuple(notes)
 
 
 def _label_notes(plan: Plan) -> tuple[str, ...]:

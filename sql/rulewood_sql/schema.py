@@ -250,7 +250,9 @@ def _source_comments(record: ModelRecord) -> dict[str, str]:
     roles = {
         record.id_column: "The id column.",
         record.group_column: "Rows that share this value count as one group.",
-        record.target: "The target, as given.",
+        record.time_column: "The latest half by this column is Test.",
+        record.split_column: "The marks that say which rows are Test.",
+        record.target_column: "The target, as given.",
     }
     renamed = record.renamed_columns
     comments = {renamed.get(name, name): role for name, role in roles.items() if name is not None}

@@ -48,6 +48,9 @@ class Workspace:
         positive_label: Label | None = None,
         id_column: str | None = None,
         group_column: str | None = None,
+        time_column: str | None = None,
+        split_column: str | None = None,
+        test_value: Label | None = None,
         feature_columns: Sequence[str] | None = None,
         exclude_columns: Sequence[str] | None = None,
         class_labels: Sequence[Label] | None = None,
@@ -59,8 +62,9 @@ class Workspace:
     ) -> AddModelResult:
         """Copy labelled rows and a fitted model into the workspace. With no model, train one.
 
-        Without `holdout`, half of the rows are held back as Test. `feature_columns` are trained on although
-        they look like ids; `exclude_columns` are stored but never mined. docs/workspace.md has the rest.
+        `target` is a column, or a condition such as `price > 500000`. Without `holdout` or `split_column`, half
+        of the rows are Test: the latest by `time_column`, or a seeded half. `feature_columns` are trained on
+        although they look like ids; `exclude_columns` are never mined. docs/workspace.md has the rest.
         """
         from rulewood_sql.adding import add_model
         from rulewood_sql.intake import Request
@@ -74,6 +78,9 @@ class Workspace:
             positive_label=positive_label,
             id_column=id_column,
             group_column=group_column,
+            time_column=time_column,
+            split_column=split_column,
+            test_value=test_value,
             feature_columns=_names(feature_columns),
             exclude_columns=_names(exclude_columns),
             class_labels=class_labels,

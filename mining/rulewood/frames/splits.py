@@ -28,6 +28,19 @@ def held_out_half(labels: Ints, groups: Ints | None = None, seed: int = 0) -> Bo
     return is_test[group]
 
 
+def latest_half(times: Ints, counted: Bools) -> Bools:
+    """Which rows are Test: all from the time that leaves nearest to half of the `counted` rows on each side.
+
+    `times` are ranks. A row with a negative one is Train, and so is every row if there is only one time.
+    """
+    distinct, counts = np.unique(times[counted & (times >= 0)], return_counts=True)
+    if len(distinct) < 2:
+        return np.zeros(len(times), dtype=np.bool_)
+    last_of_train = np.abs(2 * np.cumsum(counts)[:-1] - counts.sum()).argmin()
+    is_test: Bools = times > distinct[last_of_train]
+    return is_test
+
+
 def _dense_groups(groups: Ints | None, n_rows: int) -> Ints:
     if groups is None:
         return np.arange(n_rows)

@@ -1,0 +1,63 @@
+"""Reading a column in which the user marks each row as Train or Test."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rulewood.arrays import Bools
+from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood.frames.align import label_meaning
+from rulewood.rules import Label
+
+# `dev` is in none of these: it is Train in credit risk, and held out in language work.
+_TRAIN = {"train", "training", "trn", "fit", "learn", "learning", "insample"}
+_TEST = {"test", "testing", "tst", "holdout", "heldout", "oot", "outoftime", "oos", "outofsample"}
+_VALIDATION = {"val", "valid", "validate", "validation", "eval", "evaluation"}
+
+
+def marked_test(column: "pd.Series[Any]", test_value: Label | None = None) -> Bools:
+    """Which rows are Test: those with `test_value`, or without one, those with a word for it.
+
+    Validation rows are Test only where no row is marked as test, since models are tuned on them.
+    """
+    codes, found = pd.factorize(column)
+    marks = found.tolist()
+    if test_value is None:
+        chosen = _by_words(column, marks)
+    else:
+        chosen = [_meaning(mark) == _meaning(test_value) for mark in marks]
+        if not any(chosen):
+            raise RulewoodError(
+                f"split_column {column.name!r} never holds the test_value {test_value!r}."
+                f"{suggestion(str(test_value), map(str, marks))} Use one of {listing(marks)}."
+            )
+    is_test: Bools = np.array([*chosen, False])[codes]
+    if is_test.all() or not is_test.any():
+        raise RulewoodError(
+            f"split_column {column.name!r} marks no row as {'Train' if is_test.any() else 'Test'}: it holds "
+            f"only {listing(marks)}. Mark rows of both sides, or leave split_column out."
+        )
+    return is_test
+
+
+def _meaning(mark: object) -> Label:
+    return label_meaning(str(mark).strip().casefold())
+
+
+def _by_words(column: "pd.Series[Any]", marks: list[Any]) -> list[bool]:
+    words = [re.sub(r"[\W_]", "", str(mark).casefold()).removesuffix("set") for mark in marks]
+    known = _TRAIN | _TEST | _VALIDATION
+    if unknown := [mark for mark, word in zip(marks, words, strict=True) if word not in known]:
+        raise RulewoodError(
+            f"split_column {column.name!r} holds {listing(unknown)}, which could mean either side. Pass "
+            "test_value, the mark of the Test rows, or mark the rows 'train' and 'test'."
+        )
+    if unmarked := int(column.isna().sum()):
+        raise RulewoodError(
+            f"split_column {column.name!r} is empty on {unmarked:,} rows. Mark them, or pass test_value, "
+            "the mark of the Test rows, to make all others Train."
+        )
+    held_out = _TEST if _TEST.intersection(words) else _VALIDATION
+    return [word in held_out for word in words]

@@ -1,0 +1,119 @@
+"""Putting rows in order of time, from numbers, dates, or dates as people spell them."""
+
+import re
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.tseries.api import guess_datetime_format
+
+from rulewood.arrays import Ints
+from rulewood.errors import RulewoodError
+
+NO_TIME = -1
+
+_SHORT_FIRST = r"^(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4}|\d\d)(?:[ T,]+|$)"
+_ORDERS = {"day first": r"\3-\2-\1 ", "month first": r"\3-\1-\2 ", "year first": r"\1-\2-\3 "}
+_REWRITES = {
+    r"^(\d\d?)[-/.](\d{4})$": r"\2-\1",
+    r"^[Qq]([1-4])[-/ ]?(\d{4})$": r"\2Q\1",
+    r"^(\d{4})[-/ ][Qq]([1-4])$": r"\1Q\2",
+    r"^([A-Za-z]{3,9})[-/ ']+(\d\d)$": r"01-\1-\2",
+    r"^(\d{4})-?W(\d\d)$": r"\1-W\2-1",
+}
+# Without a year, a lenient parser would make one up.
+_HAS_YEAR = r"\d{4}|\d[-/ ]?[A-Za-z]{3,9}[-/ ,]*\d\d(?:$|[ T])|[A-Za-z]{3} \d\d?, \d\d(?:$| )"
+
+
+def time_ranks(column: "pd.Series[Any]") -> Ints:
+    """Each row's place among the column's distinct times, from 0 for the earliest; NO_TIME if it has none."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        if column.cat.ordered:
+            return _ranks(column)
+        column = column.astype(object).infer_objects()
+    if pd.api.types.is_bool_dtype(column):
+        raise RulewoodError(f"time_column {column.name!r} holds true and false. Name it as split_column.")
+    if _is_month_dot_year(column):
+        column = column.map("{:.4f}".format, na_action="ignore").astype("str")
+    if not pd.api.types.is_object_dtype(column) and not isinstance(column.dtype, pd.StringDtype):
+        return _ranks(column)
+    codes, cells = pd.factorize(column)
+    if not len(cells):
+        return codes
+    ranks = _text_ranks(pd.Series(cells, name=column.name).astype("str").str.strip())
+    return np.append(ranks, NO_TIME)[codes]
+
+
+def _is_month_dot_year(column: "pd.Series[Any]") -> bool:
+    """A file's 03.2024 arrives as a number, which would sort by its month."""
+    if not pd.api.types.is_float_dtype(column):
+        return False
+    months, years = np.divmod((column.dropna().to_numpy(dtype=np.float64) * 1e4).round(6), 1e4)
+    return bool(np.isin(months, range(1, 13)).all() and np.isin(years, range(1900, 2100)).all())
+
+
+def _ranks(values: "pd.Series[Any]") -> Ints:
+    return pd.factorize(values, sort=True)[0]
+
+
+def _text_ranks(cells: "pd.Series[str]") -> Ints:
+    # A leading zero tells 01022024 from a plain number.
+    if cells.str.fullmatch(r"\d{8}").all() and cells.str.startswith("0").any():
+        cells = cells.str.replace(r"(\d\d)(\d\d)(\d{4})", r"\1/\2/\3", regex=True)
+    if cells.str.fullmatch(r"-?\d+(\.\d+)?").all() and not _is_month_dot_year(pd.to_numeric(cells)):
+        return _ranks(pd.to_numeric(cells))
+    readings = _readings(cells)
+    whole = {order: times for order, times in readings.items() if times.notna().all()}
+    if not whole:
+        best = max(readings.values(), key=lambda times: times.count())
+        raise RulewoodError(
+            f"time_column {cells.name!r} holds {cells[best.isna()].iloc[0]!r}, which is not a date in the "
+            "order of its other cells. Write dates as 2024-01-31, or empty that cell."
+        )
+    # Most of 13/02/24 and its like can be read year first too, but then the days scatter over thirty years.
+    spans = {order: times.max() - times.min() for order, times in whole.items()}
+    if "year first" in spans and spans["year first"] > min(spans.values()):
+        del whole["year first"]
+    first, *others = (_ranks(times) for times in whole.values())
+    if any((ranks != first).any() for ranks in others):
+        example = cells[cells.str.match(_SHORT_FIRST)].iloc[0]
+        raise RulewoodError(
+            f"The dates in time_column {cells.name!r}, such as {example!r}, can be read {' or '.join(whole)}, "
+            "and that changes their order. Write them as 2024-01-31."
+        )
+    return first
+
+
+def _readings(cells: "pd.Series[str]") -> dict[str, "pd.Series[Any]"]:
+    """The cells as times, under each order of day, month and year that their spelling leaves open."""
+    for pattern, rewritten in _REWRITES.items():
+        cells = cells.str.replace(pattern, rewritten, regex=True)
+    is_short = cells.str.match(_SHORT_FIRST)
+    if not is_short.any():
+        return {"as written": _dates(cells)}
+    readings = {}
+    for order, rewritten in _ORDERS.items():
+        iso = cells.str.replace(_SHORT_FIRST, rewritten, regex=True).str.strip()
+        # Two-digit years turn at 69, as POSIX has it.
+        iso = iso.str.replace(r"^(69|[7-9]\d)-", r"19\1-", regex=True)
+        iso = iso.str.replace(r"^(\d\d)-(\d)", r"20\1-\2", regex=True)
+        # A lenient parser would swap a month of 13 with the day.
+        is_date = iso.str.match(r"\d{4}-(0?[1-9]|1[0-2])-\d\d?( |$)")
+        readings[order] = _dates(iso.where(is_date | ~is_short))
+    return readings
+
+
+def _dates(cells: "pd.Series[str]") -> "pd.Series[Any]":
+    """Times in UTC. Each spelling is tried on the cells still unread, and the slow, lenient one last."""
+    cells = cells.where(cells.str.contains(_HAS_YEAR, na=False))
+    times = pd.Series(pd.NaT, index=cells.index, dtype="datetime64[us, UTC]")
+    with warnings.catch_warnings(action="ignore"):
+        for spelling in ("ISO8601", "%G-W%V-%u", None, "mixed"):
+            if (unread := cells[times.isna()].dropna()).empty:
+                break
+            chosen = spelling or guess_datetime_format(unread.iloc[0])
+            if chosen and not re.match("%Y.%d", chosen):
+                read = pd.to_datetime(unread, format=chosen, utc=True, errors="coerce")
+                times = times.fillna(read.dt.as_unit("us"))
+    return times
