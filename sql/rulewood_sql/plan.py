@@ -213,7 +213,11 @@ def _shared_group_notes(plan: Plan) -> tuple[str, ...]:
     for name in filter(None, dict.fromkeys([plan.group_column, plan.id_column])):
         train, test = plan.frame[name][~plan.is_test], plan.frame[name][plan.is_test]
         if shared := int(test.dropna().isin(train).sum()):
-            advice = "They say little of new ones." if plan.time_column else "Hold out whole groups."
+            advice = (
+                "If each keeps one label, a rule that only recognises them is marked reliable: leave out time_column."
+                if plan.time_column
+                else "Hold out whole groups."
+            )
             notes.append(
                 f"{shared:,} of the {len(test):,} Test rows share their {name!r} with a Train row, so Test "
                 f"numbers may flatter. {advice}"

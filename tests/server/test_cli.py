@@ -87,3 +87,9 @@ def test_a_model_that_ends_its_process_gives_a_message(run, tmp_path):
         "mine", "2024 shop.csv", "--target", "left", "--model", "model.pkl", "--allow-pickle"
     )
     assert code == 1 and "damaged model file" in error
+
+
+def test_mine_a_condition_split_by_time(run):
+    options = ["--target", '"left" = 0', "--time-column", "age", "--max-rules", "1"]
+    code, text, _ = run("mine", "2024 shop.csv", *options)
+    assert code == 0 and "positive class is True" in text and "Test is the rows with 'age' from" in text

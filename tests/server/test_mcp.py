@@ -326,3 +326,11 @@ def test_running_rejoining_and_a_crash_with_an_older_client(tmp_path):
         assert session.once("add_model", **shop)["status"] == "running"
         assert session.rows("SELECT 1") == [[1]]
         assert session.call("add_model", **shop)["action"] == "added"
+
+
+def test_a_condition_as_the_target_with_marked_rows(session):
+    arguments = {"name": "marked", "data": "shop.csv", "target": "spend > 400", "split_column": "left"}
+    assert "test_value" in session.refusal("add_model", **arguments)
+    assert session.call("add_model", **arguments, test_value=1)["model"]["split_column"] == "left"
+    wrong = "(_split = 'test') <> (\"left\" = 1) OR _label <> (spend > 400)"
+    assert session.rows(f"SELECT count(*) FROM marked__rows WHERE {wrong}") == [[0]]
