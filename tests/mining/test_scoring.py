@@ -12,6 +12,7 @@ from rulewood.scoring.measure import with_test_numbers, with_train_numbers
 from rulewood.scoring.metrics import Scorer
 from rulewood.scoring.significance import adjust_p_values, headline
 from rulewood.scoring.tally import Truth, tally_rows
+from tests.mining import tables
 
 
 def measure(fired, positive, wilson=None, **truth):
@@ -157,3 +158,22 @@ def test_weights_change_rates_and_shrink_the_sample():
     expected = stats.binomtest(8, 32).proportion_ci(0.9, method="wilson")
     assert (got.tp, got.precision) == (20, 0.25)
     assert (got.precision_lower, got.precision_upper) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("labels_stick", [True, False])
+def test_customers_on_both_sides_are_evidence_only_if_their_labels_do_not_stick(labels_stick):
+    people, rng = tables.customers(300)
+    X = people.loc[np.tile(people.index, 10)]
+    y = (
+        np.tile(rng.random(300) < 0.3, 10)
+        if labels_stick
+        else rng.random(3000) < np.where(X.age > 0.7, 0.6, 0.1)
+    )
+    case = tables.halves(X.reset_index(drop=True), y)
+    case = case._replace(
+        X=case.X.assign(customer=X.index[:1500]), X_test=case.X_test.assign(customer=X.index[1500:])
+    )
+    ruleset = case.extract({"group_column": "customer"})
+    assert ruleset.rules[0].test.lift > 2
+    assert ruleset.rules[0].holds_up == ("too_few_rows" if labels_stick else "holds_up")
+    assert any("tends to keep its label" in note for note in ruleset.notes) == labels_stick

@@ -56,6 +56,8 @@ class RuleSet:
     empty_reason: str | None = None
     """Why there are no rules, when there are none."""
     notes: tuple[str, ...] = ()
+    fingerprint: str = ""
+    """A hash of the model and the rows that it was mined from."""
     format_version: Literal[1] = 1
 
     def __post_init__(self) -> None:

@@ -89,14 +89,21 @@ class _Measurement:
         if self.side == "test":
             numbers |= dict.fromkeys(["holds_up", "p_value", "p_adjusted", "reliable"])
             if rule.conditions and self._labels_are_unseen:
-                against = (rule.points or 0) < 0
-                step = -1 if against else 1
-                covered, rest = labels.effective_counts(fired), labels.effective_counts(~fired)
-                numbers["p_value"] = fisher_p_value(covered[::step], rest[::step])
-                numbers["holds_up"] = verdict(
-                    metrics, numbers["p_value"], self.ruleset.config, against=against
-                )
+                numbers |= self._judgement(rule, fired, labels)
         return numbers
+
+    def _judgement(self, rule: Rule, fired: Bools, labels: Scorer) -> dict[str, Any]:
+        config, against = self.ruleset.config, (rule.points or 0) < 0
+        if self.tally.evidence is not self.tally:
+            labels = Scorer(self.tally.evidence, labels.outcome, config.wilson)
+        step = -1 if against else 1
+        p_value = fisher_p_value(
+            labels.effective_counts(fired)[::step], labels.effective_counts(~fired)[::step]
+        )
+        return {
+            "p_value": p_value,
+            "holds_up": verdict(labels.measure(fired), p_value, config, against=against),
+        }
 
     def _set_numbers(self, target: Label, model_average_precision: float | None) -> SetMetrics:
         ruleset, tally, labels = self.ruleset, self.tally, self._scorer(target)

@@ -106,7 +106,7 @@ class Scorer:
     def _correlation_within_groups(self) -> float:
         """The correlation of the outcome between two rows of one group, from 0 to 1."""
         group, rows = self.tally.group, self.tally.rows
-        if group is None or not len(rows):
+        if group is None or not rows.any():
             return 0.0
         rate = rows[self.outcome].sum() / rows.sum()
         sizes = np.bincount(group, rows)
