@@ -57,8 +57,7 @@ def customers_over_time(random: Generator) -> Request:
     )
 
 
-# A split by time leaves customers on both sides, so this shows a limit and is run only when asked for.
-ALL_CASES = CASES | {"customers over time": customers_over_time}
+CASES["customers over time"] = customers_over_time
 
 
 def default_call(request: Request) -> MiningResult:
@@ -72,15 +71,13 @@ def default_call(request: Request) -> MiningResult:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=400)
-    parser.add_argument("--case", choices=list(ALL_CASES), action="append")
+    parser.add_argument("--case", choices=list(CASES), action="append")
     options = parser.parse_args()
     missed = False
     print("| Table | Runs | Rules tested a run | Runs with a rule that holds up | With a reliable rule |")
     print("|---|---|---|---|---|")
     for name in options.case or CASES:
-        results = (
-            default_call(ALL_CASES[name](np.random.default_rng(seed))) for seed in range(options.seeds)
-        )
+        results = (default_call(CASES[name](np.random.default_rng(seed))) for seed in range(options.seeds))
         runs = [[rule for ruleset in result.rulesets for rule in ruleset] for result in results]
         holding = sum(any(rule.holds_up == "holds_up" for rule in rules) for rules in runs)
         reliable = sum(any(rule.reliable for rule in rules) for rules in runs)

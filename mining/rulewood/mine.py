@@ -20,7 +20,7 @@ from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.hashing import content_hash
 from rulewood.rules import Label, Rule, RuleSet
 from rulewood.rules.ruleset import StopReason
-from rulewood.scoring.leaks import remembered_note
+from rulewood.scoring.leaks import remembered_note, remembered_rows
 from rulewood.scoring.measure import with_test_numbers, with_train_numbers
 from rulewood.scoring.significance import adjust_p_values, headline
 from rulewood.scoring.tally import Truth, tally_set
@@ -191,7 +191,7 @@ class _ClassMiner:
         if self._dataset.test is None:
             return None
         side = Side.of(self._dataset, self._dataset.test, self._target_class)
-        truth = side.truth(self._config, self._job.threshold, self._job.train)
+        truth = side.truth(self._config, self._job.threshold)
         return side, truth, side.model_average_precision(truth)
 
     def try_task(self, task: Task) -> RuleSet | Exception:
@@ -242,6 +242,9 @@ class _ClassMiner:
         if self._test is None:
             return ruleset
         side, truth, model_average_precision = self._test
+        truth = replace(
+            truth, remembered=remembered_rows(ruleset, self._job.train, side, self._dataset.group_column)
+        )
         notes = ruleset.notes + remembered_note(truth.remembered, self._dataset.group_column)
         ruleset = replace(ruleset, notes=notes)
         return with_test_numbers(

@@ -11,9 +11,10 @@ from mcp.server.mcpserver import Context
 from pydantic import BaseModel
 
 from rulewood.errors import RulewoodError, listing
+from rulewood_server.instructions import INSTRUCTIONS
 from rulewood_server.schemas import input_schema
 from rulewood_server.service import Service
-from rulewood_server.tools import INSTRUCTIONS, TOOLS
+from rulewood_server.tools import TOOLS
 from rulewood_server.validation import validated
 from rulewood_sql.jobs import AsyncProgress, StillRunning
 from rulewood_sql.results import Status

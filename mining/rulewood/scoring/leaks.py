@@ -5,35 +5,51 @@ import math
 import numpy as np
 import pandas as pd
 
-from rulewood.arrays import Bools, Ints
-from rulewood.frames.targets import NO_LABEL
-from rulewood.rules import Columns
+from rulewood.arrays import Bools, Floats, Ints
+from rulewood.rules import RuleSet
+from rulewood.scoring.truth import Side
 
 # In standard errors, and as a correlation: from here Train labels clearly tell a group's Test labels.
 _CLEAR = 2.0
 _LEAST_CORRELATION = 0.05
 
 
-def remembered_rows(
-    train: Columns, train_label: Ints, test: Columns, test_label: Ints, group_column: str
-) -> Bools | None:
-    """The Test rows of groups that Train has too, if their labels follow those groups' Train labels; else None.
+def remembered_rows(ruleset: RuleSet, train: Side, test: Side, group_column: str | None) -> Bools | None:
+    """The Test rows of groups that Train has too, if labels stick to groups beyond what the rules explain.
 
-    A rule that merely recognises such a group passes Test. Where labels do not stick to groups, as in most
-    monthly snapshots, those rows are fair evidence, and often the only Test rows there are.
+    A rule that merely recognises such a group passes Test. Where labels do not stick, those rows are fair
+    evidence, and in monthly snapshots they are often the only Test rows there are.
     """
-    group, _ = pd.factorize(pd.concat([train.series(group_column), test.series(group_column)]))
-    train_group, test_group = group[: len(train)], group[len(train) :]
-    known = (train_label != NO_LABEL) & (train_group >= 0)
+    if group_column is None:
+        return None
+    group, _ = pd.factorize(pd.concat([side.columns.series(group_column) for side in (train, test)]))
+    train_group, test_group = group[: len(train.label)], group[len(train.label) :]
+    known = train.labelled & (train_group >= 0)
     rows = np.bincount(train_group[known], minlength=group.max() + 1)
-    shared: Bools = np.append(rows > 0, False)[test_group] & (test_label != NO_LABEL)
-    least = max(_LEAST_CORRELATION, _CLEAR / math.sqrt(max(len(np.unique(test_group[shared])), 1)))
-    for code in np.unique(test_label[shared]):
-        rate = np.bincount(train_group[known], train_label[known] == code, len(rows))[test_group[shared]]
-        expected, found = rate / rows[test_group[shared]], test_label[shared] == code
-        if expected.std() > 0 and found.std() > 0 and np.corrcoef(expected, found)[0, 1] > least:
+    shared: Bools = np.append(rows > 0, False)[test_group] & test.labelled
+    if not shared.any():
+        return None
+    least = max(_LEAST_CORRELATION, _CLEAR / math.sqrt(len(np.unique(test_group[shared]))))
+    train_rule, test_rule = (
+        ruleset.first_match(train.columns)[known],
+        ruleset.first_match(test.columns)[shared],
+    )
+    for code in np.unique(test.label[shared]):
+        surplus = np.bincount(
+            train_group[known], _unexplained(train.label[known] == code, train_rule), len(rows)
+        )
+        expected, found = (
+            (surplus / np.maximum(rows, 1))[test_group[shared]],
+            _unexplained(test.label[shared] == code, test_rule),
+        )
+        if expected @ found > least * np.linalg.norm(expected) * np.linalg.norm(found):
             return shared
     return None
+
+
+def _unexplained(outcome: Bools, first_rule: Ints) -> Floats:
+    rates = np.bincount(first_rule + 1, outcome) / np.maximum(np.bincount(first_rule + 1), 1)
+    return np.asarray(outcome - rates[first_rule + 1], dtype=np.float64)
 
 
 def remembered_note(remembered: Bools | None, group_column: str | None) -> tuple[str, ...]:

@@ -1,7 +1,6 @@
 """From a dataset's rows to what the scorer needs of them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +13,6 @@ from rulewood.errors import RulewoodError, listing
 from rulewood.frames.targets import NO_LABEL
 from rulewood.rules import Columns, Label
 from rulewood.rules.text import number_text
-from rulewood.scoring.leaks import remembered_rows
 from rulewood.scoring.metrics import average_precision
 from rulewood.scoring.tally import Truth
 
@@ -96,9 +94,8 @@ class Side:
             return np.asarray(self._code_of_scored[predicted])
         return np.asarray(predicted == self._scored_classes.index(self._target_class), dtype=np.int8)
 
-    def truth(self, config: RulesConfig, threshold: float | None, train: "Side | None" = None) -> Truth:
-        """Given the `train` side, these are Test rows, of which some may be no fresh evidence."""
-        truth = make_truth(
+    def truth(self, config: RulesConfig, threshold: float | None) -> Truth:
+        return make_truth(
             self.columns,
             self.label,
             config.value,
@@ -108,10 +105,6 @@ class Side:
             group_column=self._group_column,
             classes=self._classes if self._target_class is None else (),
         )
-        if train is None or self._group_column is None:
-            return truth
-        remembered = remembered_rows(train.columns, train.label, self.columns, self.label, self._group_column)
-        return replace(truth, remembered=remembered)
 
     def model_average_precision(self, truth: Truth) -> float | None:
         if self._target_class is None or not self.has_scores:

@@ -1,0 +1,23 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+WorkspaceOption = Annotated[
+    Path | None,
+    Option(envvar="RULEWOOD_WORKSPACE", help="Where models and rules are kept. Default: your data folder."),
+]
+JsonOption = Annotated[bool, Option("--json", help="Print JSON in place of tables.")]
+PickleOption = Annotated[
+    bool, Option("--allow-pickle", help="Load pickle and joblib models, which can run any code.")
+]
+
+
+def workspace_folder(workspace: Path | None) -> Path:
+    if workspace is None:
+        from platformdirs import user_data_path
+
+        return user_data_path("rulewood", appauthor=False)
+    return workspace.expanduser().absolute()

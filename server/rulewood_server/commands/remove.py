@@ -1,0 +1,2 @@
+def remove() -> None:
+    raise NotImplementedError
