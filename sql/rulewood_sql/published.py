@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 from rulewood.cache import RuleCache
+from rulewood.errors import RulewoodError, listing
 from rulewood.rules import RuleSet
+from rulewood.scoring.significance import adjust_p_values
 from rulewood_sql.catalog import Entry, Published
 from rulewood_sql.store import Store
 
@@ -29,3 +31,20 @@ def load_published(store: Store, entry: Entry) -> list[RuleSet]:
             rules = tuple(replace(rule, p_adjusted=p, reliable=reliable) for rule, p, reliable in judged)
             rulesets.append(replace(ruleset, rules=rules))
     return rulesets
+
+
+def chosen_rulesets(store: Store, entry: Entry, ruleset_id: str | None) -> list[RuleSet]:
+    """Every published set, or the one that is named, which may be any of the model's cached sets."""
+    published = load_published(store, entry)
+    if ruleset_id is None:
+        return published
+    if named := [ruleset for ruleset in published if ruleset.ruleset_id == ruleset_id]:
+        return named
+    cached = RuleCache(store.cache).get(ruleset_id)
+    if cached is None or cached.fingerprint not in {
+        kind.fingerprint for kind in store.record(entry).kinds.values()
+    }:
+        ids = listing(ruleset.ruleset_id for ruleset in published)
+        others = f"Its published sets are {ids}." if published else "Call get_rules first."
+        raise RulewoodError(f"The model {entry.name!r} has no rule set {ruleset_id!r}. {others}")
+    return adjust_p_values([cached])

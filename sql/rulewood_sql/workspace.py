@@ -6,7 +6,7 @@ numba or a model library to load.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,8 +19,13 @@ if TYPE_CHECKING:
     from rulewood.models import Tree
     from rulewood.rules import RuleSet
     from rulewood_sql.catalog import Catalog
+    from rulewood_sql.explaining import Explanation
+    from rulewood_sql.exports import Export
     from rulewood_sql.inspecting import TreeResult
+    from rulewood_sql.manual_rules import TestedRule
+    from rulewood_sql.removing import Pruning, Removal
     from rulewood_sql.results import AddModelResult, Label, ModelList, Progress, QueryResult, RulesResult
+    from rulewood_sql.scoring_data import ScoredBatch
 
 
 class Workspace:
@@ -116,11 +121,83 @@ class Workspace:
 
         return published_rules(self._store, model, config, page)
 
-    def rulesets(self, model: str) -> list[RuleSet]:
-        """The sets that are in the model's tables."""
-        from rulewood_sql.published import load_published
+    def rulesets(self, model: str, ruleset_id: str | None = None) -> list[RuleSet]:
+        """The sets that are in the model's tables, or just the one of its cached sets that is named."""
+        from rulewood_sql.published import chosen_rulesets
 
-        return load_published(self._store, self._store.catalog().entry(model))
+        return chosen_rulesets(self._store, self._store.catalog().entry(model), ruleset_id)
+
+    def explain_row(
+        self,
+        model: str,
+        row_id: int | None = None,
+        *,
+        values: Mapping[str, Any] | None = None,
+        ruleset_id: str | None = None,
+    ) -> Explanation:
+        """The rules that a stored row, or one with these values, fires, and those that it just misses."""
+        from rulewood_sql.explaining import explain_row
+
+        return explain_row(self._store, model, row_id, values, ruleset_id)
+
+    def test_rule(
+        self,
+        model: str,
+        where: str,
+        *,
+        keep: bool = False,
+        target_class: Label | None = None,
+        ruleset_id: str | None = None,
+    ) -> TestedRule:
+        """Measure a rule written as a SQL WHERE. With `keep`, publish it under the engine `manual`."""
+        from rulewood_sql.manual_rules import test_rule
+
+        return test_rule(
+            self._store, model, where, keep=keep, target_class=target_class, ruleset_id=ruleset_id
+        )
+
+    def score_data(
+        self,
+        model: str,
+        data: pd.DataFrame | str | Path,
+        batch: str,
+        *,
+        ruleset_id: str | None = None,
+        replace: bool = False,
+        progress: Progress | None = None,
+    ) -> ScoredBatch:
+        """Fire the rules on new rows, publish them under the name `batch`, and report drift."""
+        from rulewood_sql.scoring_data import score_data
+
+        return score_data(
+            self._store,
+            model,
+            data,
+            batch,
+            ruleset_id=ruleset_id,
+            replace=replace,
+            progress=progress or _silent,
+        )
+
+    def export_rules(
+        self, model: str, format: str, *, ruleset_id: str | None = None, dialect: str = "duckdb"
+    ) -> Export:
+        """Write rules as sql, python, json, csv or an html report, to a new file in the folder `exports`."""
+        from rulewood_sql.exports import export_rules
+
+        return export_rules(self._store, model, format, ruleset_id, dialect)
+
+    def remove_model(self, name: str, *, confirm: bool = False) -> Removal:
+        """Delete a model and its tables. It takes `confirm` when manual rules or batches would go with it."""
+        from rulewood_sql.removing import remove_model
+
+        return remove_model(self._store, name, confirm=confirm)
+
+    def prune_cache(self) -> Pruning:
+        """Delete the cached rule sets that are neither published nor manual."""
+        from rulewood_sql.removing import prune_cache
+
+        return prune_cache(self._store)
 
     def tree(self, model: str, tree: int = 0) -> Tree:
         """One tree of the imported model, or else of the one that was trained here."""
