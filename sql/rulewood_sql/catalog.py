@@ -33,12 +33,50 @@ class Published(BaseModel, frozen=True):
         return self.kind, self.engine, self.target_class
 
 
+class Batch(BaseModel, frozen=True):
+    """Rows that `score_data` added. Their ids run on from `first_row_id`."""
+
+    name: str
+    content_id: str
+    """Names the folder of its rows, as they were read for the model."""
+    first_row_id: int
+    n_rows: int
+    n_labelled: int
+    source_id: str = ""
+    """Names the folder of its cells as they were given, from which a new model reads them again."""
+    rows_id: str = ""
+    """Equal for the same rows in any order."""
+
+    @property
+    def row_ids(self) -> range:
+        return range(self.first_row_id, self.first_row_id + self.n_rows)
+
+
+class ManualRule(BaseModel, frozen=True):
+    """A rule that someone wrote and kept."""
+
+    where: str
+    conditions: str
+    """As JSON."""
+    target_class: Label
+    judged_on: str | None = None
+    """The rows that its verdict rests on; None if it has none."""
+    number: int
+
+
 class Entry(BaseModel, frozen=True):
-    """A name, the content that it stands for, and its published sets."""
+    """A name, the content that it stands for, its published sets, and what the user has added to it."""
 
     name: str
     content_id: str
     published: tuple[Published, ...] = ()
+    batches: tuple[Batch, ...] = ()
+    manual: tuple[ManualRule, ...] = ()
+    next_row_id: int = 0
+    """Past every id that a batch has had, so that a replaced batch's ids go to no other row."""
+
+    def batch(self, name: str) -> Batch | None:
+        return next((batch for batch in self.batches if batch.name.lower() == name.lower()), None)
 
     def table(self, suffix: str) -> str:
         """A name is a plain identifier, so its tables need no quotes."""

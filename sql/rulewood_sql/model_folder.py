@@ -51,12 +51,14 @@ def write_model(path: Path, record: ModelRecord, rows: pa.Table, trees: Mapping[
 
 
 @dataclass(frozen=True)
-class ModelFolder:
+class RowsFolder:
+    """The stored rows of a model, or of one of its batches."""
+
     path: Path
     record: ModelRecord
 
     def row_batches(self) -> pa.RecordBatchReader:
-        """The table `NAME__rows`, streamed. DuckDB's own reader would take a `*` or `[` in the path as a glob."""
+        """The rows, streamed. DuckDB's own reader would take a `*` or `[` in the path as a glob."""
         file = pq.ParquetFile(self.path / ROWS_FILE)
         return pa.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches())
 
@@ -67,6 +69,20 @@ class ModelFolder:
         table = self._read(["row_id", *stored], as_dictionaries=True)
         return to_frame(table).iloc[:, 1:].set_axis(list(names), axis="columns")
 
+    def label_codes(self) -> Ints:
+        labels = self._read(["_label"]).column(0)
+        codes = pc.index_in(labels, pa.array(self.record.labels, labels.type))
+        return np.asarray(codes.fill_null(NO_LABEL), dtype=np.int16)
+
+    def _read(self, names: list[str], *, as_dictionaries: bool = False) -> pa.Table:
+        """Text columns read as dictionaries become categories, which need no hashing to be compared."""
+        with pq.ParquetFile(
+            self.path / ROWS_FILE, read_dictionary=names if as_dictionaries else None
+        ) as file:
+            return file.read(names).select(names)
+
+
+class ModelFolder(RowsFolder):
     def splits(self) -> pa.Array:
         return self._read(["_split"], as_dictionaries=True).column(0).combine_chunks()
 
@@ -80,7 +96,7 @@ class ModelFolder:
         )
         with pq.ParquetFile(self.path / f"{source.trees}.scores.parquet") as file:
             scores = np.column_stack([column.to_numpy() for column in file.read().columns])
-        labels = self._label_codes()
+        labels = self.label_codes()
         is_test = np.asarray(self.splits().to_pandas() == "test")
 
         def side(chosen: Bools) -> Rows:
@@ -97,15 +113,3 @@ class ModelFolder:
             group_column=record.group_column,
             notes=source.notes,
         )
-
-    def _label_codes(self) -> Ints:
-        labels = self._read(["_label"]).column(0)
-        codes = pc.index_in(labels, pa.array(self.record.labels, labels.type))
-        return np.asarray(codes.fill_null(NO_LABEL), dtype=np.int16)
-
-    def _read(self, names: list[str], *, as_dictionaries: bool = False) -> pa.Table:
-        """Text columns read as dictionaries become categories, which need no hashing to be compared."""
-        with pq.ParquetFile(
-            self.path / ROWS_FILE, read_dictionary=names if as_dictionaries else None
-        ) as file:
-            return file.read(names).select(names)

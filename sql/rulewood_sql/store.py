@@ -30,6 +30,7 @@ class Store:
         self.database = folder / "rules.duckdb"
         self.catalog_file = folder / "catalog.json"
         self.models = folder / "models"
+        self.batches = folder / "batches"
         self.cache = folder / "cache"
         self._scratch = folder / "tmp"
 
@@ -107,9 +108,10 @@ class Store:
 
     def _leftovers(self, catalog: Catalog) -> list[Path]:
         named = {entry.content_id for entry in catalog.models}
-        return _our_folders(self._scratch) + [
-            path for path in _our_folders(self.models) if path.name not in named
-        ]
+        for entry in catalog.models:
+            named.update(name for batch in entry.batches for name in (batch.content_id, batch.source_id))
+        stored = _our_folders(self.models) + _our_folders(self.batches)
+        return _our_folders(self._scratch) + [path for path in stored if path.name not in named]
 
     def _sweep(self) -> None:
         for folder in self._leftovers(self.catalog()):
