@@ -1,0 +1,117 @@
+"""Rules as tables, for a terminal and for a notebook."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import TYPE_CHECKING, Protocol
+
+from rulewood.rules.columns import Label
+from rulewood.rules.text import label_text, name_text
+
+if TYPE_CHECKING:
+    from rulewood.rules.rule import Rule
+    from rulewood.rules.ruleset import RuleSet
+
+HEADINGS = ("#", "Train precision", "Test precision", "Verdict", "Rule")
+
+
+class Counted(Protocol):
+    @property
+    def support(self) -> int: ...
+    @property
+    def tp(self) -> int: ...
+    @property
+    def precision(self) -> float | None: ...
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    rows: Sequence[Sequence[str]]
+    notes: Sequence[str] = ()
+    headings: Sequence[str] = HEADINGS
+
+    def text(self) -> str:
+        """The last column is not padded, so a long rule leaves the numbers in line."""
+        rows = [self.headings, *self.rows] if self.rows else []
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return "\n".join([self.title, *self.notes, *lines])
+
+    def html(self) -> str:
+        rows = [_html_row("th", self.headings), *(_html_row("td", row) for row in self.rows)]
+        table = f"<table>{''.join(rows)}</table>" if self.rows else ""
+        notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
+        # The classes keep a notebook from reading dollar signs as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(self.title)}</b>{notes}{table}</div>'
+
+
+def _html_row(tag: str, cells: Sequence[str]) -> str:
+    return "<tr>" + "".join(f'<{tag} style="text-align:left">{escape(c)}</{tag}>' for c in cells) + "</tr>"
+
+
+def percent(rate: float | None) -> str:
+    """To a tenth, with more digits where that would read as none or all."""
+    if rate is None:
+        return "n/a"
+    if 0 < rate < 0.01:
+        return f"{100 * rate:.2g}%"
+    return ">99.9%" if 0.9995 <= rate < 1 - 1e-12 else f"{rate:.1%}"
+
+
+def amount(number: float | None) -> str:
+    if number is None:
+        return "n/a"
+    return f"{number:,.0f}" if abs(number) >= 1000 else f"{number:.4g}"
+
+
+def class_text(label: Label) -> str:
+    return name_text(label) if isinstance(label, str) else label_text(label)
+
+
+def verdict_text(holds_up: str | None, reliable: bool | None) -> str:
+    if holds_up == "holds_up":
+        return "reliable" if reliable else "holds up, may be chance" if reliable is False else "holds up"
+    return (holds_up or "no verdict").replace("_", " ")
+
+
+def rule_row(
+    rank: str, text: str, points: int | None, train: Counted | None, test: Counted | None, verdict: str
+) -> list[str]:
+    sides = [f"{percent(s.precision):>6} ({s.tp:,}/{s.support:,})" if s else "n/a" for s in (train, test)]
+    return [rank, *sides, verdict, text if points is None else f"{text} {points:+d} points"]
+
+
+def set_title(engine: str, kind: str, target_class: Label | None, ruleset_id: str | None) -> str:
+    about = "all classes" if target_class is None else f"class {class_text(target_class)}"
+    return f"{engine} for {about} ({kind}, {ruleset_id or 'failed'})"
+
+
+def rule_table(rule: "Rule") -> Table:
+    return Table("Rule", [_row(rule)])
+
+
+def ruleset_table(ruleset: "RuleSet") -> Table:
+    notes = [*filter(None, [ruleset.empty_reason]), *ruleset.notes]
+    if ruleset.score_cutoff is not None:
+        notes.append(f"A row is flagged from a score of {ruleset.score_cutoff}.")
+    title = set_title(ruleset.engine, ruleset.kind, ruleset.target_class, ruleset.ruleset_id)
+    return Table(title, [_row(rule) for rule in ruleset], notes)
+
+
+def _row(rule: "Rule") -> list[str]:
+    verdict = verdict_text(rule.holds_up, rule.reliable)
+    return rule_row(str(rule.rank or ""), rule.text, rule.points, rule.train, rule.test, verdict)
+
+
+class ShownAsTables:
+    """`print` and a notebook show the object's tables."""
+
+    def _tables(self) -> Sequence[Table]:
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return "\n\n".join(table.text() for table in self._tables())
+
+    def _repr_html_(self) -> str:
+        return "".join(table.html() for table in self._tables())
