@@ -109,7 +109,9 @@ class Job:
     @cached_property
     def _pool(self) -> SplitPool:
         config = self.config
-        pool = choose_splits(self._ensemble, config.max_trees, config.exclude_columns, config.max_conditions)
+        pool = choose_splits(
+            self._ensemble, config.max_trees, config.exclude_columns, config.max_conditions, self.target_class
+        )
         if not pool.axes:
             outside = " outside exclude_columns" if config.exclude_columns else ""
             raise NothingToSearch(f"The model's trees have no split{outside} to build a rule from.")

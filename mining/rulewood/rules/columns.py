@@ -76,6 +76,8 @@ class Columns:
         self.frame = frame
         self._numbers: dict[str, Floats] = {}
         self._labels: dict[str, tuple[Ints, list[Label]]] = {}
+        self._holds_text: dict[str, set[bool]] = {}
+        self._code_of: dict[str, tuple[list[Label], dict[Label, int]]] = {}
 
     @classmethod
     def of(cls, rows: Any, names: Sequence[str] = ()) -> "Columns":
@@ -122,8 +124,12 @@ class Columns:
     def comparable_labels(self, name: str, wanted: Collection[Label]) -> tuple[Ints, list[Label]]:
         """As `labels`, but never of a type that would make every row differ from `wanted` unnoticed."""
         codes, labels = self.labels(name)
-        holds_text = {isinstance(label, str) for label in labels}
-        wants_text = {isinstance(label, str) for label in wanted}
+        if name not in self._holds_text:
+            self._holds_text[name] = {isinstance(label, str) for label in labels}
+        holds_text, wants_text = (
+            self._holds_text[name],
+            {issubclass(kind, str) for kind in set(map(type, wanted))},
+        )
         if holds_text == {True} and wants_text == {False}:
             codes, numbers = pd.factorize(self.numbers(name))
             return codes, [*numbers.tolist()]
@@ -133,6 +139,14 @@ class Columns:
                 f"{next(iter(wanted))!r}. Read that column as text."
             )
         return codes, labels
+
+    def label_codes(self, name: str, wanted: Collection[Label]) -> tuple[Ints, dict[Label, int]]:
+        """As `comparable_labels`, with each label's code, so that a small set is quick on many labels."""
+        codes, labels = self.comparable_labels(name, wanted)
+        known = self._code_of.get(name)
+        if known is None or known[0] is not labels:
+            known = self._code_of[name] = labels, {label: code for code, label in enumerate(labels)}
+        return codes, known[1]
 
 
 class _SomeRows(Columns):

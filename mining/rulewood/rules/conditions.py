@@ -162,10 +162,11 @@ class InSet(_OnColumn):
         object.__setattr__(self, "labels", tuple(sorted(set(self.labels), key=label_order)))
 
     def mask(self, columns: Columns) -> Bools:
-        codes, labels = columns.comparable_labels(self.column, self.labels)
-        members = set(self.labels)
+        codes, code_of = columns.label_codes(self.column, self.labels)
+        passes = np.full(len(code_of) + 1, self.negated)
+        passes[[code_of[label] for label in self.labels if label in code_of]] = not self.negated
         # Code -1, for missing, picks the last entry.
-        passes = np.array([*((label in members) != self.negated for label in labels), self.missing])
+        passes[-1] = self.missing
         return passes.take(codes)
 
     def negate(self) -> "InSet":

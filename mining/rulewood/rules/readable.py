@@ -13,6 +13,7 @@ from rulewood.rules.kinds import Condition
 from rulewood.rules.tuples import InTuples
 
 _FLOAT64_DIGITS = 17
+_SCOUTED_VALUES = 1_000
 
 
 def with_readable_bounds(condition: Condition, columns: Columns) -> Condition:
@@ -46,8 +47,7 @@ def readable_bound(bound: float, values: Floats) -> float:
     """
     if not math.isfinite(bound):
         return bound
-    below = np.where(values <= bound, values, -np.inf).max(initial=-np.inf)
-    above = np.where(values > bound, values, np.inf).min(initial=np.inf)
+    below, above = _gap_around(bound, values)
     if below <= 0 < above:
         return 0.0
     spelled = Decimal(repr(float(bound)))
@@ -59,3 +59,12 @@ def readable_bound(bound: float, values: Floats) -> float:
         if fitting:
             return float(min(fitting, key=lambda number: abs(number - spelled)))
     return bound
+
+
+def _gap_around(bound: float, values: Floats) -> tuple[float, float]:
+    """The highest value that passes `<= bound`, and the lowest that does not."""
+    if len(values) > _SCOUTED_VALUES:
+        # A few values narrow the gap so much that hardly any of the rest lie in it.
+        below, above = _gap_around(bound, values[:_SCOUTED_VALUES])
+        values = np.append(values[(values > below) & (values < above)], [below, above])
+    return values[values <= bound].max(initial=-np.inf), values[values > bound].min(initial=np.inf)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from rulewood.arrays import Floats, Ints
 from rulewood.config import Classifier
@@ -39,8 +40,7 @@ class ClassListSearch:
     def __init__(self, search: Search, target: Floats, mass: Floats, label: Ints) -> None:
         self._search, self._target, self._mass, self._label = search, target, mass, label
         self._settings: Classifier = search.config.classifier
-        self._class_mass = np.ascontiguousarray((target * mass[:, None]).T)
-        self._totals = self._class_mass.sum(axis=1)
+        self._totals: Floats = mass @ target
         self._present = np.bincount(label, minlength=target.shape[1]) > 0
         self._plain = Amounts.of(mass, mass)
         self._least_mass = max(search.config.acceptance.min_support, self._settings.min_coverage * mass.sum())
@@ -53,7 +53,10 @@ class ClassListSearch:
 
     def _state(self, rules: Sequence[ClassRule]) -> _State:
         segment = self._search.segments(self._plain, [rule.literals for rule in rules])[0].astype(np.intp)
-        held = np.column_stack([_sum_by(segment, mass, len(rules) + 1) for mass in self._class_mass])
+        membership = csc_array(
+            (self._mass, segment, np.arange(len(segment) + 1)), (len(rules) + 1, len(segment))
+        )
+        held = membership @ self._target
         codes, n_classes = np.array([rule.code for rule in rules], dtype=np.intp), len(self._totals)
         # Row d of these two is the outcome with class d as the default.
         hits = _sum_by(codes, held[np.arange(len(rules)), codes], n_classes) + np.diag(held[-1])
@@ -78,44 +81,58 @@ class ClassListSearch:
 
     def _step(self, others: list[ClassRule], taken_out: ClassRule | None, fresh: int) -> list[ClassRule]:
         state = self._state(others)
-        best, rules = state.metric, others
-        for rule, place in dict.fromkeys(self._proposals(state, taken_out, fresh)):
-            tried = [*others[:place], rule, *others[place:]]
-            after = self._state(tried)
-            score = after.metric - self._cost * self._search.encoded.cost[list(rule.literals)].sum()
-            if score > best and rule not in others and self._is_confident(after):
-                best, rules = score, tried
+        hits, claimed = self._outcome(state)
+        worth, price = self._slopes(hits, claimed)
+        if self._settings.metric == "macro_f1":
+            # A class with no rule has no price on its rows, so its first rule would take them all. Guess one.
+            price = np.where(claimed > 0, price, worth * np.sqrt(self._totals / self._totals.sum()) / 2)
+        missed = worth * (self._totals - hits) * self._search.rng.uniform(0.5, 1, len(hits))
+        starts = [
+            ClassRule((), int(code)) for code in np.argsort(-missed)[: 1 if taken_out else _CLASSES_TRIED]
+        ]
+        best, rules, chosen, priced = state.metric, others, None, state
+        for start in [*([taken_out] if taken_out else []), *starts, None]:
+            if start is None:
+                if chosen is None or self._settings.metric != "macro_f1":
+                    break
+                # F1's slopes depend on the rule itself, so the winner climbs once more on its own.
+                start, fresh, (worth, price) = chosen, 0, self._slopes(*self._outcome(priced))
+            for rule, place in dict.fromkeys(self._proposals(state, worth, price, start, min(fresh, 1))):
+                tried = [*others[:place], rule, *others[place:]]
+                after = self._state(tried)
+                score = after.metric - self._cost * self._search.encoded.cost[list(rule.literals)].sum()
+                if score > best and rule not in others and self._is_confident(after):
+                    best, rules, chosen, priced = score, tried, rule, after
         return rules
 
+    def _outcome(self, state: _State) -> tuple[Floats, Floats]:
+        """For each class, the mass that is rightly predicted as it, and all that is."""
+        right = state.held[np.arange(len(state.held)), state.predicted]
+        n_classes = len(self._totals)
+        return _sum_by(state.predicted, right, n_classes), _sum_by(
+            state.predicted, state.held.sum(axis=1), n_classes
+        )
+
     def _proposals(
-        self, state: _State, taken_out: ClassRule | None, fresh: int
+        self, state: _State, worth: Floats, price: Floats, start: ClassRule, fresh: int
     ) -> Iterator[tuple[ClassRule, int]]:
-        n_classes, segments = len(self._totals), np.arange(len(state.held))
-        hits = _sum_by(state.predicted, state.held[segments, state.predicted], n_classes)
-        claimed = _sum_by(state.predicted, state.held.sum(axis=1), n_classes)
-        worth, price = self._slopes(hits, claimed)
-        # A class that has no rule yet has no price either, and its first rule would take every row.
-        price = np.maximum(price, worth * 0.25 * (claimed == 0) * (self._settings.metric == "macro_f1"))
-        now = state.predicted[state.segment]
+        now, of_class = state.predicted[state.segment], self._target[:, start.code]
         earned = worth[now] * self._target[np.arange(len(now)), now] - price[now]
-        missed = worth * (self._totals - hits) * self._search.rng.uniform(0.5, 1, n_classes)
-        searches = [(int(code), ()) for code in np.argsort(-missed)[: _CLASSES_TRIED if not taken_out else 1]]
-        for code, start in [*([(taken_out.code, taken_out.literals)] if taken_out else []), *searches]:
-            gain = worth[code] * self._target[:, code] - price[code] - earned
-            for pull in (0, 3) if self._settings.min_confidence else (0,):
-                # Rows below the confidence floor count against a rule, which steers it to pass.
-                steered = gain + pull * worth[code] * (self._target[:, code] - self._settings.min_confidence)
-                goal = self._search.goal(
-                    kernels.LIST_GAIN,
-                    Amounts.of(self._mass * steered, self._mass),
-                    [0.0],
-                    min_mass=self._least_mass,
-                    condition_cost=self._cost,
-                    segments=(state.segment.astype(np.uint8), np.zeros(len(segments), dtype=np.int64)),
-                )
-                kept = self._search.score(goal, [start]) if start else []
-                for found in [*kept, *self._search.improve(goal, [start], min(fresh, 1))]:
-                    yield ClassRule(found.literals, code), found.place
+        gain = worth[start.code] * of_class - price[start.code] - earned
+        for pull in (0, 3) if self._settings.min_confidence else (0,):
+            # Rows below the confidence floor count against a rule, which steers it to pass.
+            steered = gain + pull * worth[start.code] * (of_class - self._settings.min_confidence)
+            goal = self._search.goal(
+                kernels.LIST_GAIN,
+                Amounts.of(self._mass * steered, self._mass),
+                [0.0],
+                min_mass=self._least_mass,
+                condition_cost=self._cost,
+                segments=(state.segment.astype(np.uint8), np.zeros(len(state.held), dtype=np.int64)),
+            )
+            kept = self._search.score(goal, [start.literals]) if start.literals else []
+            for found in [*kept, *self._search.improve(goal, [start.literals], fresh)]:
+                yield ClassRule(found.literals, start.code), found.place
 
     def _is_confident(self, state: _State) -> bool:
         """Whether every rule but the default keeps both floors on the rows that it decides."""

@@ -8,13 +8,14 @@ import numpy as np
 
 from rulewood.arrays import Floats, Ints
 from rulewood.models.ensemble import LEAF, NO_TEST, Ensemble
-from rulewood.rules import Condition, InSet, InTuples
+from rulewood.rules import Condition, InSet, InTuples, Label
 
 # Fewer, often used splits search faster than all of them, and fit less of the noise.
 SPLITS_PER_AXIS = 40
 MOST_AXES = 128
 # Deep levels of an unpruned forest hold millions of splits, each on a handful of rows.
 _MOST_NODES = 100_000
+_ENOUGH_OWN_TREES = 20
 
 # What a literal costs in the search, in units of a plain one: a long set has to earn the space it takes.
 _COST_PER_LABEL = 0.1
@@ -44,10 +45,10 @@ def reading_cost(test: Condition) -> float:
 
 
 def choose_splits(
-    ensemble: Ensemble, max_trees: int | None, excluded: Collection[str], depth: int
+    ensemble: Ensemble, max_trees: int | None, excluded: Collection[str], depth: int, for_class: Label | None
 ) -> SplitPool:
     """The most used splits of each column, and the model's paths of up to `depth` of them."""
-    entries, level, parent, went_right = _upper_nodes(ensemble, max_trees)
+    entries, level, parent, went_right = _upper_nodes(ensemble, _roots(ensemble, max_trees, for_class))
     importance = 0.5 ** (level / 2)
     usable = [
         len(test.columns) <= depth and set(test.columns).isdisjoint(excluded) for test in ensemble.tests
@@ -72,10 +73,17 @@ def choose_splits(
     return SplitPool(axes, paths, width[np.concatenate([entries[:0], *axes])])
 
 
-def _upper_nodes(ensemble: Ensemble, max_trees: int | None) -> tuple[Ints, Ints, Ints, Ints]:
+def _roots(ensemble: Ensemble, max_trees: int | None, for_class: Label | None) -> Ints:
+    """The trees to read. A booster of many classes has trees for each, and the others' say little of this one."""
+    chosen = ensemble.tree_round < (np.inf if max_trees is None else max_trees)
+    if len(ensemble.classes) > 2 and not isinstance(for_class, bool) and for_class in ensemble.classes:
+        own = chosen & (ensemble.tree_class == ensemble.classes.index(for_class))
+        chosen = own if own.sum() >= _ENOUGH_OWN_TREES else chosen
+    return np.asarray(ensemble.tree_start[:-1][chosen])
+
+
+def _upper_nodes(ensemble: Ensemble, root: Ints) -> tuple[Ints, Ints, Ints, Ints]:
     """Inner nodes level by level: entry, level, the parent's place in this list, and the side taken from it."""
-    starts = ensemble.tree_start[:-1]
-    root = starts if max_trees is None else starts[ensemble.tree_round < max_trees]
     entry, parent, side = root, np.full(len(root), -1), np.zeros(len(root), dtype=np.int64)
     found = [np.empty((4, 0), dtype=np.int64)]
     count = 0
