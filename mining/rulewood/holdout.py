@@ -40,7 +40,7 @@ def measure_holdout(
     classes, (labels, _) = encode_labels(y, own)
     if model is None:
         rows, model_classes, digest = (
-            Rows(as_frame(X, ruleset.feature_columns), labels, _no_scores),
+            Rows(as_frame(X, ruleset.feature_columns), labels, no_scores),
             None,
             None,
         )
@@ -78,5 +78,5 @@ def _check_spelling(own: Sequence[Label], found: Sequence[Label]) -> None:
             )
 
 
-def _no_scores(positions: Ints) -> Floats:
+def no_scores(positions: Ints) -> Floats:
     raise RulewoodError("This needs the model's scores. Pass model=.")

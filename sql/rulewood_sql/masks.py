@@ -29,7 +29,8 @@ def read_mask(target: str, frame: pd.DataFrame) -> Where:
     # Listing labels costs a pass over the column, so it is spared for those that the text cannot name.
     named = [name for name in frame.columns if name.lower().replace('"', '""') in target.lower()]
     columns = {
-        name: _feature(frame[name]) if name in named else Feature(name, "label") for name in frame.columns
+        name: described_column(frame[name]) if name in named else Feature(name, "label")
+        for name in frame.columns
     }
     try:
         return read_where(target, columns)
@@ -44,7 +45,7 @@ def read_mask(target: str, frame: pd.DataFrame) -> Where:
         ) from None
 
 
-def _feature(column: "pd.Series[Any]") -> Feature:
+def described_column(column: "pd.Series[Any]") -> Feature:
     kind, distinct = feature_for(column).kind, column.dropna().unique()
     # Of numbers, the parser needs to know only whether they are all 0 or 1.
     cells = (distinct[:3] if kind == "number" else distinct).tolist()

@@ -25,13 +25,17 @@ from rulewood_sql.predicates import predicate
 MAX_CHARS = 1_000_000
 MAX_TESTS = 1_000
 
-_EXAMPLE = (
+EXAMPLE = (
     "Write tests of a column against constants, joined by AND, such as: "
     "price > 500000 AND grade IN ('D', 'E') AND (\"loan age\" <= 30 OR \"loan age\" IS NULL)"
 )
 _ORDERS = {exp.LT: operator.lt, exp.LTE: operator.le, exp.GT: operator.gt, exp.GTE: operator.ge}
 _MIRRORED = {exp.LT: exp.GT, exp.LTE: exp.GTE, exp.GT: exp.LT, exp.GTE: exp.LTE}
 _ANY_OTHER_LABEL = object()
+
+
+class UnknownColumn(RulewoodError):
+    name = ""
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ def read_where(text: str, columns: Mapping[str, Feature]) -> Where:
             conditions += reader.conditions(test)
             when_null.setdefault(name, []).append(test.when_null)
     except RecursionError:
-        raise RulewoodError(f"The condition is nested too deeply. {_EXAMPLE}") from None
+        raise RulewoodError(f"The condition is nested too deeply. {EXAMPLE}") from None
     undecided = [name for name, answers in when_null.items() if _joined(answers, settled_by=False) is None]
     return Where(merge_conditions(conditions), tuple(when_null), tuple(undecided))
 
@@ -77,7 +81,7 @@ def _parse(text: str) -> exp.Expr:
     try:
         tree: exp.Expr = sqlglot.parse_one(text, dialect="duckdb", into=exp.Condition)
     except SqlglotError:
-        raise RulewoodError(f"{text[:200]!r} cannot be read as a SQL condition. {_EXAMPLE}") from None
+        raise RulewoodError(f"{text[:200]!r} cannot be read as a SQL condition. {EXAMPLE}") from None
     if sum(1 for _ in tree.find_all(exp.Predicate)) > MAX_TESTS:
         raise RulewoodError(f"The condition has over {MAX_TESTS:,} tests. List a column's values with IN.")
     return tree
@@ -99,7 +103,7 @@ def _terms(node: exp.Expr) -> Iterator[exp.Expr]:
 
 
 def _unreadable(node: exp.Expr, why: str = "is not a test that a rule can hold") -> RulewoodError:
-    return RulewoodError(f"{node.sql('duckdb')[:200]!r} {why}. {_EXAMPLE}")
+    return RulewoodError(f"{node.sql('duckdb')[:200]!r} {why}. {EXAMPLE}")
 
 
 def _only_column(term: exp.Expr, columns: Mapping[str, Feature]) -> str:
@@ -117,10 +121,12 @@ def _column_name(column: exp.Column, columns: Mapping[str, Feature]) -> str:
     if len(alike) > 1:
         raise RulewoodError(f"{written!r} could be any of {listing(alike)}. Match the letter case of one.")
     if not alike:
-        raise RulewoodError(
+        error = UnknownColumn(
             f"There is no column {written!r}.{suggestion(written, columns)} The columns are "
             f"{listing(columns, 30)}. Put a label in single quotes, and a name with spaces in double quotes."
         )
+        error.name = written
+        raise error
     return alike[0]
 
 

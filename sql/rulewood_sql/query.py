@@ -4,7 +4,7 @@ import json
 import math
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import lru_cache
 from pathlib import Path
@@ -52,15 +52,29 @@ _NO_FILES = "A query reads only the published tables, never a file. Add the file
 # Whole numbers from here on are rounded by clients that read JSON numbers as doubles.
 _EXACT_INTEGER = 2**53
 
+_NOTHING_SEEN = (
+    duckdb.BinderException,
+    duckdb.CatalogException,
+    duckdb.ParserException,
+    duckdb.InterruptException,
+    duckdb.OutOfMemoryException,
+)
+
 _connecting = threading.Lock()
 
 
 def run_query(
-    database: Path, sql: str, max_rows: int = DEFAULT_ROWS, *, time_limit_s: float = TIME_LIMIT_S
+    database: Path,
+    sql: str,
+    max_rows: int = DEFAULT_ROWS,
+    *,
+    time_limit_s: float = TIME_LIMIT_S,
+    on_run: Callable[[dict[str, Any]], None] = lambda statement: None,
 ) -> QueryResult:
     """Answer one read-only statement with values that JSON can hold.
 
     DuckDB can overrun its limits of time and memory within one function call; a worker makes them hard.
+    `on_run` gets DuckDB's parse tree before anything that the statement saw is returned or raised.
     """
     if not 1 <= max_rows <= MAX_ROWS:
         raise RulewoodError(f"max_rows must be from 1 to {MAX_ROWS:,}, but it is {max_rows:,}.")
@@ -74,9 +88,14 @@ def run_query(
         tree = _checked_tree(session, sql)
         try:
             session.execute(f"SELECT * FROM query(?) LIMIT {max_rows + 1:d}", [sql])
-            return _answer(session, max_rows)
+            answer = _answer(session, max_rows)
         except duckdb.Error as error:
+            # Any other error can quote a cell.
+            if not isinstance(error, _NOTHING_SEEN):
+                on_run(tree[0])
             raise RulewoodError(_explained(error, session, tree, time_limit_s)) from None
+        on_run(tree[0])
+        return answer
 
 
 @lru_cache(maxsize=1)
@@ -117,7 +136,7 @@ def _checked_tree(session: duckdb.DuckDBPyConnection, sql: str) -> list[dict[str
         raise RulewoodError("The SQL holds a NUL character. Write it as chr(0).")
     try:
         parsed = json.loads(session.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()[0][0])
-        nodes = list(_nodes(parsed))
+        nodes = list(nodes_of(parsed))
     except RecursionError:
         raise RulewoodError("The SQL is nested too deeply. Split it with WITH.") from None
     if parsed["error"] and parsed["error_type"] == "parser":
@@ -132,13 +151,13 @@ def _checked_tree(session: duckdb.DuckDBPyConnection, sql: str) -> list[dict[str
     return nodes
 
 
-def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+def nodes_of(tree: Any) -> Iterator[dict[str, Any]]:
     if isinstance(tree, dict):
         yield tree
         tree = list(tree.values())
     if isinstance(tree, list):
         for branch in tree:
-            yield from _nodes(branch)
+            yield from nodes_of(branch)
 
 
 def _answer(session: duckdb.DuckDBPyConnection, max_rows: int) -> QueryResult:

@@ -215,14 +215,22 @@ class Workspace:
 
     def query(self, sql: str, max_rows: int = 100) -> QueryResult:
         """Run one read-only statement on the published tables."""
+        from rulewood_sql.label_reads import record_reads
         from rulewood_sql.query import run_query
         from rulewood_sql.query_notes import query_notes
 
         catalog = self._store.catalog()
         if not self._store.shows(catalog):
             catalog = self._repair()
-        result = run_query(self.database, sql, max_rows)
-        result.notes += query_notes(self._store, catalog, sql)
+        reads: list[str] = []
+
+        def record(statement: dict[str, Any]) -> None:
+            # The tables that it read are those of either catalog, if another process published meanwhile.
+            for state in (catalog, self._store.catalog()):
+                reads.extend(record_reads(self._store, state, sql, statement))
+
+        result = run_query(self.database, sql, max_rows, on_run=record)
+        result.notes += query_notes(self._store, catalog, sql) + reads
         return result
 
     def _repair(self) -> Catalog:

@@ -13,7 +13,7 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 def count_repeats(mining: pd.DataFrame, held_out: pd.DataFrame, names: Sequence[str]) -> int:
     """How many held-out rows equal some mining row in all the named columns."""
-    seen, checked = _row_hashes(Columns(mining), names), _row_hashes(Columns(held_out), names)
+    seen, checked = row_hashes(Columns(mining), names), row_hashes(Columns(held_out), names)
     return int(pd.Series(checked).isin(seen).sum())
 
 
@@ -22,7 +22,7 @@ def repeats_note(repeats: int, held_out_rows: int) -> tuple[str, ...]:
     return (note,) if repeats else ()
 
 
-def _row_hashes(columns: Columns, names: Sequence[str]) -> NDArray[np.uint64]:
+def row_hashes(columns: Columns, names: Sequence[str]) -> NDArray[np.uint64]:
     hashes = np.zeros(len(columns), dtype=np.uint64)
     for name in names:
         column = columns.series(name)
