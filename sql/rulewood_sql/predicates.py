@@ -27,10 +27,24 @@ def predicate(rule: Rule, dialect: str = "duckdb", column_names: Mapping[str, st
     NULL and NaN are both missing. So is text that spells no number, in a column read as numbers.
     A Parquet file that holds NaN must be read with `can_have_nan=true`, or DuckDB assumes that it has none.
     """
+    check_dialect(dialect)
+    return rule_expression(rule, column_names or {}).sql(dialect, copy=False)
+
+
+def check_dialect(dialect: str) -> None:
     if dialect not in DIALECTS:
         raise RulewoodError(f"There is no SQL dialect {dialect!r}. Use {listing(DIALECTS)}.")
-    tests = [_condition(condition, column_names or {}) for condition in rule.conditions]
-    return (exp.and_(*tests, copy=False) if tests else exp.true()).sql(dialect, copy=False)
+
+
+def rule_expression(rule: Rule, column_names: Mapping[str, str]) -> exp.Expr:
+    tests = [_condition(condition, column_names) for condition in rule.conditions]
+    return exp.and_(*tests, copy=False) if tests else exp.true()
+
+
+def label_expression(label: Label) -> exp.Expr:
+    if isinstance(label, float):
+        return exp.cast(_number(label), "DOUBLE")
+    return _text(label) if isinstance(label, str) else exp.convert(label)
 
 
 def quote_name(name: str) -> str:

@@ -1,0 +1,33 @@
+"""The table of rules, for a spreadsheet."""
+
+import csv
+import io
+from collections.abc import Mapping, Sequence
+
+from rulewood.rules import RuleSet
+from rulewood_sql.catalog import Entry
+from rulewood_sql.predicates import predicate
+from rulewood_sql.schema import RULES
+from rulewood_sql.set_tables import set_tables
+
+_FORMULA_SIGNS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # The last four are the full-width forms.
+
+
+def to_csv(entry: Entry, rulesets: Sequence[RuleSet], dialect: str, column_names: Mapping[str, str]) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, [*RULES, "ordered", "score_cutoff"], quoting=csv.QUOTE_NONNUMERIC)
+    writer.writeheader()
+    for ruleset in rulesets:
+        for rule, row in zip(ruleset, set_tables(entry, [ruleset], column_names)["rules"], strict=True):
+            # A predicate starts with a keyword or a bracket, so it is never changed below.
+            row["sql"] = predicate(rule, dialect, column_names)
+            row |= {"ordered": ruleset.ordered, "score_cutoff": ruleset.score_cutoff}
+            writer.writerow({name: _inert(cell) for name, cell in row.items()})
+    return text.getvalue()
+
+
+def _inert(cell: object) -> object:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    if isinstance(cell, str) and (cell.lstrip().startswith(_FORMULA_SIGNS) or not cell[:1].isprintable()):
+        return f"'{cell}"
+    return cell

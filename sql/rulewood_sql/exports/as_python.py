@@ -1,0 +1,140 @@
+"""A rule set as a Python module that needs only the standard library."""
+
+import inspect
+from collections.abc import Iterable
+from functools import singledispatch
+
+from rulewood.errors import RulewoodError
+from rulewood.rules import InSet, Interval, InTuples, Label, Marker, Missing, Rule, RuleSet
+from rulewood.rules.columns import plain_label
+from rulewood_sql.exports import python_helpers
+from rulewood_sql.exports.comments import about_rule, about_set
+
+_FIRES = '''def fires(row):
+    """For each rule in rank order, whether it fires on the row."""
+    cells = _cells(row, COLUMNS)
+    return [rule(cells) for rule in RULES]'''
+
+_FIRST_MATCH = '''def first_match(row):
+    """The rank, from 1, of the first rule that fires; None if none does."""
+    return next((rank for rank, fired in enumerate(fires(row), 1) if fired), None)'''
+
+_FLAGGED = '''def flagged(row):
+    """Whether a rule other than a default fires."""
+    return any(fires(row)[position] for position in {})'''
+
+_PREDICT = '''def predict(row):
+    """The class of the first rule that fires."""
+    return {}[first_match(row) - 1]'''
+
+_SCORE = '''def score(row):
+    """The sum of the points of the rules that fire."""
+    return sum(points for points, fired in zip({}, fires(row)) if fired)'''
+
+_REACHES_CUTOFF = '''def flagged(row):
+    """Whether the score reaches the cutoff."""
+    return score(row) >= {}'''
+
+
+def to_python(ruleset: RuleSet) -> str:
+    """The source of a module whose functions take one row: a dict, a pandas Series or a named tuple."""
+    columns = dict.fromkeys(name for rule in ruleset for name in rule.columns)
+    names = ", ".join(f"_rule_{rank}" for rank in range(1, len(ruleset) + 1))
+    _, helpers = inspect.getsource(python_helpers).split("\n\n", 1)
+    # Python looks for a "coding:" comment in the first two lines, so no user's text may stand there.
+    heading = '"""Rules that take one row: a dict, a pandas Series or a named tuple."""'
+    blocks = [
+        f"{heading}\n\n# {about_set(ruleset)}\n\n{helpers.strip()}",
+        *(_rule_function(rank, rule) for rank, rule in enumerate(ruleset, 1)),
+        f"COLUMNS = [{_literals(columns)}]\nRULES = [{names}]",
+        *python_functions(ruleset).values(),
+    ]
+    return "\n\n\n".join(blocks) + "\n"
+
+
+def python_functions(ruleset: RuleSet) -> dict[str, str]:
+    """The source of each public function that a set of this shape has."""
+    if ruleset.score_cutoff is not None:
+        score = _SCORE.format([rule.points or 0 for rule in ruleset])
+        return {"fires": _FIRES, "score": score, "flagged": _REACHES_CUTOFF.format(ruleset.score_cutoff)}
+    flagging = [position for position, rule in enumerate(ruleset) if rule.conditions]
+    functions = {"fires": _FIRES, "first_match": _FIRST_MATCH, "flagged": _FLAGGED.format(flagging)}
+    if ruleset.target_class is None:
+        functions["predict"] = _PREDICT.format(f"[{_literals(rule.target_class for rule in ruleset)}]")
+    return functions
+
+
+def _rule_function(rank: int, rule: Rule) -> str:
+    comments = "".join(f"    # {line}\n" for line in about_rule(rule))
+    tests = "\n        and ".join(map(_test, rule.conditions)) or "True"
+    return f"def _rule_{rank}(row):\n{comments}    return (\n        {tests}\n    )"
+
+
+@singledispatch
+def _test(condition: object) -> str:
+    """An expression on `row` that binds tighter than `and`."""
+    raise RulewoodError(
+        f"The condition {condition} has no Python form. Export JSON, and use the rule's `fires`."
+    )
+
+
+@_test.register
+def _interval(condition: Interval) -> str:
+    test = number = _number(condition.column, condition.marker)
+    if condition.low is not None:
+        test = f"{_literal(condition.low)} {'<=' if condition.low_closed else '<'} {test}"
+    if condition.high is not None:
+        test = f"{test} {'<=' if condition.high_closed else '<'} {_literal(condition.high)}"
+    if test == number:
+        test = f"not isnan({number})"
+    return f"({test} or isnan({number}))" if condition.missing else test
+
+
+@_test.register
+def _in_set(condition: InSet) -> str:
+    options = "".join(f", {name}=True" for name in ("negated", "missing") if getattr(condition, name))
+    labels = f"{{{_literals(condition.labels)}}}" if condition.labels else "()"
+    return f"_in({_cell(condition.column)}, {labels}, {_kind(condition.labels)!r}{options})"
+
+
+@_test.register
+def _missing(condition: Missing) -> str:
+    test = f"_is_missing({_cell(condition.column)})"
+    if condition.of_numbers or condition.marker:
+        test = f"isnan({_number(condition.column, condition.marker)})"
+    return f"not {test}" if condition.negated else test
+
+
+@_test.register
+def _in_tuples(condition: InTuples) -> str:
+    if not condition.tuples:
+        return str(condition.negated)
+    parts = (
+        f"_label({_cell(part)}, {_kind(values)!r})" if isinstance(part, str) else _test(part)
+        for part, values in zip(condition.parts, zip(*condition.tuples, strict=True), strict=True)
+    )
+    members = ", ".join(f"({_literals(member)},)" for member in condition.tuples)
+    return f"({', '.join(parts)},) {'not in' if condition.negated else 'in'} {{{members}}}"
+
+
+def _cell(column: str) -> str:
+    return f"row[{_literal(column)}]"
+
+
+def _number(column: str, marker: Marker | None) -> str:
+    marked = f", marker=({_literals([marker.low, marker.high])})" if marker else ""
+    return f"_number({_cell(column)}{marked})"
+
+
+def _kind(labels: Iterable[Label]) -> str:
+    is_text = {isinstance(label, str) for label in labels}
+    return "any" if len(is_text) != 1 else "text" if is_text.pop() else "numbers"
+
+
+def _literal(value: Label) -> str:
+    """Infinity is spelled `inf`, which the module imports."""
+    return repr(plain_label(value))
+
+
+def _literals(values: Iterable[Label]) -> str:
+    return ", ".join(map(_literal, values))

@@ -1,0 +1,24 @@
+"""What generated code says about itself. Each line is safe behind a line comment's mark."""
+
+from rulewood.rules import Rule, RuleSet
+from rulewood.rules.text import label_text
+
+
+def about_set(ruleset: RuleSet) -> str:
+    label = ruleset.target_class
+    subject = "all classes" if label is None else f"the class {label_text(label)}"
+    return _one_line(
+        f"Rulewood rule set {ruleset.ruleset_id} ({ruleset.kind}, {ruleset.engine}) for {subject}."
+    )
+
+
+def about_rule(rule: Rule) -> list[str]:
+    lines = [rule.text]
+    if rule.test and rule.test.precision is not None:
+        verdict = f"; {rule.holds_up.replace('_', ' ')}" if rule.holds_up else ""
+        lines.append(f"Test precision {rule.test.precision:.1%} on {rule.test.support:,} rows{verdict}.")
+    return [_one_line(line) for line in lines]
+
+
+def _one_line(text: str) -> str:
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
