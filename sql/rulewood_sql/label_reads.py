@@ -38,7 +38,7 @@ def mark_read(store: Store, entry: Entry, splits: Collection[str]) -> list[str]:
         name = "test" if batch is None else batch.name
         if name not in splits:
             continue
-        content = entry.content_id, batch and batch.content_id
+        content = entry.content_id, None if batch is None else batch.content_id
         if content not in _ledger_keys:
             from rulewood_sql.evidence import StoredRows  # Brings pandas, which other queries do without.
 

@@ -1,6 +1,7 @@
 """`test_rule`: the numbers and the verdict of a rule that someone wrote, beside the mined ones."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -146,7 +147,11 @@ def _conditions(stored: StoredRows, where: str) -> tuple[Condition, ...]:
 
 def _renamed(condition: Condition, names: Mapping[str, str]) -> Condition:
     if isinstance(condition, InTuples):
-        return replace(condition, parts=tuple(replace(p, column=names[p.column]) for p in condition.parts))
+        parts = (
+            names[part] if isinstance(part, str) else replace(part, column=names[part.column])
+            for part in condition.parts
+        )
+        return replace(condition, parts=tuple(parts))
     return replace(condition, column=names[condition.column])
 
 
@@ -276,10 +281,12 @@ def _publish(stored: StoredRows, new: ManualRule | None) -> Entry:
             entry = entry.model_copy(
                 update={"manual": (*entry.manual, new.model_copy(update={"number": number}))}
             )
-        wanted, keys = catalog.with_entry(entry), _keys(store, entry)
-        for each in wanted.models:
-            if each.manual and store.intact_record(each.content_id) and keys & _keys(store, each):
-                wanted = wanted.with_entry(with_manual_sets(store, each))
+        wanted, keys = catalog.with_entry(with_manual_sets(store, entry)), _keys(store, entry)
+        for other in catalog.models:
+            # Another model's damaged files are for its own calls to report.
+            with suppress(RulewoodError):
+                if other.name != name and other.manual and keys & _keys(store, other):
+                    wanted = wanted.with_entry(with_manual_sets(store, other))
         is_cheap = (catalog.database_stamp or (0,))[0] <= _CHEAP_DATABASE_BYTES
         if is_cheap or new is not None or _standing(wanted.models) != _standing(catalog.models):
             publish(store, catalog, wanted)
