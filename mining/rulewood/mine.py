@@ -19,6 +19,7 @@ from rulewood.engines import Job, run_engine
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.hashing import content_hash
 from rulewood.rules import Label, Rule, RuleSet
+from rulewood.rules.display import Table, ruleset_table, set_title, tables_html, tables_text
 from rulewood.rules.ruleset import StopReason
 from rulewood.scoring.leaks import remembered_note, remembered_rows
 from rulewood.scoring.measure import with_test_numbers, with_train_numbers
@@ -59,6 +60,21 @@ class MiningResult:
     def message(self) -> str | None:
         """What to know first, when no rule is confirmed."""
         return headline(self.rulesets)
+
+    def __str__(self) -> str:
+        return tables_text(self._tables())
+
+    def _repr_html_(self) -> str:
+        return tables_html(self._tables())
+
+    def _tables(self) -> list[Table]:
+        failures = [
+            Table(set_title(outcome.engine, outcome.target_class, "failed"), [], [outcome.reason or ""])
+            for outcome in self.outcomes
+            if outcome.failed
+        ]
+        first = [Table(self.message, [])] if self.message else []
+        return [*first, *map(ruleset_table, self.rulesets), *failures]
 
 
 def extract_rules(

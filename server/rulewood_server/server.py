@@ -11,7 +11,10 @@ from mcp.server.mcpserver import Context
 from pydantic import BaseModel
 
 from rulewood.errors import RulewoodError, listing
+from rulewood_server.app import TOOL_META, report_app
 from rulewood_server.instructions import INSTRUCTIONS
+from rulewood_server.prompts import add_prompts
+from rulewood_server.resources import add_resources
 from rulewood_server.schemas import input_schema
 from rulewood_server.service import Service
 from rulewood_server.tools import TOOLS
@@ -34,9 +37,15 @@ class RulewoodServer(MCPServer):
 
     def __init__(self, service: Service) -> None:
         super().__init__(
-            "rulewood", instructions=INSTRUCTIONS, version=version("rulewood"), log_level="WARNING"
+            "rulewood",
+            instructions=INSTRUCTIONS,
+            version=version("rulewood"),
+            log_level="WARNING",
+            extensions=[report_app()],
         )
         self.service = service
+        add_resources(self, service)
+        add_prompts(self)
 
     async def list_tools(self) -> list[types.Tool]:
         asyncio.get_running_loop().call_later(_WARM_DELAY_S, self.service.warm)
@@ -46,6 +55,7 @@ class RulewoodServer(MCPServer):
                 description=" ".join((tool.__doc__ or "").split()),
                 input_schema=input_schema(tool),
                 annotations=tool.hints,
+                _meta=TOOL_META.get(name),
             )
             for name, tool in TOOLS.items()
         ]

@@ -131,6 +131,16 @@ class RulesResult(BaseModel):
     example_query: str | None = None
     next_page: int | None = None
 
+    def __str__(self) -> str:
+        from rulewood_sql.result_tables import as_text
+
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        from rulewood_sql.result_tables import as_html
+
+        return as_html(self)
+
 
 class ClassCount(BaseModel):
     label: Label
@@ -145,6 +155,13 @@ class PublishedSet(BaseModel):
     target_class: Label | None
     n_rules: int
     n_reliable: int
+
+
+class BatchInfo(BaseModel):
+    name: str
+    first_row_id: int
+    n_rows: int
+    n_labelled: int
 
 
 class ModelInfo(BaseModel):
@@ -162,6 +179,9 @@ class ModelInfo(BaseModel):
     """For each kind of rules."""
     tables: list[str]
     rulesets: list[PublishedSet] = []
+    batches: Sparse[list[BatchInfo]] = []
+    manual_rules: Sparse[list[str]] = []
+    """Each as it was written, cut short if it is long."""
     classes: Sparse[list[ClassCount]] = []
     columns: Sparse[dict[str, str]] = {}
     """The source columns of `NAME__rows`, with their SQL types."""
@@ -200,3 +220,81 @@ class QueryResult(BaseModel):
     rows: list[list[Any]]
     truncated: bool = False
     notes: list[str] = []
+
+
+class Shift(BaseModel):
+    """A share on the Test rows and on a batch."""
+
+    test: float | None
+    batch: float | None
+    drifted: bool | None
+    """Whether the change is both large and beyond chance. None if either side has no rows to judge by."""
+
+
+class Change(BaseModel):
+    """One rule on a batch, or the rows that one set flags."""
+
+    ruleset_id: Sparse[str | None] = None
+    engine: Sparse[str | None] = None
+    target_class: Sparse[Label | None] = None
+    rule_id: Sparse[str | None] = None
+    text: Sparse[str | None] = None
+    rows: int
+    """The batch's rows that it covers."""
+    coverage: Shift
+    labelled_rows: Sparse[int | None] = None
+    precision: Sparse[Shift | None] = None
+
+    @property
+    def drifted(self) -> bool:
+        return any(shift.drifted for shift in (self.coverage, self.precision) if shift)
+
+
+class ScoredBatch(BaseModel):
+    message: str
+    status: Status = "done"
+    action: Literal["added", "replaced", "unchanged"]
+    model: str
+    batch: str
+    """The name that the rows are stored under."""
+    first_row_id: int
+    n_rows: int
+    n_labelled: int
+    notes: Sparse[list[str]] = []
+    rulesets: list[Change] = []
+    rules: list[Change] = []
+    example_query: str | None = None
+
+    def brief(self, most_chars: int = 10_000) -> "ScoredBatch":
+        """As many sets and rules as fit: first those that drifted, and sets before rules."""
+        room = most_chars - len(self.model_dump_json(exclude={"rulesets", "rules"}))
+        kept = []
+        for change in sorted([*self.rulesets, *self.rules], key=lambda change: not change.drifted):
+            room -= len(change.model_dump_json()) + 1
+            if room >= 0:
+                kept.append(change)
+        left_out = len(self.rulesets) + len(self.rules) - len(kept)
+        note = (
+            f"{left_out:,} more sets and rules are not listed. Repeat the call with a ruleset_id for one set."
+        )
+        shown = {
+            "rulesets": [change for change in kept if change.rule_id is None],
+            "rules": [change for change in kept if change.rule_id is not None],
+            "notes": [*self.notes, note] if left_out else self.notes,
+        }
+        return self.model_copy(update=shown)
+
+
+class Removal(BaseModel):
+    message: str
+    status: Status = "done"
+    model: str
+    n_batches: int
+    n_manual_rules: int
+
+
+class Pruning(BaseModel):
+    message: str
+    n_removed: int
+    n_kept: int
+    bytes_freed: int

@@ -149,12 +149,14 @@ def test_the_tool_list_is_lean(session):
     assert {tool.name for tool in tools if tool.annotations.read_only_hint} == {
         "list_models",
         "query",
+        "explain_row",
         "inspect_tree",
     }
+    assert len(tools) == 10 and all(tool.description for tool in tools)
     listed = json.dumps(
         [tool.model_dump(by_alias=True, exclude_none=True) for tool in tools], separators=(",", ":")
     )
-    assert len(listed) < 10_000
+    assert len(listed) < 9_000
     assert '"title"' not in listed and '"null"' not in listed
     assert len(session.client.instructions) < 2000
 
@@ -162,7 +164,7 @@ def test_the_tool_list_is_lean(session):
 def test_nothing_heavy_is_imported_before_the_tools_are_listed():
     program = "import sys, rulewood_server.cli, rulewood_server.server; print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert not {"pandas", "numpy", "duckdb", "numba", "sqlglot", "sklearn"} & set(imported)
+    assert not {"pandas", "numpy", "duckdb", "numba", "sqlglot", "sklearn", "jinja2"} & set(imported)
 
 
 def test_list_models_shows_the_files(session, data):

@@ -29,17 +29,16 @@ class Table:
     title: str
     rows: Sequence[Sequence[str]]
     notes: Sequence[str] = ()
-    headings: Sequence[str] = HEADINGS
 
     def text(self) -> str:
         """The last column is not padded, so a long rule leaves the numbers in line."""
-        rows = [self.headings, *self.rows] if self.rows else []
+        rows = [HEADINGS, *self.rows] if self.rows else []
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         return "\n".join([self.title, *self.notes, *lines])
 
     def html(self) -> str:
-        rows = [_html_row("th", self.headings), *(_html_row("td", row) for row in self.rows)]
+        rows = [_html_row("th", HEADINGS), *(_html_row("td", row) for row in self.rows)]
         table = f"<table>{''.join(rows)}</table>" if self.rows else ""
         notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
         # The classes keep a notebook from reading dollar signs as mathematics.
@@ -82,9 +81,14 @@ def rule_row(
     return [rank, *sides, verdict, text if points is None else f"{text} {points:+d} points"]
 
 
-def set_title(engine: str, kind: str, target_class: Label | None, ruleset_id: str | None) -> str:
+def set_title(engine: str, target_class: Label | None, *details: str) -> str:
     about = "all classes" if target_class is None else f"class {class_text(target_class)}"
-    return f"{engine} for {about} ({kind}, {ruleset_id or 'failed'})"
+    return f"{engine} for {about} ({', '.join(details)})"
+
+
+def set_notes(empty_reason: str | None, score_cutoff: int | None) -> list[str]:
+    cutoff = None if score_cutoff is None else f"A row is flagged from a score of {score_cutoff}."
+    return [note for note in (empty_reason, cutoff) if note]
 
 
 def rule_table(rule: "Rule") -> Table:
@@ -92,10 +96,8 @@ def rule_table(rule: "Rule") -> Table:
 
 
 def ruleset_table(ruleset: "RuleSet") -> Table:
-    notes = [*filter(None, [ruleset.empty_reason]), *ruleset.notes]
-    if ruleset.score_cutoff is not None:
-        notes.append(f"A row is flagged from a score of {ruleset.score_cutoff}.")
-    title = set_title(ruleset.engine, ruleset.kind, ruleset.target_class, ruleset.ruleset_id)
+    notes = [*set_notes(ruleset.empty_reason, ruleset.score_cutoff), *ruleset.notes]
+    title = set_title(ruleset.engine, ruleset.target_class, ruleset.kind, ruleset.ruleset_id)
     return Table(title, [_row(rule) for rule in ruleset], notes)
 
 
@@ -104,14 +106,9 @@ def _row(rule: "Rule") -> list[str]:
     return rule_row(str(rule.rank or ""), rule.text, rule.points, rule.train, rule.test, verdict)
 
 
-class ShownAsTables:
-    """`print` and a notebook show the object's tables."""
+def tables_text(tables: Sequence[Table]) -> str:
+    return "\n\n".join(table.text() for table in tables)
 
-    def _tables(self) -> Sequence[Table]:
-        raise NotImplementedError
 
-    def __str__(self) -> str:
-        return "\n\n".join(table.text() for table in self._tables())
-
-    def _repr_html_(self) -> str:
-        return "".join(table.html() for table in self._tables())
+def tables_html(tables: Sequence[Table]) -> str:
+    return "".join(table.html() for table in tables)

@@ -9,6 +9,7 @@ from pydantic import Field
 from rulewood.arrays import Bools
 from rulewood.config import Text
 from rulewood.rules.columns import Columns, Label
+from rulewood.rules.display import rule_table
 from rulewood.rules.kinds import Condition
 from rulewood.rules.numbers import Metrics
 from rulewood.rules.text import DEFAULT_TEXT, label_text, name_text
@@ -84,3 +85,6 @@ class Rule:
 
     def __repr__(self) -> str:
         return f"<Rule {self.text}>"
+
+    def _repr_html_(self) -> str:
+        return rule_table(self).html()

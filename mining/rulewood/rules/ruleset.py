@@ -14,6 +14,7 @@ from rulewood.arrays import Bools, Floats, Ints, Map
 from rulewood.config import Kind, RulesConfig
 from rulewood.errors import RulewoodError
 from rulewood.rules.columns import Columns, Label
+from rulewood.rules.display import ruleset_table
 from rulewood.rules.numbers import SetMetrics
 from rulewood.rules.rule import Rule
 
@@ -83,6 +84,12 @@ class RuleSet:
     def __repr__(self) -> str:
         title = f"<RuleSet {self.ruleset_id}: {self.kind}, {self.engine}, {len(self)} rules>"
         return "\n".join([title, *(f"{rule.rank}. {rule.text}" for rule in self.rules)])
+
+    def __str__(self) -> str:
+        return ruleset_table(self).text()
+
+    def _repr_html_(self) -> str:
+        return ruleset_table(self).html()
 
     def fires(self, rows: Any) -> Bools:
         """Which rules fire on which rows, shaped (rows, rules)."""

@@ -33,7 +33,6 @@ def render_report(
     """The page. `overlaps` holds, by ruleset_id, the number of Test rows on which both of two rules fire."""
     style = files(__package__).joinpath("report.css").read_text(encoding="utf-8")
     rules = [rule for ruleset in rulesets for rule in ruleset if rule.conditions]
-    reliable = sum(bool(rule.reliable) for rule in rules)
     template = _environment().get_template("report.html")
     return template.render(
         title=title,
@@ -42,7 +41,7 @@ def render_report(
         overlaps=overlaps,
         warning=headline(rulesets),
         n_rules=len(rules),
-        n_reliable=reliable,
+        n_reliable=sum(bool(rule.reliable) for rule in rules),
         notes=list(dict.fromkeys(note for ruleset in rulesets for note in ruleset.notes)),
         folded=len(rulesets) > _MOST_OPEN_SETS,
         style=style,
