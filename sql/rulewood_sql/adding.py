@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from rulewood.arrays import Floats, Ints
 from rulewood.config import Kind
-from rulewood.durable import move_into_place
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.targets import NO_LABEL
 from rulewood.hashing import content_hash
@@ -15,12 +14,15 @@ from rulewood.models import FittedModel
 from rulewood.rules import Label
 from rulewood.scoring.metrics import average_precision
 from rulewood.training import train_model
+from rulewood_sql.batch_storing import with_batches_of
 from rulewood_sql.catalog import FORMAT_VERSION, Catalog, Entry, KindRecord, ModelRecord, Trees, check_name
 from rulewood_sql.columns import OUR_COLUMNS, renamed_for_sql, sql_type, to_arrow
 from rulewood_sql.describing import describe_model
+from rulewood_sql.giveaways import find_giveaways
 from rulewood_sql.intake import Request, take_in
 from rulewood_sql.model_folder import Scored, write_model
 from rulewood_sql.plan import Plan, make_plan
+from rulewood_sql.published import with_manual_rules
 from rulewood_sql.publishing import publish
 from rulewood_sql.results import AddModelResult, ClassCount, Progress
 from rulewood_sql.store import Store
@@ -28,6 +30,7 @@ from rulewood_sql.store import Store
 Action = Literal["added", "replaced", "unchanged"]
 Content = tuple[ModelRecord, pa.Table, dict[Trees, Scored]]
 
+_MOST_GIVEAWAYS = 5
 _OWN_TREES_NOTE = (
     "The imported model may have trained on the Test rows, so kind 'business' takes its trees from our own "
     "LightGBM, fitted on the Train half with the model's columns. Give `holdout`, or model_saw_rows=False, "
@@ -47,11 +50,11 @@ def add_model(
     progress("Publishing the rows", 0.8)
     with store.locked() as catalog:
         action = _action(catalog, name, plan, replace)
-        entry = catalog.entry(name) if action == "unchanged" else Entry(name=name, content_id=plan.content_id)
         mends = False
         if not store.intact_record(plan.content_id):
             _write(store, plan.content_id, content or build_content(plan, progress))
             mends = any(held.content_id == plan.content_id for held in catalog.models)
+        entry = _entry(store, catalog.find(name), name, plan.content_id)
         publish(store, catalog, catalog.with_entry(entry), rebuild=mends)
         record = store.record(entry)
     progress("Added", 1.0)
@@ -76,13 +79,21 @@ def _action(catalog: Catalog, name: str, plan: Plan, replace: bool) -> Action:
     return "replaced"
 
 
+def _entry(store: Store, holder: Entry | None, name: str, content_id: str) -> Entry:
+    """A model that replaces another takes over its batches and manual rules."""
+    entry = Entry(name=name, content_id=content_id)
+    if holder is None:
+        return entry
+    if holder.content_id == content_id:
+        return holder
+    entry = with_batches_of(store, holder, entry.model_copy(update={"manual": holder.manual}))
+    return with_manual_rules(store, entry)
+
+
 def _write(store: Store, content_id: str, content: Content) -> None:
-    written, target = store.new_scratch(), store.models / content_id
+    written = store.new_scratch()
     write_model(written, *content)
-    if target.exists():
-        target.replace(store.new_scratch() / "damaged")
-    store.models.mkdir(exist_ok=True)
-    move_into_place(written, target)
+    store.put_in_place(written, store.models / content_id)
 
 
 def build_content(plan: Plan, progress: Progress) -> Content:
@@ -185,6 +196,12 @@ def _record(
         test_average_precision=None if basis == "split_model_may_have_seen" else precision,
         test_base_rate=base_rate,
         notes=tuple(notes),
+        giveaways=find_giveaways(
+            plan.frame,
+            [name for name in kinds["model"].features if name not in plan.set_aside],
+            np.where(plan.is_test, NO_LABEL, plan.labels),
+            plan.classes,
+        ),
     )
 
 
@@ -232,10 +249,13 @@ def _test_quality(plan: Plan, model: Scored) -> tuple[float | None, float | None
 
 def _message(entry: Entry, record: ModelRecord, action: Action) -> str:
     if action == "unchanged":
-        return f"{entry.name!r} already holds this model and these rows. Nothing changed."
+        return f"{entry.name!r} already holds this model and these rows. Nothing changed.{_giveaway_warning(record)}"
     sentences = [
         f"{action.title()} {entry.name!r}, with {record.train_rows:,} Train and {record.test_rows:,} Test rows."
+        + _giveaway_warning(record)
     ]
+    if entry.additions:
+        sentences.append(f"It keeps its {entry.additions}.")
     if record.positive_label is not None:
         sentences.append(f"The positive class is {record.positive_label!r}.")
     if record.test_average_precision is not None:
@@ -250,3 +270,15 @@ def _message(entry: Entry, record: ModelRecord, action: Action) -> str:
             "Give `holdout` rows that the model never trained on to get verdicts for kind 'model'."
         )
     return " ".join(sentences)
+
+
+def _giveaway_warning(record: ModelRecord) -> str:
+    if not record.giveaways:
+        return ""
+    found = [f"{name!r} {reason}" for name, reason in record.giveaways.items()]
+    rest = f"; and {len(found) - _MOST_GIVEAWAYS:,} more" if len(found) > _MOST_GIVEAWAYS else ""
+    return (
+        f" Check for a column that gives the target away: on the Train rows, {'; '.join(found[:_MOST_GIVEAWAYS])}"
+        f"{rest}. Rules on a column that is known only after the outcome pass Test and fail in use: name it in "
+        "exclude_columns, and add the model again with replace=True."
+    )

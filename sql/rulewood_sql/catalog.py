@@ -46,6 +46,8 @@ class Batch(BaseModel, frozen=True):
     """Names the folder of its cells as they were given, from which a new model reads them again."""
     rows_id: str = ""
     """Equal for the same rows in any order."""
+    fractional_columns: tuple[str, ...] = ()
+    """Columns of whole numbers in which this batch has fractions."""
 
     @property
     def row_ids(self) -> range:
@@ -74,6 +76,17 @@ class Entry(BaseModel, frozen=True):
     manual: tuple[ManualRule, ...] = ()
     next_row_id: int = 0
     """Past every id that a batch has had, so that a replaced batch's ids go to no other row."""
+
+    @property
+    def fractional_columns(self) -> set[str]:
+        """The columns that the batches turn into DOUBLE in the tables."""
+        return {name for batch in self.batches for name in batch.fractional_columns}
+
+    @property
+    def additions(self) -> str:
+        """Its manual rules and batches, counted in words. Empty if it has none."""
+        counts = (len(self.manual), "manual rule", "s"), (len(self.batches), "batch", "es")
+        return " and ".join(f"{n:,} {noun}{plural * (n > 1)}" for n, noun, plural in counts if n)
 
     def batch(self, name: str) -> Batch | None:
         return next((batch for batch in self.batches if batch.name.lower() == name.lower()), None)
@@ -151,7 +164,13 @@ class ModelRecord(BaseModel, frozen=True):
     test_average_precision: float | None
     test_base_rate: float | None
     notes: tuple[str, ...]
+    giveaways: dict[str, str] = {}
+    """Features that give the target away on the Train rows, each with the reason."""
     file_sizes: dict[str, int] = {}
+
+    @property
+    def n_rows(self) -> int:
+        return self.train_rows + self.test_rows
 
     @property
     def labels(self) -> tuple[Label, ...]:

@@ -10,8 +10,9 @@ import pyarrow as pa
 from rulewood.rules import Columns, RuleSet
 from rulewood.rules.ruleset import first_fired
 from rulewood_sql import schema
-from rulewood_sql.catalog import Catalog, Entry
-from rulewood_sql.model_folder import ModelFolder
+from rulewood_sql.batches import damaged, is_whole
+from rulewood_sql.catalog import Batch, Catalog, Entry, ModelRecord
+from rulewood_sql.model_folder import ModelFolder, RowsFolder
 from rulewood_sql.predicates import text_literal
 from rulewood_sql.published import load_published
 from rulewood_sql.set_tables import set_tables
@@ -36,7 +37,7 @@ def edit_database(file: Path, store: Store, shown: Catalog, wanted: Catalog) -> 
         connection.execute("USE edited")
         kept = {}
         for entry in shown.models:
-            if (successor := wanted.find(entry.name)) and successor.content_id == entry.content_id:
+            if (successor := wanted.find(entry.name)) and _has_same_rows_table(entry, successor):
                 kept[entry.name] = entry
             else:
                 # The checkpoint frees the old tables' blocks, so that their successors can take them.
@@ -51,6 +52,10 @@ def edit_database(file: Path, store: Store, shown: Catalog, wanted: Catalog) -> 
         connection.commit()
         connection.execute("CHECKPOINT edited")
     return wanted
+
+
+def _has_same_rows_table(one: Entry, other: Entry) -> bool:
+    return (one.content_id, one.fractional_columns) == (other.content_id, other.fractional_columns)
 
 
 def _edit_model(
@@ -77,25 +82,64 @@ def _edit_model(
     shown_ids = {held.ruleset_id for held in shown.published} if shown else set()
     for stale in shown_ids - ids:
         connection.execute(f"DELETE FROM {entry.table('rules_fired')} WHERE ruleset_id = ?", [stale])
-    _insert_fired(connection, entry, folder, [each for each in rulesets if each.ruleset_id not in shown_ids])
+    unfired = [each for each in rulesets if each.ruleset_id not in shown_ids]
+    _insert_fired(connection, entry, folder, unfired, None)
+    _edit_batches(connection, store, record, shown.batches if shown else (), entry, rulesets, unfired)
     _run(connection, schema.create_decisions_view(entry, record))
     return entry
 
 
-def _insert_fired(connection: Connection, entry: Entry, folder: ModelFolder, rulesets: list[RuleSet]) -> None:
+def _edit_batches(
+    connection: Connection,
+    store: Store,
+    record: ModelRecord,
+    shown: tuple[Batch, ...],
+    entry: Entry,
+    rulesets: list[RuleSet],
+    unfired: list[RuleSet],
+) -> None:
+    """A new batch gets every set, and one that is in the tables those that are not. A damaged one gets none."""
+    for gone in set(shown) - set(entry.batches):
+        connection.execute(f"DELETE FROM {entry.table('rows')} WHERE _split = ?", [gone.name])
+        connection.execute(f"DELETE FROM {entry.table('rules_fired')} WHERE split = ?", [gone.name])
+    for batch in entry.batches:
+        folder = RowsFolder(store.batches / batch.content_id, record)
+        if not is_whole(folder.path):
+            if batch in shown and unfired:
+                raise damaged(entry, batch)
+            continue
+        if batch not in shown:
+            columns = "row_id + ?, ?, _label, NULL, NULL, * EXCLUDE (row_id, _label)"
+            _insert(
+                connection,
+                entry.table("rows"),
+                folder.row_batches(),
+                columns,
+                [batch.first_row_id, batch.name],
+            )
+        _insert_fired(connection, entry, folder, unfired if batch in shown else rulesets, batch)
+
+
+def _insert_fired(
+    connection: Connection, entry: Entry, folder: RowsFolder, rulesets: list[RuleSet], batch: Batch | None
+) -> None:
     rulesets = [ruleset for ruleset in rulesets if ruleset.rules]
     if not rulesets:
         return
     columns = Columns(
         folder.frame({name for ruleset in rulesets for rule in ruleset for name in rule.columns})
     )
-    splits = folder.splits()
+    splits = (
+        folder.splits()
+        if batch is None
+        else pa.DictionaryArray.from_arrays(np.zeros(batch.n_rows, dtype=np.int8), [batch.name])
+    )
     for ruleset in rulesets:
         fired = ruleset.fires(columns)
         positions, rows = np.nonzero(fired.T)
         rule_ids = [entry.rule_id(ruleset.ruleset_id, position) for position in range(len(ruleset))]
         pairs = {
-            "row_id": rows,
+            "row_id": rows + (batch.first_row_id if batch else 0),
             "rule_id": pa.DictionaryArray.from_arrays(positions.astype(np.int32), rule_ids),
             "target_class": pa.DictionaryArray.from_arrays(
                 positions.astype(np.int32), [rule.target_class for rule in ruleset]

@@ -3,15 +3,17 @@
 from itertools import accumulate, islice
 
 from rulewood_sql.catalog import Entry, ModelRecord
-from rulewood_sql.results import ModelInfo, ModelList, PublishedSet, rounded
+from rulewood_sql.results import BatchInfo, ModelInfo, ModelList, PublishedSet, rounded
 from rulewood_sql.store import Store
 
 TABLE_SUFFIXES = ("rules", "rules_fired", "decisions", "rows", "train", "rulesets", "curve", "alternatives")
 
-_COLUMN_CHARS = 3_000
+_COLUMN_CHARS = 2_000
 _MOST_CLASSES = 50
 _MOST_LISTED = 20
-_LIST_CHARS = 12_000
+_MOST_ADDITIONS = 8
+_WHERE_CHARS = 80
+_LIST_CHARS = 5_000
 _COPIED_FIELDS = {
     *("target", "library", "imported", "positive_label"),
     *("train_rows", "test_rows", "id_column", "group_column", "time_column", "split_column"),
@@ -57,7 +59,16 @@ def describe_model(entry: Entry, record: ModelRecord, *, detailed: bool) -> Mode
         rulesets=rulesets,
         test_average_precision=rounded(record.test_average_precision),
         test_base_rate=rounded(record.test_base_rate),
-        notes=_cut_note(len(entry.published), _MOST_LISTED, "rule sets", entry.table("rules")),
+        batches=[BatchInfo(**batch.model_dump()) for batch in entry.batches[-_MOST_ADDITIONS:]],
+        manual_rules=[
+            rule.where[:_WHERE_CHARS] + "..." * (len(rule.where) > _WHERE_CHARS)
+            for rule in entry.manual[-_MOST_ADDITIONS:]
+        ],
+        notes=[
+            *_cut_note(len(entry.published), _MOST_LISTED, "rule sets", entry.table("rules")),
+            *_cut_note(len(entry.batches), _MOST_ADDITIONS, "batches", entry.table("rows")),
+            *_cut_note(len(entry.manual), _MOST_ADDITIONS, "manual rules", entry.table("rules")),
+        ],
     )
     if not detailed:
         return info

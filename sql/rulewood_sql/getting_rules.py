@@ -13,7 +13,7 @@ from rulewood.scoring.significance import adjust_p_values
 from rulewood_sql.amounts import amount_columns, amount_notes, refuse_telltale_amounts
 from rulewood_sql.cards import Answer, Failure, rules_page
 from rulewood_sql.catalog import Entry, ModelRecord
-from rulewood_sql.published import as_published, load_published
+from rulewood_sql.published import as_published, keep_cached, load_published
 from rulewood_sql.results import Progress, RulesResult
 from rulewood_sql.store import Store
 
@@ -125,6 +125,7 @@ def get_rules(store: Store, model: str, config: RulesConfig, page: int, progress
         result = rules_page(
             answer, page, [held.ruleset_id for held in current.published if held.ruleset_id not in staying]
         )
+        keep_cached(store, answer.rulesets)
         publish(store, catalog, catalog.with_entry(updated))
     progress("Published", 1.0)
     return result

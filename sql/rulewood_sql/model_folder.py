@@ -14,6 +14,7 @@ from rulewood.arrays import Bools, Floats, Ints
 from rulewood.config import Kind
 from rulewood.dataset import Dataset, Rows
 from rulewood.frames.align import align_frame
+from rulewood.frames.features import Feature
 from rulewood.frames.targets import NO_LABEL
 from rulewood.models import load_ensemble, save_ensemble
 from rulewood.models.ensemble import Ensemble
@@ -69,6 +70,10 @@ class RowsFolder:
         table = self._read(["row_id", *stored], as_dictionaries=True)
         return to_frame(table).iloc[:, 1:].set_axis(list(names), axis="columns")
 
+    def splits(self) -> pa.Array:
+        """Of a model's own rows only: a batch is stored without its name."""
+        return self._read(["_split"], as_dictionaries=True).column(0).combine_chunks()
+
     def label_codes(self) -> Ints:
         labels = self._read(["_label"]).column(0)
         codes = pc.index_in(labels, pa.array(self.record.labels, labels.type))
@@ -83,8 +88,20 @@ class RowsFolder:
 
 
 class ModelFolder(RowsFolder):
-    def splits(self) -> pa.Array:
-        return self._read(["_split"], as_dictionaries=True).column(0).combine_chunks()
+    def features(self) -> dict[str, Feature]:
+        """The columns that rules may read. Where two ensembles share one, the imported model describes it."""
+        found: dict[str, Feature] = {}
+        kinds = {kind.trees: kind for kind in self.record.kinds.values()}
+        for trees, kind in sorted(kinds.items(), reverse=True):
+            features = load_ensemble(self.path / f"{trees}.ensemble").features
+            found |= {each.name: each for each in features if each.name not in kind.barred_columns}
+        return found
+
+    def source_types(self) -> dict[str, pa.DataType]:
+        """The stored type of each source column, under the user's name."""
+        own_name = {stored: own for own, stored in self.record.renamed_columns.items()}
+        schema = pq.read_schema(self.path / ROWS_FILE)
+        return {own_name.get(name, name): schema.field(name).type for name in self.record.column_types}
 
     def dataset(self, kind: Kind, carried: Collection[str] = ()) -> Dataset:
         """The rows with the model's features, the group column and the `carried` source columns."""

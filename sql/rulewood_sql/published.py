@@ -1,5 +1,7 @@
 """Between a catalog's record of a published set and the rule set itself."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from rulewood.cache import RuleCache
@@ -35,7 +37,7 @@ def load_published(store: Store, entry: Entry) -> list[RuleSet]:
 
 def chosen_rulesets(store: Store, entry: Entry, ruleset_id: str | None) -> list[RuleSet]:
     """Every published set, or the one that is named, which may be any of the model's cached sets."""
-    published = load_published(store, entry)
+    published = load_published(store, with_lost_manual_sets(store, entry))
     if ruleset_id is None:
         return published
     if named := [ruleset for ruleset in published if ruleset.ruleset_id == ruleset_id]:
@@ -48,3 +50,31 @@ def chosen_rulesets(store: Store, entry: Entry, ruleset_id: str | None) -> list[
         others = f"Its published sets are {ids}." if published else "Call get_rules first."
         raise RulewoodError(f"The model {entry.name!r} has no rule set {ruleset_id!r}. {others}")
     return adjust_p_values([cached])
+
+
+def with_manual_rules(store: Store, entry: Entry) -> Entry:
+    """The entry with its manual sets built anew, if it has manual rules."""
+    if not entry.manual:
+        return entry
+    from rulewood_sql.manual_rules import with_manual_sets
+
+    return with_manual_sets(store, entry)
+
+
+def with_lost_manual_sets(store: Store, entry: Entry) -> Entry:
+    """Mining cannot bring back a manual set whose cached file is lost, but the entry's own record can."""
+    cache = RuleCache(store.cache)
+    if any(held.engine == "manual" and cache.get(held.ruleset_id) is None for held in entry.published):
+        # One damaged model must not keep the others from being published.
+        with suppress(RulewoodError):
+            return with_manual_rules(store, entry)
+    return entry
+
+
+def keep_cached(store: Store, rulesets: Sequence[RuleSet]) -> None:
+    """Write again any set that was pruned since it was mined or read. The caller holds the lock."""
+    cache = RuleCache(store.cache)
+    for ruleset in rulesets:
+        if not cache.path(ruleset.ruleset_id).exists():
+            rules = tuple(replace(rule, p_adjusted=None, reliable=None) for rule in ruleset)
+            cache.put(replace(ruleset, rules=rules))

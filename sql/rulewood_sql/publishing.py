@@ -9,6 +9,7 @@ import duckdb
 from rulewood.durable import move_into_place, sync
 from rulewood_sql.catalog import FORMAT_VERSION, Catalog
 from rulewood_sql.database import edit_database
+from rulewood_sql.published import with_lost_manual_sets
 from rulewood_sql.store import Store, stamp
 
 
@@ -18,6 +19,8 @@ def publish(store: Store, current: Catalog, wanted: Catalog, *, rebuild: bool = 
     The catalog is renamed last. A crash just before leaves a database that does not match the old catalog's
     stamp, and such a file is rebuilt.
     """
+    models = tuple(with_lost_manual_sets(store, entry) for entry in wanted.models)
+    wanted = wanted.model_copy(update={"models": models})
     if wanted == current and store.shows(current) and not rebuild:
         return
     database, wanted = _built(store, None if rebuild or not store.shows(current) else current, wanted)

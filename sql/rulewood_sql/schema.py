@@ -11,9 +11,12 @@ LABEL = "LABEL"
 Schema = dict[str, tuple[str, str]]
 """Each column's type and comment."""
 
-_ROW_ID = ("BIGINT", "The row's position from 0, counting on through the held-out rows.")
+_ROW_ID = ("BIGINT", "The row's position from 0, counting on through the held-out rows and each batch.")
 _RULE_ID = ("VARCHAR", "Unique in the workspace, and never reused for another rule.")
-_SPLIT = ("VARCHAR", "train: the search used the row, so its numbers flatter. test: held out.")
+_SPLIT = (
+    "VARCHAR",
+    "train: the search used the row, so its numbers flatter. test: held out. Else the name of a batch.",
+)
 _SET: Schema = {
     "ruleset_id": ("VARCHAR", "The rule set. Sets overlap, so filter to one before counting rows."),
     "kind": ("VARCHAR", "business: where the true outcome is dense. model: what the model flags."),
@@ -58,11 +61,11 @@ ROWS: Schema = {
     "row_id": _ROW_ID,
     "_split": _SPLIT,
     "_label": (LABEL, "The true class; null when the row has none."),
-    "_predicted": (LABEL, "The model's predicted class; null for a regressor or ranker."),
+    "_predicted": (LABEL, "The model's predicted class; null for a regressor or ranker, and in a batch."),
     "_score": (
         "DOUBLE",
         "The model's probability of the positive class, or of the predicted class when there is no positive "
-        "one. For a regressor or ranker, its output.",
+        "one. For a regressor or ranker, its output. Null in a batch.",
     ),
 }
 _RULE: Schema = {
@@ -199,7 +202,7 @@ def create_table(entry: Entry, record: ModelRecord, suffix: str) -> list[str]:
         name: class_type(record) if kind == LABEL else kind for name, (kind, _) in _TABLES[suffix][1].items()
     }
     if suffix == "rows":
-        types |= record.column_types
+        types |= record.column_types | dict.fromkeys(entry.fractional_columns, "DOUBLE")
     columns = ", ".join(f"{quote_name(name)} {kind}" for name, kind in types.items())
     return [f"CREATE TABLE {entry.table(suffix)} ({columns})", *_comments(entry, record, suffix)]
 

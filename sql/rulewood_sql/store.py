@@ -11,7 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from rulewood.durable import PARTIAL_SUFFIX, write_durably
+from rulewood.durable import PARTIAL_SUFFIX, move_into_place, write_durably
 from rulewood.errors import RulewoodError
 from rulewood_sql.catalog import FORMAT_VERSION, Catalog, Entry, ModelRecord
 from rulewood_sql.paths import file_stamp
@@ -102,6 +102,13 @@ class Store:
         folder = self._scratch / uuid.uuid4().hex
         folder.mkdir(parents=True)
         return folder
+
+    def put_in_place(self, written: Path, target: Path) -> None:
+        """Give a finished scratch folder its lasting name, in place of a damaged folder if there is one."""
+        if target.exists():
+            target.replace(self.new_scratch() / "damaged")
+        target.parent.mkdir(exist_ok=True)
+        move_into_place(written, target)
 
     def has_leftovers(self, catalog: Catalog) -> bool:
         return bool(self._leftovers(catalog))

@@ -1,6 +1,28 @@
-from rulewood_server.tools.base import READS, Tool
+"""Scoring new rows."""
+
+from pydantic import BaseModel, Field
+
+from rulewood_server.service import Service
+from rulewood_server.tools.base import MAY_REPLACE, Tool
+from rulewood_sql.jobs import AsyncProgress, Request
+from rulewood_sql.results import ScoredBatch
 
 
 class ScoreData(Tool):
+    """Fire the rules on a file of new rows (labels optional), publish them, and report drift from Test."""
+
     tool_name = "score_data"
-    hints = READS
+    hints = MAY_REPLACE
+
+    model: str
+    data: str
+    batch: str = Field(description="Their split name")
+    ruleset_id: str | None = None
+    replace: bool = False
+
+    async def run(self, service: Service, progress: AsyncProgress) -> BaseModel:
+        file = service.data_folders.resolve(self.data)
+        request = Request("score_data", {**dict(self), "data": file}, self.model, [file])
+        scored = await service.mining.run(request, service.wait_s, progress)
+        assert isinstance(scored, ScoredBatch)
+        return scored.brief()

@@ -1,0 +1,192 @@
+"""Reading new rows as a model's own rows were read: its stored types and labels decide what each cell means."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from rulewood.arrays import Ints
+from rulewood.errors import RulewoodError, listing
+from rulewood.frames.align import align_frame, label_meaning, match_columns
+from rulewood.frames.features import Feature
+from rulewood.frames.targets import NO_LABEL, find_class
+from rulewood.rules import Label
+from rulewood.rules.columns import as_numbers
+from rulewood_sql.cells import MISSING_WORDS, file_labels, parsed, plain, without_blanks
+from rulewood_sql.columns import to_arrow, to_frame
+from rulewood_sql.files import Source
+from rulewood_sql.masks import mask_labels, read_mask
+from rulewood_sql.model_folder import ModelFolder
+from rulewood_sql.parsing import Where
+
+
+@dataclass(frozen=True, eq=False)
+class ReadBatch:
+    rows: pa.Table
+    """`row_id` from 0, `_label`, and every source column of the model, under its name in the tables."""
+    fractional_columns: tuple[str, ...]
+    """Those in which the model's rows have only whole numbers, and these rows do not."""
+    unseen_target_labels: dict[str, int]
+    notes: tuple[str, ...]
+
+
+def read_batch(model: ModelFolder, source: Source) -> ReadBatch:
+    record, features = model.record, model.features()
+    given = source.frame
+    found = match_columns(list(features), list(given.columns))
+    given = given.rename(columns=dict(zip(found, features, strict=True)))
+    mask = _mask(model)
+    needed = {*features, *(mask.columns if mask else ()), record.id_column, record.group_column}
+    types = model.source_types()
+    columns, unreadable = {}, []
+    for name, kind in types.items():
+        columns[name] = pa.nulls(len(given), kind)
+        if name not in given.columns:
+            continue
+        try:
+            columns[name] = _column(model, given[name], kind, features.get(name), source.is_text_file)
+        except RulewoodError as error:
+            if name in needed:
+                raise RulewoodError(f"The batch differs from the model's rows. {error}") from None
+            unreadable.append(name)
+    codes, unseen = _label_codes(model, mask, given, columns)
+    labels = pa.array(record.labels).take(pa.array(codes, mask=codes == NO_LABEL))
+    if record.target_column in unreadable:
+        columns[record.target_column] = labels.cast(types[record.target_column])
+        unreadable.remove(record.target_column)
+    stored = {record.renamed_columns.get(name, name): column for name, column in columns.items()}
+    return ReadBatch(
+        rows=pa.table({"row_id": np.arange(len(given)), "_label": labels} | stored),
+        fractional_columns=tuple(
+            stored_name
+            for stored_name, name in zip(stored, types, strict=True)
+            if columns[name].type != types[name]
+        ),
+        unseen_target_labels=unseen,
+        notes=(
+            *_column_notes(types, list(given.columns), unreadable),
+            *_unseen_notes(features.values(), columns),
+        ),
+    )
+
+
+def _mask(model: ModelFolder) -> Where | None:
+    record = model.record
+    if record.target_column is not None:
+        return None
+    named = [
+        name for name in model.source_types() if name.lower().replace('"', '""') in record.target.lower()
+    ]
+    return read_mask(record.target, model.frame(named))
+
+
+def _column(
+    model: ModelFolder, cells: "pd.Series[Any]", kind: pa.DataType, feature: Feature | None, from_file: bool
+) -> pa.Array:
+    if cells.isna().all():
+        return pa.nulls(len(cells), kind)
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        cells = cells.astype(object)
+    cells = plain(cells)
+    if kind == pa.large_string():
+        return _text(model, cells, feature, from_file)
+    if pa.types.is_boolean(kind) or pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        return _numbers(cells, kind)
+    try:
+        return to_arrow(without_blanks(cells)).cast(kind)
+    except pa.ArrowException:
+        raise RulewoodError(f"Column {cells.name!r} must hold values of type {kind}.") from None
+
+
+def _text(model: ModelFolder, cells: "pd.Series[Any]", feature: Feature | None, from_file: bool) -> pa.Array:
+    name = str(cells.name)
+    if from_file:
+        # An imported model decides whether `NA` is a label. To our own it always is.
+        decides = feature is not None and model.record.imported
+        cells = file_labels(cells, feature.labels if feature and decides else None)
+    if feature is not None:
+        cells = align_frame(cells.to_frame(), [feature])[name]
+    return to_arrow(cells).cast(pa.large_string())
+
+
+def _numbers(cells: "pd.Series[Any]", kind: pa.DataType) -> pa.Array:
+    """In the stored type, except that fractions are never cut to fit a column of whole numbers."""
+    if cells.dtype.kind in "Mm":
+        raise RulewoodError(f"Column {cells.name!r} must hold numbers, but it holds times.")
+    typed = parsed(cells, from_file=True)
+    if not pd.api.types.is_numeric_dtype(typed):
+        typed = pd.Series(as_numbers(without_blanks(typed)))
+    values = to_arrow(typed)
+    if pa.types.is_boolean(kind) and not typed.dropna().astype("float64").isin([0, 1]).all():
+        raise RulewoodError(
+            f"Column {cells.name!r} must hold true or false, or 1 or 0. Correct the other cells."
+        )
+    try:
+        return values.cast(kind)
+    except pa.ArrowInvalid:
+        return values.cast(pa.float64(), safe=False)
+
+
+def _label_codes(
+    model: ModelFolder, mask: Where | None, given: pd.DataFrame, columns: dict[str, pa.Array]
+) -> tuple[Ints, dict[str, int]]:
+    """Each row's position in the model's classes, and the count of each label that is none of them."""
+    record = model.record
+    read = mask.columns if mask else (record.target,)
+    if not set(read) <= set(given.columns):
+        return np.full(len(given), NO_LABEL), {}
+    if mask:
+        labels = mask_labels(mask, to_frame(pa.table({name: columns[name] for name in read})))
+    else:
+        labels = plain(given[record.target])
+    positions, distinct = pd.factorize(labels)
+    cells = [cell if isinstance(cell, Label) else str(cell) for cell in distinct.tolist()]
+    codes = [_class_code(cell, record.labels) for cell in cells]
+    counts = np.bincount(positions + 1, minlength=len(cells) + 1)[1:].tolist()
+    unseen = {
+        str(cell): count
+        for cell, code, count in zip(cells, codes, counts, strict=True)
+        if code == NO_LABEL and str(cell).strip() not in MISSING_WORDS
+    }
+    return np.array([*codes, NO_LABEL])[positions], unseen
+
+
+def _class_code(cell: Label, classes: tuple[Label, ...]) -> int:
+    try:
+        return classes.index(find_class(cell, classes))
+    except RulewoodError:
+        meanings, meaning = [label_meaning(label) for label in classes], label_meaning(cell)
+        return meanings.index(meaning) if meanings.count(meaning) == 1 else NO_LABEL
+
+
+def _column_notes(stored: Collection[str], given: list[str], unreadable: list[str]) -> list[str]:
+    present = set(given)
+    cases = {
+        "The model's rows have no such column, so the tables leave out": [
+            name for name in given if name not in stored
+        ],
+        "Null in the tables, as the batch lacks them:": [name for name in stored if name not in present],
+        "Null in the tables, as their cells do not fit the stored type:": unreadable,
+    }
+    return [f"{opening} {listing(names, 6)}." for opening, names in cases.items() if names]
+
+
+def _unseen_notes(features: Collection[Feature], columns: dict[str, pa.Array]) -> list[str]:
+    found = []
+    for feature in features:
+        if feature.kind == "label" and feature.labels:
+            cells = columns[feature.name].drop_null().to_pandas()
+            counts = cells[~cells.isin(feature.labels)].value_counts()
+            if len(counts):
+                examples = [
+                    label[:40] if isinstance(label, str) else label for label in counts.index.tolist()
+                ]
+                found.append((int(counts.sum()), feature.name, listing(examples, 3)))
+    notes = [
+        f"{count:,} rows have a label in {name!r} that the model never saw: {examples}."
+        for count, name, examples in sorted(found, reverse=True)
+    ]
+    return notes[:5] + [f"{len(notes) - 5:,} more columns have unseen labels."] * (len(notes) > 5)
