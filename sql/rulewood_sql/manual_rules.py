@@ -186,7 +186,7 @@ def _compare(result: TestedRule, stored: StoredRows, rule: Rule, rulesets: Seque
     known = [rows.labels != NO_LABEL for rows in sides]
     positive = [rows.labels == stored.record.labels.index(label) for rows in sides]
     covered = [rule.fires(cells) & labelled for cells, labelled in zip(columns, known, strict=True)]
-    similar = []
+    similar: dict[str, SimilarRule] = {}
     for ruleset in rulesets:
         train, test = (
             _added(covered[side], _flags(ruleset, columns[side], label), positive[side]) for side in (0, 1)
@@ -198,8 +198,9 @@ def _compare(result: TestedRule, stored: StoredRows, rule: Rule, rulesets: Seque
                 theirs = other.fires(columns[0]) & known[0]
                 if overlap := _share((theirs & covered[0]).sum(), (theirs | covered[0]).sum()):
                     rule_id = stored.entry.rule_id(ruleset.ruleset_id, position)
-                    similar.append(SimilarRule(rule_id=rule_id, text=_short(other.text), overlap=overlap))
-    result.similar = sorted(similar, key=lambda each: -(each.overlap or 0))[:_MOST_SIMILAR]
+                    card = SimilarRule(rule_id=rule_id, text=_short(other.text), overlap=overlap)
+                    similar.setdefault(other.text, card)
+    result.similar = sorted(similar.values(), key=lambda each: -(each.overlap or 0))[:_MOST_SIMILAR]
 
 
 def _flags(ruleset: RuleSet, columns: Columns, label: Label) -> Bools:

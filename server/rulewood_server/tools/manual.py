@@ -9,15 +9,14 @@ from rulewood_sql.results import Label
 
 
 class TestRule(Tool):
-    """Measure your own rule and what it adds to the mined ones. Each new rule raises the bar; after a query
-    reads Test labels there is no verdict, so explore NAME__train."""
+    """Judge your own rule. Each try raises the bar. Explore NAME__train: querying Test labels ends verdicts."""
 
     tool_name = "test_rule"
     hints = PUBLISHES
 
     model: str
     where: str = Field(description="SQL: x > 3 AND y IN ('a')")
-    keep: bool = Field(False, description="Publish it")
+    keep: bool = Field(False, description="Publish")
     target_class: Label | None = None
     ruleset_id: str | None = None
 
