@@ -156,6 +156,14 @@ def test_many_sets_fit_and_what_is_left_out_is_said(mined, monkeypatch):
     assert answer.rulesets[0].fired
 
 
+def test_a_batchs_row_is_explained_without_its_label(churn):
+    new = customers(50, seed=1)
+    churn.score_data("churn", new, "june")
+    answer = churn.explain_row("churn", 607)
+    assert (answer.split, answer.label) == ("june", None)
+    assert answer.rulesets == churn.explain_row("churn", values=dict(new.iloc[7])).rulesets
+
+
 def test_no_heavy_import(mined):
     script = (
         "import sys; from rulewood_sql import Workspace; w = Workspace(sys.argv[1]);"

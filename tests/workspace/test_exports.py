@@ -150,7 +150,7 @@ def test_several_sets(mined):
 
 def test_the_report_gets_the_overlaps_on_test_rows(mined, published, monkeypatch):
     ruleset, fired, decisions = published
-    monkeypatch.setattr("rulewood_sql.report.render_report", lambda *given: json.dumps(given[3]))
+    monkeypatch.setattr("rulewood_sql.report.stored.render_report", lambda *given: json.dumps(given[3]))
     test = fired[decisions["split"] == "test"].astype(int)
     assert json.loads(exported(mined[0], "html", ruleset)) == {ruleset.ruleset_id: (test.T @ test).tolist()}
 

@@ -22,6 +22,7 @@ from rulewood_sql.store import Store
 
 _WHOLE_TYPES = ("BIGINT", "UBIGINT", "BOOLEAN")
 _SOME_VALUES = 100
+_NO_FRAME = pd.DataFrame()
 
 
 class StoredRows:
@@ -105,6 +106,7 @@ class Row(Columns):
     """Reads one row without a DataFrame, which would cost more than all of its conditions."""
 
     def __init__(self, cells: Mapping[str, Label | None], stored: StoredRows) -> None:
+        super().__init__(_NO_FRAME)
         self.cells, self.stored = cells, stored
 
     def __len__(self) -> int:

@@ -15,14 +15,15 @@ _FORMULA_SIGNS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # The last four are the 
 
 def to_csv(entry: Entry, rulesets: Sequence[RuleSet], dialect: str, column_names: Mapping[str, str]) -> str:
     text = io.StringIO()
-    writer = csv.DictWriter(text, [*RULES, "ordered", "score_cutoff"], quoting=csv.QUOTE_NONNUMERIC)
+    columns = [*RULES, "ordered", "score_cutoff"]
+    writer = csv.DictWriter(text, columns, quoting=csv.QUOTE_NONNUMERIC)
     writer.writeheader()
     for ruleset in rulesets:
         for rule, row in zip(ruleset, set_tables(entry, [ruleset], column_names)["rules"], strict=True):
             # A predicate starts with a keyword or a bracket, so it is never changed below.
             row["sql"] = predicate(rule, dialect, column_names)
             row |= {"ordered": ruleset.ordered, "score_cutoff": ruleset.score_cutoff}
-            writer.writerow({name: _inert(cell) for name, cell in row.items()})
+            writer.writerow({name: _inert(row.get(name)) for name in columns})
     return text.getvalue()
 
 

@@ -6,11 +6,10 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 from pydantic import BaseModel
 
 from rulewood.errors import RulewoodError, listing, suggestion
-from rulewood.rules import Columns, RuleSet
+from rulewood.rules import RuleSet
 from rulewood_sql.catalog import Entry
 from rulewood_sql.exports.as_csv import to_csv
 from rulewood_sql.exports.as_python import python_functions, to_python
@@ -46,7 +45,7 @@ class _Subject:
     @property
     def column_names(self) -> dict[str, str]:
         """The columns that the rules read and that cannot keep the user's name in SQL."""
-        read = _columns_read(self.rulesets)
+        read = {name for ruleset in self.rulesets for rule in ruleset for name in rule.columns}
         renamed = unnameable(self.folder.record.renamed_columns)
         return {name: stored for name, stored in renamed.items() if name in read}
 
@@ -123,10 +122,6 @@ def _choices(rulesets: list[RuleSet]) -> str:
     return ", ".join(named) + rest
 
 
-def _columns_read(rulesets: list[RuleSet]) -> list[str]:
-    return list(dict.fromkeys(name for ruleset in rulesets for rule in ruleset for name in rule.columns))
-
-
 def _renaming(subject: _Subject) -> str:
     return "".join(
         f" SQL cannot tell the column {name!r} by that name, so call it {stored!r}."
@@ -167,21 +162,9 @@ def _csv(subject: _Subject) -> tuple[str, str]:
 
 
 def _html(subject: _Subject) -> tuple[str, str]:
-    from rulewood_sql.report import render_report
+    from rulewood_sql.report.stored import stored_report
 
-    entry, folder = subject.entry, subject.folder
-    is_test = np.asarray(folder.splits().to_pandas() == "test")
-    test = Columns(folder.frame(_columns_read(subject.rulesets))[is_test])
-    overlaps = {}
-    for ruleset in subject.rulesets:
-        by_rule = ruleset.fires(test).T
-        overlaps[ruleset.ruleset_id] = [[int(np.count_nonzero(a & b)) for b in by_rule] for a in by_rule]
-    text = render_report(
-        entry.name,
-        subject.rulesets,
-        lambda ruleset, position: entry.rule_id(ruleset.ruleset_id, position),
-        overlaps,
-    )
+    text = stored_report(subject.entry, subject.folder, subject.rulesets)
     return text, "Open the file in a browser. It needs no network."
 
 
