@@ -256,6 +256,12 @@ def _message(entry: Entry, record: ModelRecord, action: Action) -> str:
     ]
     if entry.additions:
         sentences.append(f"It keeps its {entry.additions}.")
+    n_published = sum(len(held.reliable) for held in entry.published if held.engine == "manual")
+    if n_published < len(entry.manual):
+        sentences.append(
+            "Left out of the tables, as this model lacks their columns or class: "
+            f"{len(entry.manual) - n_published:,} of the manual rules."
+        )
     if record.positive_label is not None:
         sentences.append(f"The positive class is {record.positive_label!r}.")
     if record.test_average_precision is not None:

@@ -37,10 +37,9 @@ def test_manual_rules_outlast_pruning_a_lost_file_and_a_new_model(churn):
     assert manual_rules() == kept
     added = churn.add_model("churn", customers(500, 2), "churn", replace=True)
     assert (manual_rules(), added.model.manual_rules) == (kept, ["tenure < 10"])
-    before = snapshot(churn)
-    with pytest.raises(RulewoodError, match="tenure"):
-        churn.add_model("churn", customers(500, 2).drop(columns="tenure"), "churn", replace=True)
-    assert snapshot(churn) == before
+    added = churn.add_model("churn", customers(500, 2).drop(columns="tenure"), "churn", replace=True)
+    assert "Left out of the tables" in added.message
+    assert (manual_rules(), added.model.manual_rules) == ([], ["tenure < 10"])
     with pytest.raises(RulewoodError, match="1 manual rule"):
         churn.remove_model("churn")
 
