@@ -76,9 +76,9 @@ def show_answer(answer: QueryResult) -> None:
     rows = [["NULL" if value is None else value for value in row] for row in answer.rows]
     if rows and len(answer.columns) * _NARROWEST_COLUMN > console.width:
         for number, row in enumerate(rows, 1):
-            _show_table(["column", f"row {number}"], zip(answer.columns, row, strict=True))
+            show_table(["column", f"row {number}"], zip(answer.columns, row, strict=True))
     else:
-        _show_table(answer.columns, rows)
+        show_table(answer.columns, rows)
     say(*answer.notes, to_stderr=True)
 
 
@@ -92,16 +92,16 @@ def show_models(listed: ModelList) -> None:
 
 def show_node(result: "TreeResult") -> None:
     card = result.nodes[0].model_dump()
-    _show_table(list(card), [card.values()])
+    show_table(list(card), [card.values()])
     if result.path:
-        _show_table(["ranges"], ([text] for text in result.ranges))
-        _show_table(["node", "reached by"], ((step.node, step.branch) for step in result.path))
+        show_table(["ranges"], ([text] for text in result.ranges))
+        show_table(["node", "reached by"], ((step.node, step.branch) for step in result.path))
     if result.neighbours:
         rows = (
             (f"{one.leaf} (uncertain)" if one.uncertain else one.leaf, one.across, one.where or "anywhere")
             for one in result.neighbours
         )
-        _show_table(["neighbour", "across", "where"], rows)
+        show_table(["neighbour", "across", "where"], rows)
     say(result.message)
 
 
@@ -114,17 +114,17 @@ def _show_ruleset(card: RuleSetCard) -> None:
     say(f"Rule set {card.ruleset_id}; held-out basis: {card.holdout_basis}")
     rows = [{"#": str(rank), **_rule_cells(rule)} for rank, rule in enumerate(card.rules, 1)]
     headers = [header for header in rows[0] if any(row[header] for row in rows)]
-    _show_table(headers, ([row[header] for header in headers] for row in rows), wrapped="Rule")
+    show_table(headers, ([row[header] for header in headers] for row in rows), wrapped="Rule")
     if card.score_table:
         bands = (
             [
                 f"{band.min_score} to {band.max_score}",
-                _share_of(band.train_rate, band.train_rows),
-                _share_of(band.test_rate, band.test_rows),
+                share_of(band.train_rate, band.train_rows),
+                share_of(band.test_rate, band.test_rows),
             ]
             for band in card.score_table
         )
-        _show_table(["Score", "Train rate", "Test rate"], bands)
+        show_table(["Score", "Train rate", "Test rate"], bands)
         say(f"A row is flagged from a score of {card.score_cutoff}.")
     if card.test:
         say(*_set_sentences(card.test))
@@ -140,7 +140,7 @@ def _rule_cells(rule: RuleCard) -> dict[str, str]:
         "Test precision": _precision(test),
         "Cumulative recall": ""
         if not test or test.cumulative_recall is None
-        else _percent(test.cumulative_recall),
+        else percent(test.cumulative_recall),
         "Test value": "" if not test or test.net_value is None else f"{test.net_value:,.2f}",
         "Verdict": (rule.holds_up or "-").replace("_", " ") + (",\nreliable" if rule.reliable else ""),
     }
@@ -148,20 +148,20 @@ def _rule_cells(rule: RuleCard) -> dict[str, str]:
 
 def _set_sentences(test: SetNumbers) -> Iterator[str]:
     if test.accuracy is not None:
-        yield f"On {test.rows:,} Test rows: accuracy {_percent(test.accuracy)}, macro F1 {_percent(test.macro_f1)}."
+        yield f"On {test.rows:,} Test rows: accuracy {percent(test.accuracy)}, macro F1 {percent(test.macro_f1)}."
     else:
         yield (
             f"Together they flag {test.flagged:,} of {test.rows:,} Test rows: "
-            f"precision {_percent(test.precision)}, recall {_percent(test.recall)}, "
-            f"against a base rate of {_percent(test.base_rate)}."
+            f"precision {percent(test.precision)}, recall {percent(test.recall)}, "
+            f"against a base rate of {percent(test.base_rate)}."
         )
     if test.net_value is not None:
         yield f"Their net value on Test is {test.net_value:,.2f}."
     if test.average_precision_kept is not None:
-        yield f"They keep {_percent(test.average_precision_kept)} of the model's Test average precision."
+        yield f"They keep {percent(test.average_precision_kept)} of the model's Test average precision."
     for name, agreement in (("F1", test.agreement_f1), ("accuracy", test.agreement_accuracy)):
         if agreement is not None:
-            yield f"Against the model's decisions on Test: {name} {_percent(agreement)}."
+            yield f"Against the model's decisions on Test: {name} {percent(agreement)}."
 
 
 def _show_model(model: ModelInfo) -> None:
@@ -174,15 +174,15 @@ def _show_model(model: ModelInfo) -> None:
     )
     for records in (model.rulesets, model.classes):
         if records:
-            _show_table(list(dict(records[0])), (dict(record).values() for record in records))
+            show_table(list(dict(records[0])), (dict(record).values() for record in records))
     if model.columns:
         described = [(name, kind, model.unused_columns.get(name, "")) for name, kind in model.columns.items()]
-        _show_table(["column", "type", "why unused"], described)
+        show_table(["column", "type", "why unused"], described)
     if model.more_columns:
         say(f"And {model.more_columns:,} more columns.")
 
 
-def _show_table(headers: Sequence[str], rows: Iterable[Iterable[Any]], wrapped: str | None = None) -> None:
+def show_table(headers: Sequence[str], rows: Iterable[Iterable[Any]], wrapped: str | None = None) -> None:
     """When `wrapped` names a column, that one alone gives way on a narrow screen."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for header in headers:
@@ -199,14 +199,14 @@ def _show_table(headers: Sequence[str], rows: Iterable[Iterable[Any]], wrapped: 
 
 
 def _precision(numbers: Numbers | None) -> str:
-    return _share_of(numbers.precision, numbers.support, "\n") if numbers else "-"
+    return share_of(numbers.precision, numbers.support, "\n") if numbers else "-"
 
 
-def _share_of(share: float | None, rows: int | None, gap: str = " ") -> str:
-    return "-" if rows is None else f"{_percent(share)}{gap}of {rows:,}"
+def share_of(share: float | None, rows: int | None, gap: str = " ") -> str:
+    return "-" if rows is None else f"{percent(share)}{gap}of {rows:,}"
 
 
-def _percent(share: float | None) -> str:
+def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
 

@@ -1,6 +1,6 @@
 """A scored batch as a table for a person."""
 
-from rulewood_server.terminal import _percent, _show_table, say
+from rulewood_server.terminal import percent, say, show_table
 from rulewood_sql.results import ScoredBatch, Shift
 
 
@@ -16,7 +16,7 @@ def show_batch(scored: ScoredBatch) -> None:
         for change in (*scored.rulesets, *scored.rules)
     ]
     if rows:
-        _show_table(["Rule", "Rows", "Coverage Test/batch", "Precision Test/batch"], rows, wrapped="Rule")
+        show_table(["Rule", "Rows", "Coverage Test/batch", "Precision Test/batch"], rows, wrapped="Rule")
     say(*scored.notes)
     if scored.example_query:
         say(f"\nIn SQL:\n{scored.example_query}")
@@ -25,4 +25,4 @@ def show_batch(scored: ScoredBatch) -> None:
 def _shift(shift: Shift | None) -> str:
     if shift is None:
         return "-"
-    return f"{_percent(shift.test)} / {_percent(shift.batch)}" + ("\ndrifted" if shift.drifted else "")
+    return f"{percent(shift.test)} / {percent(shift.batch)}" + ("\ndrifted" if shift.drifted else "")

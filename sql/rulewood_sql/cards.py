@@ -174,7 +174,7 @@ def _set_card(entry: Entry, ruleset: RuleSet) -> RuleSetCard:
         train=_set_numbers(ruleset.train),
         test=_set_numbers(ruleset.test),
         score_cutoff=ruleset.score_cutoff,
-        score_table=_score_table(ruleset),
+        score_table=score_table(ruleset),
         rules=[_rule_card(entry, ruleset, position) for position in range(len(ruleset))],
     )
 
@@ -200,7 +200,7 @@ def _set_numbers(whole: SetMetrics | None) -> SetNumbers | None:
     )
 
 
-def _score_table(ruleset: RuleSet) -> list[BandCard]:
+def score_table(ruleset: RuleSet) -> list[BandCard]:
     train, test = (whole.score_table if whole else () for whole in (ruleset.train, ruleset.test))
     return [
         BandCard(

@@ -10,7 +10,7 @@ import numpy as np
 
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.rules import Condition, InSet, InTuples, Label, Rule, RuleSet
-from rulewood_sql.cards import _score_table
+from rulewood_sql.cards import score_table
 from rulewood_sql.catalog import Entry
 from rulewood_sql.explaining.answer import Check, Decision, ExplainedRule, ExplainedSet, Explanation, NearMiss
 from rulewood_sql.explaining.changes import changes
@@ -74,7 +74,7 @@ class _Firing:
             decision=self.decision,
             score_cutoff=ruleset.score_cutoff,
             band=next(
-                (band for band in _score_table(ruleset) if band.min_score <= score <= band.max_score), None
+                (band for band in score_table(ruleset) if band.min_score <= score <= band.max_score), None
             ),
             n_fired=len(self.fired),
             n_near_misses=len(self.missed),
