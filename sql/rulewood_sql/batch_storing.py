@@ -17,7 +17,7 @@ from rulewood_sql.catalog import Batch, Entry
 from rulewood_sql.cells import plain
 from rulewood_sql.columns import to_arrow, to_frame
 from rulewood_sql.files import Source
-from rulewood_sql.model_folder import ROWS_FILE, ModelFolder
+from rulewood_sql.model_folder import ROWS_FILE, ModelFolder, write_rows
 from rulewood_sql.store import Store
 
 _IS_TEXT_FILE = b"is_text_file"
@@ -68,7 +68,7 @@ def _row_hashes(table: pa.Table) -> np.ndarray:
 def _write(store: Store, target: Path, table: pa.Table) -> None:
     if not is_whole(target):
         written = store.new_scratch()
-        pq.write_table(table, written / ROWS_FILE, compression="zstd")
+        write_rows(written, table)
         store.put_in_place(written, target)
 
 

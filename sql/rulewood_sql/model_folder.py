@@ -38,9 +38,14 @@ class Scored:
     """How the scores differ from the model's own."""
 
 
+def write_rows(folder: Path, rows: pa.Table) -> None:
+    # Small row groups let one row be read without the rest.
+    pq.write_table(rows, folder / ROWS_FILE, compression="zstd", row_group_size=16_384)
+
+
 def write_model(path: Path, record: ModelRecord, rows: pa.Table, trees: Mapping[Trees, Scored]) -> None:
     """`rows` is the table `NAME__rows`."""
-    pq.write_table(rows, path / ROWS_FILE, compression="zstd")
+    write_rows(path, rows)
     for role, scored in trees.items():
         save_ensemble(scored.ensemble, path / f"{role}.ensemble")
         scores = {str(position): column for position, column in enumerate(scored.scores.T)}

@@ -131,6 +131,12 @@ def test_held_out_rows_that_repeat_mining_rows_are_reported(graded):
     assert graded.extract().notes == ()
 
 
+def test_a_list_names_the_rules_that_add_rows_below_the_base_rate(graded):
+    ruleset = graded.extract(engine="sequential")
+    below = [str(rule.rank) for rule in ruleset if rule.train_cascade.precision < graded.y.mean()]
+    assert below and f"added by rule {', '.join(below)} are below" in ruleset.notes[0]
+
+
 def test_the_library_never_splits_unasked_and_changes_nothing(graded):
     X = graded.X.copy()
     result = mine_rules(graded.model, X, graded.y)

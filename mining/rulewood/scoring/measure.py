@@ -19,7 +19,24 @@ def with_train_numbers(ruleset: RuleSet, tally: Tally) -> RuleSet:
     measurement = _Measurement(ruleset, tally, "train")
     if ruleset.score_cutoff is None:
         measurement.ruleset = replace(ruleset, match_rates=measurement.match_rates())
-    return measurement.apply()
+    measured = measurement.apply()
+    return replace(measured, notes=measured.notes + _tail_note(measured))
+
+
+def _tail_note(ruleset: RuleSet) -> tuple[str, ...]:
+    """A verdict is about a rule alone, so it cannot show that a rule adds only unlikely rows to its list."""
+    if ruleset.kind != "business" or ruleset.target_class is None:
+        return ()
+    below = [
+        str(rule.rank)
+        for rule in ruleset
+        if rule.train_cascade and rule.train_cascade.lift is not None and rule.train_cascade.lift < 1
+    ]
+    note = (
+        f"In the {ruleset.engine} list for {ruleset.target_class!r}, the Train rows added by rule {', '.join(below)} "
+        "are below the base rate. They help to rank rows; to flag only likely ones, stop the list earlier."
+    )
+    return (note,) if below else ()
 
 
 def with_test_numbers(ruleset: RuleSet, tally: Tally, model_average_precision: float | None) -> RuleSet:
