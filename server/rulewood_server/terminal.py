@@ -170,9 +170,10 @@ def _show_model(model: ModelInfo) -> None:
         f"{model.library} ({'imported' if model.imported else 'trained here'}) for {model.target}: "
         f"{model.train_rows:,} Train and {model.test_rows:,} Test rows",
         f"Tables: {', '.join(model.tables)}",
+        *(f"Manual rule: {where}" for where in model.manual_rules),
         *model.notes,
     )
-    for records in (model.rulesets, model.classes):
+    for records in (model.rulesets, model.batches, model.classes):
         if records:
             show_table(list(dict(records[0])), (dict(record).values() for record in records))
     if model.columns:
