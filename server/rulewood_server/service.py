@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from rulewood_sql.jobs import SharedJobs
 from rulewood_sql.paths import DataFolders
-from rulewood_sql.workers import MINING, QUERIES, Worker
+from rulewood_sql.store import Store
+from rulewood_sql.workers import MINING, QUERIES, SPARE, Worker
 
 if TYPE_CHECKING:
     from rulewood_sql import Workspace
@@ -24,6 +25,7 @@ class Service:
         allow_pickle: bool,
         wait_s: float,
     ) -> None:
+        Store(folder).refuse_unreadable()
         self.folder = folder
         if not data_folders:
             data_folders = [folder / "inbox"]
@@ -31,7 +33,7 @@ class Service:
         self.data_folders = DataFolders(data_folders)
         self.allow_pickle = allow_pickle
         self.wait_s = wait_s
-        self.mining = SharedJobs(Worker(folder, MINING))
+        self.mining = SharedJobs(Worker(folder, MINING), Worker(folder, SPARE))
         self.queries = SharedJobs(Worker(folder, QUERIES))
 
     @cached_property
@@ -48,5 +50,5 @@ class Service:
         threading.Thread(target=import_module, args=["rulewood_sql.getting_rules"]).start()
 
     def close(self) -> None:
-        self.mining.worker.close()
-        self.queries.worker.close()
+        self.mining.close()
+        self.queries.close()

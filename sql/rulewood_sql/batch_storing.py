@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 from rulewood.errors import RulewoodError
 from rulewood.hashing import content_hash
 from rulewood_sql.batch_reading import ReadBatch, read_batch
-from rulewood_sql.batches import is_whole
 from rulewood_sql.catalog import Batch, Entry
 from rulewood_sql.cells import plain
+from rulewood_sql.checksums import is_whole
 from rulewood_sql.columns import to_arrow, to_frame
 from rulewood_sql.files import Source
 from rulewood_sql.model_folder import ROWS_FILE, ModelFolder, write_rows

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from rulewood.config import Kind
 from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood_sql.checksums import with_checksum
 from rulewood_sql.results import ClassCount, Label
 
 FORMAT_VERSION = 1
@@ -108,6 +109,9 @@ class Catalog(BaseModel, frozen=True):
     database_stamp: tuple[int, int] | None = None
     """The size and modification time of the rules.duckdb that shows this state."""
 
+    def as_stored(self) -> bytes:
+        return with_checksum(self.model_dump_json().encode())
+
     def find(self, name: str) -> Entry | None:
         """SQL ignores letter case, so names do too."""
         return next((entry for entry in self.models if entry.name.lower() == name.lower()), None)
@@ -166,7 +170,6 @@ class ModelRecord(BaseModel, frozen=True):
     notes: tuple[str, ...]
     giveaways: dict[str, str] = {}
     """Features that give the target away on the Train rows, each with the reason."""
-    file_sizes: dict[str, int] = {}
 
     @property
     def n_rows(self) -> int:

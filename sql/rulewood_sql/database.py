@@ -10,8 +10,9 @@ import pyarrow as pa
 from rulewood.rules import Columns, RuleSet
 from rulewood.rules.ruleset import first_fired
 from rulewood_sql import schema
-from rulewood_sql.batches import damaged, is_whole
+from rulewood_sql.batches import damaged
 from rulewood_sql.catalog import Batch, Catalog, Entry, ModelRecord
+from rulewood_sql.checksums import is_whole
 from rulewood_sql.model_folder import ModelFolder, RowsFolder
 from rulewood_sql.predicates import text_literal
 from rulewood_sql.published import load_published

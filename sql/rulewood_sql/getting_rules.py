@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from rulewood.cache import RuleCache, Task, plan_tasks
 from rulewood.config import RulesConfig
 from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood.hashing import content_hash
 from rulewood.rules import RuleSet
 from rulewood.scoring.significance import adjust_p_values
 from rulewood_sql.amounts import amount_columns, amount_notes, refuse_telltale_amounts
@@ -56,7 +57,13 @@ class _Call:
             self._entry, adjust_p_values(rulesets), cached=True, notes=amount_notes(rulesets, self._source)
         )
 
-    def mined(self, progress: Progress) -> Answer:
+    def answer(self, progress: Progress) -> Answer:
+        if cached := self.cached():
+            return cached
+        with self._store.mining(content_hash([task.ruleset_id for task in self._cache.tasks])):
+            return self.cached() or self._mined(progress)
+
+    def _mined(self, progress: Progress) -> Answer:
         from rulewood.mine import mine_dataset
         from rulewood_sql.model_folder import ModelFolder
 
@@ -104,14 +111,17 @@ def published_rules(store: Store, model: str, config: RulesConfig, page: int) ->
     return rules_page(answer, page)
 
 
+def is_mined(store: Store, model: str, config: RulesConfig) -> bool:
+    return _Call(store, store.catalog().entry(model), config, 1).cached() is not None
+
+
 def get_rules(store: Store, model: str, config: RulesConfig, page: int, progress: Progress) -> RulesResult:
     if (result := published_rules(store, model, config, page)) is not None:
         return result
     from rulewood_sql.publishing import publish
 
     entry = store.catalog().entry(model)
-    call = _Call(store, entry, config, page)
-    answer = call.cached() or call.mined(progress)
+    answer = _Call(store, entry, config, page).answer(progress)
     progress("Publishing the rules", 0.9)
     with store.locked() as catalog:
         current = catalog.entry(model)

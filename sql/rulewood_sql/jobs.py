@@ -26,6 +26,8 @@ class Request:
     """The model that it may change. Its success outdates the uncollected outcomes about that model."""
     files: Sequence[Path] = ()
     """The files that it reads. Once one has changed, the same arguments are another request."""
+    quick: bool = False
+    """Whether it is too short to wait behind other jobs."""
 
     def key(self) -> str:
         return repr((self.method, sorted(self.arguments.items()), [file_stamp(file) for file in self.files]))
@@ -41,7 +43,9 @@ class StillRunning(Exception):
 @dataclass(eq=False)
 class _Shared:
     job: Job
+    worker: Worker
     model: str | None
+    finished: bool = False
     progress: tuple[str, float] = ("Waiting for the worker", 0.0)
     waiters: set[asyncio.Event] = field(default_factory=set)
 
@@ -53,9 +57,15 @@ class _Shared:
 class SharedJobs:
     """Equal requests share one job. Use it from one event loop."""
 
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: Worker, spare: Worker | None = None) -> None:
+        """`spare` takes the quick requests that come while `worker` is busy."""
         self.worker = worker
+        self.spare = spare
         self._jobs: dict[str, _Shared] = {}
+
+    def close(self) -> None:
+        for worker in filter(None, (self.worker, self.spare)):
+            worker.close()
 
     def knows(self, request: Request) -> bool:
         """Whether the request has a job under way, or an outcome to collect."""
@@ -79,7 +89,7 @@ class SharedJobs:
         except asyncio.CancelledError:
             if shared.waiters == {news}:
                 self._forget(key, shared)
-                self.worker.stop(shared.job)
+                shared.worker.stop(shared.job)
             raise
         finally:
             shared.waiters.discard(news)
@@ -104,24 +114,27 @@ class SharedJobs:
         def finished() -> None:
             shared.wake()
             self._drop_outdated(shared)
+            shared.finished = True
             if not shared.waiters:
                 loop.call_later(KEEP_OUTCOME_S, self._forget, key, shared)
 
         relay = (lambda step, done: soon(advanced, step, done)) if with_progress else None
-        job = self.worker.submit(request.method, request.arguments, relay)
-        shared = self._jobs[key] = _Shared(job, request.model and request.model.casefold())
+        worker = self._worker_for(request)
+        job = worker.submit(request.method, request.arguments, relay)
+        shared = self._jobs[key] = _Shared(job, worker, request.model and request.model.casefold())
         job.outcome.add_done_callback(lambda _: soon(finished))
         return shared
+
+    def _worker_for(self, request: Request) -> Worker:
+        busy = any(held.worker is self.worker and not held.job.outcome.done() for held in self._jobs.values())
+        return self.spare if self.spare and request.quick and busy else self.worker
 
     def _drop_outdated(self, latest: _Shared) -> None:
         outcome = latest.job.outcome
         if latest.model is None or outcome.cancelled() or outcome.exception():
             return
-        # Jobs run in the order in which they were added.
         for key, earlier in list(self._jobs.items()):
-            if earlier is latest:
-                break
-            if earlier.model == latest.model and earlier.job.outcome.done():
+            if earlier.model == latest.model and earlier.finished:
                 self._forget(key, earlier)
 
     def _forget(self, key: str, shared: _Shared) -> None:

@@ -50,10 +50,7 @@ def write_model(path: Path, record: ModelRecord, rows: pa.Table, trees: Mapping[
         save_ensemble(scored.ensemble, path / f"{role}.ensemble")
         scores = {str(position): column for position, column in enumerate(scored.scores.T)}
         pq.write_table(pa.table(scores), path / f"{role}.scores.parquet", use_dictionary=False)
-    sizes = {file.name: file.stat().st_size for file in sorted(path.iterdir())}
-    (path / RECORD_FILE).write_bytes(
-        record.model_copy(update={"file_sizes": sizes}).model_dump_json().encode()
-    )
+    (path / RECORD_FILE).write_bytes(record.model_dump_json().encode())
 
 
 @dataclass(frozen=True)

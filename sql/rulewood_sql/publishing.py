@@ -29,7 +29,7 @@ def publish(store: Store, current: Catalog, wanted: Catalog, *, rebuild: bool = 
         database.chmod(0o444)
     catalog_file = database.with_name(store.catalog_file.name)
     stamped = wanted.model_copy(update={"database_stamp": stamp(database)})
-    catalog_file.write_bytes(stamped.model_dump_json().encode())
+    catalog_file.write_bytes(stamped.as_stored())
     sync(catalog_file)
     # Left by someone who wrote to the old file, it would make the new one unopenable.
     Path(f"{store.database}.wal").unlink(missing_ok=True)

@@ -11,8 +11,9 @@ from rulewood.frames.repeats import count_repeats
 from rulewood.rules import Columns, RuleSet
 from rulewood_sql.batch_reading import ReadBatch, read_batch
 from rulewood_sql.batch_storing import Incoming, with_batch
-from rulewood_sql.batches import batch_rows, is_whole
+from rulewood_sql.batches import batch_rows
 from rulewood_sql.catalog import MAX_NAME_LENGTH, Batch, Entry
+from rulewood_sql.checksums import is_whole
 from rulewood_sql.drift import Sample, changes
 from rulewood_sql.files import read_source
 from rulewood_sql.model_folder import ModelFolder

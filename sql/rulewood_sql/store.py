@@ -14,6 +14,7 @@ from filelock import FileLock
 from rulewood.durable import PARTIAL_SUFFIX, move_into_place, write_durably
 from rulewood.errors import RulewoodError
 from rulewood_sql.catalog import FORMAT_VERSION, Catalog, Entry, ModelRecord
+from rulewood_sql.checksums import is_whole, matches_checksum, seal
 from rulewood_sql.paths import file_stamp
 
 RECORD_FILE = "model.json"
@@ -48,18 +49,25 @@ class Store:
                 )
             for folder in (self.models, self.cache, self._scratch):
                 folder.mkdir(exist_ok=True)
-            write_durably(
-                self.catalog_file, Catalog(format_version=FORMAT_VERSION).model_dump_json().encode()
-            )
+            write_durably(self.catalog_file, Catalog(format_version=FORMAT_VERSION).as_stored())
+
+    def refuse_unreadable(self) -> None:
+        """Raise, with nothing touched, if the folder holds a workspace that is damaged or of a newer format."""
+        if self.catalog_file.exists():
+            self.catalog()
 
     def catalog(self) -> Catalog:
         try:
-            stored = json.loads(self.catalog_file.read_bytes())
+            stored = json.loads(content := self.catalog_file.read_bytes())
             if stored["format_version"] <= FORMAT_VERSION:
+                # One wrong digit of a content id would have the sweep delete that model's folder.
+                if not matches_checksum(content):
+                    raise ValueError("wrong checksum")
                 return Catalog.model_validate(stored)
         except (OSError, ValueError, KeyError, TypeError):
             raise RulewoodError(
-                f"{self.catalog_file} cannot be read as a workspace's catalog. Restore it, or use another folder."
+                f"{self.catalog_file} cannot be read as a workspace's catalog: it is damaged, or was edited. "
+                "Restore it, or use another folder."
             ) from None
         raise RulewoodError(
             f"The workspace {self.folder} has format {stored['format_version']}, and this version of Rulewood "
@@ -70,9 +78,8 @@ class Store:
         """A model's record, if its folder is there with every file whole."""
         folder = self.models / content_id
         with suppress(OSError, ValueError):
-            record = ModelRecord.model_validate_json((folder / RECORD_FILE).read_bytes())
-            if all((folder / name).stat().st_size == size for name, size in record.file_sizes.items()):
-                return record
+            if is_whole(folder):
+                return ModelRecord.model_validate_json((folder / RECORD_FILE).read_bytes())
         return None
 
     def record(self, entry: Entry) -> ModelRecord:
@@ -83,6 +90,15 @@ class Store:
             "Call again; if this stays, add the model again."
         )
 
+    def damage_notes(self, entry: Entry) -> list[str]:
+        """A database that is built anew leaves a damaged batch out, so a count on it needs this warning."""
+        return [
+            f"The stored rows of batch {batch.name!r} of {entry.name!r} are damaged, and the tables may lack "
+            "them. Give score_data its file again."
+            for batch in entry.batches
+            if not is_whole(self.batches / batch.content_id)
+        ]
+
     def shows(self, catalog: Catalog) -> bool:
         """Whether rules.duckdb is the very file that was built for this catalog."""
         return catalog.database_stamp == stamp(self.database)
@@ -90,12 +106,26 @@ class Store:
     @contextmanager
     def locked(self) -> Iterator[Catalog]:
         """The right to change the workspace. Whatever the catalog does not name at the end is removed."""
+        self.refuse_unreadable()
         with self._writing(), self._lock():
             catalog = self.catalog()
             try:
                 yield catalog
             finally:
                 self._sweep()
+
+    @contextmanager
+    def mining(self, key: str) -> Iterator[None]:
+        """Wait for any other process that mines the same request, so that its sets are found in the cache."""
+        file = self._scratch / f"{key}.lock"
+        with self._writing():
+            try:
+                with FileLock(file):
+                    yield
+            finally:
+                # At worst, deleting it under a waiter has the same sets mined twice.
+                with suppress(OSError):
+                    file.unlink()
 
     def new_scratch(self) -> Path:
         """An empty folder that lasts while the lock is held."""
@@ -105,6 +135,7 @@ class Store:
 
     def put_in_place(self, written: Path, target: Path) -> None:
         """Give a finished scratch folder its lasting name, in place of a damaged folder if there is one."""
+        seal(written)
         if target.exists():
             target.replace(self.new_scratch() / "damaged")
         target.parent.mkdir(exist_ok=True)

@@ -6,7 +6,8 @@ import pickle
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from queue import SimpleQueue
@@ -24,6 +25,7 @@ def main() -> None:
     threading.Thread(target=_listen, args=(incoming, requests), daemon=True).start()
     folder, role = requests.get()
     _limit_memory(role)
+    _limit_loading(role)
     sending = threading.Lock()
 
     def reply(message: Reply) -> None:
@@ -71,6 +73,24 @@ def _limit_memory(role: Role) -> None:
         soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
         if soft == resource.RLIM_INFINITY or soft > role.memory_limit_bytes:
             resource.setrlimit(resource.RLIMIT_DATA, (role.memory_limit_bytes, hard))
+
+
+def _limit_loading(role: Role) -> None:
+    if not (limit := role.load_limit_s) or sys.platform == "win32":
+        return
+    from rulewood.models import files
+
+    @contextmanager
+    def deadline() -> Iterator[None]:
+        # Left to its default, the signal ends the process even inside a library's endless loop.
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.setitimer(signal.ITIMER_REAL, limit)
+        try:
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
+    files.loading_guard = deadline
 
 
 def _warm_up(role: Role, workspace: Callable[[], Workspace], idle: Callable[[], bool]) -> None:

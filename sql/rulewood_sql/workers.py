@@ -5,6 +5,7 @@ Requests and replies are pickles on the child's standard input and output. `work
 
 import logging
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -33,6 +34,8 @@ class Role:
     time_limit_s: float | None = None
     memory_limit_bytes: int | None = None
     """Enforced on Linux only."""
+    load_limit_s: float | None = None
+    """For loading one model file. Not enforced on Windows."""
 
 
 MINING = Role(
@@ -40,7 +43,9 @@ MINING = Role(
     "Save the model again, or use fewer rows. The workspace is unharmed.",
     preload=("rulewood_sql.adding", "rulewood_sql.getting_rules", "rulewood.mine", "lightgbm"),
     repair=True,
+    load_limit_s=300,
 )
+SPARE = Role("It may have run out of memory. Call again. The workspace is unharmed.")
 # Both limits lie above those that DuckDB is given, which fail more gently.
 QUERIES = Role(
     "The query probably needed too much memory. Filter earlier, or check its joins.",
@@ -163,14 +168,15 @@ class Worker:
                     self._discard()
             self.warm()
         if reply is None:
-            raise RulewoodError(
-                self._stop_reason
-                or f"The worker process died during {job.method} (exit code {process.returncode}). "
-                f"{self._role.crash_advice}"
-            )
+            raise RulewoodError(self._stop_reason or self._death(job, process.returncode))
         if reply[0] == "error":
             raise RulewoodError(reply[1])
         return reply[1]
+
+    def _death(self, job: Job, code: int) -> str:
+        if sys.platform != "win32" and code == -signal.SIGALRM and (limit := self._role.load_limit_s):
+            return f"Loading the model file was stopped after {limit:g} s. It is probably damaged: save it again."
+        return f"The worker process died during {job.method} (exit code {code}). {self._role.crash_advice}"
 
     def _start(self) -> subprocess.Popen[bytes]:
         self._discard()

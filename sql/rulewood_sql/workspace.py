@@ -121,6 +121,12 @@ class Workspace:
 
         return published_rules(self._store, model, config, page)
 
+    def is_mined(self, model: str, config: RulesConfig) -> bool:
+        """Whether the cache has every set that `get_rules` would return."""
+        from rulewood_sql.getting_rules import is_mined
+
+        return is_mined(self._store, model, config)
+
     def rulesets(self, model: str, ruleset_id: str | None = None) -> list[RuleSet]:
         """The sets that are in the model's tables, or just the one of its cached sets that is named."""
         from rulewood_sql.published import chosen_rulesets
@@ -231,6 +237,9 @@ class Workspace:
 
         result = run_query(self.database, sql, max_rows, on_run=record)
         result.notes += query_notes(self._store, catalog, sql) + reads
+        for entry in catalog.models:
+            if entry.table("").lower() in sql.lower():
+                result.notes += self._store.damage_notes(entry)
         return result
 
     def _repair(self) -> Catalog:

@@ -9,10 +9,14 @@ from pydantic_core import to_json
 from rulewood.arrays import Bools, Ints
 from rulewood.errors import RulewoodError
 from rulewood.frames.features import Feature
+from rulewood.frames.targets import MAX_CLASSES
 from rulewood.hashing import content_hash
 from rulewood.models.ensemble import LEAF, NO_TEST, Ensemble
 from rulewood.models.reader import NO_SET, Coding, RawTrees, Reader, damaged, starts
 from rulewood.rules import Condition, InSet, InTuples, Label
+
+MAX_TREES = 200_000
+MAX_NODES = 50_000_000
 
 _PER_NODE = (
     *("left", "right", "feature", "threshold", "missing_left"),
@@ -22,6 +26,7 @@ _PER_NODE = (
 
 def build_ensemble(reader: Reader, names: Sequence[str], codings: Sequence[Coding]) -> Ensemble:
     """The model's trees on the columns `names`. Its classes are the model's own, or else 0, 1, ..."""
+    check_size(classes=reader.n_classes)
     raw = _without_dead_nodes(reader.trees, reachable_nodes(reader.trees, reader.n_features))
     features = tuple(_feature(name, coding) for name, coding in zip(names, codings, strict=True))
     inner = raw.left != LEAF
@@ -58,11 +63,21 @@ def build_ensemble(reader: Reader, names: Sequence[str], codings: Sequence[Codin
     return replace(ensemble, digest=_digest(ensemble, raw))
 
 
+def check_size(*, classes: int = 0, trees: int = 0, nodes: int = 0) -> None:
+    counts = (classes, MAX_CLASSES, "classes"), (trees, MAX_TREES, "trees"), (nodes, MAX_NODES, "nodes")
+    for count, limit, what in counts:
+        if count > limit:
+            raise RulewoodError(
+                f"The model has {count:,} {what}, and the limit is {limit:,}. Fit one with fewer {what}."
+            )
+
+
 def reachable_nodes(raw: RawTrees, n_features: int) -> Bools:
     """Which nodes a root leads to. Raises unless these form trees that a library can walk safely."""
     sizes = np.diff(raw.tree_start)
     if not len(sizes):
         raise RulewoodError("The model has no trees. Fit it for at least one round.")
+    check_size(trees=len(sizes), nodes=len(raw.left))
     arrays = (getattr(raw, name) for name in _PER_NODE)
     if sizes.min() < 1 or any(array is not None and len(array) != raw.tree_start[-1] for array in arrays):
         raise damaged("its trees do not have the number of nodes that they state")

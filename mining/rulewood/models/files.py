@@ -2,6 +2,9 @@
 
 import io
 import re
+import zipfile
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,13 +13,18 @@ import numpy as np
 from pydantic_core import from_json
 
 from rulewood.errors import RulewoodError
-from rulewood.models.builder import reachable_nodes
+from rulewood.models.builder import check_size, reachable_nodes
 from rulewood.models.preprocessing import final_estimator
 from rulewood.models.reader import damaged
 from rulewood.models.readers import can_read, reader_for, unreadable
 from rulewood.models.readers.catboost_files import load_catboost
 from rulewood.models.readers.lightgbm import ModelText
 from rulewood.models.skops_files import load_skops
+
+MAX_MODEL_BYTES = 4 << 30
+
+loading_guard: Callable[[], AbstractContextManager[None]] = nullcontext
+"""Entered around each load. A process that can afford to be ended puts a time limit here."""
 
 _HOW_TO_SAVE = (
     "Save it with model.booster_.save_model('model.txt') for LightGBM, model.save_model('model.json') "
@@ -32,6 +40,7 @@ _PICKLE_STARTS = (
 def load_model_file(path: str | PathLike[str], *, allow_pickle: bool = False) -> Any:
     """The model in a LightGBM, XGBoost, CatBoost or skops file; in a pickle only if allowed."""
     try:
+        _check_bytes(Path(path).stat().st_size)
         content = Path(path).read_bytes()
     except OSError as error:
         raise RulewoodError(
@@ -39,10 +48,16 @@ def load_model_file(path: str | PathLike[str], *, allow_pickle: bool = False) ->
         ) from None
     name = Path(path).name
     try:
-        model = _load(content, allow_pickle)
-        if not can_read(final := final_estimator(model)):
-            raise unreadable(final)
-        _check_models_inside(model)
+        with loading_guard():
+            model = _load(content, allow_pickle)
+            if not can_read(final := final_estimator(model)):
+                raise unreadable(final)
+            _check_models_inside(model)
+    except MemoryError:
+        raise RulewoodError(
+            f"Loading {name!r} ran out of memory. It is damaged, or too large for this machine. Save it again, "
+            "or fit a smaller model."
+        ) from None
     except RulewoodError as error:
         raise RulewoodError(f"Cannot load {name!r}. {error}") from None
     except Exception as error:  # Each library has its own errors, and a pickle can raise any.
@@ -52,6 +67,14 @@ def load_model_file(path: str | PathLike[str], *, allow_pickle: bool = False) ->
             f"version of its library. {_HOW_TO_SAVE}."
         ) from error
     return model
+
+
+def _check_bytes(size: int) -> None:
+    if size > MAX_MODEL_BYTES:
+        raise RulewoodError(
+            f"The model file holds {size:,} bytes, and the limit is {MAX_MODEL_BYTES >> 30} GiB. "
+            "Fit fewer or smaller trees."
+        )
 
 
 def _load(content: bytes, allow_pickle: bool) -> Any:
@@ -72,6 +95,8 @@ def _load(content: bytes, allow_pickle: bool) -> Any:
     if content.startswith(b"CBM1"):
         return load_catboost(content)
     if content.startswith(b"PK"):
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            _check_bytes(sum(member.file_size for member in archive.infolist()))
         return load_skops(content)
     if content.startswith(_PICKLE_STARTS):
         if not allow_pickle:
@@ -89,6 +114,8 @@ def _load_lightgbm(text: str) -> Any:
     # The category labels come last, so a file that is cut after its trees would load, and be misread.
     if not re.search(r"\nend of parameters\s*(\npandas_categorical:.+\s*)?\Z", text):
         raise damaged("the file is cut short")
+    classes = re.search(r"\nnum_class=(\d+)", text)
+    check_size(classes=int(classes[1]) if classes else 0, trees=text.count("\nTree="))
     parsed = ModelText(text)
     reachable_nodes(parsed.trees, parsed.n_features)
 

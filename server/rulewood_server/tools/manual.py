@@ -21,4 +21,4 @@ class TestRule(Tool):
     ruleset_id: str | None = None
 
     async def run(self, service: Service, progress: AsyncProgress) -> BaseModel:
-        return await service.mining.run(Request("test_rule", dict(self)), service.wait_s)
+        return await service.mining.run(Request("test_rule", dict(self), quick=True), service.wait_s)

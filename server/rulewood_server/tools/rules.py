@@ -1,6 +1,7 @@
 """Mining rules."""
 
 import asyncio
+from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -44,8 +45,9 @@ class GetRules(Tool):
     async def run(self, service: Service, progress: AsyncProgress) -> BaseModel:
         config = rules_config(self.model_dump(exclude={"model", "page", "settings"}), self.settings)
         request = Request("get_rules", {"model": self.model, "config": config, "page": self.page}, self.model)
-        if not service.mining.knows(request) and (
-            published := await asyncio.to_thread(service.workspace.published_rules, **request.arguments)
-        ):
-            return published
+        if not service.mining.knows(request):
+            if published := await asyncio.to_thread(service.workspace.published_rules, **request.arguments):
+                return published
+            quick = await asyncio.to_thread(service.workspace.is_mined, self.model, config)
+            request = replace(request, quick=quick)
         return await service.mining.run(request, service.wait_s, progress)

@@ -17,6 +17,7 @@ from rulewood.rules.columns import as_numbers
 from rulewood_sql.batches import damaged
 from rulewood_sql.catalog import Entry
 from rulewood_sql.cells import MISSING_WORDS
+from rulewood_sql.checksums import is_whole
 from rulewood_sql.model_folder import ROWS_FILE
 from rulewood_sql.store import Store
 
@@ -43,6 +44,8 @@ class StoredRows:
         batch = next((each for each in self._entry.batches if row_id in each.row_ids), None)
         if batch:
             path = self._store.batches / batch.content_id / ROWS_FILE
+            if not is_whole(path.parent):
+                raise damaged(self._entry, batch)
             try:
                 cells = {"_split": batch.name, **_read_row(path, row_id - batch.first_row_id, names.values())}
             except (OSError, ValueError):
