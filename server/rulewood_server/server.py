@@ -1,7 +1,7 @@
 """The MCP server: lists the tools, checks and answers their calls, and serves them over a transport."""
 
 import asyncio
-import os
+import time
 from importlib.metadata import version
 from typing import Any
 
@@ -11,8 +11,11 @@ from mcp.server.mcpserver import Context
 from pydantic import BaseModel
 
 from rulewood.errors import RulewoodError, listing
+from rulewood_server import health
 from rulewood_server.app import TOOL_META, report_app
 from rulewood_server.instructions import INSTRUCTIONS
+from rulewood_server.lifetime import serving
+from rulewood_server.logs import log
 from rulewood_server.prompts import add_prompts
 from rulewood_server.resources import add_resources
 from rulewood_server.schemas import input_schema
@@ -63,6 +66,20 @@ class RulewoodServer(MCPServer):
     async def call_tool(
         self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None
     ) -> types.CallToolResult:
+        started, outcome = time.perf_counter(), "cancelled"
+        try:
+            result = await self._answer(name, arguments, context)
+            running = (result.structured_content or {}).get("status") == "running"
+            outcome = "error" if result.is_error else "running" if running else "ok"
+            return result
+        finally:
+            # An unknown name is the client's own text.
+            tool = name if name in TOOLS else "unknown"
+            log.info("call %s %s %.0f ms", tool, outcome, (time.perf_counter() - started) * 1000)
+
+    async def _answer(
+        self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None
+    ) -> types.CallToolResult:
         try:
             if name not in TOOLS:
                 raise RulewoodError(f"There is no tool {name!r}. Use one of {listing(TOOLS)}.")
@@ -80,12 +97,9 @@ class RulewoodServer(MCPServer):
 
 
 def serve_stdio(service: Service) -> None:
-    try:
+    health.announce(None)
+    with serving(service):
         RulewoodServer(service).run("stdio")
-    finally:
-        # The SDK gives the real stdout back, and anything still buffered would land on the wire at exit.
-        os.dup2(2, 1)
-        service.close()
 
 
 def _text(text: str) -> types.TextContent:
