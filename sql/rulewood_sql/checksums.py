@@ -52,4 +52,4 @@ def _file_checksum(file: Path) -> str:
 def _read_checksum(file: Path, stamp: object) -> str:
     """A process reads a file for this once, and again when `stamp` shows that it was touched."""
     with file.open("rb") as opened:
-        return hashlib.file_digest(opened, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(opened, xxhash.xxh3_128).hexdigest()

@@ -12,6 +12,8 @@ from rulewood_sql.database import edit_database
 from rulewood_sql.published import with_lost_manual_sets
 from rulewood_sql.store import Store, stamp
 
+_WRITE_FAILURES = (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException)
+
 
 def publish(store: Store, current: Catalog, wanted: Catalog, *, rebuild: bool = False) -> None:
     """Make `wanted` the workspace's state. The caller holds the lock, under which it read `current`.
@@ -44,14 +46,11 @@ def _built(store: Store, shown: Catalog | None, wanted: Catalog) -> tuple[Path, 
         shutil.copyfile(store.database, file)
     try:
         return file, edit_database(file, store, shown or Catalog(format_version=FORMAT_VERSION), wanted)
-    except (
-        duckdb.IOException,
-        duckdb.CatalogException,
-        duckdb.FatalException,
-        duckdb.TransactionException,
-    ) as error:
-        if shown is None:
+    except duckdb.Error as error:
+        if shown is None and isinstance(error, _WRITE_FAILURES):
             raise OSError(str(error)) from error
+        if shown is None:
+            raise
     # The copy may have been damaged within, which its stamp cannot show.
     file.unlink(missing_ok=True)
     return _built(store, None, wanted)

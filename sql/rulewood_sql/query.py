@@ -213,7 +213,7 @@ def _explained(
         return f"The query was stopped after {time_limit_s:g} s. Filter earlier, or check its joins."
     if isinstance(error, duckdb.OutOfMemoryException):
         return f"The query needs more than {MEMORY_LIMIT} of memory. Filter earlier, or check its joins."
-    if isinstance(error, duckdb.IOException) and "Corrupt database" in str(error):
+    if "Corrupt database file" in str(error):
         return "rules.duckdb is damaged. Delete it from the workspace, and it will be rebuilt."
     if isinstance(error, duckdb.PermissionException):
         return _NO_FILES

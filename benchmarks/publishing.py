@@ -1,0 +1,76 @@
+"""Time to publish one model's rules beside many models and beside a large one, against alone plus a file copy."""
+
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.tree import DecisionTreeClassifier
+
+from rulewood.durable import sync
+from rulewood_sql import Workspace
+from rulewood_sql.publishing import publish
+from rulewood_sql.store import Store
+
+REPEATS = 6
+
+
+def add(workspace, name, n_rows):
+    X = pd.DataFrame(np.random.default_rng(n_rows).random((n_rows, 10))).add_prefix("x")
+    y = (X["x0"] + X["x1"] * X["x2"] > 0.9).astype(int)
+    model = DecisionTreeClassifier(max_depth=5, random_state=0).fit(X[:1000], y[:1000])
+    workspace.add_model(name, X.assign(y=y), "y", model=model, model_saw_rows=False)
+
+
+def workspaces(folder):
+    alone, many, large = (Workspace(folder / name) for name in ("alone", "many", "large"))
+    for workspace in (alone, many, large):
+        add(workspace, "own", 5000)
+        for max_rules in (9, 10):
+            workspace.get_rules("own", max_rules=max_rules)
+    add(large, "neighbour", 1_000_000)
+    # Each name has tables of its own, so one publication of 50 names fills the file as 50 calls would.
+    store = Store(many.folder)
+    with store.locked() as catalog:
+        others = [catalog.models[0].model_copy(update={"name": f"other{n}"}) for n in range(50)]
+        publish(store, catalog, catalog.model_copy(update={"models": (*catalog.models, *others)}))
+    return {"Alone": alone, "50 other models": many, "A million-row neighbour": large}
+
+
+def seconds(work, *arguments, **settings):
+    start = time.perf_counter()
+    work(*arguments, **settings)
+    return time.perf_counter() - start
+
+
+def copy(file):
+    """As publishing must: flushed to the disk, and in place of the last copy."""
+    sync(written := shutil.copyfile(file, file.with_name("written")))
+    written.replace(file.with_name("copy"))
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        cases = workspaces(Path(folder))
+        times = {name: [] for name in cases}
+        for repeat in range(REPEATS):
+            for name, workspace in cases.items():
+                # The two cached answers take turns, so that each call publishes and none mines.
+                publishing = seconds(workspace.get_rules, "own", max_rules=9 + repeat % 2)
+                times[name].append((publishing, seconds(copy, workspace.database)))
+        alone = np.median(times["Alone"], axis=0)[0]
+        print(
+            "| Beside | File, MB | Publish, ms | Copy, ms | Publish / (alone + copy) |\n|---|---|---|---|---|"
+        )
+        for name, workspace in cases.items():
+            publishing, copying = np.median(times[name], axis=0)
+            print(
+                f"| {name} | {workspace.database.stat().st_size / 1e6:.0f} | {publishing * 1000:.0f} "
+                f"| {copying * 1000:.0f} | {publishing / (alone + copying):.2f} |"
+            )
+
+
+if __name__ == "__main__":
+    main()
