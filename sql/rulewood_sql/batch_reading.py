@@ -10,17 +10,19 @@ import pyarrow as pa
 
 from rulewood.arrays import Ints
 from rulewood.errors import RulewoodError, listing
-from rulewood.frames.align import align_frame, label_meaning, match_columns
+from rulewood.frames.align import align_frame, label_meaning, match_columns, renamed_like
 from rulewood.frames.features import Feature
 from rulewood.frames.targets import NO_LABEL, find_class
 from rulewood.rules import Label
 from rulewood.rules.columns import as_numbers
-from rulewood_sql.cells import MISSING_WORDS, file_labels, parsed, plain, without_blanks
+from rulewood_sql.cells import MISSING_WORDS, check_percent_scale, file_labels, parsed, plain, without_blanks
 from rulewood_sql.columns import to_arrow, to_frame
 from rulewood_sql.files import Source
 from rulewood_sql.masks import mask_labels, read_mask
 from rulewood_sql.model_folder import ModelFolder
 from rulewood_sql.parsing import Where
+from rulewood_sql.spellings import respelled, unified, unseen_notes
+from rulewood_sql.written_numbers import DecimalMark, first_percentage
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +43,14 @@ def read_batch(model: ModelFolder, source: Source) -> ReadBatch:
     mask = _mask(model)
     needed = {*features, *(mask.columns if mask else ()), record.id_column, record.group_column}
     types = model.source_types()
+    given = renamed_like(given, list(types))
     columns, unreadable = {}, []
     for name, kind in types.items():
         columns[name] = pa.nulls(len(given), kind)
         if name not in given.columns:
             continue
         try:
-            columns[name] = _column(model, given[name], kind, features.get(name), source.is_text_file)
+            columns[name] = _column(model, given[name], kind, features.get(name), source)
         except RulewoodError as error:
             if name in needed:
                 raise RulewoodError(f"The batch differs from the model's rows. {error}") from None
@@ -67,8 +70,9 @@ def read_batch(model: ModelFolder, source: Source) -> ReadBatch:
         ),
         unseen_target_labels=unseen,
         notes=(
+            *source.notes,
             *_column_notes(types, list(given.columns), unreadable),
-            *_unseen_notes(features.values(), columns),
+            *unseen_notes(features.values(), to_frame(pa.table({name: columns[name] for name in features}))),
         ),
     )
 
@@ -84,7 +88,7 @@ def _mask(model: ModelFolder) -> Where | None:
 
 
 def _column(
-    model: ModelFolder, cells: "pd.Series[Any]", kind: pa.DataType, feature: Feature | None, from_file: bool
+    model: ModelFolder, cells: "pd.Series[Any]", kind: pa.DataType, feature: Feature | None, source: Source
 ) -> pa.Array:
     if cells.isna().all():
         return pa.nulls(len(cells), kind)
@@ -92,9 +96,13 @@ def _column(
         cells = cells.astype(object)
     cells = plain(cells)
     if kind == pa.large_string():
-        return _text(model, cells, feature, from_file)
+        return _text(model, cells, feature, source.is_text_file)
     if pa.types.is_boolean(kind) or pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        return _numbers(cells, kind)
+        numbers = _numbers(cells, kind, source.decimal)
+        if first_percentage(cells):
+            name = str(cells.name)
+            check_percent_scale(cells, numbers.to_pandas(), model.frame([name])[name])
+        return numbers
     try:
         return to_arrow(without_blanks(cells)).cast(kind)
     except pa.ArrowException:
@@ -103,20 +111,28 @@ def _column(
 
 def _text(model: ModelFolder, cells: "pd.Series[Any]", feature: Feature | None, from_file: bool) -> pa.Array:
     name = str(cells.name)
-    if from_file:
-        # An imported model decides whether `NA` is a label. To our own it always is.
-        decides = feature is not None and model.record.imported
-        cells = file_labels(cells, feature.labels if feature and decides else None)
+    record = model.record
+    # An imported model decides whether `NA` is a label. To our own it always is.
+    known = feature.labels if feature and record.imported else None
+    if known is not None:
+        cells = file_labels(cells, known) if from_file else respelled(cells, known)
+    elif name in (record.id_column, record.group_column):
+        cells = file_labels(cells).str.strip() if from_file else cells
+    else:
+        stored = model.frame([name])[name].dropna().unique().tolist()
+        cells = respelled(file_labels(cells) if from_file else cells, stored)
+        if from_file:
+            cells = cells.where(cells.isin(stored), unified(cells))
     if feature is not None:
         cells = align_frame(cells.to_frame(), [feature])[name]
     return to_arrow(cells).cast(pa.large_string())
 
 
-def _numbers(cells: "pd.Series[Any]", kind: pa.DataType) -> pa.Array:
+def _numbers(cells: "pd.Series[Any]", kind: pa.DataType, decimal: DecimalMark) -> pa.Array:
     """In the stored type, except that fractions are never cut to fit a column of whole numbers."""
     if cells.dtype.kind in "Mm":
         raise RulewoodError(f"Column {cells.name!r} must hold numbers, but it holds times.")
-    typed = parsed(cells, from_file=True)
+    typed = parsed(cells, from_file=True, decimal=decimal)
     if not pd.api.types.is_numeric_dtype(typed):
         typed = pd.Series(as_numbers(without_blanks(typed)))
     values = to_arrow(typed)
@@ -141,7 +157,7 @@ def _label_codes(
     if mask:
         labels = mask_labels(mask, to_frame(pa.table({name: columns[name] for name in read})))
     else:
-        labels = plain(given[record.target])
+        labels = respelled(plain(given[record.target]), record.labels)
     positions, distinct = pd.factorize(labels)
     cells = [cell if isinstance(cell, Label) else str(cell) for cell in distinct.tolist()]
     codes = [_class_code(cell, record.labels) for cell in cells]
@@ -172,21 +188,3 @@ def _column_notes(stored: Collection[str], given: list[str], unreadable: list[st
         "Null in the tables, as their cells do not fit the stored type:": unreadable,
     }
     return [f"{opening} {listing(names, 6)}." for opening, names in cases.items() if names]
-
-
-def _unseen_notes(features: Collection[Feature], columns: dict[str, pa.Array]) -> list[str]:
-    found = []
-    for feature in features:
-        if feature.kind == "label" and feature.labels:
-            cells = columns[feature.name].drop_null().to_pandas()
-            counts = cells[~cells.isin(feature.labels)].value_counts()
-            if len(counts):
-                examples = [
-                    label[:40] if isinstance(label, str) else label for label in counts.index.tolist()
-                ]
-                found.append((int(counts.sum()), feature.name, listing(examples, 3)))
-    notes = [
-        f"{count:,} rows have a label in {name!r} that the model never saw: {examples}."
-        for count, name, examples in sorted(found, reverse=True)
-    ]
-    return notes[:5] + [f"{len(notes) - 5:,} more columns have unseen labels."] * (len(notes) > 5)

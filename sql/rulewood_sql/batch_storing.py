@@ -21,6 +21,7 @@ from rulewood_sql.model_folder import ROWS_FILE, ModelFolder, write_rows
 from rulewood_sql.store import Store
 
 _IS_TEXT_FILE = b"is_text_file"
+_DECIMAL = b"decimal"
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,8 @@ class Incoming:
     def cells(self) -> pa.Table:
         """As they were given: a later model may read other columns, or read these another way."""
         columns = {str(name): to_arrow(plain(column)) for name, column in self.source.frame.items()}
-        return pa.table(columns, metadata={_IS_TEXT_FILE: b"1" if self.source.is_text_file else b""})
+        about = {_IS_TEXT_FILE: "1" if self.source.is_text_file else "", _DECIMAL: self.source.decimal}
+        return pa.table(columns, metadata=about)
 
     @cached_property
     def batch(self) -> Batch:
@@ -49,7 +51,10 @@ class Incoming:
             n_rows=len(rows),
             n_labelled=len(rows) - rows["_label"].null_count,
             source_id=content_hash(
-                self.source.is_text_file, self.cells.column_names, _row_hashes(self.cells)
+                self.source.is_text_file,
+                self.source.decimal,
+                self.cells.column_names,
+                _row_hashes(self.cells),
             ),
             rows_id=content_hash(np.sort(hashes)),
             fractional_columns=self.read.fractional_columns,
@@ -109,4 +114,5 @@ def _stored_source(store: Store, batch: Batch) -> Source:
         raise RulewoodError("Its stored cells are missing or damaged.")
     with pq.ParquetFile(folder / ROWS_FILE) as file:
         table = file.read()
-    return Source(to_frame(table), bool(table.schema.metadata[_IS_TEXT_FILE]))
+    about = table.schema.metadata
+    return Source(to_frame(table), bool(about[_IS_TEXT_FILE]), about.get(_DECIMAL, b"unknown").decode())

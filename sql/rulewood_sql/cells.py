@@ -7,7 +7,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rulewood.errors import RulewoodError
 from rulewood.rules import Label
+from rulewood_sql.spellings import respelled
+from rulewood_sql.written_numbers import (
+    DecimalMark,
+    first_percentage,
+    look_written,
+    may_group_by_points,
+    plain_spelling,
+)
 
 # What pandas reads as missing, and so what was missing to a model trained on the same file.
 MISSING_WORDS = frozenset(
@@ -45,16 +54,17 @@ def plain(column: "pd.Series[Any]") -> "pd.Series[Any]":
     return column.astype("str")
 
 
-def parsed(column: "pd.Series[Any]", *, from_file: bool) -> "pd.Series[Any]":
+def parsed(
+    column: "pd.Series[Any]", *, from_file: bool, decimal: DecimalMark | None = None
+) -> "pd.Series[Any]":
     """Text that spells only numbers as those numbers, exactly. In a file, true and false are booleans too.
 
     Among numbers `NA` is missing. Among labels it is one, as a country may be: only a file's blanks are missing.
+    Given the file's `decimal` mark, numbers may be written as people do.
     """
     if not is_text(column):
         return column
-    cells = pa.array(column)
-    # A cast reads every cell before it fails, so labels are told by their first few.
-    if _numbers(_present(cells[:_HEAD])) is not None and (numbers := _numbers(_present(cells))) is not None:
+    if (numbers := _column_numbers(column, decimal)) is not None:
         mapper = {pa.int64(): pd.Int64Dtype()}.get if numbers.null_count else None
         return pd.Series(numbers.to_pandas(types_mapper=mapper).array, name=column.name)
     if not from_file:
@@ -68,10 +78,22 @@ def parsed(column: "pd.Series[Any]", *, from_file: bool) -> "pd.Series[Any]":
 
 def file_labels(column: "pd.Series[Any]", known: Collection[Label] | None = None) -> "pd.Series[Any]":
     """A file's text as labels. A model's `known` labels decide which of the words for missing are labels."""
-    missing = column.str.strip() == ""
+    missing = (column == "") | column.str.isspace()
     if known is not None:
         missing = (missing | column.isin(MISSING_WORDS)) & ~column.isin([str(label) for label in known])
-    return column.mask(missing)
+    return respelled(column.mask(missing), known or ())
+
+
+def check_percent_scale(
+    cells: "pd.Series[Any]", read: "pd.Series[Any]", usual: "pd.Series[Any] | None"
+) -> None:
+    """`12%` is read as 0.12. Refuse that unless the `usual` values of the column are on the same scale."""
+    example = first_percentage(cells) if is_text(cells) and pd.api.types.is_numeric_dtype(read) else None
+    if example and (usual is None or usual.astype("float64").abs().mean() > 10 * read.abs().mean()):
+        raise RulewoodError(
+            f"Column {cells.name!r} holds {example!r}, and the model may know 12% as 12 or as 0.12. Save that "
+            "column as plain numbers, on the scale that the model was trained on."
+        )
 
 
 def without_blanks(column: "pd.Series[Any]") -> "pd.Series[Any]":
@@ -84,15 +106,41 @@ def without_blanks(column: "pd.Series[Any]") -> "pd.Series[Any]":
 def stray_words(column: "pd.Series[Any]") -> list[str]:
     """The few words that keep a column of numbers from being read as one, such as `?` or `unknown`."""
     distinct = column.dropna().unique() if is_text(column) else []
-    if len(distinct) <= _MANY_NUMBERS or len(_words(distinct[:_HEAD])) > _FEW_WORDS:
+    if len(distinct) <= _MANY_NUMBERS or len(_words(distinct[:_HEAD])) > _HEAD // 2:
         return []
     words = _words(distinct)
-    return words if len(words) <= _FEW_WORDS else []
+    if len(words) > max(_FEW_WORDS, len(distinct) // 20):
+        return []
+    # With no word among them, the numbers may still be written in two ways.
+    return words or _clashing(pd.Series(distinct, dtype="str"))
+
+
+def _clashing(cells: "pd.Series[str]") -> list[str]:
+    written = cells[pd.to_numeric(cells.str.strip(), errors="coerce").isna() & look_written(cells)]
+    return list(written[:_FEW_WORDS])
 
 
 def _words(cells: Iterable[str]) -> list[str]:
     text = pd.Series(cells, dtype="str").str.strip()
-    return list(text[pd.to_numeric(text, errors="coerce").isna() & ~text.isin(MISSING_WORDS)])
+    return list(
+        text[pd.to_numeric(text, errors="coerce").isna() & ~text.isin(MISSING_WORDS) & ~look_written(text)]
+    )
+
+
+def _column_numbers(column: "pd.Series[Any]", decimal: DecimalMark | None) -> pa.Array | None:
+    cells = pa.array(column)
+    # A cast reads every cell before it fails, so labels are told by their first few.
+    head = _present(cells[:_HEAD])
+    numbers = None if _numbers(head) is None else _numbers(_present(cells))
+    if numbers is not None and (decimal in (".", "unknown") or pa.types.is_integer(numbers.type)):
+        return numbers
+    if decimal is None or not look_written(head.drop_null().to_pandas()).all():
+        return numbers
+    text = pd.Series(_present(cells).to_pandas(), name=column.name).dropna()
+    if numbers is not None and not may_group_by_points(text, decimal):
+        return numbers
+    spelled = plain_spelling(text, decimal)
+    return None if spelled is None else _numbers(pa.array(spelled.reindex(range(len(column)))))
 
 
 def _present(cells: pa.Array) -> pa.Array:

@@ -12,16 +12,17 @@ import pandas as pd
 
 from rulewood.arrays import Floats
 from rulewood.errors import RulewoodError, listing, suggestion
-from rulewood.frames.align import align_frame
+from rulewood.frames.align import align_frame, column_named, match_columns, renamed_like
 from rulewood.frames.features import Feature
 from rulewood.models import FittedModel, load_model_file, open_model
 from rulewood.models.fitted import unnamed_column_count
 from rulewood.rules import Label
 from rulewood.rules.columns import as_numbers
-from rulewood_sql.cells import MISSING_WORDS, file_labels, is_text, parsed, plain
+from rulewood_sql.cells import MISSING_WORDS, check_percent_scale, file_labels, is_text, parsed, plain
 from rulewood_sql.files import Source, read_source
 from rulewood_sql.masks import looks_like_condition, mask_labels, read_mask
 from rulewood_sql.parsing import Where
+from rulewood_sql.spellings import lookalike_notes, respelled, unified, unseen_notes
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,7 @@ class Intake:
     imported: FittedModel | None
     true_classes: tuple[Label, ...] | None
     """The imported model's classes that meet the target, if that is a condition on the column that it predicts."""
+    notes: tuple[str, ...]
 
     @property
     def gives_test_rows(self) -> bool:
@@ -92,16 +94,22 @@ def take_in(request: Request) -> Intake:
     _check_model_arguments(request)
     _check_split_arguments(request)
     data = read_source(request.data, "data")
+    request = _with_names_of(request, list(data.frame.columns))
     _check_columns(request, list(data.frame.columns))
-    frame = _typed(data, request, keep_text=())
+    as_given = _typed(data, request, keep_text=())
+    frame = _tidied(as_given, request) if data.is_text_file else as_given
     if request.target not in frame.columns:
         request = replace(request, mask=read_mask(request.target, frame))
     _check_roles(request)
-    imported, true_classes = _open_imported(request, frame)
+    imported, true_classes = _open_for_labels(request, as_given, frame)
     features = imported.ensemble.features if imported else ()
-    parts = [_for_model(frame, data, features)]
+    if imported and request.mask is None:
+        frame[request.target] = respelled(frame[request.target], imported.ensemble.classes)
+    parts, notes = [_for_model(frame, data, features)], data.notes
     if request.holdout is not None:
-        parts.append(_holdout(request, frame, features))
+        holdout = read_source(request.holdout, "holdout")
+        parts.append(_holdout(request, holdout, parts[0], features))
+        notes += holdout.notes
     rows = pd.concat(parts, ignore_index=True)
     for name, dtype in rows.dtypes.items():
         # Parts that differ in a column's type leave it as objects.
@@ -109,9 +117,9 @@ def take_in(request: Request) -> Intake:
             rows[name] = plain(rows[name])
     categories = frozenset(frame.select_dtypes("category").columns)
     holdout_columns = tuple(parts[1].columns) if len(parts) > 1 else None
-    return Intake(
-        request, align_frame(rows, features), len(frame), categories, holdout_columns, imported, true_classes
-    )
+    rows = align_frame(rows, features)
+    notes += (*unseen_notes(features, rows), *lookalike_notes(features))
+    return Intake(request, rows, len(frame), categories, holdout_columns, imported, true_classes, notes)
 
 
 def check_holdout_columns(columns: Sequence[str], needed: Collection[str | None]) -> None:
@@ -149,6 +157,22 @@ def _check_split_arguments(request: Request) -> None:
         raise RulewoodError(
             f"{request.split_column!r} is the split column, so it cannot be the id or the group too."
         )
+
+
+def _with_names_of(request: Request, columns: list[str]) -> Request:
+    def named(name: str | None) -> str | None:
+        return name and column_named(name, columns)
+
+    return replace(
+        request,
+        target=column_named(request.target, columns),
+        id_column=named(request.id_column),
+        group_column=named(request.group_column),
+        time_column=named(request.time_column),
+        split_column=named(request.split_column),
+        feature_columns=[column_named(name, columns) for name in request.feature_columns],
+        exclude_columns=[column_named(name, columns) for name in request.exclude_columns],
+    )
 
 
 def _check_columns(request: Request, columns: list[str]) -> None:
@@ -189,24 +213,62 @@ def _typed(source: Source, request: Request, keep_text: Collection[str]) -> pd.D
 
     def typed(name: str, column: "pd.Series[Any]") -> "pd.Series[Any]":
         if name not in keep_text:
-            return parsed(plain(column), from_file=source.is_text_file)
+            decimal = source.decimal if source.is_text_file else None
+            try:
+                return parsed(plain(column), from_file=source.is_text_file, decimal=decimal)
+            except RulewoodError:
+                # Numbers that could be read two ways do no harm as the text of a column that no rule reads.
+                if name not in request.set_aside:
+                    raise
         return file_labels(column) if source.is_text_file else plain(column)
 
     return pd.DataFrame({name: typed(str(name), column) for name, column in source.frame.items()}, copy=False)
 
 
+def _tidied(frame: pd.DataFrame, request: Request) -> pd.DataFrame:
+    def tidied(name: object, column: "pd.Series[Any]") -> "pd.Series[Any]":
+        is_id = name in (request.id_column, request.group_column)
+        return column.str.strip() if is_id and is_text(column) else unified(column)
+
+    return pd.DataFrame({name: tidied(name, column) for name, column in frame.items()}, copy=False)
+
+
+def _open_for_labels(
+    request: Request, as_given: pd.DataFrame, tidied: pd.DataFrame
+) -> tuple[FittedModel | None, tuple[Label, ...] | None]:
+    """A model may have trained on labels with spaces around them, and some know their labels only as hashes."""
+    read = request.mask.columns if request.mask else [request.target]
+    frame = as_given.copy(deep=False)
+    for name in read:
+        frame[name] = tidied[name]
+    try:
+        return _open_imported(request, frame)
+    except RulewoodError:
+        if request.mask or frame[request.target].equals(as_given[request.target]):
+            raise
+    frame[request.target] = unified(as_given[request.target], trim=False)
+    return _open_imported(request, frame)
+
+
 def _for_model(frame: pd.DataFrame, source: Source, features: Sequence[Feature]) -> pd.DataFrame:
     """Read a model's text labels from the cells as they were given, whatever they look like."""
     frame = frame.copy(deep=False)
-    for feature in features:
-        if feature.name in frame.columns and any(isinstance(label, str) for label in feature.labels):
-            cells = source.frame[feature.name]
-            frame[feature.name] = file_labels(cells, feature.labels) if source.is_text_file else cells
+    found = match_columns([feature.name for feature in features], list(frame.columns))
+    for name, feature in zip(found, features, strict=True):
+        cells, labels = source.frame[name], feature.labels
+        if any(isinstance(label, str) for label in labels):
+            frame[name] = (
+                file_labels(cells, labels) if source.is_text_file else respelled(plain(cells), labels)
+            )
+        else:
+            check_percent_scale(cells, frame[name], None)
     return align_frame(frame, features)
 
 
-def _holdout(request: Request, data: pd.DataFrame, features: Sequence[Feature]) -> pd.DataFrame:
-    source = read_source(request.holdout, "holdout")
+def _holdout(
+    request: Request, source: Source, data: pd.DataFrame, features: Sequence[Feature]
+) -> pd.DataFrame:
+    source = replace(source, frame=renamed_like(source.frame, list(data.columns)))
     needed = [
         *(request.mask.columns if request.mask else [request.target]),
         request.id_column,
@@ -218,8 +280,16 @@ def _holdout(request: Request, data: pd.DataFrame, features: Sequence[Feature]) 
     request = replace(request, mask=None)
     # The data's types decide, so that a column of labels stays one where the holdout has only digits in it.
     labels = [str(name) for name, column in data.items() if is_text(column) or _has_text_categories(column)]
-    holdout = _for_model(_typed(source, request, labels), source, features)
+    holdout = _typed(source, request, labels)
+    if source.is_text_file:
+        holdout = _tidied(holdout, request)
+    for name in holdout.columns.intersection(labels).difference(
+        [request.id_column, request.group_column], sort=False
+    ):
+        holdout[name] = respelled(holdout[name], data[name].dropna().unique().tolist())
+    holdout = _for_model(holdout, source, features)
     for name in data.select_dtypes(["number", "bool"]).columns.intersection(holdout.columns):
+        check_percent_scale(source.frame[name], holdout[name], data[name])
         if is_text(holdout[name]) and name not in request.set_aside:
             holdout[name] = _holdout_numbers(holdout[name])
     return holdout

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from rulewood_sql.names import split_part
 from rulewood_sql.paths import file_stamp
 from rulewood_sql.workers import Job, Worker
 
@@ -30,7 +31,13 @@ class Request:
     """Whether it is too short to wait behind other jobs."""
 
     def key(self) -> str:
-        return repr((self.method, sorted(self.arguments.items()), [file_stamp(file) for file in self.files]))
+        return repr(
+            (
+                self.method,
+                sorted(self.arguments.items()),
+                [file_stamp(split_part(file)[0]) for file in self.files],
+            )
+        )
 
 
 class StillRunning(Exception):

@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood_sql.names import split_part
 
 LISTED_FILES = 30
 # A data folder may be a whole disk, and listing it must stay quick.
@@ -47,6 +48,18 @@ class DataFolders:
         if len(found) > 1:
             raise RulewoodError(f"{path!r} could be {listing(map(str, found))}. Give the whole path.")
         return found[0]
+
+    def resolve_table(self, path: str) -> Path:
+        """As `resolve`, for a name that may go on to choose a sheet, a table or an encoding."""
+        file, part = split_part(Path(path))
+        real = self.resolve(str(file) if part else path)
+        named = real.with_name(f"{real.name}#{part}") if part else real
+        # A link may lead to a name that the reader would split elsewhere, and so to a file that was not checked.
+        if split_part(named) != (real, part):
+            raise RulewoodError(
+                f"{path!r} leads to {real.name!r}, which cannot name a table's file. Rename it."
+            )
+        return named
 
     def contents(self) -> list[FolderContents]:
         listed = {folder: list(islice(self._files(folder), LISTED_FILES + 1)) for folder in self.folders}

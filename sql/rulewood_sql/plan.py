@@ -113,7 +113,9 @@ def make_plan(intake: Intake) -> Plan:
         notes=(),
     )
     repeated = _repeat_notes(plan, features) if intake.gives_test_rows else ()
-    return replace(plan, notes=split_notes + repeated + _shared_group_notes(plan) + _label_notes(plan))
+    return replace(
+        plan, notes=intake.notes + split_notes + repeated + _shared_group_notes(plan) + _label_notes(plan)
+    )
 
 
 def _target(intake: Intake) -> "pd.Series[Any]":
@@ -167,8 +169,10 @@ def _unfit(column: "pd.Series[Any]", intake: Intake) -> str | None:
     if column.name not in intake.categories and (words := stray_words(column)):
         if intake.imported:
             return "numbers mixed with words"
+        row = column.str.strip().isin(words).argmax() + 1
         raise RulewoodError(
-            f"Column {column.name!r} holds numbers, but also {listing(words)}. Empty or correct those cells. "
+            f"Column {column.name!r} holds numbers, but also {listing(words)}, first in row {row:,}. Empty or "
+            "correct those cells. "
             "Or name it in feature_columns to read it as labels, or in exclude_columns to leave it out."
         )
     return ID_LIKE if is_id_like(column) else None

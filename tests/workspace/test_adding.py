@@ -113,7 +113,7 @@ def test_replace_swaps_everything_and_leaves_nothing_behind(churn):
 
 def test_a_mistake_names_its_cause_and_changes_nothing(churn, table, tmp_path):
     files = {
-        "semicolons.csv": b"a;churn\n1;Yes\n",
+        "spaces.csv": b"a churn\n1 Yes\n",
         "ragged.csv": b"a,churn\n1,Yes\n1,2,3\n",
         "latin.csv": "a,churn\né,Yes\n".encode("cp1252"),
         "twice.csv": b"a,a,churn\n1,2,Yes\n",
@@ -121,7 +121,7 @@ def test_a_mistake_names_its_cause_and_changes_nothing(churn, table, tmp_path):
         "empty.csv": b"",
         "cut.csv.gz": gzip.compress(table.to_csv().encode())[:500],
         "not.parquet": b"a,churn\n",
-        "book.xls": b"",
+        "book.sav": b"",
     }
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
@@ -134,21 +134,21 @@ def test_a_mistake_names_its_cause_and_changes_nothing(churn, table, tmp_path):
         ),
         ({"name": "CHURN", "positive_label": "No"}, "replace=True"),
         ({"data": tmp_path / "nowhere.csv"}, "no data file"),
-        ({"data": tmp_path / "semicolons.csv"}, "single column"),
-        ({"data": tmp_path / "ragged.csv"}, "Expected 2 columns"),
+        ({"data": tmp_path / "spaces.csv"}, "single column"),
+        ({"data": tmp_path / "ragged.csv"}, "Line 3 has 3 cells"),
         ({"data": tmp_path / "latin.csv"}, "UTF-8"),
         ({"data": tmp_path / "twice.csv"}, "More than one column"),
         ({"data": tmp_path / "header.csv"}, "no rows"),
         ({"data": tmp_path / "empty.csv"}, "cannot be read"),
         ({"data": tmp_path / "cut.csv.gz"}, "cannot be read"),
         ({"data": tmp_path / "not.parquet"}, "Save it as Parquet"),
-        ({"data": tmp_path / "book.xls"}, "Save it as .csv"),
+        ({"data": tmp_path / "book.sav"}, "Save it as .csv"),
         ({"data": table.assign(churn="No")}, "at least two classes"),
         ({"holdout": table.assign(churn=[0, 1] * 300)}, "spelled as in the data"),
         ({"data": table[["customer_id", "churn"]]}, "No column is left"),
         ({"data": stray}, "holds numbers, but also '\\?'"),
         ({"holdout": stray}, "holds.* '\\?'"),
-        ({"target": "Churn"}, "Did you mean 'churn'"),
+        ({"target": "chrun"}, "Did you mean 'churn'"),
         ({"target": "charge"}, "different values"),
         ({"target": "plan", "model": model}, "as an input"),
         ({"positive_label": "Maybe"}, "not a class"),

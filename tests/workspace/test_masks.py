@@ -86,7 +86,7 @@ def test_a_name_wins_and_a_date_can_be_tested_for_missing(workspace, houses):
     ("target", "message"),
     [
         ("price", r"is an amount.*such as: price > \d+"),
-        ("Grade", "Did you mean 'grade'"),
+        ("grdae", "Did you mean 'grade'"),
         ("prise > 5", "Did you mean 'price'"),
         ("price > 1e9", "true on 0 of the 150"),
     ],

@@ -36,9 +36,12 @@ def match_columns(names: Sequence[str], columns: Sequence[str], by_name: bool = 
     alike: dict[str, list[str]] = {}
     for column in columns:
         alike.setdefault(underscored(column), []).append(column)
+    loosely: dict[str, list[str]] = {}
+    for column in columns:
+        loosely.setdefault(loose_name(column), []).append(column)
     own, found, absent = set(names), [], []
     for name in names:
-        near = alike.get(underscored(name), [])
+        near = alike.get(underscored(name)) or loosely.get(loose_name(name), [])
         matches = [name] if name in near else [column for column in near if column not in own]
         if len(matches) > 1:
             raise RulewoodError(f"The model's column {name!r} could be any of {listing(matches)}. Keep one.")
@@ -83,6 +86,27 @@ def label_meaning(label: Label) -> Label:
 def underscored(name: str) -> str:
     """A name as LightGBM stores it."""
     return name.replace(" ", "_")
+
+
+def loose_name(name: str) -> str:
+    """The same text for names that differ by letter case, outer spaces, or spaces for underscores."""
+    return underscored(name.strip(" _\t\xa0")).casefold()
+
+
+def column_named(name: str, columns: Sequence[str]) -> str:
+    """The one column that a name stands for, or else the name as it is."""
+    if name in columns:
+        return name
+    matches = [column for column in columns if loose_name(column) == loose_name(str(name))]
+    return matches[0] if len(matches) == 1 else name
+
+
+def renamed_like(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """The frame with each column that stands for one of `names` under that name."""
+    spare = list(frame.columns.difference(list(names)))
+    return frame.rename(
+        columns={column_named(name, spare): name for name in names if name not in frame.columns}
+    )
 
 
 def _as_labels(column: "pd.Series[Any]", known: Sequence[Label]) -> Any:

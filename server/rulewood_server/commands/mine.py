@@ -13,7 +13,9 @@ from rulewood_server.commands.options import JsonOption, PickleOption, Workspace
 
 
 def mine(
-    data: Annotated[Path, Argument(help="Labelled rows, as CSV or Parquet.")],
+    data: Annotated[
+        Path, Argument(help="Labelled rows: CSV, Parquet, JSONL, book.xlsx#Sheet or db.duckdb#table.")
+    ],
     target: Annotated[str, Option(help="The column of labels, or a condition: 'price > 500000'.")],
     model: Annotated[Path | None, Option(help="A saved tree model. Default: train LightGBM.")] = None,
     holdout: Annotated[Path | None, Option(help="The Test rows. Default: split DATA.")] = None,

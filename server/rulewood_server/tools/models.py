@@ -12,8 +12,8 @@ from rulewood_sql.results import Label, ModelList
 
 
 class AddModel(Tool):
-    """Register labelled rows (CSV or Parquet) with a saved tree model, or with none to train one.
-    Paths are under the data folders that list_models shows. Next: get_rules."""
+    """Register labelled rows (CSV, Parquet, JSONL, book.xlsx#Sheet, db.duckdb#table) with a saved tree model,
+    or with none to train one. Paths are under the data folders that list_models shows. Next: get_rules."""
 
     tool_name = "add_model"
     hints = MAY_REPLACE
@@ -37,8 +37,10 @@ class AddModel(Tool):
     replace: bool = False
 
     async def run(self, service: Service, progress: AsyncProgress) -> BaseModel:
-        paths = self.model_dump(include={"data", "model_file", "holdout"}, exclude_none=True)
-        files = {role: service.data_folders.resolve(path) for role, path in paths.items()}
+        tables = self.model_dump(include={"data", "holdout"}, exclude_none=True)
+        files = {role: service.data_folders.resolve_table(path) for role, path in tables.items()}
+        if self.model_file is not None:
+            files["model_file"] = service.data_folders.resolve(self.model_file)
         arguments = {**dict(self), **files, "allow_pickle": service.allow_pickle}
         request = Request("add_model", arguments, self.name, list(files.values()))
         return await service.mining.run(request, service.wait_s, progress)

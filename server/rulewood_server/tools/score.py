@@ -21,7 +21,7 @@ class ScoreData(Tool):
     replace: bool = False
 
     async def run(self, service: Service, progress: AsyncProgress) -> BaseModel:
-        file = service.data_folders.resolve(self.data)
+        file = service.data_folders.resolve_table(self.data)
         request = Request("score_data", {**dict(self), "data": file}, self.model, [file])
         scored = await service.mining.run(request, service.wait_s, progress)
         assert isinstance(scored, ScoredBatch)

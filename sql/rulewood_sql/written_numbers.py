@@ -1,0 +1,95 @@
+"""Numbers as people write them: `1.234,5`, `$1,200`, `(45)`, `12%`."""
+
+import re
+from typing import Any, Literal
+
+import pandas as pd
+
+from rulewood.errors import RulewoodError, listing
+
+DecimalMark = Literal[".", ",", "unknown", "doubtful"]
+"""A file's. When it is `unknown`, `1.234` has a decimal point; when it is `doubtful`, it may not."""
+
+_SAMPLE = 200
+_UNIT = "[$€£¥₹₩₽₺%]|R\\$|US\\$|USD|EUR|GBP|CHF"
+_GAP = " '\u2019"
+
+
+def _digits(mark: str) -> str:
+    """A number with this decimal mark. A leading zero makes a code, and India groups by two."""
+    gap = f"[{',' if mark == '.' else '.'}{_GAP}]"
+    whole = rf"0|[1-9]\d*|[1-9]\d{{0,2}}(?:{gap}\d{{3}})+|[1-9]\d?(?:{gap}\d\d)+{gap}\d{{3}}"
+    return rf"-?(?:(?:{whole})(?:[{mark}]\d+(?:[eE][-+]?\d+)?)?|[{mark}]\d+)"
+
+
+_NUMBER: dict[DecimalMark, str] = {".": _digits("."), ",": _digits(",")}
+_EITHER = r"-?(?:\d{1,3}|[1-9]\d{0,2}\.\d{3})"
+
+
+def decimal_mark(frame: pd.DataFrame, delimiter: str | None) -> DecimalMark:
+    """The mark that the first rows prove. A sheet or JSON has no delimiter, and mixes real numbers with text."""
+    sample = frame.head(min(_SAMPLE, 20_000 // max(frame.shape[1], 1) + 1)).to_numpy().ravel()
+    cells = _bare(pd.Series(sample, dtype="str"))
+    point, comma = (cells.str.fullmatch(_NUMBER[mark]) for mark in _NUMBER)
+    has_points, has_commas = (point & ~comma).any(), (comma & ~point).any()
+    if has_commas and (has_points or delimiter in (",", None)):
+        return "unknown" if has_points and delimiter == "," else "doubtful"
+    if has_points or has_commas:
+        return "," if has_commas else "."
+    return "doubtful" if delimiter == ";" else "unknown"
+
+
+def may_group_by_points(cells: "pd.Series[str]", mark: DecimalMark) -> bool:
+    """Whether cells that a computer reads as numbers, such as `1.234`, may be a thousand times larger."""
+    return mark in (",", "doubtful") and bool(
+        cells.str.fullmatch(_EITHER).all() and cells.str.contains(".", regex=False).any()
+    )
+
+
+def look_written(cells: "pd.Series[str]") -> "pd.Series[bool]":
+    return _bare(cells).str.fullmatch("|".join(_NUMBER.values()))
+
+
+def plain_spelling(cells: "pd.Series[str]", mark: DecimalMark) -> "pd.Series[str] | None":
+    """The cells, none of them missing, as a computer spells numbers. None if they are not numbers."""
+    if not look_written(cells[:_SAMPLE]).all():
+        return None
+    bare = _bare(cells)
+    fitting = [each for each, pattern in _NUMBER.items() if bare.str.fullmatch(pattern).all()]
+    if not fitting:
+        return None
+    if len(fitting) > 1 and (marked := bare.str.contains("[.,]")).any():
+        if mark in fitting:
+            fitting = [mark]
+        elif mark == "doubtful" or bare.str.contains(",").any():
+            raise _unclear(cells, marked, "whose mark may set off decimals or thousands")
+    bare = bare.str.replace(f"[{',' if fitting[0] == '.' else '.'}{_GAP}]", "", regex=True).str.replace(
+        ",", "."
+    )
+    has_unit = cells.str.contains(_UNIT)
+    if not has_unit.any():
+        return bare
+    unit = re.findall(_UNIT, cells[has_unit].iloc[0])[0]
+    needs_unit = bare.astype("float64") != 0 if unit == "%" else has_unit
+    if (other := needs_unit & ~cells.str.contains(unit, regex=False)).any():
+        raise _unclear(cells, other, f"but also {listing(cells[has_unit][:1])}, in another unit")
+    return bare + "e-2" if unit == "%" else bare
+
+
+def first_percentage(cells: "pd.Series[Any]") -> str | None:
+    head = cells.dropna()[:_SAMPLE].astype("str")
+    return next(iter(head[head.str.contains("%", regex=False)]), None)
+
+
+def _unclear(cells: "pd.Series[str]", where: "pd.Series[bool]", why: str) -> RulewoodError:
+    return RulewoodError(
+        f"Row {where.idxmax() + 1:,} of column {cells.name!r} holds {cells[where].iloc[0]!r}, {why}. "  # type: ignore[operator]
+        "Save that column as plain numbers, such as 1234 or 1234.5, or name it in exclude_columns."
+    )
+
+
+def _bare(cells: "pd.Series[str]") -> "pd.Series[str]":
+    """Without a unit, and with any minus in front."""
+    cells = cells.str.normalize("NFKC").str.replace("[\u2212\u2013]", "-", regex=True)
+    cells = cells.str.replace(f" ?(?:{_UNIT}) ?", "", n=1, regex=True).str.strip().str.removeprefix("+")
+    return cells.str.replace(r"^\((.*)\)$", r"-\1", regex=True).str.replace(r"^(.*)-$", r"-\1", regex=True)
