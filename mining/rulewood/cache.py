@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rulewood.config import ALL_CLASS_ENGINES, Engine, RulesConfig
+from rulewood.config import ALL_CLASS_ENGINES, Engine, RulesConfig, Settings
 from rulewood.durable import write_durably
 from rulewood.errors import RulewoodError
 from rulewood.frames.targets import find_class
@@ -16,8 +16,6 @@ from rulewood.rules import Label, RuleSet
 ALGORITHM_VERSION = 1
 
 ID_DIGITS = 12
-
-_ONLY_FOR = {"duplicates": "positive_miner", "scorecard": "scorecard", "classifier": "all_class"}
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,10 @@ def _settings_read(config: RulesConfig, engine: Engine) -> dict[str, object]:
     if engine != "positive_miner":
         del settings["wilson"]["rank_by"]
         del settings["acceptance"]["min_lift"], settings["acceptance"]["min_precision_lower"]
-    return {name: value for name, value in settings.items() if _ONLY_FOR.get(name, engine) == engine}
+    for name, group in config:
+        if isinstance(group, Settings) and group.engines_reading and engine not in group.engines_reading:
+            del settings[name]
+    return settings
 
 
 class RuleCache:

@@ -13,9 +13,11 @@ from rulewood import (
     mine_rules,
     read_model,
 )
-from rulewood.config import ENGINES
+from rulewood.config import ENGINES, LEARNER_ENGINES
 from rulewood.rules import Interval
 from tests.mining import tables
+
+MODEL_ENGINES = [engine for engine in ENGINES if engine not in LEARNER_ENGINES]
 
 
 def texts(result):
@@ -213,7 +215,7 @@ def test_a_twin_column_gives_an_alternative_and_not_a_second_rule():
     assert not any(rule.columns == ("months",) for rule in ruleset)
 
 
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("engine", MODEL_ENGINES)
 def test_a_stopped_search_gives_its_best_so_far_and_says_why(graded, engine, tmp_path):
     options = {"cache_dir": tmp_path}
     counted = graded.mine(options, engine=engine, max_candidates=4)

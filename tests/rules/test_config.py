@@ -1,6 +1,7 @@
 import pytest
 
 from rulewood import RulesConfig
+from rulewood.config import Settings
 
 
 @pytest.mark.parametrize(
@@ -25,3 +26,9 @@ def test_a_setting_goes_by_its_own_name_or_in_its_group():
     assert RulesConfig(alpha=0.01, wilson={"two_sided": True}) == RulesConfig(
         wilson={"alpha": 0.01, "two_sided": True}
     )
+
+
+def test_no_two_settings_share_a_name():
+    groups = [type(group) for _, group in RulesConfig() if isinstance(group, Settings)]
+    names = [*RulesConfig.model_fields, *(name for group in groups for name in group.model_fields)]
+    assert len(names) == len(set(names))

@@ -4,8 +4,12 @@ from collections.abc import Callable
 
 from rulewood.config import Engine
 from rulewood.engines.all_class import all_class
+from rulewood.engines.c45rules import c45rules
+from rulewood.engines.cba import cba
+from rulewood.engines.ferl import ferl
 from rulewood.engines.job import Job, NothingToSearch, Proposal
 from rulewood.engines.positive_miner import positive_miner
+from rulewood.engines.ripper import ripper
 from rulewood.engines.scorecard import scorecard
 from rulewood.engines.sequential import sequential
 
@@ -16,6 +20,10 @@ _ENGINES: dict[Engine, Callable[[Job], Proposal]] = {
     "sequential": sequential,
     "scorecard": scorecard,
     "all_class": all_class,
+    "ripper": ripper,
+    "c45rules": c45rules,
+    "cba": cba,
+    "ferl": ferl,
 }
 
 

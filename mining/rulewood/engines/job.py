@@ -11,6 +11,7 @@ from rulewood.arrays import Bools, Floats, Ints, Map
 from rulewood.config import RulesConfig
 from rulewood.dataset import Dataset
 from rulewood.engines.limits import Limits
+from rulewood.frames.features import Feature
 from rulewood.frames.targets import NO_LABEL
 from rulewood.rules import Condition, Label, Metrics, Rule
 from rulewood.rules.readable import with_readable_bounds
@@ -55,6 +56,11 @@ class Job:
         self.threshold, self.notes = decision_threshold(self.train, config)
         self.truth = self.train.truth(config, self.threshold)
         self._ensemble = dataset.ensemble
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        """The columns that rules may use."""
+        return tuple(each for each in self._ensemble.features if each.name not in self.config.exclude_columns)
 
     @cached_property
     def outcome(self) -> Ints:

@@ -27,7 +27,8 @@ class GetRules(Tool):
     engine: str | list[str] | None = Field(
         None,
         description="One or a list. all (default): positive_miner (standalone rules) and sequential "
-        "(first-match list); scorecard: points; all_class: one list for all classes",
+        "(first-match list); scorecard: points; all_class: one list for all classes; the rest are "
+        "learners that give such a list from the rows alone",
         json_schema_extra={"type": ["string", "array"], "items": {"type": "string", "enum": [*ENGINES]}},
     )
     target_class: Label | None = None

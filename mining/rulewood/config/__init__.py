@@ -1,0 +1,142 @@
+"""Settings for mining. A wrong name or value fails when the config is built."""
+
+from typing import Any, Literal, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from rulewood.config.association import C45, Association
+from rulewood.config.base import Settings
+from rulewood.config.covering import Ripper
+from rulewood.config.fuzzy import Fuzzy
+from rulewood.config.groups import (
+    Acceptance,
+    Budget,
+    Classifier,
+    Duplicates,
+    Growth,
+    Scorecard,
+    Text,
+    Value,
+    Wilson,
+)
+from rulewood.errors import listing, suggestion
+
+__all__ = [
+    "ALL_CLASS_ENGINES",
+    "ENGINES",
+    "GROUP_OF",
+    "LEARNER_ENGINES",
+    "Classifier",
+    "Engine",
+    "Growth",
+    "Kind",
+    "RulesConfig",
+    "Settings",
+    "Text",
+    "Value",
+    "Wilson",
+]
+
+Kind = Literal["business", "model"]
+Engine = Literal[
+    "positive_miner", "sequential", "scorecard", "all_class", "ripper", "c45rules", "cba", "ferl"
+]
+ENGINES: tuple[Engine, ...] = get_args(Engine)
+# These learn from the rows alone, and read no tree of the model.
+LEARNER_ENGINES: frozenset[Engine] = frozenset({"ripper", "c45rules", "cba", "ferl"})
+# These give one first-match list over all the classes; the others, a set for each class.
+ALL_CLASS_ENGINES: frozenset[Engine] = LEARNER_ENGINES | {"all_class"}
+
+
+class RulesConfig(Settings):
+    """What to mine, and how. A setting of a group can also be given by its own name: `alpha=0.01`."""
+
+    engine: Literal["all"] | Engine | tuple[Engine, ...] = "all"
+    kind: Kind = "business"
+    target_class: bool | int | float | str | None = None
+    """By default the positive class of two, or each class of more."""
+    max_rules: int = Field(10, ge=1, le=200)
+    max_conditions: int = Field(4, ge=1, le=12)
+    max_trees: int | None = Field(100, ge=1)
+    """The rounds whose splits and paths are read. It never limits the model's predictions."""
+    exclude_columns: tuple[str, ...] = ()
+    exact_bounds: bool = False
+    """Keep the model's bounds in place of readable ones."""
+    score_threshold: float | None = None
+    """Kind `model`: mirror `score >= threshold` in place of the predicted class."""
+    min_test_rows: int = Field(20, ge=1)
+    """A rule that covers fewer Test rows gets the verdict `too_few_rows`."""
+    class_workers: int = Field(4, ge=1, le=64)
+
+    growth: Growth = Growth()
+    acceptance: Acceptance = Acceptance()
+    duplicates: Duplicates = Duplicates()
+    wilson: Wilson = Wilson()
+    value: Value = Value()
+    scorecard: Scorecard = Scorecard()
+    classifier: Classifier = Classifier()
+    ripper: Ripper = Ripper()
+    c45: C45 = C45()
+    association: Association = Association()
+    fuzzy: Fuzzy = Fuzzy()
+    budget: Budget = Budget()
+    text: Text = Text()
+
+    @property
+    def engines(self) -> tuple[Engine, ...]:
+        if self.engine == "all":
+            return ("positive_miner", "sequential")
+        return (self.engine,) if isinstance(self.engine, str) else self.engine
+
+    @model_validator(mode="before")
+    @classmethod
+    def _move_settings_into_groups(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        settings = {name: value for name, value in given.items() if name in cls.model_fields}
+        for name in given.keys() - settings.keys():
+            if name not in GROUP_OF:
+                hint = suggestion(str(name), [*cls.model_fields, *GROUP_OF])
+                raise ValueError(f"There is no setting {name!r}.{hint}")
+            group = GROUP_OF[name]
+            # Anything else is left for the group's own field to refuse.
+            if isinstance(held := settings.get(group, {}), dict | Settings):
+                settings[group] = {**dict(held), name: given[name]}
+        return settings
+
+    @field_validator("engine", mode="before")
+    @classmethod
+    def _check_engine_names(cls, engine: Any) -> Any:
+        names = list(engine) if isinstance(engine, list | tuple) else [engine]
+        if engine != "all" and (not names or any(name not in ENGINES for name in names)):
+            raise ValueError(f"{engine!r} is not an engine. Use 'all', or one or more of {listing(ENGINES)}.")
+        if len(set(names)) < len(names):
+            raise ValueError(f"{engine!r} repeats an engine. Name each once.")
+        return engine
+
+    @field_validator("target_class", mode="before")
+    @classmethod
+    def _unwrap_numpy_label(cls, label: Any) -> Any:
+        return label.item() if hasattr(label, "item") else label
+
+    @model_validator(mode="after")
+    def _check_combinations(self) -> Self:
+        if self.score_threshold is not None and self.kind != "model":
+            raise ValueError(
+                "score_threshold sets the decisions that kind 'model' mirrors. Add kind='model'."
+            )
+        of_one_class = self.score_threshold is not None or self.value.has_money or self.value.has_limits
+        if of_one_class and (engines := ALL_CLASS_ENGINES.intersection(self.engines)):
+            raise ValueError(
+                f"{listing(engines)} covers all classes, but a score threshold, value, alert budget or "
+                "precision floor is about one. Use 'sequential' or 'scorecard' for those."
+            )
+        return self
+
+
+GROUP_OF = {
+    setting: group
+    for group, described in RulesConfig.model_fields.items()
+    if isinstance(described.default, Settings)
+    for setting in type(described.default).model_fields
+}

@@ -1,0 +1,7 @@
+"""Settings of the engine `ripper`."""
+
+from rulewood.config.base import Settings
+
+
+class Ripper(Settings):
+    engines_reading = ("ripper",)

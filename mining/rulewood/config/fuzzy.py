@@ -1,0 +1,7 @@
+"""Settings of the engine `ferl`."""
+
+from rulewood.config.base import Settings
+
+
+class Fuzzy(Settings):
+    engines_reading = ("ferl",)

@@ -1,0 +1,124 @@
+"""The groups of settings for scoring, and for the engines that mine a model."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from rulewood.config.base import Settings
+
+
+class Growth(Settings):
+    """How hard the search looks, and what it learns from."""
+
+    effort: int = Field(1, ge=1, le=100)
+    """Multiplies the rounds of refinement, and about as much the time."""
+    model_trust: float = Field(0.7, ge=0, le=1)
+    """The share of the search's target that is the model's probability; the rest is the label."""
+    smooth: bool = True
+    """With few positives, search on slightly moved copies of the rows, so that bounds fit less noise."""
+    max_search_rows: int = Field(100_000, ge=1_000)
+    """A larger table is searched on a weighted sample. Numbers always come from all rows."""
+    seed: int = Field(0, ge=0)
+
+
+class Acceptance(Settings):
+    """What a rule must reach on Train to be kept."""
+
+    min_support: int = Field(10, ge=1)
+    """Rows covered."""
+    min_lift: float = Field(1.2, ge=0)
+    """`positive_miner`: precision over the base rate."""
+    min_precision_lower: float | None = Field(None, ge=0, le=1)
+    """`positive_miner`: the lower Wilson bound. None means above the base rate."""
+
+
+class Duplicates(Settings):
+    """When `positive_miner` folds one rule into another."""
+
+    engines_reading = ("positive_miner",)
+
+    max_overlap: float = Field(0.6, gt=0, le=1)
+    """Rules are near copies from this share of common rows among the rows that either covers."""
+    max_alternatives: int = Field(3, ge=0, le=20)
+
+
+class Wilson(Settings):
+    """The bounds on precision, for mining, Train, Test and the verdict alike."""
+
+    alpha: float = Field(0.05, gt=0, lt=0.5)
+    two_sided: bool = False
+    """Split alpha between the two bounds."""
+    rank_by: Literal["precision_lower", "precision"] = "precision_lower"
+    """What `positive_miner` ranks on. It never changes the verdict's test."""
+
+
+class Value(Settings):
+    """Money, row weights, and limits on what a set may flag."""
+
+    value_column: str | None = None
+    """What catching each positive row is worth."""
+    gain_per_tp: float = Field(0, ge=0)
+    """Gained for each positive row that is flagged, on top of `value_column`."""
+    cost_per_fp: float = Field(0, ge=0)
+    """Lost for each other row that is flagged."""
+    maximise_value: bool = True
+    """False reports net value without letting it steer the search."""
+    weight_column: str | None = None
+    """How many rows each row stands for."""
+    alert_budget: float | None = Field(None, gt=0)
+    """The most Train rows that a set may flag: a share if below 1, else a count."""
+    precision_floor: float | None = Field(None, gt=0, le=1)
+    """The least Train precision of all the rows that a set flags."""
+
+    @property
+    def has_money(self) -> bool:
+        return self.value_column is not None or self.gain_per_tp > 0
+
+    @property
+    def has_limits(self) -> bool:
+        return self.alert_budget is not None or self.precision_floor is not None
+
+    @model_validator(mode="after")
+    def _check_amounts(self) -> Self:
+        if self.cost_per_fp and not self.has_money:
+            raise ValueError("cost_per_fp needs something to gain. Add value_column or gain_per_tp.")
+        if self.alert_budget is not None and self.alert_budget >= 1 and self.alert_budget % 1:
+            raise ValueError(
+                "alert_budget is a share below 1, such as 0.02 for 2%, or a whole number of rows."
+            )
+        return self
+
+
+class Scorecard(Settings):
+    engines_reading = ("scorecard",)
+
+    max_points: int = Field(100, ge=1, le=1000)
+    """The most points, plus or minus, of one rule."""
+
+
+class Classifier(Settings):
+    """What `all_class` aims for."""
+
+    engines_reading = ("all_class",)
+
+    metric: Literal["macro_f1", "accuracy", "balanced_accuracy"] = "macro_f1"
+    min_confidence: float = Field(0, ge=0, le=1)
+    """The least Train precision of a rule, on the rows that it decides."""
+    min_coverage: float = Field(0, ge=0, lt=1)
+    """The least share of the Train rows that a rule decides."""
+
+
+class Budget(Settings):
+    """Limits on one search. None lifts a limit."""
+
+    max_candidates: int | None = Field(20_000, ge=1)
+    """Rules held in memory."""
+    time_budget_s: float | None = Field(600, gt=0)
+
+
+class Text(Settings):
+    """How long sets of labels are shown. Evaluation, JSON and SQL always use the whole set."""
+
+    max_labels: int = Field(15, ge=1)
+    """A larger set is shortened."""
+    shown_labels: int = Field(5, ge=1)
