@@ -13,8 +13,11 @@ from rulewood.frames.repeats import count_repeats, repeats_note
 from rulewood.frames.targets import default_class, encode_labels
 from rulewood.hashing import content_hash
 from rulewood.models import Ensemble, FittedModel, open_model
+from rulewood.models.no_model import NoModel
 from rulewood.rules import Columns, Label
+from rulewood.rules.columns import as_frame
 from rulewood.rules.ruleset import HoldoutBasis
+from rulewood.training import feature_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,16 +63,22 @@ def build_dataset(
     class_labels: Sequence[Label] | None = None,
     missing_value: float | None = None,
 ) -> Dataset:
-    """A dataset from a live model, the rows to mine, and any rows that the model never trained on."""
+    """A dataset from a live model or None, the rows to mine, and any rows that the model never trained on."""
     if (X_holdout is None) != (y_holdout is None):
         raise RulewoodError("X_holdout and y_holdout go together. Pass both, or neither.")
-    fitted = open_model(model, X, y=y, class_labels=class_labels, missing_value=missing_value)
+    fitted: FittedModel | NoModel
+    if model is None:
+        fitted = NoModel(
+            [feature_for(column) for name, column in as_frame(X).items() if name != group_column]
+        )
+    else:
+        fitted = open_model(model, X, y=y, class_labels=class_labels, missing_value=missing_value)
     given = [(X, y)] if X_holdout is None else [(X, y), (X_holdout, y_holdout)]
     return dataset_of(fitted, given, group_column)
 
 
 def dataset_of(
-    fitted: FittedModel, given: Sequence[tuple[Any, Any]], group_column: str | None = None
+    fitted: FittedModel | NoModel, given: Sequence[tuple[Any, Any]], group_column: str | None = None
 ) -> Dataset:
     """A dataset from a model that is already read. `given` holds rows and labels: Train, then any Test."""
     classes, labels = encode_labels(*(target for _, target in given))
@@ -106,7 +115,7 @@ def check_label_count(frame: pd.DataFrame, labels: Ints) -> None:
         )
 
 
-def live_rows(fitted: FittedModel, rows: Any, labels: Ints) -> Rows:
+def live_rows(fitted: FittedModel | NoModel, rows: Any, labels: Ints) -> Rows:
     """Rows that the model itself scores when asked."""
     frame = fitted.align(rows)
     check_label_count(frame, labels)

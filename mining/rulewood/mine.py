@@ -13,7 +13,7 @@ import joblib
 
 from rulewood.arrays import Map
 from rulewood.cache import ID_DIGITS, RuleCache, Task, plan_tasks
-from rulewood.config import ALL_CLASS_ENGINES, RulesConfig
+from rulewood.config import ALL_CLASS_ENGINES, LEARNER_ENGINES, RulesConfig
 from rulewood.dataset import Dataset, build_dataset
 from rulewood.engines import Job, run_engine
 from rulewood.errors import RulewoodError, listing, suggestion
@@ -152,6 +152,13 @@ def mine_dataset(
 
 
 def _check_columns(dataset: Dataset, config: RulesConfig) -> None:
+    if not dataset.ensemble.n_trees and (
+        config.kind == "model" or not LEARNER_ENGINES.issuperset(config.engines)
+    ):
+        raise RulewoodError(
+            f"With no model, use kind 'business' and one of the engines {listing(sorted(LEARNER_ENGINES))}. "
+            "The others mine a fitted tree model."
+        )
     columns = list(dataset.train.frame.columns)
     for name in config.exclude_columns:
         if name not in columns:

@@ -261,3 +261,9 @@ def test_measuring_later_gives_the_same_numbers(graded, engine, kind):
 def test_measuring_on_labels_spelled_otherwise_is_refused(planted):
     with pytest.raises(RulewoodError, match="Spell the labels"):
         measure_holdout(planted.extract(), planted.X_test, planted.y_test.str.lower())
+
+
+def test_only_the_learners_work_without_a_model(planted):
+    assert planted._replace(model=None).extract(engine="ripper").test.accuracy > 0.75
+    with pytest.raises(RulewoodError, match="With no model"):
+        planted._replace(model=None).extract()

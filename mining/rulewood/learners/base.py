@@ -4,16 +4,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic import ValidationError
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from rulewood.arrays import Ints
-from rulewood.dataset import check_label_count
+from rulewood.config import RulesConfig
+from rulewood.dataset import check_label_count, dataset_of
 from rulewood.errors import RulewoodError
 from rulewood.frames.align import align_frame
 from rulewood.frames.features import Feature
 from rulewood.frames.targets import NO_LABEL, encode_labels
+from rulewood.mine import mine_dataset
+from rulewood.models.no_model import NoModel
 from rulewood.rules import Label, Rule, RuleSet
 from rulewood.rules.columns import as_frame
 from rulewood.training import feature_for
@@ -107,3 +111,21 @@ class RuleClassifier(ClassifierMixin, RuleLearner):  # type: ignore[misc]
             raise RulewoodError(f"y holds one class, {classes[0]!r}. Rules need rows of at least two.")
         self.classes_ = np.unique(y)
         return classes, labels
+
+    def _config(self, **fixed: Any) -> RulesConfig:
+        """Every parameter but `estimator` and `random_state` is the setting of that name."""
+        settings = self.get_params(deep=False)
+        settings.pop("estimator", None)
+        seed = settings.pop("random_state", None) or 0
+        try:
+            # No clock, so that the same rows give the same rules on any machine.
+            return RulesConfig.model_validate({"seed": seed, "time_budget_s": None, **settings, **fixed})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = str(problem["loc"][-1]).replace("seed", "random_state")
+            raise RulewoodError(f"{name}={problem['input']!r} is not allowed. {problem['msg']}.") from None
+
+    def _learn(self, frame: pd.DataFrame, labels: Ints, config: RulesConfig) -> RuleSet:
+        """Run an engine that needs no model."""
+        dataset = dataset_of(NoModel(self._features), [(frame, self.classes_[labels])])
+        return mine_dataset(dataset, config).rulesets[0]

@@ -3,15 +3,12 @@
 from typing import Any
 
 import pandas as pd
-from pydantic import ValidationError
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from rulewood.arrays import Ints
-from rulewood.config import RulesConfig
 from rulewood.dataset import dataset_of
-from rulewood.errors import RulewoodError
 from rulewood.learners.base import RuleClassifier
 from rulewood.mine import mine_dataset
 from rulewood.models import open_model
@@ -20,15 +17,13 @@ from rulewood.training import train_model
 
 
 class MinedClassifier(RuleClassifier):
-    """Every parameter but `estimator` and `random_state` is the setting of that name in `RulesConfig`."""
-
     estimator: Any
     random_state: int
 
     def _mine(
         self, X: Any, frame: pd.DataFrame, classes: tuple[Label, ...], labels: Ints, **fixed: Any
     ) -> RuleSet:
-        config, y = self._config(fixed), self.classes_[labels]
+        config, y = self._config(**fixed), self.classes_[labels]
         if self.estimator is None:
             fitted = train_model(frame, self._features, labels, classes)
         else:
@@ -39,19 +34,6 @@ class MinedClassifier(RuleClassifier):
             frame = fitted.align(rows)
         self._columns, self._features = list(frame.columns), tuple(fitted.ensemble.features)
         return mine_dataset(dataset_of(fitted, [(frame, y)]), config).rulesets[0]
-
-    def _config(self, fixed: dict[str, Any]) -> RulesConfig:
-        settings = self.get_params(deep=False)
-        del settings["estimator"]
-        try:
-            # No clock, so that the same rows give the same rules on any machine.
-            return RulesConfig.model_validate(
-                {"seed": settings.pop("random_state") or 0, "time_budget_s": None, **settings, **fixed}
-            )
-        except ValidationError as error:
-            problem = error.errors()[0]
-            name = str(problem["loc"][-1]).replace("seed", "random_state")
-            raise RulewoodError(f"{name}={problem['input']!r} is not allowed. {problem['msg']}.") from None
 
 
 def _is_fitted(model: Any) -> bool:

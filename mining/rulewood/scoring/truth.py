@@ -43,7 +43,8 @@ class Side:
 
     @classmethod
     def of(cls, dataset: Dataset, rows: Rows, target_class: Label | None) -> "Side":
-        return cls(rows, target_class, dataset.classes, dataset.ensemble.classes, dataset.group_column)
+        model_classes = dataset.ensemble.classes if dataset.ensemble.n_trees else None
+        return cls(rows, target_class, dataset.classes, model_classes, dataset.group_column)
 
     @property
     def has_probabilities(self) -> bool:
