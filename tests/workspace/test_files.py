@@ -44,6 +44,7 @@ FORMS = {
     "unicode.txt#utf-16": CSV.replace(",", "\t").encode("utf-16"),
     "german.csv#windows-1252": GERMAN.encode("cp1252"),
     "hint.csv": "sep=;\r\n" + GERMAN,
+    "titled.csv": "March\r\n\r\n" + GERMAN,
     "untidy.csv": UNTIDY,
     "rows.jsonl": "\n\n".join(
         json.dumps(dict(zip(CLEAN, row, strict=True))) for row in zip(*CLEAN.values(), strict=True)

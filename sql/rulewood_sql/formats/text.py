@@ -7,7 +7,7 @@ import io
 import json
 import re
 from collections.abc import Iterator
-from itertools import accumulate, chain, islice
+from itertools import accumulate, chain, dropwhile, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -106,6 +106,8 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
 
 
 def _delimiter(head: list[str]) -> str:
+    # The sniffer takes its first line for the header, so plain titles are kept from it.
+    head = list(dropwhile(lambda line: not re.search("[,;\t|]", line), head)) or head
     if head:
         # The sniffer's time and memory grow with the columns.
         check_shape(0, max(map(head[0].count, ",;\t|")) + 1)
