@@ -2,14 +2,11 @@
 
 from typing import Any, Self
 
-import numpy as np
-from numpy.typing import NDArray
-
-from rulewood.arrays import Floats, Ints
+from rulewood.learners.lists import ListClassifier
 from rulewood.learners.mined import MinedClassifier
 
 
-class AllClassRuleClassifier(MinedClassifier):
+class AllClassRuleClassifier(MinedClassifier, ListClassifier):
     """At most `max_rules` rules, the last a default. The first rule that fires gives a row its class.
 
     `estimator` is a tree model: fitted, unfitted (a clone is fitted), or None for our own LightGBM.
@@ -43,38 +40,5 @@ class AllClassRuleClassifier(MinedClassifier):
         frame = self._fit_rows(X, reads_all=self.estimator is None)
         classes, labels = self._fit_labels(frame, y)
         self.ruleset_ = self._mine(X, frame, classes, labels, engine="all_class")
-        self._predicted = np.array([classes.index(rule.target_class) for rule in self.rules_])
-        self.class_counts_ = np.zeros((len(self.rules_), len(classes)), dtype=np.int64)
-        np.add.at(self.class_counts_, (self._deciding(X), labels), 1)
-        self._shares = np.array(list(map(_shares_led_by, self.class_counts_, self._predicted)))
+        self._count_classes(X, classes, labels)
         return self
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        deciding = self._deciding(X)
-        return np.asarray(self.classes_[self._predicted[deciding]])
-
-    def predict_proba(self, X: Any) -> Floats:
-        """The Train class shares of each row's rule, levelled where the rule's class is not the commonest."""
-        deciding = self._deciding(X)
-        return np.asarray(self._shares[deciding])
-
-    def _deciding(self, X: Any) -> Ints:
-        rows = self._rows(X)
-        return self.ruleset_.first_match(rows)
-
-
-def _shares_led_by(counts: Ints, leader: int) -> Floats:
-    """The shares nearest to the observed ones in which `leader` is the largest.
-
-    A metric that favours rare classes gives them rules where they are outnumbered. The leader is then pooled
-    with the classes above it, as in isotonic regression.
-    """
-    shares = counts.astype(np.float64) if counts.any() else np.ones(len(counts))
-    pool = [leader]
-    for other in np.argsort(-shares):
-        if other != leader and shares[other] > shares[pool].mean():
-            pool.append(other)
-    shares[pool] = shares[pool].mean()
-    if np.count_nonzero(shares >= shares[leader]) > 1:
-        shares[leader] *= 1 + 1e-9
-    return np.asarray(shares / shares.sum())
