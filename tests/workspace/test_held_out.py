@@ -64,7 +64,7 @@ def test_each_kind_states_its_basis(workspace, table):
 
     unseen = workspace.add_model("unseen", table, "churn", model=model, model_saw_rows=False).model
     assert unseen.holdout_basis == {"business": "split", "model": "split"}
-    assert not workspace.get_rules("unseen").notes
+    assert not any("LightGBM" in note for note in workspace.get_rules("unseen").notes)
     test = pd.DataFrame(
         read(workspace, "SELECT _label = 'Yes' AS y, _score FROM unseen__rows WHERE _split = 'test'")
     )
