@@ -2,6 +2,7 @@
 
 from rulewood.rules.columns import Columns, Label
 from rulewood.rules.conditions import InSet, Interval, Marker, Missing
+from rulewood.rules.fuzzy import Fuzzy, FuzzyLabel
 from rulewood.rules.kinds import Condition
 from rulewood.rules.merging import merge_conditions
 from rulewood.rules.numbers import Metrics, SetMetrics
@@ -12,6 +13,8 @@ from rulewood.rules.tuples import InTuples
 __all__ = [
     "Columns",
     "Condition",
+    "Fuzzy",
+    "FuzzyLabel",
     "InSet",
     "InTuples",
     "Interval",

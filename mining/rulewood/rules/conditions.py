@@ -55,7 +55,7 @@ class Rendered:
 
 
 @dataclass(frozen=True)
-class _OnColumn(Rendered):
+class OnColumn(Rendered):
     column: str
 
     @property
@@ -70,7 +70,7 @@ class _OnColumn(Rendered):
 
 
 @dataclass(frozen=True)
-class Interval(_OnColumn):
+class Interval(OnColumn):
     """`low < column <= high`, compared in float64. A bound of None is no bound."""
 
     low: Bound | None = None
@@ -148,7 +148,7 @@ class Interval(_OnColumn):
 
 
 @dataclass(frozen=True)
-class InSet(_OnColumn):
+class InSet(OnColumn):
     """`column in labels`, or `not in` when negated. A label that is not listed fails `in` and passes `not in`."""
 
     labels: tuple[Label, ...]
@@ -178,7 +178,7 @@ class InSet(_OnColumn):
 
 
 @dataclass(frozen=True)
-class Missing(_OnColumn):
+class Missing(OnColumn):
     """`column is missing`, or `is not missing` when negated."""
 
     negated: bool = False

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from rulewood.rules.conditions import InSet, Interval, Missing
+from rulewood.rules.fuzzy import Fuzzy, FuzzyLabel
 from rulewood.rules.tuples import InTuples
 
-Condition = Annotated[Interval | InSet | Missing | InTuples, Field(discriminator="type")]
+Condition = Annotated[Interval | InSet | Missing | InTuples | Fuzzy | FuzzyLabel, Field(discriminator="type")]

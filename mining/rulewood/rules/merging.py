@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from rulewood.rules.conditions import InSet, Interval, Missing
+from rulewood.rules.fuzzy import Fuzzy, FuzzyLabel
 from rulewood.rules.kinds import Condition
 from rulewood.rules.tuples import InTuples
 
@@ -37,6 +38,8 @@ def merge_conditions(conditions: Iterable[Condition]) -> tuple[Condition, ...]:
 
 def _both(first: Condition, second: Condition) -> Condition | None:
     """One condition for `first AND second`, if there is one."""
+    if isinstance(first, Fuzzy | FuzzyLabel) or isinstance(second, Fuzzy | FuzzyLabel):
+        return None  # Memberships multiply, so even a repeated one counts.
     if first == second:
         return first
     if getattr(first, "marker", None) != getattr(second, "marker", None):

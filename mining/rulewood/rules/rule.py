@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from rulewood.arrays import Bools
+from rulewood.arrays import Bools, Floats
 from rulewood.config import Text
 from rulewood.rules.columns import Columns, Label
 from rulewood.rules.display import rule_table
+from rulewood.rules.fuzzy import FIRING_STRENGTH, Graded
 from rulewood.rules.kinds import Condition
 from rulewood.rules.numbers import Metrics
 from rulewood.rules.text import DEFAULT_TEXT, label_text, name_text
@@ -29,6 +30,8 @@ class Rule:
     """Scorecards only."""
     leaf: int | None = None
     """Leaf rules only: the node of the tree."""
+    class_shares: tuple[tuple[Label, float], ...] = ()
+    """Fuzzy rules only: each class's share of the Train rows, weighted by the rule's strength on them."""
 
     train: Metrics | None = None
     test: Metrics | None = None
@@ -72,8 +75,22 @@ class Rule:
         """The columns that the rule reads, each once."""
         return tuple(dict.fromkeys(name for condition in self.conditions for name in condition.columns))
 
+    @property
+    def is_fuzzy(self) -> bool:
+        return any(isinstance(condition, Graded) for condition in self.conditions)
+
+    def strength(self, rows: Any) -> Floats:
+        """For each row, the product of the memberships in the conditions' order. A crisp one is 0 or 1."""
+        columns = Columns.of(rows, self.array_columns)
+        strength = np.ones(len(columns))
+        for each in self.conditions:
+            strength *= each.membership(columns) if isinstance(each, Graded) else each.mask(columns)
+        return strength
+
     def fires(self, rows: Any) -> Bools:
-        """For each row of a DataFrame or array, whether every condition holds."""
+        """For each row of a DataFrame or array, whether every condition holds; if fuzzy, to a strength of 0.5."""
+        if self.is_fuzzy:
+            return self.strength(rows) >= FIRING_STRENGTH
         columns = Columns.of(rows, self.array_columns)
         fired = np.ones(len(columns), dtype=np.bool_)
         for condition in self.conditions:

@@ -1,0 +1,116 @@
+"""Conditions that hold to a degree, from 0 to 1: their membership."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from rulewood.arrays import Bools, Floats
+from rulewood.config import Text
+from rulewood.errors import RulewoodError
+from rulewood.rules.columns import Columns, Label
+from rulewood.rules.conditions import Bound, InSet, OnColumn
+from rulewood.rules.text import label_text, name_text, number_text, set_text
+
+FIRING_STRENGTH = 0.5
+"""A fuzzy rule fires from this strength up."""
+
+
+@dataclass(frozen=True)
+class Graded(OnColumn):
+    """What the fuzzy conditions share."""
+
+    def membership(self, columns: Columns) -> Floats:
+        raise NotImplementedError
+
+    def mask(self, columns: Columns) -> Bools:
+        """Where this condition would fire alone. A rule multiplies memberships, so ask the rule."""
+        return self.membership(columns) >= FIRING_STRENGTH
+
+
+@dataclass(frozen=True)
+class Fuzzy(Graded):
+    """A trapezoid `(a, b, c, d)`: 0 up to a, 1 from b to c with both included, 0 from d, and straight between."""
+
+    term: str
+    corners: tuple[Bound, Bound, Bound, Bound]
+    """An infinite a or d is an open shoulder: the membership stays 1 on that side."""
+    unobserved: float
+    """The membership of a missing value."""
+    type: Literal["fuzzy"] = field(default="fuzzy", repr=False)
+
+    def __post_init__(self) -> None:
+        a, b, c, d = (float(corner) + 0.0 for corner in self.corners)
+        in_order = a <= b <= c <= d
+        b, c = a if a == -math.inf else b, d if d == math.inf else c
+        if not in_order or math.inf in (b - a, d - c):
+            raise RulewoodError(
+                f"The term {self.term!r} of {self.column!r} has the corners {self.corners}. "
+                "Give four numbers in rising order, with slopes of finite width."
+            )
+        object.__setattr__(self, "corners", (a, b, c, d))
+        object.__setattr__(self, "unobserved", _degree(self.unobserved))
+
+    def membership(self, columns: Columns) -> Floats:
+        return self.degrees(columns.numbers(self.column))
+
+    def degrees(self, numbers: Floats) -> Floats:
+        """The membership of each number. The SQL and Python exports repeat this arithmetic to the bit."""
+        a, b, c, d = self.corners
+        # Far from a slope the quotient may overflow, and is clipped all the same.
+        with np.errstate(over="ignore"):
+            rising = (numbers - a) / (b - a) if a < b else numbers >= b
+            falling = (d - numbers) / (d - c) if c < d else numbers <= c
+        degrees: Floats = np.minimum(rising, falling, dtype=np.float64).clip(0.0, 1.0)
+        degrees += 0.0  # No negative zero.
+        degrees[np.isnan(numbers)] = self.unobserved
+        return degrees
+
+    def _render(self, name: str, style: Text) -> str:
+        a, b, c, d = map(number_text, self.corners)
+        if b == c:
+            top = f"1 at {b}"
+        elif b == "-inf":
+            top = f"1 up to {c}"
+        else:
+            top = f"1 from {b}" if c == "inf" else f"1 from {b} to {c}"
+        parts = [
+            *([f"0 at {a}"] if a != b else [] if a == "-inf" else [f"0 below {a}"]),
+            top,
+            *([f"0 at {d}"] if c != d else [] if d == "inf" else [f"0 above {d}"]),
+        ]
+        return f"{name} is {name_text(self.term)} [{', '.join(parts)}; {_if_missing(self.unobserved)}]"
+
+
+@dataclass(frozen=True)
+class FuzzyLabel(Graded):
+    """1 for a label in `labels`, 0 for any other, and `unobserved` for a missing value."""
+
+    labels: tuple[Label, ...]
+    unobserved: float
+    type: Literal["fuzzy_label"] = field(default="fuzzy_label", repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "labels", self.crisp().labels)
+        object.__setattr__(self, "unobserved", _degree(self.unobserved))
+
+    def crisp(self, missing: bool = False) -> InSet:
+        return InSet(self.column, self.labels, missing=missing)
+
+    def membership(self, columns: Columns) -> Floats:
+        codes, _ = columns.label_codes(self.column, self.labels)
+        return np.where(codes < 0, self.unobserved, self.crisp().mask(columns))
+
+    def _render(self, name: str, style: Text) -> str:
+        return f"{name} in {set_text(self.labels, label_text, style)} [{_if_missing(self.unobserved)}]"
+
+
+def _degree(unobserved: float) -> float:
+    if not 0 <= unobserved <= 1:
+        raise RulewoodError(f"unobserved={unobserved!r} is no membership. Give a number from 0 to 1.")
+    return float(unobserved) + 0.0
+
+
+def _if_missing(unobserved: float) -> str:
+    return f"{number_text(unobserved)} if missing"
