@@ -1,6 +1,6 @@
 """Rows as the kernels read them: a bin per row and axis, and a bitset per literal."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +18,7 @@ Literals = tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class _Axis:
+class Axis:
     bins: Ints
     """A bin per row. Rows share a bin when every split of the axis sends them the same way."""
     goes_left: Bools
@@ -48,7 +48,7 @@ def encode(
     """Encode the rows for a pool that has at least one split. `each` may work on several axes at once."""
     columns = train.take(sample.positions)
 
-    def encode_axis(entries: Ints) -> _Axis:
+    def encode_axis(entries: Ints) -> Axis:
         if ensemble.test[entries[0]] != NO_TEST:
             return _by_tests(ensemble, entries, columns)
         axis = _by_thresholds(ensemble, entries, columns)
@@ -57,9 +57,14 @@ def encode(
             copies[:] = blur_bins(copies, axis.goes_left.shape[1] - 1, sample.blur, rng)
         return axis
 
-    axes = list(each(encode_axis, pool.axes))
+    encoded = join_axes(list(each(encode_axis, pool.axes)), pool.widths)
+    return encoded, Vocabulary(ensemble, np.concatenate(pool.axes))
+
+
+def join_axes(axes: Sequence[Axis], widths: Ints) -> Encoded:
+    """Number the bins and splits on through at least one axis. `widths` has an entry for each split."""
     first_bin = np.cumsum([0, *(axis.goes_left.shape[1] for axis in axes)])
-    bins = np.empty((len(columns), len(axes)), dtype=np.uint32 if first_bin[-1] > 2**16 else np.uint16)
+    bins = np.empty((len(axes[0].bins), len(axes)), dtype=np.uint32 if first_bin[-1] > 2**16 else np.uint16)
     for position, axis in enumerate(axes):
         bins[:, position] = axis.bins + first_bin[position]
 
@@ -67,21 +72,20 @@ def encode(
     step_bin = np.concatenate([step[0] + first for step, first in zip(steps, first_bin, strict=False)])
     step_keep = np.concatenate([step[1] for step in steps])
     split_end = np.cumsum(np.concatenate([step[2] for step in steps]))
-    encoded = Encoded(
+    return Encoded(
         bins=bins,
         n_bins=int(first_bin[-1]),
         step_bin=step_bin.astype(np.uint32),
         step_keep=step_keep,
         split_end=split_end.astype(np.uint32),
         bitsets=literal_bitsets(bins, int(first_bin[-1]), step_bin, step_keep, split_end),
-        axis=np.repeat(np.arange(len(axes)), [2 * len(entries) for entries in pool.axes]),
+        axis=np.repeat(np.arange(len(axes)), [2 * len(axis.costs) for axis in axes]),
         cost=np.repeat(np.concatenate([axis.costs for axis in axes]), 2),
-        width=np.repeat(pool.widths, 2),
+        width=np.repeat(widths, 2),
     )
-    return encoded, Vocabulary(ensemble, np.concatenate(pool.axes))
 
 
-def _by_thresholds(ensemble: Ensemble, entries: Ints, columns: Columns) -> _Axis:
+def _by_thresholds(ensemble: Ensemble, entries: Ints, columns: Columns) -> Axis:
     feature = ensemble.features[int(ensemble.feature[entries[0]])]
     values = columns.numbers(feature.name)
     edges, edge_of_split = np.unique(ensemble.threshold[entries], return_inverse=True)
@@ -90,10 +94,10 @@ def _by_thresholds(ensemble: Ensemble, entries: Ints, columns: Columns) -> _Axis
     bins[missing] = len(edges) + 1
     goes_left = np.arange(len(edges) + 2) <= edge_of_split[:, None]
     goes_left[:, -1] = ensemble.missing_left[entries]
-    return _Axis(bins, goes_left, [1.0] * len(entries))
+    return Axis(bins, goes_left, [1.0] * len(entries))
 
 
-def _by_tests(ensemble: Ensemble, entries: Ints, columns: Columns) -> _Axis:
+def _by_tests(ensemble: Ensemble, entries: Ints, columns: Columns) -> Axis:
     tests = [ensemble.split(entry) for entry in entries.tolist()]
     # A test is tried once for each distinct value, not for each row.
     value: Ints = np.zeros(len(columns), dtype=np.int64)
@@ -106,7 +110,7 @@ def _by_tests(ensemble: Ensemble, entries: Ints, columns: Columns) -> _Axis:
     passes = np.array([test.mask(examples) for test in tests])
     signature = (passes.astype(np.uint64) << np.arange(len(tests), dtype=np.uint64)[:, None]).sum(axis=0)
     _, first, bin_of_value = np.unique(signature, return_index=True, return_inverse=True)
-    return _Axis(bin_of_value[value], passes[:, first], [reading_cost(test) for test in tests])
+    return Axis(bin_of_value[value], passes[:, first], [reading_cost(test) for test in tests])
 
 
 def _renumber(keys: Ints) -> Ints:
