@@ -1,6 +1,12 @@
 """Rule learners as scikit-learn estimators."""
 
 from rulewood.learners.all_class import AllClassRuleClassifier
+from rulewood.learners.covering import RipperClassifier, SequentialCoveringClassifier
 from rulewood.learners.scorecard import ScorecardClassifier
 
-__all__ = ["AllClassRuleClassifier", "ScorecardClassifier"]
+__all__ = [
+    "AllClassRuleClassifier",
+    "RipperClassifier",
+    "ScorecardClassifier",
+    "SequentialCoveringClassifier",
+]

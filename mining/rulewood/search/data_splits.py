@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rulewood.arrays import Floats, Ints, Map
+from rulewood.arrays import Bools, Floats, Ints, Map
 from rulewood.frames.features import Feature
 from rulewood.rules import Columns, Condition, InSet, Interval, Missing, merge_conditions
 from rulewood.rules.columns import label_order, plain_label
@@ -34,6 +34,15 @@ class DataVocabulary:
         opposite = test.negate()
         # Where no row was missing, nothing speaks for letting a missing value pass.
         return opposite if has_missing or isinstance(opposite, Missing) else replace(opposite, missing=False)
+
+    @property
+    def awkward(self) -> Bools:
+        """Per literal, whether it reads `not in` or lets a missing value pass."""
+        sides = [
+            (test.missing, isinstance(test, InSet) or (has_missing and not test.missing))
+            for test, has_missing in self.splits
+        ]
+        return np.array(sides).ravel()
 
     def conditions(self, literals: Iterable[int]) -> tuple[Condition, ...]:
         return merge_conditions(self.condition(int(literal)) for literal in literals)

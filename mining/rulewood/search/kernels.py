@@ -458,3 +458,24 @@ def climb(encoded: Encoded, goal: Goal, literals: Ints) -> tuple[float, int]:
         slots_unchanged += 1
         slot = (slot + 1) % len(literals)
     return best, place
+
+
+@kernel
+def sums_by_literal(encoded: Encoded, goal: Goal, covered: Bitset) -> Ints:
+    """Per segment, the packed sums of the covered rows on which each literal holds, and last of them all."""
+    rows = np.empty(len(goal.packed), np.uint32)
+    histogram = np.zeros((len(goal.gains), encoded.n_bins + 1), np.int64)
+    _add_rows(encoded, goal, rows, _list_rows(covered, rows), histogram)
+    sums = np.zeros((len(goal.gains), len(encoded.axis) + 1), np.int64)
+    _literal_sums(encoded, histogram, np.zeros(len(encoded.step_bin) + 1, np.int64), sums)
+    return sums
+
+
+@kernel
+def sums_by_cover(goal: Goal, covers: Bitset) -> Ints:
+    """Per segment, the packed sum of each bitset's rows."""
+    rows, sums = np.empty(len(goal.packed), np.uint32), np.zeros((len(goal.gains), len(covers)), np.int64)
+    for cover in range(len(covers)):
+        for position in range(_list_rows(covers[cover], rows)):
+            sums[goal.segment[rows[position]], cover] += goal.packed[rows[position]]
+    return sums

@@ -1,7 +1,7 @@
 """One search: its rows and literals, its budgets, and the step that every engine is built from."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -74,6 +74,10 @@ class Search:
             self.stopped = "time_budget"
         return self.stopped is None
 
+    def hold(self, rules: Iterable[Literals]) -> None:
+        """Count rules against `max_candidates`."""
+        self._held.update(rules)
+
     def goal(
         self,
         kind: int,
@@ -114,9 +118,7 @@ class Search:
         return covered
 
     def mask(self, literals: Literals) -> Bools:
-        return np.unpackbits(self.bitset(literals).view(np.uint8), count=self.n_rows, bitorder="little").view(
-            np.bool_
-        )
+        return as_mask(self.bitset(literals), self.n_rows)
 
     def score(self, goal: Goal, rules: Sequence[Literals]) -> list[Found]:
         scores, places = kernels.score_rules(self.encoded, goal, self._padded(rules))
@@ -168,3 +170,7 @@ def shorter_rules(rule: Literals) -> list[Literals]:
 
 def as_bitset(mask: Bools) -> Bitset:
     return np.packbits(np.pad(mask, (0, -len(mask) % 64)), bitorder="little").view(np.uint64)
+
+
+def as_mask(bitset: Bitset, n_rows: int) -> Bools:
+    return np.unpackbits(bitset.view(np.uint8), count=n_rows, bitorder="little").view(np.bool_)
