@@ -1,8 +1,10 @@
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from rulewood.learners import AllClassRuleClassifier, ScorecardClassifier
+from rulewood.learners import AllClassRuleClassifier, FERLClassifier, ScorecardClassifier
 
 
-@parametrize_with_checks([ScorecardClassifier(), AllClassRuleClassifier()])
+@parametrize_with_checks(
+    [ScorecardClassifier(), AllClassRuleClassifier(), FERLClassifier(), FERLClassifier(split_mode="learned")]
+)
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)

@@ -1,6 +1,24 @@
-from rulewood.engines.job import Job, Proposal
-from rulewood.rules import Rule
+"""The `ferl` engine: the rules of a fuzzy tree, as a first-match list over all the classes."""
+
+import numpy as np
+
+from rulewood.engines.fuzzy.growth import fit_tree
+from rulewood.engines.job import Job, NothingToSearch, Proposal
 
 
 def ferl(job: Job) -> Proposal:
-    return Proposal((Rule((), job.classes[0]),), ordered=True)
+    weight = job.truth.labelled * (1.0 if job.truth.weight is None else job.truth.weight)
+    rows = np.flatnonzero(weight)
+    if not len(rows):
+        raise NothingToSearch("No Train row has both a label and a weight.")
+    columns, labels, weight = job.train.columns.take(rows), job.outcome[rows], weight[rows]
+    # The default counts as one of the rules.
+    room = max(job.config.max_rules - 1, 1)
+    tree = fit_tree(job.features, columns, labels, weight, len(job.classes), job.config, most_witnesses=room)
+    reason = "No fuzzy rule was found within the limits. Raise max_rules, patience or time_budget_s."
+    return Proposal(
+        tree.rule_list(columns, labels, weight, job.classes),
+        ordered=True,
+        stopped="time_budget" if tree.out_of_time else None,
+        empty_reason=None if tree.paths else reason,
+    )

@@ -2,10 +2,12 @@
 
 from rulewood.learners.all_class import AllClassRuleClassifier
 from rulewood.learners.covering import RipperClassifier, SequentialCoveringClassifier
+from rulewood.learners.ferl import FERLClassifier
 from rulewood.learners.scorecard import ScorecardClassifier
 
 __all__ = [
     "AllClassRuleClassifier",
+    "FERLClassifier",
     "RipperClassifier",
     "ScorecardClassifier",
     "SequentialCoveringClassifier",

@@ -94,6 +94,9 @@ def _feature(column: "pd.Series[Any]") -> Feature:
 
 
 class RuleClassifier(ClassifierMixin, RuleLearner):  # type: ignore[misc]
+    _setting_of: tuple[tuple[str, str | None], ...] = ()
+    """Parameters whose setting has another name, or that are no setting."""
+
     def _fit_labels(self, frame: pd.DataFrame, y: Any) -> tuple[tuple[Label, ...], Ints]:
         """The classes as rules name them, in the order of `classes_`, and each row's position in them."""
         if y is None:
@@ -117,12 +120,18 @@ class RuleClassifier(ClassifierMixin, RuleLearner):  # type: ignore[misc]
         settings = self.get_params(deep=False)
         settings.pop("estimator", None)
         seed = settings.pop("random_state", None) or 0
+        parameter_of = {name: name for name in settings} | {"seed": "random_state"}
+        for parameter, setting in self._setting_of:
+            value = settings.pop(parameter)
+            if setting:
+                settings[setting], parameter_of[setting] = value, parameter
         try:
             # No clock, so that the same rows give the same rules on any machine.
             return RulesConfig.model_validate({"seed": seed, "time_budget_s": None, **settings, **fixed})
         except ValidationError as error:
             problem = error.errors()[0]
-            name = str(problem["loc"][-1]).replace("seed", "random_state")
+            place = [str(part) for part in problem["loc"]]
+            name = next((parameter_of[part] for part in place[::-1] if part in parameter_of), ".".join(place))
             raise RulewoodError(f"{name}={problem['input']!r} is not allowed. {problem['msg']}.") from None
 
     def _learn(self, frame: pd.DataFrame, labels: Ints, config: RulesConfig) -> RuleSet:

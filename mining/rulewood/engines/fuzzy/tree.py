@@ -1,0 +1,86 @@
+"""A fitted fuzzy tree: how its nodes fire and vote, and its rules as a list."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rulewood.arrays import Bools, Floats, Ints
+from rulewood.engines.fuzzy.terms import Term
+from rulewood.rules import Columns, Label, Rule
+
+Path = tuple[Term, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class FuzzyTree:
+    paths: tuple[Path, ...]
+    """Every node but the root, depth first."""
+    shares: Floats
+    """The class shares of each node, shaped (nodes, classes)."""
+    sizes: Floats
+    """Each node's fuzzy count of Train rows."""
+    prior: Floats
+    precedence: Ints
+    """The classes in the order in which they win ties: the commonest first, then the first seen."""
+    partitions: dict[str, tuple[Term, ...]]
+    learned: bool
+    out_of_time: bool
+
+    @property
+    def is_leaf(self) -> Bools:
+        parents = {path[:-1] for path in self.paths}
+        return np.array([path not in parents for path in self.paths], dtype=np.bool_)
+
+    def witnesses(self, leaves_only: bool | None = None) -> Ints:
+        """The nodes that give evidence. Learned splits nest so closely that by default only leaves do."""
+        leaves_only = self.learned if leaves_only is None else leaves_only
+        return np.flatnonzero(self.is_leaf | (not leaves_only))
+
+    def probabilities(self, columns: Columns) -> Floats:
+        """The normalised vote of all nodes, or the prior where none fires."""
+        votes = np.zeros((len(columns), len(self.prior)))
+        for strength, shares in zip(strengths(self.paths, columns).T, self.shares, strict=True):
+            votes += strength[:, None] * shares
+        votes[~votes.any(axis=1)] = self.prior
+        votes /= votes[:, self.precedence].sum(axis=1, keepdims=True)
+        # The last bit breaks ties, so that the largest probability is always that of the predicted class.
+        winners = self.winner(votes)
+        tied = np.flatnonzero(votes.argmax(axis=1) != winners)
+        votes[tied, winners[tied]] = np.nextafter(votes[tied, winners[tied]], 1)
+        return votes
+
+    def winner(self, votes: Floats) -> Ints:
+        return np.asarray(self.precedence[votes[..., self.precedence].argmax(axis=-1)])
+
+    def rule(self, path: Path, shares: Floats, classes: Sequence[Label]) -> Rule:
+        named = tuple(zip(classes, shares.tolist(), strict=True))
+        return Rule(path, classes[int(self.winner(shares))], class_shares=named)
+
+    def rule_list(
+        self, columns: Columns, labels: Ints, weight: Floats, classes: Sequence[Label]
+    ) -> tuple[Rule, ...]:
+        """The witnesses, the most precise on these rows first, then a default for the rows that they leave."""
+        ranked, left = [], np.ones(len(labels), dtype=np.bool_)
+        for node in self.witnesses():
+            rule = self.rule(self.paths[node], self.shares[node], classes)
+            fired = rule.fires(columns)
+            counts = np.bincount(labels[fired], weight[fired], len(classes))
+            right = counts[classes.index(rule.target_class)]
+            ranked.append((right / counts.sum() if right else 0.0, right, rule))
+            left &= ~fired
+        ranked.sort(key=lambda entry: entry[:2], reverse=True)
+        counts = np.bincount(labels[left], weight[left], len(classes))
+        default = self.rule((), counts / counts.sum() if counts.any() else self.prior, classes)
+        return (*(rule for *_, rule in ranked), default)
+
+
+def strengths(paths: Sequence[Path], columns: Columns) -> Floats:
+    """How strongly each node fires, shaped (rows, nodes). Parents must come before their children."""
+    matrix = np.empty((len(paths), len(columns)))
+    places = {path: place for place, path in enumerate(paths)}
+    for place, path in enumerate(paths):
+        matrix[place] = path[-1].membership(columns)
+        if len(path) > 1:
+            matrix[place] *= matrix[places[path[:-1]]]
+    return matrix.T

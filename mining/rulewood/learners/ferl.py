@@ -1,0 +1,201 @@
+"""Fast evidential rule learning, as a classifier."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
+
+from rulewood.arrays import Bools, Floats
+from rulewood.cache import ID_DIGITS
+from rulewood.engines.fuzzy.growth import fit_tree
+from rulewood.engines.fuzzy.terms import Term
+from rulewood.engines.fuzzy.tree import strengths
+from rulewood.errors import RulewoodError, listing
+from rulewood.hashing import content_hash
+from rulewood.learners.base import RuleClassifier
+from rulewood.rules import Columns, Fuzzy, Rule, RuleSet
+from rulewood.rules.evidence import Evidence, combine_evidence
+from rulewood.scoring.measure import with_train_numbers
+from rulewood.scoring.tally import Truth, tally_set
+
+
+class FERLClassifier(RuleClassifier):
+    """A greedy tree of fuzzy rules, which vote for a class and say how much they do not know.
+
+    `max_rules` limits the leaves. `fuzzy_partitions` maps a column to its terms, and each term's name to the
+    four corners of a trapezoid. `discount` is the k by which a rule of s rows keeps s / (s + k) of its
+    evidence. The other parameters are the settings of `rulewood.config.fuzzy.Fuzzy`.
+
+    In every method a missing value, or a False in `observed_mask`, is unobserved.
+    Once fitted, `nodes_` holds a rule for each node, and `ruleset_` the rules as a first-match list.
+    """
+
+    _setting_of = (("max_depth", "max_conditions"), ("fuzzy_partitions", None), ("discount", None))
+
+    def __init__(
+        self,
+        *,
+        max_rules: int = 15,
+        max_depth: int = 5,
+        split_mode: str = "fixed",
+        partition: str = "quantile",
+        n_partitions: int = 3,
+        overlap_frac: float = 0.8,
+        fuzzy_partitions: Mapping[str, Mapping[str, Sequence[float]]] | None = None,
+        learned_width: str | float = "bootstrap",
+        learned_n_boot: int = 25,
+        min_improvement: float = 0.01,
+        patience: int = 3,
+        ccp_alpha: float = 0.0,
+        discount: float = 0.0,
+        random_state: int = 0,
+    ) -> None:
+        self.max_rules = max_rules
+        self.max_depth = max_depth
+        self.split_mode = split_mode
+        self.partition = partition
+        self.n_partitions = n_partitions
+        self.overlap_frac = overlap_frac
+        self.fuzzy_partitions = fuzzy_partitions
+        self.learned_width = learned_width
+        self.learned_n_boot = learned_n_boot
+        self.min_improvement = min_improvement
+        self.patience = patience
+        self.ccp_alpha = ccp_alpha
+        self.discount = discount
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        frame = self._fit_rows(X)
+        classes, labels = self._fit_labels(frame, y)
+        config, columns, weight = self._config(engine="ferl"), Columns(frame), np.ones(len(frame))
+        _check_discount(self.discount)
+        tree = fit_tree(self._features, columns, labels, weight, len(classes), config, self._given_terms())
+        self.tree_, self.fuzzy_partitions_ = tree, tree.partitions
+        names = tuple(self._columns)
+        self.nodes_: tuple[Rule, ...] = tuple(
+            replace(tree.rule(path, shares, classes), array_columns=names)
+            for path, shares in zip(tree.paths, tree.shares, strict=True)
+        )
+        listed = tree.rule_list(columns, labels, weight, classes)
+        rules = tuple(replace(rule, rank=rank) for rank, rule in enumerate(listed, start=1))
+        ruleset_id = content_hash([repr((rule.conditions, rule.class_shares)) for rule in rules])[:ID_DIGITS]
+        ruleset = RuleSet(ruleset_id, "business", "ferl", None, rules, True, config, names)
+        tally = tally_set(ruleset, columns, Truth(labels, classes=classes))
+        self.ruleset_ = with_train_numbers(ruleset, tally)
+        return self
+
+    def predict(self, X: Any, observed_mask: Any = None) -> NDArray[Any]:
+        probabilities = self.predict_proba(X, observed_mask)
+        return np.asarray(self.classes_[probabilities.argmax(axis=1)])
+
+    def predict_proba(self, X: Any, observed_mask: Any = None) -> Floats:
+        """The soft vote of all nodes, or the Train class shares where none fires."""
+        columns = self._observed(X, observed_mask)
+        return self.tree_.probabilities(columns)
+
+    def predict_ds(
+        self,
+        X: Any,
+        observed_mask: Any = None,
+        leaves_only: bool | None = False,
+        discount: float | None = None,
+    ) -> Evidence:
+        """Dempster's combination of the nodes. `discount` replaces the estimator's own."""
+        fired, shares = self.node_activation_matrix(X, observed_mask)
+        discount = self.discount if discount is None else discount
+        _check_discount(discount)
+        nodes = self.tree_.witnesses(leaves_only)
+        sizes = self.tree_.sizes[nodes]
+        return combine_evidence(fired[:, nodes], shares[nodes], sizes / (sizes + discount))
+
+    def predict_credal(self, X: Any, observed_mask: Any = None, leaves_only: bool | None = None) -> Evidence:
+        """Pignistic probability, belief, plausibility and ignorance. Learned splits default to leaves only."""
+        return self.predict_ds(X, observed_mask, leaves_only)
+
+    def predict_set(self, X: Any, observed_mask: Any = None, leaves_only: bool | None = None) -> Bools:
+        """For each row and class, whether its plausibility reaches the largest belief."""
+        evidence = self.predict_credal(X, observed_mask, leaves_only)
+        return np.asarray(evidence.plausibility >= evidence.belief.max(axis=1, keepdims=True) - 1e-12)
+
+    def node_activation_matrix(self, X: Any, observed_mask: Any = None) -> tuple[Floats, Floats]:
+        """The strengths of `nodes_`, shaped (rows, nodes), and their class shares, (nodes, classes)."""
+        columns = self._observed(X, observed_mask)
+        return strengths(self.tree_.paths, columns), self.tree_.shares.copy()
+
+    def n_rules(self) -> int:
+        """The number of leaves."""
+        check_is_fitted(self)
+        return int(self.tree_.is_leaf.sum())
+
+    def get_tree_stats(self) -> dict[str, int]:
+        """Counts of the tree's parts. The root, which has no condition, is not among them."""
+        n_leaves, paths = self.n_rules(), self.tree_.paths
+        return {
+            "n_nodes": len(paths),
+            "n_leaves": n_leaves,
+            "n_internal": len(paths) - n_leaves,
+            "depth": max(map(len, paths), default=0),
+            "n_columns": len({path[-1].column for path in paths}),
+        }
+
+    def print_tree(self) -> str:
+        """The tree as text, a node a line."""
+        check_is_fitted(self)
+        return "\n".join(self._lines())
+
+    def _lines(self) -> list[str]:
+        return ["(all rows)"] + [
+            f"{'  ' * len(node.conditions)}{node.conditions[-1]} -> {node.target_class} "
+            f"({shares.max():.0%} of {size:,.1f} rows)"
+            for node, shares, size in zip(self.nodes_, self.tree_.shares, self.tree_.sizes, strict=True)
+        ]
+
+    def _observed(self, X: Any, observed_mask: Any) -> Columns:
+        frame = self._rows(X)
+        if observed_mask is None:
+            return Columns(frame)
+        names = getattr(observed_mask, "columns", self._columns)
+        mask = np.asarray(observed_mask)
+        if mask.shape != frame.shape or not np.isin(mask, (0, 1)).all():
+            raise RulewoodError(f"observed_mask must hold True or False in the shape of X, {frame.shape}.")
+        if hasattr(self, "feature_names_in_") and list(names) != self._columns:
+            raise RulewoodError(f"observed_mask must have the columns {listing(self._columns)}, in order.")
+        return Columns(frame[self._columns].where(mask.astype(np.bool_)))
+
+    def _given_terms(self) -> dict[str, tuple[Term, ...]]:
+        if self.fuzzy_partitions is None:
+            return {}
+        if self.split_mode == "learned":
+            raise RulewoodError("Learned splits make their own terms. Use split_mode='fixed' with yours.")
+        numeric = [feature.name for feature in self._features if feature.kind == "number"]
+        try:
+            given: dict[str, tuple[Term, ...]] = {
+                column: tuple(Fuzzy(column, name, _corners(at), 1 / len(terms)) for name, at in terms.items())
+                for column, terms in self.fuzzy_partitions.items()
+            }
+        except (AttributeError, TypeError, ValueError):
+            raise RulewoodError(
+                "fuzzy_partitions must map columns to terms, each with four rising corners, "
+                "such as {'age': {'young': (-inf, -inf, 25, 40)}}."
+            ) from None
+        if unknown := [column for column in given if column not in numeric]:
+            raise RulewoodError(
+                f"fuzzy_partitions names {listing(unknown)}, but the columns of numbers are {listing(numeric)}."
+            )
+        return given
+
+
+def _corners(given: Sequence[float]) -> tuple[float, float, float, float]:
+    a, b, c, d = map(float, given)
+    if not a <= b <= c <= d:
+        raise ValueError(given)
+    return a, b, c, d
+
+
+def _check_discount(discount: Any) -> None:
+    if not isinstance(discount, int | float | np.number) or not 0 <= discount < np.inf:
+        raise RulewoodError(f"discount={discount!r} is not allowed. Give a number of rows, 0 or more.")
