@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rulewood_sql.exports.as_python import to_python
     from rulewood_sql.exports.as_sql import to_sql
-    from rulewood_sql.predicates import predicate
+    from rulewood_sql.predicates import predicate, strength_sql
     from rulewood_sql.workspace import Workspace
 
-__all__ = ["Workspace", "predicate", "to_python", "to_sql"]
+__all__ = ["Workspace", "predicate", "strength_sql", "to_python", "to_sql"]
 
 # Loaded on first use, so that the server can list its tools before pandas is imported.
 _HOMES = {
     "Workspace": "workspace",
     "predicate": "predicates",
+    "strength_sql": "predicates",
     "to_python": "exports.as_python",
     "to_sql": "exports.as_sql",
 }

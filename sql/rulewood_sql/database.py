@@ -7,6 +7,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
+from rulewood.arrays import Bools, Floats
 from rulewood.rules import Columns, RuleSet
 from rulewood.rules.ruleset import first_fired
 from rulewood_sql import schema
@@ -147,14 +148,25 @@ def _insert_fired(
             ),
             "split": splits.take(rows),
             "is_first": first_fired(fired)[rows] == positions if ruleset.ordered else pa.nulls(len(rows)),
+            "strength": _fired_strengths(ruleset, columns, fired),
         }
         _insert(
             connection,
             entry.table("rules_fired"),
             pa.table(pairs),
-            "row_id, rule_id, ?, ?, ?, target_class, split, is_first, 1",
+            "row_id, rule_id, ?, ?, ?, target_class, split, is_first, strength",
             [ruleset.ruleset_id, ruleset.kind, ruleset.engine],
         )
+
+
+def _fired_strengths(ruleset: RuleSet, columns: Columns, fired: Bools) -> Floats:
+    """Rule by rule, the strength on each row that it fires on."""
+    return np.concatenate(
+        [
+            rule.strength(columns)[rows] if rule.is_fuzzy else np.ones(np.count_nonzero(rows))
+            for rule, rows in zip(ruleset, fired.T, strict=True)
+        ]
+    )
 
 
 def _insert(

@@ -10,7 +10,19 @@ from functools import reduce, singledispatch
 from sqlglot import exp
 
 from rulewood.errors import RulewoodError, listing
-from rulewood.rules import Condition, InSet, Interval, InTuples, Label, Marker, Missing, Rule
+from rulewood.rules import (
+    Condition,
+    Fuzzy,
+    FuzzyLabel,
+    InSet,
+    Interval,
+    InTuples,
+    Label,
+    Marker,
+    Missing,
+    Rule,
+)
+from rulewood.rules.fuzzy import FIRING_STRENGTH
 from rulewood.rules.text import number_text
 from rulewood.rules.tuples import Part
 
@@ -31,14 +43,27 @@ def predicate(rule: Rule, dialect: str = "duckdb", column_names: Mapping[str, st
     return rule_expression(rule, column_names or {}).sql(dialect, copy=False)
 
 
+def strength_sql(rule: Rule, dialect: str = "duckdb", column_names: Mapping[str, str] | None = None) -> str:
+    """The rule's strength, as a DOUBLE that is never NULL and equals `Rule.strength` to the bit."""
+    check_dialect(dialect)
+    return strength_expression(rule, column_names or {}).sql(dialect, copy=False)
+
+
 def check_dialect(dialect: str) -> None:
     if dialect not in DIALECTS:
         raise RulewoodError(f"There is no SQL dialect {dialect!r}. Use {listing(DIALECTS)}.")
 
 
 def rule_expression(rule: Rule, column_names: Mapping[str, str]) -> exp.Expr:
+    if rule.is_fuzzy:
+        return strength_expression(rule, column_names) >= _exact(FIRING_STRENGTH)
     tests = [_condition(condition, column_names) for condition in rule.conditions]
     return exp.and_(*tests, copy=False) if tests else exp.true()
+
+
+def strength_expression(rule: Rule, column_names: Mapping[str, str]) -> exp.Expr:
+    factors = [_membership(condition, column_names) for condition in rule.conditions]
+    return reduce(lambda left, right: exp.Mul(this=left, expression=right), factors or [_exact(1)])
 
 
 def label_expression(label: Label) -> exp.Expr:
@@ -62,6 +87,37 @@ def _condition(condition: Condition, column_names: Mapping[str, str]) -> exp.Exp
         member = _in_tuples(condition.parts, condition.tuples, column_names)
         return exp.paren(member, copy=False).not_(copy=False) if condition.negated else member
     return _test(condition, _column(column_names.get(condition.column, condition.column)))
+
+
+def _membership(condition: Condition, column_names: Mapping[str, str]) -> exp.Expr:
+    if isinstance(condition, Fuzzy):
+        return _trapezoid(condition, _column(column_names.get(condition.column, condition.column)))
+    if isinstance(condition, FuzzyLabel):
+        listed, or_missing = (_condition(condition.crisp(missing), column_names) for missing in (False, True))
+        return _first_of([(listed, _exact(1)), (or_missing, _exact(condition.unobserved))])
+    return _first_of([(_condition(condition, column_names), _exact(1))])
+
+
+def _trapezoid(condition: Fuzzy, column: exp.Expr) -> exp.Expr:
+    a, b, c, d = condition.corners
+    value = _double(column)
+    branches: list[tuple[exp.Expr, exp.Expr]] = [
+        (_double_or_null(column).is_(exp.null()), _exact(condition.unobserved))
+    ]
+    if a > -math.inf:
+        branches.append((value < _exact(a), _exact(0)))
+    if a < b:
+        # Strictly inside the slope, since -0.0 - 0.0 would give a negative zero.
+        branches[-1] = (value <= _exact(a), _exact(0))
+        branches.append((value < _exact(b), (value - _exact(a)) / _exact(b - a)))
+    branches.append((value <= _exact(c), _exact(1)))
+    if c < d:
+        branches.append((value < _exact(d), (_exact(d) - value) / _exact(d - c)))
+    return _first_of(branches)
+
+
+def _first_of(branches: Sequence[tuple[exp.Expr, exp.Expr]]) -> exp.Expr:
+    return exp.Case(ifs=[exp.If(this=test, true=value) for test, value in branches], default=_exact(0))
 
 
 def _in_tuples(
@@ -195,6 +251,14 @@ def _number(number: float) -> exp.Expr:
     if "e" not in spelled and sum(map(str.isdigit, spelled)) > _EXACT_DECIMAL_DIGITS:
         spelled += "e0"
     return exp.Literal(this=spelled, is_string=False)
+
+
+def _exact(number: float) -> exp.Expr:
+    """A DOUBLE even with no column beside it, where a bare literal would bring DECIMAL arithmetic."""
+    spelled = number_text(number)
+    if "e" in spelled or not math.isfinite(number):
+        return _number(number)
+    return exp.Literal(this=f"{spelled}e0", is_string=False)
 
 
 def _text(text: str) -> exp.Expr:

@@ -138,7 +138,7 @@ FIRED: Schema = {
     **_SET,
     "split": _SPLIT,
     "is_first": ("BOOLEAN", "In an ordered list, whether no earlier rule fires on the row; else null."),
-    "strength": ("DOUBLE", "How fully the rule fires: 1 unless it is fuzzy."),
+    "strength": ("DOUBLE", "How fully the rule fires: 1, or for a fuzzy rule from 0.5 to 1."),
 }
 DECISIONS: Schema = {
     "row_id": _ROW_ID,

@@ -1,11 +1,14 @@
 """Dempster's rule over fuzzy rules: how far they support each class, and how much they leave open."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rulewood.arrays import Floats
+from rulewood.rules.columns import Columns, Label
+from rulewood.rules.rule import Rule
 
 
 class Evidence(NamedTuple):
@@ -41,3 +44,17 @@ def combine_evidence(strengths: ArrayLike, shares: ArrayLike, discount: ArrayLik
     anything[~singles.any(axis=0)] = 1
     belief, ignorance = singles.T, anything[:, None]
     return Evidence(belief + ignorance / n_classes, belief, np.minimum(belief + ignorance, 1), anything)
+
+
+def rule_evidence(rules: Sequence[Rule], columns: Columns) -> tuple[list[Label], Evidence]:
+    """The classes that the rules' `class_shares` name, and the evidence for them.
+
+    A default rule is left out: it holds fully on every row, so it would leave no ignorance.
+    """
+    labels = list(dict.fromkeys(label for rule in rules for label, _ in rule.class_shares))
+    speaking = [rule for rule in rules if rule.conditions and rule.class_shares]
+    strengths = np.reshape([rule.strength(columns) for rule in speaking], (len(speaking), len(columns)))
+    shares = [
+        [given.get(label, 0) for label in labels] for given in (dict(rule.class_shares) for rule in speaking)
+    ]
+    return labels, combine_evidence(strengths.T, np.reshape(shares, (len(speaking), len(labels))))

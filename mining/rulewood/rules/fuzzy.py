@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from rulewood.errors import RulewoodError
 from rulewood.rules.columns import Columns, Label
 from rulewood.rules.conditions import Bound, InSet, OnColumn
 from rulewood.rules.text import label_text, name_text, number_text, set_text
+
+if TYPE_CHECKING:
+    from rulewood.rules.kinds import Condition
 
 FIRING_STRENGTH = 0.5
 """A fuzzy rule fires from this strength up."""
@@ -104,6 +107,13 @@ class FuzzyLabel(Graded):
 
     def _render(self, name: str, style: Text) -> str:
         return f"{name} in {set_text(self.labels, label_text, style)} [{_if_missing(self.unobserved)}]"
+
+
+def membership_of(condition: "Condition", columns: Columns) -> Floats:
+    """Any condition's membership: 0 or 1 for a crisp one."""
+    if isinstance(condition, Graded):
+        return condition.membership(columns)
+    return condition.mask(columns).astype(np.float64)
 
 
 def _degree(unobserved: float) -> float:

@@ -10,7 +10,7 @@ from rulewood.arrays import Bools, Floats
 from rulewood.config import Text
 from rulewood.rules.columns import Columns, Label
 from rulewood.rules.display import rule_table
-from rulewood.rules.fuzzy import FIRING_STRENGTH, Graded
+from rulewood.rules.fuzzy import FIRING_STRENGTH, Graded, membership_of
 from rulewood.rules.kinds import Condition
 from rulewood.rules.numbers import Metrics
 from rulewood.rules.text import DEFAULT_TEXT, label_text, name_text
@@ -83,8 +83,8 @@ class Rule:
         """For each row, the product of the memberships in the conditions' order. A crisp one is 0 or 1."""
         columns = Columns.of(rows, self.array_columns)
         strength = np.ones(len(columns))
-        for each in self.conditions:
-            strength *= each.membership(columns) if isinstance(each, Graded) else each.mask(columns)
+        for condition in self.conditions:
+            strength *= membership_of(condition, columns)
         return strength
 
     def fires(self, rows: Any) -> Bools:

@@ -46,6 +46,9 @@ def _lines(explained: "ExplainedSet") -> Iterator[str]:
     if band := explained.band:
         rate = "" if band.test_rate is None else f", with a Test rate of {band.test_rate:.1%}"
         yield f"  The cutoff is {explained.score_cutoff}. Band {band.min_score} to {band.max_score}{rate}."
+    if evidence := explained.evidence:
+        spans = (f"{each.label!r} {each.belief:.1%} to {each.plausibility:.1%}" for each in evidence.classes)
+        yield f"  Belief to plausibility: {', '.join(spans)}. Ignorance {evidence.ignorance:.1%}."
     for rule in explained.fired:
         yield from _rule_lines("Fires", rule)
     for miss in explained.near_misses:
@@ -68,6 +71,9 @@ def _rule_lines(verb: str, rule: "ExplainedRule") -> Iterator[str]:
     facts = [] if rule.target_class is None else [f"class {rule.target_class!r}"]
     if rule.points is not None:
         facts.append(f"{rule.points:+} points")
+    if rule.strength is not None:
+        # Rounded down, so that a miss never shows the 0.5 that would fire.
+        facts.append(f"strength {int(rule.strength * 1000) / 1000:g}")
     if rule.test and rule.test.precision is not None:
         facts.append(f"Test precision {rule.test.precision:.1%} of {rule.test.support:,}")
     if rule.holds_up:
@@ -78,4 +84,5 @@ def _rule_lines(verb: str, rule: "ExplainedRule") -> Iterator[str]:
 
 def _check(mark: str, check: "Check") -> str:
     values = ", ".join("missing" if value is None else repr(value) for value in check.values.values())
-    return f"    {mark}  {check.condition}  [{values}]"
+    degree = "" if check.membership is None else f"  membership {check.membership:g}"
+    return f"    {mark}  {check.condition}  [{values}]{degree}"

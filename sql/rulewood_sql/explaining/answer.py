@@ -10,6 +10,8 @@ class Check(BaseModel):
 
     condition: str
     values: dict[str, Label | None]
+    membership: Sparse[float | None] = None
+    """In a fuzzy rule: how far the condition holds, from 0 to 1."""
 
 
 class Decision(BaseModel):
@@ -27,6 +29,8 @@ class ExplainedRule(BaseModel):
     target_class: Sparse[Label | None] = None
     """Only in a list over all classes."""
     points: Sparse[int | None] = None
+    strength: Sparse[float | None] = None
+    """Fuzzy rules: the product of the memberships. The rule fires from 0.5."""
     met: list[Check]
     holds_up: str | None
     reliable: bool | None
@@ -34,7 +38,7 @@ class ExplainedRule(BaseModel):
 
 
 class NearMiss(ExplainedRule):
-    """A rule of which exactly one condition fails."""
+    """A rule of which exactly one condition fails. If fuzzy, one that would fire but for its weakest."""
 
     failed: Check
     change: str
@@ -43,6 +47,20 @@ class NearMiss(ExplainedRule):
     changes_decision: Sparse[bool | None] = None
     """Whether the flag, or the predicted class, would differ."""
     new_decision: Sparse[Decision | None] = None
+
+
+class ClassEvidence(BaseModel):
+    label: Label
+    belief: float
+    plausibility: float
+
+
+class RowEvidence(BaseModel):
+    """Dempster's rule over all of a set's fuzzy rules, also those too weak to fire."""
+
+    ignorance: float
+    classes: list[ClassEvidence]
+    """The ten most believed at most, from the top."""
 
 
 class ExplainedSet(BaseModel):
@@ -54,6 +72,7 @@ class ExplainedSet(BaseModel):
     score_cutoff: Sparse[int | None] = None
     band: Sparse[BandCard | None] = None
     """Scorecards: the band of the row's score, with the class's rate in it."""
+    evidence: Sparse[RowEvidence | None] = None
     n_fired: int
     n_near_misses: int
     """Both count the whole set, also when the answer has no room to show every rule."""

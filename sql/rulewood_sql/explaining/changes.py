@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from functools import singledispatch
 from typing import NamedTuple
 
-from rulewood.rules import InSet, Interval, InTuples, Label, Missing
+import numpy as np
+
+from rulewood.rules import Fuzzy, FuzzyLabel, InSet, Interval, InTuples, Label, Missing
+from rulewood.rules.fuzzy import FIRING_STRENGTH
 from rulewood.rules.text import label_text, name_text, number_text
 from rulewood_sql.explaining.rows import Row
 
@@ -37,8 +40,7 @@ def _interval(condition: Interval, row: Row) -> Iterator[Change]:
         if math.isfinite(bound):
             if row.holds_whole_numbers(column):
                 value = math.ceil(value) if inward > 0 else math.floor(value)
-            verb = "set" if math.isnan(now) else "raise" if value > now else "lower"
-            yield Change(f"{verb} {name} to {words} {number_text(bound)}", {column: value})
+            yield Change(f"{_verb(now, value)} {name} to {words} {number_text(bound)}", {column: value})
     yield from _stored_values(column, row)
 
 
@@ -71,6 +73,39 @@ def _in_tuples(condition: InTuples, row: Row) -> Iterator[Change]:
             yield next(changes(part.negate(), row))
     for column in condition.columns:
         yield from _stored_values(column, row)
+
+
+@changes.register
+def _fuzzy(condition: Fuzzy, row: Row) -> Iterator[Change]:
+    """How far up a slope is far enough depends on the rule's other memberships, so each step is proposed."""
+    column, (a, b, c, d) = condition.column, condition.corners
+    values = {*_slope_steps(a, b), *_slope_steps(d, c)}
+    if row.holds_whole_numbers(column):
+        values = {whole(value) for value in values for whole in (math.floor, math.ceil)}
+    now = row.numbers(column)[0]
+    # For a missing value none is nearest, so the fullest membership comes first.
+    degree = dict(zip(values, condition.degrees(np.array([*values], dtype=np.float64)), strict=True))
+    for value in sorted(values, key=lambda value: -degree[value] if math.isnan(now) else abs(value - now)):
+        if degree[value] >= FIRING_STRENGTH:
+            yield Change(f"{_verb(now, value)} {name_text(column)} to {number_text(value)}", {column: value})
+    yield from _stored_values(column, row)
+
+
+def _slope_steps(foot: float, top: float) -> list[float]:
+    """A slope's top, and round numbers along it that are at most a tenth of its width apart."""
+    if foot == top:
+        return [top] if math.isfinite(top) else []
+    digits = 1 - math.floor(math.log10(abs(top - foot)))
+    return [top, *(round(value, digits) for value in np.linspace(foot, top, 101).tolist())]
+
+
+@changes.register
+def _fuzzy_label(condition: FuzzyLabel, row: Row) -> Iterator[Change]:
+    yield from changes(condition.crisp(), row)
+
+
+def _verb(now: float, value: float) -> str:
+    return "set" if math.isnan(now) else "raise" if value > now else "lower"
 
 
 def _stored_values(column: str, row: Row) -> Iterator[Change]:

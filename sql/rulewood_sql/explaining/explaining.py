@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from rulewood.errors import RulewoodError, listing, suggestion
-from rulewood.rules import Condition, InSet, InTuples, Label, Rule, RuleSet
+from rulewood.rules import Condition, FuzzyLabel, InSet, InTuples, Label, Rule, RuleSet
 from rulewood_sql.cards import score_table
 from rulewood_sql.catalog import Entry
 from rulewood_sql.explaining.answer import Check, Decision, ExplainedRule, ExplainedSet, Explanation, NearMiss
 from rulewood_sql.explaining.changes import changes
+from rulewood_sql.explaining.fuzzy import failing, membership, row_evidence
 from rulewood_sql.explaining.rows import Row, StoredRows
 from rulewood_sql.published import chosen_rulesets
 from rulewood_sql.results import Numbers, rounded
@@ -59,7 +60,7 @@ class _Firing:
 
     def __init__(self, entry: Entry, ruleset: RuleSet, row: Row) -> None:
         self.entry, self.ruleset, self.row = entry, ruleset, row
-        self.failed = [[each for each in rule.conditions if not each.mask(row)[0]] for rule in ruleset]
+        self.failed = [failing(rule, row) for rule in ruleset]
         self.fired = [position for position, failed in enumerate(self.failed) if not failed]
         self.missed = [position for position, failed in enumerate(self.failed) if len(failed) == 1]
         self.decision = self._decide(self.fired)
@@ -76,6 +77,7 @@ class _Firing:
             band=next(
                 (band for band in score_table(ruleset) if band.min_score <= score <= band.max_score), None
             ),
+            evidence=row_evidence(ruleset, self.row),
             n_fired=len(self.fired),
             n_near_misses=len(self.missed),
         )
@@ -86,12 +88,15 @@ class _Firing:
             rule_id=self._rule_id(position),
             target_class=rule.target_class if self.ruleset.target_class is None else None,
             points=rule.points,
-            met=[self._check(rule, condition) for condition in rule.conditions if condition not in failed],
+            strength=float(rule.strength(self.row)[0]) if rule.is_fuzzy else None,
+            met=[
+                self._check(rule, each) for place, each in enumerate(rule.conditions) if place not in failed
+            ],
             holds_up=rule.holds_up,
             reliable=rule.reliable,
             test=_evidence(rule),
         )
-        return self._near_miss(card, rule, failed[0]) if failed else card
+        return self._near_miss(card, rule, rule.conditions[failed[0]]) if failed else card
 
     def _near_miss(self, card: ExplainedRule, rule: Rule, failed: Condition) -> NearMiss:
         miss = NearMiss(
@@ -120,7 +125,8 @@ class _Firing:
 
     def _check(self, rule: Rule, condition: Condition) -> Check:
         values = {name: _shown(self.row.cells[name]) for name in condition.columns}
-        return Check(condition=condition.render(rule.style), values=values)
+        degree = rounded(membership(condition, self.row)) if rule.is_fuzzy else None
+        return Check(condition=condition.render(rule.style), values=values, membership=degree)
 
     def _rule_id(self, position: int) -> str:
         return self.entry.rule_id(self.ruleset.ruleset_id, position)
@@ -183,7 +189,9 @@ def _evidence(rule: Rule) -> Numbers | None:
 def _unseen_labels(conditions: Sequence[Condition], row: Row) -> Iterator[str]:
     parts = [part for each in conditions for part in (each.parts if isinstance(each, InTuples) else [each])]
     names = (
-        part if isinstance(part, str) else part.column for part in parts if isinstance(part, str | InSet)
+        part if isinstance(part, str) else part.column
+        for part in parts
+        if isinstance(part, str | InSet | FuzzyLabel)
     )
     for name in dict.fromkeys(names):
         if (label := row.cells[name]) is not None and not row.stored.has_seen(name, label):

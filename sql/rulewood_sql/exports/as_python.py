@@ -5,8 +5,21 @@ from collections.abc import Iterable
 from functools import singledispatch
 
 from rulewood.errors import RulewoodError
-from rulewood.rules import InSet, Interval, InTuples, Label, Marker, Missing, Rule, RuleSet
+from rulewood.rules import (
+    Condition,
+    Fuzzy,
+    FuzzyLabel,
+    InSet,
+    Interval,
+    InTuples,
+    Label,
+    Marker,
+    Missing,
+    Rule,
+    RuleSet,
+)
 from rulewood.rules.columns import plain_label
+from rulewood.rules.fuzzy import FIRING_STRENGTH
 from rulewood_sql.exports import python_helpers
 from rulewood_sql.exports.comments import about_rule, about_set
 
@@ -14,6 +27,15 @@ _FIRES = '''def fires(row):
     """For each rule in rank order, whether it fires on the row."""
     cells = _cells(row, COLUMNS)
     return [rule(cells) for rule in RULES]'''
+
+_STRENGTHS = '''def strengths(row):
+    """For each rule in rank order, its strength on the row, from 0 to 1."""
+    cells = _cells(row, COLUMNS)
+    return [float(rule(cells)) for rule in RULES]'''
+
+_FUZZY_FIRES = f'''def fires(row):
+    """For each rule in rank order, whether it fires on the row."""
+    return [strength >= {FIRING_STRENGTH} for strength in strengths(row)]'''
 
 _FIRST_MATCH = '''def first_match(row):
     """The rank, from 1, of the first rule that fires; None if none does."""
@@ -54,11 +76,13 @@ def to_python(ruleset: RuleSet) -> str:
 
 def python_functions(ruleset: RuleSet) -> dict[str, str]:
     """The source of each public function that a set of this shape has."""
+    is_fuzzy = any(rule.is_fuzzy for rule in ruleset)
+    functions = {"strengths": _STRENGTHS, "fires": _FUZZY_FIRES} if is_fuzzy else {"fires": _FIRES}
     if ruleset.score_cutoff is not None:
         score = _SCORE.format([rule.points or 0 for rule in ruleset])
-        return {"fires": _FIRES, "score": score, "flagged": _REACHES_CUTOFF.format(ruleset.score_cutoff)}
+        return functions | {"score": score, "flagged": _REACHES_CUTOFF.format(ruleset.score_cutoff)}
     flagging = [position for position, rule in enumerate(ruleset) if rule.conditions]
-    functions = {"fires": _FIRES, "first_match": _FIRST_MATCH, "flagged": _FLAGGED.format(flagging)}
+    functions |= {"first_match": _FIRST_MATCH, "flagged": _FLAGGED.format(flagging)}
     if ruleset.target_class is None:
         functions["predict"] = _PREDICT.format(f"[{_literals(rule.target_class for rule in ruleset)}]")
     return functions
@@ -66,8 +90,20 @@ def python_functions(ruleset: RuleSet) -> dict[str, str]:
 
 def _rule_function(rank: int, rule: Rule) -> str:
     comments = "".join(f"    # {line}\n" for line in about_rule(rule))
-    tests = "\n        and ".join(map(_test, rule.conditions)) or "True"
+    if rule.is_fuzzy:
+        tests = "\n        * ".join(map(_membership, rule.conditions))
+    else:
+        tests = "\n        and ".join(map(_test, rule.conditions)) or "True"
     return f"def _rule_{rank}(row):\n{comments}    return (\n        {tests}\n    )"
+
+
+def _membership(condition: Condition) -> str:
+    if isinstance(condition, Fuzzy):
+        number = _number(condition.column, None)
+        return f"_trapezoid({number}, ({_literals(condition.corners)}), {condition.unobserved!r})"
+    if isinstance(condition, FuzzyLabel):
+        return f"_fuzzy_in({_label_arguments(condition)}, {condition.unobserved!r})"
+    return f"({_test(condition)})"
 
 
 @singledispatch
@@ -93,8 +129,12 @@ def _interval(condition: Interval) -> str:
 @_test.register
 def _in_set(condition: InSet) -> str:
     options = "".join(f", {name}=True" for name in ("negated", "missing") if getattr(condition, name))
+    return f"_in({_label_arguments(condition)}{options})"
+
+
+def _label_arguments(condition: InSet | FuzzyLabel) -> str:
     labels = f"{{{_literals(condition.labels)}}}" if condition.labels else "()"
-    return f"_in({_cell(condition.column)}, {labels}, {_kind(condition.labels)!r}{options})"
+    return f"{_cell(condition.column)}, {labels}, {_kind(condition.labels)!r}"
 
 
 @_test.register

@@ -8,7 +8,7 @@ from sqlglot import exp
 from rulewood.rules import RuleSet
 from rulewood_sql.columns import OUR_COLUMNS, renamed_for_sql
 from rulewood_sql.exports.comments import about_rule, about_set
-from rulewood_sql.predicates import check_dialect, label_expression, rule_expression
+from rulewood_sql.predicates import check_dialect, label_expression, rule_expression, strength_expression
 
 TABLE = "your_table"
 
@@ -21,7 +21,7 @@ def to_sql(
     column_names: Mapping[str, str] | None = None,
     other_columns: Iterable[str] = (),
 ) -> str:
-    """A SELECT that gives each row of `table` a column per rule, and the set's decision.
+    """A SELECT that gives each row of `table` a column per rule, each fuzzy rule's strength, and the set's decision.
 
     `table` is a name, with dots after a schema. `column_names` gives the table's name for a column that it calls
     otherwise. The added columns keep clear of the set's features and of `other_columns`.
@@ -37,6 +37,8 @@ def to_sql(
     tests = []
     for rank, rule in enumerate(ruleset, 1):
         tests += [*(f"-- {text}" for text in about_rule(rule)), line(rule_expression(rule, names), rank)]
+        if rule.is_fuzzy:
+            tests.append(line(strength_expression(rule, names), f"{rank}_strength"))
     fired = [exp.column(f"{prefix}{rank}") for rank in range(1, len(ruleset) + 1)]
     source = ".".join(exp.to_identifier(part, quoted=True).sql(dialect) for part in table.split("."))
     lines = [
@@ -64,7 +66,8 @@ def unnameable(renamed: Mapping[str, str]) -> dict[str, str]:
 
 def _free_prefix(columns: Iterable[str], n_rules: int) -> str:
     taken, prefix = {name.lower() for name in columns}, "rule_"
-    endings = ["first", "class", "score", "flagged", *range(1, n_rules + 1)]
+    ranks = range(1, n_rules + 1)
+    endings = ["first", "class", "score", "flagged", *ranks, *(f"{rank}_strength" for rank in ranks)]
     while any(f"{prefix}{ending}" in taken for ending in endings):
         prefix += "_"
     return prefix

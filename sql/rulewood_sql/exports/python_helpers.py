@@ -42,3 +42,19 @@ def _label(value: Any, kind: str) -> Any:
 def _in(value: Any, labels: Any, kind: str, negated: bool = False, missing: bool = False) -> bool:
     label = _label(value, kind)
     return missing if label is None else (label in labels) != negated
+
+
+def _trapezoid(number: float, corners: Any, unobserved: float) -> float:
+    a, b, c, d = corners
+    if isnan(number):
+        return unobserved
+    if a < number < b:
+        return (number - a) / (b - a)
+    if c < number < d:
+        return (d - number) / (d - c)
+    return float(b <= number <= c)
+
+
+def _fuzzy_in(value: Any, labels: Any, kind: str, unobserved: float) -> float:
+    label = _label(value, kind)
+    return unobserved if label is None else float(label in labels)

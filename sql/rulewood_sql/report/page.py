@@ -20,6 +20,10 @@ _ENGINE_NAMES = {
     "sequential": "First-match list",
     "scorecard": "Scorecard",
     "all_class": "List over all classes",
+    "ripper": "RIPPER list",
+    "c45rules": "C4.5rules list",
+    "cba": "Association rules (CBA)",
+    "ferl": "Fuzzy rules (FERL)",
     "manual": "Your own rules",
 }
 
