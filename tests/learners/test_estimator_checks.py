@@ -1,10 +1,23 @@
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from rulewood.learners import AllClassRuleClassifier, FERLClassifier, ScorecardClassifier
+from rulewood.learners import (
+    AllClassRuleClassifier,
+    FERLClassifier,
+    RipperClassifier,
+    ScorecardClassifier,
+    SequentialCoveringClassifier,
+)
 
 
 @parametrize_with_checks(
-    [ScorecardClassifier(), AllClassRuleClassifier(), FERLClassifier(), FERLClassifier(split_mode="learned")]
+    [
+        ScorecardClassifier(),
+        RipperClassifier(),
+        SequentialCoveringClassifier(),
+        AllClassRuleClassifier(),
+        FERLClassifier(),
+        FERLClassifier(split_mode="learned"),
+    ]
 )
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
