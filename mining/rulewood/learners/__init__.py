@@ -1,12 +1,14 @@
 """Rule learners as scikit-learn estimators."""
 
 from rulewood.learners.all_class import AllClassRuleClassifier
+from rulewood.learners.conformal import ConformalClassifier
 from rulewood.learners.covering import RipperClassifier, SequentialCoveringClassifier
 from rulewood.learners.ferl import FERLClassifier
 from rulewood.learners.scorecard import ScorecardClassifier
 
 __all__ = [
     "AllClassRuleClassifier",
+    "ConformalClassifier",
     "FERLClassifier",
     "RipperClassifier",
     "ScorecardClassifier",
