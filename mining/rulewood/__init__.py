@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from rulewood.mine import extract_rules, mine_rules
     from rulewood.models import Tree, bins_to_tree, read_model
     from rulewood.rules import Rule, RuleSet
+    from rulewood.rules.conflicts import mutually_exclusive, predict_with_rules, set_coverage
 
 __all__ = [
     "Rule",
@@ -21,7 +22,10 @@ __all__ = [
     "extract_rules",
     "measure_holdout",
     "mine_rules",
+    "mutually_exclusive",
+    "predict_with_rules",
     "read_model",
+    "set_coverage",
 ]
 
 # Loaded on first use, so that the server can list its tools before pandas and numba are imported.
@@ -35,7 +39,10 @@ _HOMES = {
     "extract_rules": "mine",
     "measure_holdout": "holdout",
     "mine_rules": "mine",
+    "mutually_exclusive": "rules.conflicts",
+    "predict_with_rules": "rules.conflicts",
     "read_model": "models",
+    "set_coverage": "rules.conflicts",
 }
 
 

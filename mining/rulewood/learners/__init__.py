@@ -3,11 +3,14 @@
 from rulewood.learners.all_class import AllClassRuleClassifier
 from rulewood.learners.conformal import ConformalClassifier
 from rulewood.learners.covering import RipperClassifier, SequentialCoveringClassifier
+from rulewood.learners.crisp import C45RulesClassifier, CBAClassifier
 from rulewood.learners.ferl import FERLClassifier
 from rulewood.learners.scorecard import ScorecardClassifier
 
 __all__ = [
     "AllClassRuleClassifier",
+    "C45RulesClassifier",
+    "CBAClassifier",
     "ConformalClassifier",
     "FERLClassifier",
     "RipperClassifier",

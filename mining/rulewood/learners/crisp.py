@@ -1,0 +1,113 @@
+"""C4.5rules and CBA as classifiers."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from rulewood.dataset import dataset_of
+from rulewood.engines import Job
+from rulewood.engines.cba import mine_associations
+from rulewood.learners.lists import ListClassifier
+from rulewood.models.no_model import NoModel
+from rulewood.rules import Rule
+from rulewood.search.items import Items, LabelledRows
+
+
+class C45RulesClassifier(ListClassifier):
+    """A decision tree's paths, pruned by estimated error, grouped by class, and ending in a default.
+
+    A lower `confidence_factor` prunes more. The tree has at most `tree_leaves` leaves.
+    """
+
+    def __init__(
+        self,
+        *,
+        confidence_factor: float = 0.25,
+        tree_leaves: int = 256,
+        max_rules: int = 200,
+        max_conditions: int = 12,
+        min_support: int = 2,
+        random_state: int = 0,
+    ) -> None:
+        self.confidence_factor = confidence_factor
+        self.tree_leaves = tree_leaves
+        self.max_rules = max_rules
+        self.max_conditions = max_conditions
+        self.min_support = min_support
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        frame = self._fit_rows(X)
+        classes, labels = self._fit_labels(frame, y)
+        self.ruleset_ = self._learn(frame, labels, self._config(engine="c45rules"))
+        self._count_classes(X, classes, labels)
+        return self
+
+
+class CBAClassifier(ListClassifier):
+    """The most confident class association rules that together cover the rows, ending in a default.
+
+    A mined rule covers the share `min_class_support` of its class, with a precision of `min_rule_confidence`.
+    Numbers are cut by `intervals`: "mdlp", or "quantile" into `n_intervals`.
+    """
+
+    def __init__(
+        self,
+        *,
+        min_class_support: float = 0.01,
+        min_rule_confidence: float = 0.5,
+        intervals: str = "mdlp",
+        n_intervals: int = 3,
+        max_candidates: int | None = 80_000,
+        max_rules: int = 200,
+        max_conditions: int = 12,
+        min_support: int = 1,
+        random_state: int = 0,
+    ) -> None:
+        self.min_class_support = min_class_support
+        self.min_rule_confidence = min_rule_confidence
+        self.intervals = intervals
+        self.n_intervals = n_intervals
+        self.max_candidates = max_candidates
+        self.max_rules = max_rules
+        self.max_conditions = max_conditions
+        self.min_support = min_support
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        frame = self._fit_rows(X)
+        classes, labels = self._fit_labels(frame, y)
+        self.ruleset_ = self._learn(frame, labels, self._config(engine="cba"))
+        self._count_classes(X, classes, labels)
+        return self
+
+    def association_rules(self, X: Any, y: Any) -> pd.DataFrame:
+        """Every rule that `fit(X, y)` chooses from, in its order, with numbers from all these rows.
+
+        `support` is the share of the rows that a rule gets right. It needs no fit, and changes none.
+        """
+        miner = clone(self)
+        frame = miner._fit_rows(X)
+        classes, labels = miner._fit_labels(frame, y)
+        dataset = dataset_of(NoModel(miner._features), [(frame, miner.classes_[labels])])
+        job = Job(dataset, miner._config(engine="cba"), None)
+        sampled, ranked, _ = mine_associations(job)
+        ones = np.ones(len(frame))
+        rows = LabelledRows(job.train.columns, job.outcome.astype(np.int64), ones, ones, len(classes))
+        items = Items(rows, list(map(job.readable, sampled.conditions)))
+        right, covered = items.hits(ranked)
+        rules = [
+            Rule(tuple(items.conditions[i] for i in each.items), job.classes[each.code]) for each in ranked
+        ]
+        return pd.DataFrame(
+            {
+                "rule": pd.Series(rules, dtype=object),
+                "target_class": [rule.target_class for rule in rules],
+                "rows": covered.astype(np.int64),
+                "support": right / len(frame),
+                "confidence": right / covered,
+                "lift": right / covered * len(frame) / items.class_mass[[each.code for each in ranked]],
+            }
+        )
