@@ -40,6 +40,11 @@ def outcome(ruleset, frame):
     return (ruleset.predict(frame) if ruleset.target_class is None else ruleset.flags(frame))[0]
 
 
+def fires_but_for_one(rule, frame):
+    rests = (rule.conditions[:place] + rule.conditions[place + 1 :] for place in range(len(rule.conditions)))
+    return not rule.fires(frame)[0] and any(Rule(rest, 1).fires(frame)[0] for rest in rests)
+
+
 def test_stored_rows_agree_with_the_tables(mined):
     workspace, table = mined
     sets = {each.ruleset_id: each for each in workspace.rulesets("m")}
@@ -71,11 +76,7 @@ def test_each_change_fires_its_rule_and_decides_as_said(mined):
         for row_id in range(12):
             frame = table.iloc[[row_id]]
             (shown,) = workspace.explain_row("m", row_id, ruleset_id=ruleset.ruleset_id).rulesets
-            near = [
-                rule
-                for rule in ruleset
-                if sum(not Rule((c,), 1).fires(frame)[0] for c in rule.conditions) == 1
-            ]
+            near = [rule for rule in ruleset if fires_but_for_one(rule, frame)]
             for rule, miss in zip(near, shown.near_misses, strict=True):
                 changed = frame.assign(**miss.new_values)
                 assert rule.fires(changed)[0]

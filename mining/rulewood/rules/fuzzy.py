@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NoReturn
 
 import numpy as np
 
@@ -30,6 +30,9 @@ class Graded(OnColumn):
     def mask(self, columns: Columns) -> Bools:
         """Where this condition would fire alone. A rule multiplies memberships, so ask the rule."""
         return self.membership(columns) >= FIRING_STRENGTH
+
+    def negate(self) -> NoReturn:
+        raise ValueError(f"The opposite of {self.text} is not one condition.")
 
 
 @dataclass(frozen=True)
