@@ -2,6 +2,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from rulewood.learners import (
     AllClassRuleClassifier,
+    C45RulesClassifier,
+    CBAClassifier,
     FERLClassifier,
     RipperClassifier,
     ScorecardClassifier,
@@ -15,6 +17,8 @@ from rulewood.learners import (
         RipperClassifier(),
         SequentialCoveringClassifier(),
         AllClassRuleClassifier(),
+        C45RulesClassifier(),
+        CBAClassifier(),
         FERLClassifier(),
         FERLClassifier(split_mode="learned"),
     ]

@@ -12,6 +12,7 @@ from rulewood.frames.features import Feature
 from rulewood.rules import Condition, InSet, Interval, Missing
 from rulewood.rules.columns import plain_label
 from rulewood.rules.ruleset import StopReason
+from rulewood.search.data_splits import MOST_LABELS
 from rulewood.search.encoding import Literals
 from rulewood.search.items import ROUNDING, ClassRule, Items, LabelledRows
 from rulewood.search.mdlp import mdlp_cuts
@@ -30,7 +31,9 @@ def _column_items(rows: LabelledRows, feature: Feature, config: RulesConfig) -> 
         yield absent
     if feature.kind == "label":
         labels = rows.columns.labels(name)[1]
-        yield from (InSet(name, (plain_label(labels[code]),)) for code in rows.common_labels(name))
+        yield from (
+            InSet(name, (plain_label(labels[code]),)) for code in rows.common_labels(name, MOST_LABELS)
+        )
         return
     values = rows.columns.numbers(name)
     usable = np.isfinite(values) & ~is_absent

@@ -15,7 +15,6 @@ from rulewood.search.search import as_bitset
 
 # Sums of weights that differ by less are equal but for rounding.
 ROUNDING = 1e-9
-_MOST_LABELS = 64
 
 
 class LabelledRows(NamedTuple):
@@ -27,11 +26,11 @@ class LabelledRows(NamedTuple):
     """How many Train rows each one counts as, whatever their weight."""
     n_classes: int
 
-    def common_labels(self, name: str) -> Ints:
+    def common_labels(self, name: str, most: int) -> Ints:
         """The codes of the column's commonest labels, which are the ones that rules may name."""
         codes, _ = self.columns.labels(name)
         counts = np.bincount(codes[codes >= 0])
-        return np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), _MOST_LABELS)]
+        return np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), most)]
 
 
 class ClassRule(NamedTuple):

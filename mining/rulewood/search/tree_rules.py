@@ -21,6 +21,8 @@ Sides = Callable[[float, bool], tuple[Condition, Condition]]
 
 # Quinlan's allowance for the redundancy among conditions.
 _THEORY_WEIGHT = 0.5
+# Each takes a dense column of the tree's input.
+_MOST_LABELS = 64
 
 
 def tree_paths(
@@ -67,7 +69,7 @@ def _tree_inputs(rows: LabelledRows, feature: Feature) -> Iterator[tuple[NDArray
             yield ranks, partial(_number_sides, absent, distinct, bool(is_absent.any()))
         return
     codes, labels = rows.columns.labels(name)
-    for code in rows.common_labels(name):
+    for code in rows.common_labels(name, _MOST_LABELS):
         label = (plain_label(labels[code]),)
         others = InSet(name, label, negated=True, missing=bool(is_absent.any()))
         yield codes == code, partial(_fixed_sides, (others, InSet(name, label)))
