@@ -44,7 +44,7 @@ def _in(value: Any, labels: Any, kind: str, negated: bool = False, missing: bool
     return missing if label is None else (label in labels) != negated
 
 
-def _trapezoid(number: float, corners: Any, unobserved: float) -> float:
+def _trapezoid(number: float, corners: "tuple[float, ...]", unobserved: float) -> float:
     a, b, c, d = corners
     if isnan(number):
         return unobserved
