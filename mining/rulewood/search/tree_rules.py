@@ -118,7 +118,7 @@ def undominated(items: Items, rules: Sequence[ClassRule], confidence_factor: flo
     errors = estimated_error(*items.hits(rules), confidence_factor)
     kept: list[ClassRule] = []
     outside = np.empty((len(rules), len(items.all_rows)), dtype=np.uint64)
-    for index in np.lexsort(([len(rule.items) for rule in rules], errors)):
+    for index in np.lexsort((np.array([len(rule.items) for rule in rules]), errors)):
         rule, covered = rules[index], items.cover(rules[index].items)
         rivals = outside[[place for place, other in enumerate(kept) if other.code == rule.code]]
         if (rivals & covered).any(axis=1).all():
