@@ -1,6 +1,6 @@
 """C4.5rules and CBA as classifiers."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -15,11 +15,24 @@ from rulewood.rules import Rule
 from rulewood.search.items import Items, LabelledRows
 
 
-class C45RulesClassifier(ListClassifier):
+class _CrispClassifier(ListClassifier):
+    _engine: ClassVar[str]
+
+    def fit(self, X: Any, y: Any) -> Self:
+        frame = self._fit_rows(X)
+        classes, labels = self._fit_labels(frame, y)
+        self.ruleset_ = self._learn(frame, labels, self._config(engine=self._engine))
+        self._count_classes(X, classes, labels)
+        return self
+
+
+class C45RulesClassifier(_CrispClassifier):
     """A decision tree's paths, pruned by estimated error, grouped by class, and ending in a default.
 
     A lower `confidence_factor` prunes more. The tree has at most `tree_leaves` leaves.
     """
+
+    _engine = "c45rules"
 
     def __init__(
         self,
@@ -38,20 +51,15 @@ class C45RulesClassifier(ListClassifier):
         self.min_support = min_support
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
-        frame = self._fit_rows(X)
-        classes, labels = self._fit_labels(frame, y)
-        self.ruleset_ = self._learn(frame, labels, self._config(engine="c45rules"))
-        self._count_classes(X, classes, labels)
-        return self
 
-
-class CBAClassifier(ListClassifier):
+class CBAClassifier(_CrispClassifier):
     """The most confident class association rules that together cover the rows, ending in a default.
 
     A mined rule covers the share `min_class_support` of its class, with a precision of `min_rule_confidence`.
     Numbers are cut by `intervals`: "mdlp", or "quantile" into `n_intervals`.
     """
+
+    _engine = "cba"
 
     def __init__(
         self,
@@ -75,13 +83,6 @@ class CBAClassifier(ListClassifier):
         self.max_conditions = max_conditions
         self.min_support = min_support
         self.random_state = random_state
-
-    def fit(self, X: Any, y: Any) -> Self:
-        frame = self._fit_rows(X)
-        classes, labels = self._fit_labels(frame, y)
-        self.ruleset_ = self._learn(frame, labels, self._config(engine="cba"))
-        self._count_classes(X, classes, labels)
-        return self
 
     def association_rules(self, X: Any, y: Any) -> pd.DataFrame:
         """Every rule that `fit(X, y)` chooses from, in its order, with numbers from all these rows.
