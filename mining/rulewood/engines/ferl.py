@@ -7,7 +7,7 @@ from rulewood.engines.job import Job, NothingToSearch, Proposal
 
 
 def ferl(job: Job) -> Proposal:
-    weight = job.truth.labelled * (1.0 if job.truth.weight is None else job.truth.weight)
+    weight = np.where(job.truth.labelled, 1.0 if job.truth.weight is None else job.truth.weight, 0.0)
     rows = np.flatnonzero(weight)
     if not len(rows):
         raise NothingToSearch("No Train row has both a label and a weight.")

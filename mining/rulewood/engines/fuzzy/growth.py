@@ -196,9 +196,13 @@ class _Grower:
         sizes = masses.sum(axis=1)
         shares = masses / np.where(sizes > 0, sizes, 1)[:, None]
         is_open = (sizes > 0) & np.array([term not in node.path for term in terms], dtype=np.bool_)
+        gini = 1 - (shares**2).sum(axis=1)
         if self.learned:
             is_open = is_open.reshape(-1, 2).all(axis=1).repeat(2)
-        return _Candidates(terms, matrix, rows, shares, (1 - (shares**2).sum(axis=1)).round(12), is_open)
+            # Both sides are added, so a tie goes to the split that lowers the tree's impurity most.
+            before = 1 - ((np.bincount(self._labels, mass) / mass.sum()) ** 2).sum()
+            gini = (sizes * (gini - before)).reshape(-1, 2).sum(axis=1).repeat(2) / self._weight.sum()
+        return _Candidates(terms, matrix, rows, shares, gini.round(12), is_open)
 
     def _learned_terms(self, rows: Ints, mass: Floats) -> list[Term]:
         """The two sides of each split, next to each other."""

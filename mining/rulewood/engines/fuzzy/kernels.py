@@ -1,12 +1,12 @@
 """The loops of the fuzzy tree. Memberships come as a sparse matrix in CSR form, shaped (rows, terms)."""
 
 import numpy as np
-from numba import njit
 
 from rulewood.arrays import Floats, Ints
+from rulewood.search.kernels import kernel
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def class_masses(
     matrix: tuple[Ints, Ints, Floats], rows: Ints, mass: Floats, labels: Ints, shape: tuple[int, int]
 ) -> Floats:
@@ -19,7 +19,7 @@ def class_masses(
     return masses
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def vote_gains(
     matrix: tuple[Ints, Ints, Floats],
     rows: Ints,
@@ -47,7 +47,7 @@ def vote_gains(
     return gains
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel
 def _lead(votes: Floats, leader: int) -> float:
     second = 0.0
     for code in range(len(votes)):
@@ -56,7 +56,7 @@ def _lead(votes: Floats, leader: int) -> float:
     return float(votes[leader] - second)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def gini_cuts(values: Floats, order: Ints, labels: Ints, draws: Floats, n_classes: int) -> Floats:
     """The best cut under each row of weights in `draws`, or NaN. `order` sorts the finite values."""
     cuts = np.full(len(draws), np.nan)
