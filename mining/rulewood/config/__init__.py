@@ -19,6 +19,7 @@ from rulewood.config.groups import (
     Value,
     Wilson,
 )
+from rulewood.config.stumps import Stumps
 from rulewood.errors import listing, suggestion
 
 __all__ = [
@@ -39,11 +40,19 @@ __all__ = [
 
 Kind = Literal["business", "model"]
 Engine = Literal[
-    "positive_miner", "sequential", "scorecard", "all_class", "ripper", "c45rules", "cba", "ferl"
+    "positive_miner",
+    "sequential",
+    "scorecard",
+    "all_class",
+    "ripper",
+    "c45rules",
+    "cba",
+    "ferl",
+    "stump_tree",
 ]
 ENGINES: tuple[Engine, ...] = get_args(Engine)
 # These learn from the rows alone, and read no tree of the model.
-LEARNER_ENGINES: frozenset[Engine] = frozenset({"ripper", "c45rules", "cba", "ferl"})
+LEARNER_ENGINES: frozenset[Engine] = frozenset({"ripper", "c45rules", "cba", "ferl", "stump_tree"})
 # These give one first-match list over all the classes; the others, a set for each class.
 ALL_CLASS_ENGINES: frozenset[Engine] = LEARNER_ENGINES | {"all_class"}
 
@@ -79,6 +88,7 @@ class RulesConfig(Settings):
     c45: C45 = C45()
     association: Association = Association()
     fuzzy: Fuzzy = Fuzzy()
+    stumps: Stumps = Stumps()
     budget: Budget = Budget()
     text: Text = Text()
 

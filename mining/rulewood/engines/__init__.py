@@ -12,6 +12,7 @@ from rulewood.engines.positive_miner import positive_miner
 from rulewood.engines.ripper import ripper
 from rulewood.engines.scorecard import scorecard
 from rulewood.engines.sequential import sequential
+from rulewood.engines.stump_tree import stump_tree
 
 __all__ = ["Job", "Proposal", "run_engine"]
 
@@ -24,6 +25,7 @@ _ENGINES: dict[Engine, Callable[[Job], Proposal]] = {
     "c45rules": c45rules,
     "cba": cba,
     "ferl": ferl,
+    "stump_tree": stump_tree,
 }
 
 

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit, logit
-from sklearn.linear_model import LogisticRegression
 from sklearn.utils.validation import check_is_fitted
 
 from rulewood.arrays import Bools, Floats, Ints
 from rulewood.errors import RulewoodError
 from rulewood.learners.mined import MinedClassifier
+from rulewood.search.logistic import Cells
 
 
 class ScorecardClassifier(MinedClassifier):
@@ -107,11 +107,10 @@ def _calibrate(points: Ints, positive: Bools) -> tuple[float, float]:
     scores, level = np.unique(points, return_inverse=True)
     if len(scores) > 1:
         centre, spread = points.mean(), points.std()
-        curve = LogisticRegression(C=1e6, tol=1e-8).fit(
-            np.tile((scores - centre) / spread, 2)[:, None],
-            np.repeat([0, 1], len(scores)),
-            sample_weight=np.concatenate([np.bincount(level, 1 - target), np.bincount(level, target)]),
-        )
-        if (slope := curve.coef_[0, 0] / spread) > 0:
-            return float(curve.intercept_[0] - slope * centre), float(slope)
+        hits, rows = np.bincount(level, target), np.bincount(level)
+        design = np.column_stack([np.ones(len(scores)), (scores - centre) / spread])
+        # Counted a million times over, the rows leave the fit's ridge no say.
+        (intercept, steepness), _ = Cells(design, 1e6 * np.column_stack([hits, rows])).fit(np.zeros(2))
+        if (slope := steepness / spread) > 0:
+            return float(intercept - slope * centre), float(slope)
     return float(logit(positive.mean())), 0.0
