@@ -97,3 +97,12 @@ def test_a_mask_is_a_target_for_a_multiclass_model(case):
     assert masked.extract(engine="sequential").test.recall > 0.8
     with pytest.raises(RulewoodError, match="makes no decisions"):
         masked.extract(kind="model")
+
+
+@pytest.mark.parametrize("engine", ["ripper", "c45rules", "cba", "ferl"])
+def test_a_learners_engine_finds_a_rare_class(engine):
+    X, rng = tables.customers()
+    case = tables.halves(X, rng.random(len(X)) < np.where(X.age > 0.85, 0.3, 0.005))
+    listed = case._replace(model=None).extract(engine=engine)
+    assert sk.recall_score(case.y_test, listed.predict(case.X_test)) > 0.5
+    assert listed.test.accuracy > 0.8

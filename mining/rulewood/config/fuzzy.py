@@ -14,8 +14,8 @@ class Fuzzy(Settings):
 
     split_mode: Literal["fixed", "learned"] = "fixed"
     """Choose among fixed terms such as low and high, or learn a pair of ramps for each split."""
-    partition: Literal["quantile", "mdlp"] = "quantile"
-    """Where fixed terms lie: at even quantiles, or at cuts that follow the labels."""
+    partition: Literal["quantile", "mdlp"] = "mdlp"
+    """Where fixed terms lie: at even quantiles, or at cuts that follow the labels and so can find a rare class."""
     n_partitions: int = Field(3, ge=2, le=20)
     """Terms for each column, with `quantile`."""
     overlap_frac: float = Field(0.8, gt=0, le=1)

@@ -4,10 +4,12 @@ import numpy as np
 
 from rulewood.engines.fuzzy.growth import fit_tree
 from rulewood.engines.job import Job, NothingToSearch, Proposal
+from rulewood.engines.rare_classes import learning_weight
 
 
 def ferl(job: Job) -> Proposal:
-    weight = np.where(job.truth.labelled, 1.0 if job.truth.weight is None else job.truth.weight, 0.0)
+    given = learning_weight(job)
+    weight = np.where(job.truth.labelled, 1.0 if given is None else given, 0.0)
     rows = np.flatnonzero(weight)
     if not len(rows):
         raise NothingToSearch("No Train row has both a label and a weight.")

@@ -5,6 +5,7 @@ import time
 import numpy as np
 
 from rulewood.engines.job import Job, Proposal
+from rulewood.engines.rare_classes import learning_weight
 from rulewood.rules import Rule, merge_conditions
 from rulewood.rules.ruleset import StopReason
 from rulewood.search.items import ClassRule, Items, LabelledRows
@@ -17,7 +18,7 @@ def deadline_of(job: Job) -> float:
 
 def search_rows(job: Job) -> LabelledRows:
     """The labelled Train rows, or a weighted sample of many. The model has no say in it."""
-    weight, n_classes = job.truth.weight, len(job.classes)
+    weight, n_classes = learning_weight(job), len(job.classes)
     sample = draw_class_sample(job.outcome, n_classes, weight, None, job.config.growth)
     label = sample.label.astype(np.int64)
     counted = job.truth.labelled if weight is None else job.truth.labelled & (weight > 0)
@@ -41,8 +42,8 @@ def list_proposal(
         if rule.conditions and np.count_nonzero(decided) >= job.config.acceptance.min_support:
             rules.append(rule)
             left &= ~decided
-    weight = None if job.truth.weight is None else job.truth.weight[left]
-    undecided = np.bincount(job.outcome[left], weight, len(job.classes))
+    weight = learning_weight(job)
+    undecided = np.bincount(job.outcome[left], None if weight is None else weight[left], len(job.classes))
     default = Rule((), job.classes[np.lexsort((-items.class_mass, -undecided))[0]])
     return Proposal(
         (*rules, default), ordered=True, stopped=stopped, empty_reason=None if rules else if_empty

@@ -21,7 +21,9 @@ class _CrispClassifier(ListClassifier):
     def fit(self, X: Any, y: Any) -> Self:
         frame = self._fit_rows(X)
         classes, labels = self._fit_labels(frame, y)
-        self.ruleset_ = self._learn(frame, labels, self._config(engine=self._engine))
+        self.ruleset_ = self._learn(
+            frame, labels, self._config(engine=self._engine, weigh_up_rare_classes=False)
+        )
         self._count_classes(X, classes, labels)
         return self
 
@@ -93,7 +95,7 @@ class CBAClassifier(_CrispClassifier):
         frame = miner._fit_rows(X)
         classes, labels = miner._fit_labels(frame, y)
         dataset = dataset_of(NoModel(miner._features), [(frame, miner.classes_[labels])])
-        job = Job(dataset, miner._config(engine="cba"), None)
+        job = Job(dataset, miner._config(engine="cba", weigh_up_rare_classes=False), None)
         sampled, ranked, _ = mine_associations(job)
         ones = np.ones(len(frame))
         rows = LabelledRows(job.train.columns, job.outcome.astype(np.int64), ones, ones, len(classes))

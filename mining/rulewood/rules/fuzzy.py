@@ -126,4 +126,7 @@ def _degree(unobserved: float) -> float:
 
 
 def _if_missing(unobserved: float) -> str:
-    return f"{number_text(unobserved)} if missing"
+    # One over the number of terms is the usual value, and is exact and short as a fraction.
+    terms = round(1 / unobserved) if unobserved > 1e-6 else 0
+    is_fraction = terms > 2 and 1 / terms == unobserved
+    return f"{f'1/{terms}' if is_fraction else number_text(unobserved)} if missing"

@@ -60,11 +60,13 @@ class FuzzyTree:
     def rule_list(
         self, columns: Columns, labels: Ints, weight: Floats, classes: Sequence[Label]
     ) -> tuple[Rule, ...]:
-        """The witnesses, the most precise on these rows first, then a default for the rows that they leave."""
+        """The witnesses that fire on these rows, the most precise first, then a default for the rows that they leave."""
         ranked, left = [], np.ones(len(labels), dtype=np.bool_)
         for node in self.witnesses():
             rule = self.rule(self.paths[node], self.shares[node], classes)
             fired = rule.fires(columns)
+            if not fired.any():
+                continue
             counts = np.bincount(labels[fired], weight[fired], len(classes))
             right = counts[classes.index(rule.target_class)]
             ranked.append((right / counts.sum() if right else 0.0, right, rule))
