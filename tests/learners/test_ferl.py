@@ -287,7 +287,10 @@ def mine(X, y, **settings):
 @pytest.mark.parametrize("mode", MODES)
 def test_the_engine_lists_the_estimators_rules(mode):
     X, y = mixed()
-    model, ruleset = FERLClassifier(**mode).fit(X, y), mine(X, y, max_rules=15, max_conditions=5, **mode)
+    model, ruleset = (
+        FERLClassifier(**mode).fit(X, y),
+        mine(X, y, max_rules=15, max_conditions=5, **{"partition": "quantile", **mode}),
+    )
     assert [(rule.text, rule.train) for rule in ruleset] == [(rule.text, rule.train) for rule in model.rules_]
     assert RuleSet.from_json(ruleset.to_json()).rules == ruleset.rules
     *rules, default = ruleset

@@ -127,7 +127,10 @@ def test_given_values_are_typed_as_the_stored_columns(mined):
     assert "missing: 'charge'" in absent.notes[1]
     for blank in (None, np.nan, pd.NA, " ", "NA"):
         values = {"tenure": 3, "plan": "Monthly", "charge": blank}
-        assert workspace.explain_row("m", values=values).rulesets == absent.rulesets
+        # One set at a time, since a longer note leaves less room for the others' rules.
+        for named in ({"ruleset_id": each.ruleset_id} for each in absent.rulesets[:4]):
+            without = workspace.explain_row("m", values={"tenure": 3, "plan": "Monthly"}, **named)
+            assert workspace.explain_row("m", values=values, **named).rulesets == without.rulesets
 
 
 @pytest.mark.parametrize(

@@ -9,12 +9,19 @@ from rulewood.engines.job import Job
 _LEAST_SHARE = 0.4
 
 
-def learning_weight(job: Job) -> Floats | None:
-    """The rows' weights, with rare classes weighed up if the settings ask. No reported number uses them."""
+def class_factors(job: Job) -> Floats:
+    """What each class's rows are weighed up by. No reported number uses it."""
     if not job.config.growth.weigh_up_rare_classes:
-        return job.truth.weight
-    weight = job.truth.labelled * (1.0 if job.truth.weight is None else job.truth.weight)
-    code = np.maximum(job.outcome, 0)
-    totals = np.bincount(code, weight)
+        return np.ones(len(job.classes))
+    known, weight = job.outcome >= 0, job.truth.weight
+    totals = np.bincount(job.outcome[known], None if weight is None else weight[known], len(job.classes))
     least = _LEAST_SHARE * totals.max()
-    return np.asarray(weight * np.maximum(least / np.where(totals > 0, totals, least), 1)[code])
+    return np.asarray(np.maximum(least / np.where(totals > 0, totals, least), 1))
+
+
+def learning_weight(job: Job) -> Floats | None:
+    """The Train rows' weights, with those factors."""
+    factors = class_factors(job)
+    if (factors == 1).all():
+        return job.truth.weight
+    return np.asarray(factors[job.outcome] * (1.0 if job.truth.weight is None else job.truth.weight))

@@ -6,6 +6,7 @@ import numpy as np
 
 from rulewood.arrays import Bools, Floats, Ints
 from rulewood.engines.job import Job, Proposal
+from rulewood.engines.rare_classes import class_factors
 from rulewood.rules import Rule
 from rulewood.search.covering import Covering, most_useful
 from rulewood.search.data_splits import encode_features
@@ -37,9 +38,11 @@ def ripper(job: Job) -> Proposal:
 def _learn_list(job: Job, search: Search, rarest_first: Ints, awkward: Bools) -> list[tuple[Steps, int]]:
     label, rows, left = job.sample.label, _unweighted_rows(job), search.all_rows
     most = max(job.config.max_rules - 1, 1)  # The default counts as one of the rules.
+    mass = job.mass * class_factors(job)[label]
+    mass *= job.mass.sum() / mass.sum()
     found: list[tuple[Steps, int]] = []
     for code in rarest_first[:-1].tolist():
-        grower = Grower(search, label == code, job.mass, rows, len(rarest_first), awkward)
+        grower = Grower(search, label == code, mass, rows, len(rarest_first), awkward)
         for steps in Covering(grower, left, most).run():
             found.append((steps, code))
             left = left & ~search.bitset(steps)
@@ -48,7 +51,7 @@ def _learn_list(job: Job, search: Search, rarest_first: Ints, awkward: Bools) ->
     # Cutting the list short would leave the commoner classes, which come last, without a rule.
     fires = np.array([*(search.mask(steps) for steps, _ in found), np.ones(len(label), dtype=np.bool_)])
     predicted = np.array([*(code for _, code in found), rarest_first[-1]])
-    return [found[place] for place in most_useful(fires, predicted, label, job.mass, most)]
+    return [found[place] for place in most_useful(fires, predicted, label, mass, most)]
 
 
 def _unweighted_rows(job: Job) -> Floats:

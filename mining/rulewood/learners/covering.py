@@ -11,7 +11,12 @@ class _CoveringClassifier(ListClassifier):
     def fit(self, X: Any, y: Any) -> Self:
         frame = self._fit_rows(X)
         classes, labels = self._fit_labels(frame, y)
-        config = self._config(engine="ripper", reduced_error_pruning=self._prunes, max_candidates=None)
+        config = self._config(
+            engine="ripper",
+            reduced_error_pruning=self._prunes,
+            max_candidates=None,
+            weigh_up_rare_classes=False,
+        )
         self.ruleset_ = self._learn(frame, labels, config)
         self._count_classes(X, classes, labels)
         return self

@@ -128,5 +128,5 @@ def _degree(unobserved: float) -> float:
 def _if_missing(unobserved: float) -> str:
     # One over the number of terms is the usual value, and is exact and short as a fraction.
     terms = round(1 / unobserved) if unobserved > 1e-6 else 0
-    is_fraction = terms > 2 and 1 / terms == unobserved
+    is_fraction = terms > 0 and 1 / terms == unobserved and len(number_text(unobserved)) > 6
     return f"{f'1/{terms}' if is_fraction else number_text(unobserved)} if missing"
