@@ -12,6 +12,7 @@ from rulewood.frames.targets import NO_LABEL
 from rulewood.models import FittedModel, open_model
 from rulewood.rules import Columns, Label
 from rulewood.rules.columns import label_order
+from rulewood.rules.series import is_series
 
 # Raise it with any change that can give another model for the same rows.
 TRAINING_VERSION = 1
@@ -23,6 +24,8 @@ _THREADS_FROM_CELLS = 1_000_000
 
 def feature_for(column: "pd.Series[Any]") -> Feature:
     """Numbers are split by bounds. Text, booleans and categories are split by sets of labels."""
+    if is_series(column):
+        return Feature(str(column.name), "series")
     is_number = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
     return Feature(str(column.name), "number" if is_number else "label")
 

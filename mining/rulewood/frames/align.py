@@ -9,6 +9,7 @@ import pandas as pd
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.frames.features import Feature
 from rulewood.rules.columns import Label, as_frame, as_numbers, plain_label
+from rulewood.rules.series import checked_lists
 
 
 def align_frame(rows: Any, features: Sequence[Feature], by_name: bool = True) -> pd.DataFrame:
@@ -26,6 +27,8 @@ def align_frame(rows: Any, features: Sequence[Feature], by_name: bool = True) ->
     for feature in features:
         if feature.kind == "label":
             frame[feature.name] = _as_labels(frame[feature.name], feature.labels)
+        elif feature.kind == "series":
+            checked_lists(frame[feature.name])
         elif not pd.api.types.is_numeric_dtype(dtypes[feature.name]):
             frame[feature.name] = as_numbers(frame[feature.name])
     return frame

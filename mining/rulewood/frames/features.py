@@ -11,7 +11,7 @@ class Feature:
     """One of the user's columns, under the user's name for it."""
 
     name: str
-    kind: Literal["number", "label"] = "number"
+    kind: Literal["number", "label", "series"] = "number"
     labels: tuple[Label, ...] = ()
     """For kind `label`, the labels that the model is known to have seen."""
     marker: Marker | None = None

@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulewood.rules import Columns
+from rulewood.rules.series import is_series
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -28,6 +29,11 @@ def row_hashes(columns: Columns, names: Sequence[str]) -> NDArray[np.uint64]:
         column = columns.series(name)
         if pd.api.types.is_numeric_dtype(column):
             hashes ^= column.to_numpy(dtype=np.float64, na_value=np.nan).view(np.uint64)
+        elif is_series(column):
+            # Skipping NaN makes the hash the same however far a series is padded.
+            for place, values in enumerate(columns.series_values(name).T):
+                mixed = pd.util.hash_array((values + 0.0).view(np.uint64) + np.uint64(place + 1))
+                hashes ^= np.where(np.isnan(values), np.uint64(0), mixed)
         else:
             codes, labels = columns.labels(name)
             hashes ^= pd.util.hash_array(np.array([*map(repr, labels), None], dtype=object))[codes]

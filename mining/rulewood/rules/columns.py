@@ -8,6 +8,7 @@ import pandas as pd
 
 from rulewood.arrays import Bools, Floats, Ints
 from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood.rules.series import as_matrix
 
 Label = bool | int | float | str
 
@@ -75,6 +76,7 @@ class Columns:
     def __init__(self, frame: pd.DataFrame) -> None:
         self.frame = frame
         self._numbers: dict[str, Floats] = {}
+        self._matrices: dict[str, Floats] = {}
         self._labels: dict[str, tuple[Ints, list[Label]]] = {}
         self._holds_text: dict[str, set[bool]] = {}
         self._code_of: dict[str, tuple[list[Label], dict[Label, int]]] = {}
@@ -104,6 +106,12 @@ class Columns:
         if name not in self._numbers:
             self._numbers[name] = np.ascontiguousarray(as_numbers(self.series(name)))
         return self._numbers[name]
+
+    def series_values(self, name: str) -> Floats:
+        """A list column, shaped (rows, longest series). NaN pads the shorter ones and fills the missing."""
+        if name not in self._matrices:
+            self._matrices[name] = as_matrix(self.series(name))
+        return self._matrices[name]
 
     def labels(self, name: str) -> tuple[Ints, list[Label]]:
         """A code per row, -1 for missing, and the label of each code."""

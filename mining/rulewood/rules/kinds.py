@@ -6,6 +6,9 @@ from pydantic import Field
 
 from rulewood.rules.conditions import InSet, Interval, Missing
 from rulewood.rules.fuzzy import Fuzzy, FuzzyLabel
+from rulewood.rules.linear import Linear
 from rulewood.rules.tuples import InTuples
 
-Condition = Annotated[Interval | InSet | Missing | InTuples | Fuzzy | FuzzyLabel, Field(discriminator="type")]
+Condition = Annotated[
+    Interval | InSet | Missing | InTuples | Fuzzy | FuzzyLabel | Linear, Field(discriminator="type")
+]

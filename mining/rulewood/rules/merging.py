@@ -10,6 +10,7 @@ import numpy as np
 from rulewood.rules.conditions import InSet, Interval, Missing
 from rulewood.rules.fuzzy import Fuzzy, FuzzyLabel
 from rulewood.rules.kinds import Condition
+from rulewood.rules.linear import Linear
 from rulewood.rules.tuples import InTuples
 
 _Member = TypeVar("_Member")
@@ -53,7 +54,10 @@ def _both(first: Condition, second: Condition) -> Condition | None:
         case InTuples(), InTuples() if first.parts == second.parts:
             tuples = _in_both(first.tuples, first.negated, second.tuples, second.negated)
             merged = InTuples(first.parts, tuples, first.negated and second.negated)
-        case (InTuples(), _) | (_, InTuples()):
+        case Linear(), Linear() if (first.terms, first.above) == (second.terms, second.above):
+            bound = (max if first.above else min)(first.bound, second.bound)
+            merged = replace(first, bound=bound, missing=first.missing and second.missing)
+        case (InTuples() | Linear(), _) | (_, InTuples() | Linear()):
             return None
         case (Missing() as test, other) | (other, Missing() as test):
             merged = _with_missing_test(other, test)

@@ -10,6 +10,7 @@ from rulewood.arrays import Floats
 from rulewood.rules.columns import Columns
 from rulewood.rules.conditions import Interval
 from rulewood.rules.kinds import Condition
+from rulewood.rules.linear import Linear
 from rulewood.rules.tuples import InTuples
 
 _FLOAT64_DIGITS = 17
@@ -18,6 +19,8 @@ _SCOUTED_VALUES = 1_000
 
 def with_readable_bounds(condition: Condition, columns: Columns) -> Condition:
     """The condition with each `>` and `<=` bound shortened. It selects the same rows of `columns`."""
+    if isinstance(condition, Linear):
+        return replace(condition, bound=readable_bound(condition.bound, condition.values(columns)))
     if isinstance(condition, InTuples):
         parts = (
             _shortened(part, columns) if isinstance(part, Interval) else part for part in condition.parts
