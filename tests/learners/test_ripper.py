@@ -172,7 +172,7 @@ def test_a_budget_stops_the_search_and_leaves_a_default(budget, reason):
 def test_weights_decide_what_a_region_predicts():
     X = pd.DataFrame({"x": np.repeat([0.0, 1.0], [800, 200])})
     y = np.concatenate([np.zeros(800, int), np.tile([1, 0, 0, 0], 50)])
-    assert len(mined(X, y).rules) == 1
+    assert len(mined(X, y, weigh_up_rare_classes=False).rules) == 1
     weighted = mined(X.assign(weight=1.0 + 8 * y), y, weight_column="weight")
     assert [(rule.target_class, len(rule.conditions)) for rule in weighted.rules] == [(1, 1), (0, 0)]
 
