@@ -6,6 +6,7 @@ from rulewood.learners.covering import RipperClassifier, SequentialCoveringClass
 from rulewood.learners.crisp import C45RulesClassifier, CBAClassifier
 from rulewood.learners.ferl import FERLClassifier
 from rulewood.learners.scorecard import ScorecardClassifier
+from rulewood.learners.stump_trees import StumpTreeClassifier, StumpTreeRegressor
 
 __all__ = [
     "AllClassRuleClassifier",
@@ -16,4 +17,6 @@ __all__ = [
     "RipperClassifier",
     "ScorecardClassifier",
     "SequentialCoveringClassifier",
+    "StumpTreeClassifier",
+    "StumpTreeRegressor",
 ]

@@ -1,0 +1,190 @@
+"""Stump trees for classes, numbers and clusters."""
+
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import _check_sample_weight, check_array, check_is_fitted, column_or_1d
+
+from rulewood.arrays import Floats, Ints
+from rulewood.config import RulesConfig
+from rulewood.dataset import check_label_count
+from rulewood.engines.stumps.axis import AxisStumpClassifier, AxisStumpRegressor
+from rulewood.engines.stumps.base import Table
+from rulewood.engines.stumps.splitter import Target
+from rulewood.engines.stumps.tree import Grower, TreeNode, choices_of
+from rulewood.errors import RulewoodError
+from rulewood.learners.base import RuleClassifier, RuleLearner
+from rulewood.rules import Columns, Label, Rule, RuleSet, merge_conditions
+
+
+class _StumpTree(RuleLearner):
+    """Once fitted, `root_` is the tree, and `rules_` has one rule for each leaf, from left to right."""
+
+    _grower: ClassVar[type[Grower]] = Grower
+
+    def __init__(
+        self,
+        *,
+        base_stumps: Any = None,
+        stump_selection: str = "random",
+        max_depth: int | None = 4,
+        max_leaf_nodes: int | None = None,
+        min_samples_split: int = 2,
+        min_samples_leaf: int = 1,
+        random_state: Any = 0,
+    ) -> None:
+        self.base_stumps = base_stumps
+        self.stump_selection = stump_selection
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.random_state = random_state
+
+    def apply(self, X: Any) -> Ints:
+        """Each row's leaf, as a place in `rules_`."""
+        rows = self._rows(X)
+        return self.root_.apply(Columns(rows))
+
+    def get_leaf_nodes(self) -> dict[str, TreeNode]:
+        check_is_fitted(self)
+        return {node.node_id: node for node in self.root_.leaves()}
+
+    def get_predicates(self) -> dict[str, TreeNode]:
+        """The nodes that split, each with its `condition` and its fitted `stump`."""
+        check_is_fitted(self)
+        return {node.node_id: node for node in self.root_.walk() if node.children}
+
+    def get_pivots(self) -> dict[str, dict[str, list[Any]]]:
+        """For each node that splits on pivots, their positions among the rows given to `fit`, by role."""
+        pivots = {name: node.stump.get_pivots() for name, node in self.get_predicates().items() if node.stump}
+        return {name: roles for name, roles in pivots.items() if roles}
+
+    def export_text(self) -> str:
+        """The tree, with a line for each branch and each leaf."""
+        outputs = dict(zip(self.get_leaf_nodes(), self.rules_, strict=True))
+        lines = []
+        for node in self.root_.walk():
+            if node.path:
+                lines.append(f"{'|   ' * (len(node.path) - 1)}|--- {node.path[-1].text}")
+            if not node.children:
+                lines.append(f"{'|   ' * len(node.path)}output: {outputs[node.node_id].target_class}")
+        return "\n".join(lines)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags
+
+    def _checked(self, X: Any, reset: bool) -> pd.DataFrame:
+        shape = getattr(X, "shape", ())
+        if reset:
+            self._cell_shape = tuple(shape[2:])
+        if len(shape) in (3, 4):
+            if tuple(shape[2:]) != self._cell_shape and len(self._cell_shape) != 1:
+                raise RulewoodError(
+                    f"Each channel has the shape {shape[2:]}, not the fitted {self._cell_shape}."
+                )
+            cells = np.asarray(X, dtype=np.float64).reshape(shape[0], shape[1], -1)
+            X = pd.DataFrame({channel: list(cells[:, channel]) for channel in range(shape[1])})
+            return super()._checked(X, reset).add_prefix("x")
+        return super()._checked(X, reset)
+
+    def _grow(
+        self, frame: pd.DataFrame, target: Target, classes: tuple[Label, ...] = (), **more: Any
+    ) -> None:
+        self._check_parameters()
+        table = Table(
+            Columns(frame), self._features, np.arange(len(frame)), len(self._cell_shape) == 2, classes
+        )
+        default = AxisStumpClassifier() if classes else AxisStumpRegressor()
+        self.root_ = self._grower(
+            table,
+            target,
+            choices_of(default if self.base_stumps is None else self.base_stumps, target.task, table),
+            self.stump_selection,
+            np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1)),
+            self.max_depth,
+            self.max_leaf_nodes,
+            self.min_samples_split,
+            self.min_samples_leaf,
+            **more,
+        ).grow()
+        self._values = np.array([leaf.value for leaf in self.root_.leaves()])
+
+    def _check_parameters(self) -> None:
+        if self.stump_selection not in ("random", "best"):
+            raise RulewoodError(
+                f"stump_selection={self.stump_selection!r} is not allowed. Use 'random' or 'best'."
+            )
+        for name in ("max_depth", "max_leaf_nodes", "min_samples_split", "min_samples_leaf"):
+            value = getattr(self, name)
+            if not (isinstance(value, Integral) and int(value) >= 1) and not (
+                value is None and "max" in name
+            ):
+                raise RulewoodError(f"{name}={value!r} is not allowed. Use a whole number from 1 up.")
+
+    def _set_rules(self, outputs: list[Any]) -> None:
+        rules = tuple(
+            Rule(merge_conditions(leaf.path), output, rank=place + 1, leaf=place)
+            for place, (leaf, output) in enumerate(zip(self.root_.leaves(), outputs, strict=True))
+        )
+        config = RulesConfig(engine="stump_tree")
+        self.ruleset_ = RuleSet(
+            "tree", "business", "stump_tree", None, rules, True, config, tuple(self._columns)
+        )
+
+
+def _weights(sample_weight: Any, frame: pd.DataFrame) -> Floats:
+    weights = _check_sample_weight(sample_weight, np.empty((len(frame), 1)), dtype=np.float64)
+    if (weights < 0).any() or not weights.any():
+        raise RulewoodError("sample_weight is negative or all zero. Give at least one row a positive weight.")
+    return np.asarray(weights)
+
+
+class StumpTreeClassifier(_StumpTree, RuleClassifier):
+    """A tree whose nodes are split by `base_stumps`, by default on a threshold or a category.
+
+    `base_stumps` is a stump, or a list of stumps, of (probability, stump) or of (probability, stump, data types).
+    `stump_selection` is "random", to draw one at each node, or "best", to try them all.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        frame = self._fit_rows(X)
+        classes, labels = self._fit_labels(frame, y)
+        self._grow(
+            frame, Target(labels.astype(np.int64), _weights(sample_weight, frame), len(classes)), classes
+        )
+        self._set_rules([classes[code] for code in self._values.argmax(axis=1)])
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        leaves = self.apply(X)
+        return np.asarray(self._values[leaves])
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        codes = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[codes])
+
+
+class StumpTreeRegressor(RegressorMixin, _StumpTree):  # type: ignore[misc]
+    """As `StumpTreeClassifier`, with regression stumps. A rule's `target_class` is its predicted number."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        frame = self._fit_rows(X)
+        if y is None:
+            raise RulewoodError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        y = column_or_1d(check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"), warn=True)
+        check_label_count(frame, y)
+        self._grow(frame, Target(y, _weights(sample_weight, frame)))
+        self._set_rules(self._values[:, 0].tolist())
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        leaves = self.apply(X)
+        return np.asarray(self._values[leaves, 0])

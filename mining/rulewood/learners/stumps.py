@@ -1,0 +1,16 @@
+"""The stumps of stump trees, and the parts from which to make another."""
+
+from rulewood.engines.stumps.axis import AxisStumpClassifier, AxisStumpRegressor, XGBoostStumpRegressor
+from rulewood.engines.stumps.base import Candidate, ColumnMaker, Node, Stump
+from rulewood.engines.stumps.splitter import Splitter
+
+__all__ = [
+    "AxisStumpClassifier",
+    "AxisStumpRegressor",
+    "Candidate",
+    "ColumnMaker",
+    "Node",
+    "Splitter",
+    "Stump",
+    "XGBoostStumpRegressor",
+]
