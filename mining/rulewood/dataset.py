@@ -32,6 +32,8 @@ class Rows:
     """The model's scores for the rows at the given positions: a probability for each of the ensemble's
     classes, or one column for a regressor or ranker. A call, since predicting every row costs more than
     mining does."""
+    row_ids: Ints | None = None
+    """What a workspace calls each row. Without them, a row is known by its position."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import xxhash
 
+from rulewood.rules.series import checked_lists, is_series
+
 
 def content_hash(*parts: Any) -> str:
     """32 hex digits for bytes, arrays, Series, DataFrames (without their index) and JSON values."""
@@ -24,6 +26,10 @@ def _feed(hasher: xxhash.xxh3_128, part: Any) -> None:
     elif isinstance(part, pd.Series):
         if isinstance(part.dtype, np.dtype) and part.dtype != object:
             _feed(hasher, part.to_numpy())
+        elif is_series(part):
+            lists = checked_lists(part)
+            _feed(hasher, lists.value_lengths().fill_null(-1).to_numpy())
+            _feed(hasher, lists.flatten().to_numpy(zero_copy_only=False))
         else:
             codes, values = pd.factorize(part.map(repr) if _holds_sequences(part) else part)
             _feed(hasher, codes)

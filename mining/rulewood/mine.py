@@ -152,8 +152,10 @@ def mine_dataset(
 
 
 def _check_columns(dataset: Dataset, config: RulesConfig) -> None:
+    # On series alone there can be no model, and each engine says so for itself.
+    only_series = {feature.kind for feature in dataset.ensemble.features} == {"series"}
     if not dataset.ensemble.n_trees and (
-        config.kind == "model" or not LEARNER_ENGINES.issuperset(config.engines)
+        config.kind == "model" or not (only_series or LEARNER_ENGINES.issuperset(config.engines))
     ):
         raise RulewoodError(
             f"With no model, use kind 'business' and one of the engines {listing(sorted(LEARNER_ENGINES))}. "

@@ -1,5 +1,6 @@
 """`add_model`: storing a model with its rows, and publishing those rows."""
 
+import dataclasses
 from typing import Literal
 
 import numpy as np
@@ -8,9 +9,11 @@ import pyarrow as pa
 from rulewood.arrays import Floats, Ints
 from rulewood.config import Kind
 from rulewood.errors import RulewoodError, listing
+from rulewood.frames.features import Feature
 from rulewood.frames.targets import NO_LABEL
 from rulewood.hashing import content_hash
 from rulewood.models import FittedModel
+from rulewood.models.no_model import NoModel
 from rulewood.rules import Label
 from rulewood.scoring.metrics import average_precision
 from rulewood.training import train_model
@@ -31,6 +34,9 @@ Action = Literal["added", "replaced", "unchanged"]
 Content = tuple[ModelRecord, pa.Table, dict[Trees, Scored]]
 
 _MOST_GIVEAWAYS = 5
+_ONLY_SERIES_NOTE = (
+    "Every feature is a series, so no model was trained. The engine 'stump_tree' reads series."
+)
 _OWN_TREES_NOTE = (
     "The imported model may have trained on the Test rows, so kind 'business' takes its trees from our own "
     "LightGBM, fitted on the Train half with the model's columns. Give `holdout`, or model_saw_rows=False, "
@@ -98,24 +104,35 @@ def _write(store: Store, content_id: str, content: Content) -> None:
 
 def build_content(plan: Plan, progress: Progress) -> Content:
     models: dict[Trees, FittedModel] = {"imported": plan.imported} if plan.imported else {}
-    if plan.own_features:
+    series = tuple(feature for feature in plan.own_features if feature.kind == "series")
+    if plain := [feature for feature in plan.own_features if feature.kind != "series"]:
         progress("Training LightGBM", 0.1)
         # To training, a Test row is a row with no label, which it leaves out.
         labels = np.where(plan.is_test, NO_LABEL, plan.labels)
         models["own"] = train_model(
             plan.frame,
-            plan.own_features,
+            plain,
             labels,
             plan.classes,
             lambda done: progress("Training LightGBM", 0.1 + done / 2),
         )
     progress("Scoring the rows", 0.6)
     trees = {role: _scored(plan, model) for role, model in models.items()}
+    if series:
+        trees["own"] = _with_series(trees.get("own"), series, len(plan.frame))
     renamed = renamed_for_sql(list(plan.frame.columns))
     source = {renamed.get(name, name): to_arrow(plan.frame[name]) for name in plan.frame.columns}
     ours = _our_columns(plan, trees[plan.sources["model"][0]])
     record = _record(plan, trees, renamed, {name: sql_type(column) for name, column in source.items()})
     return record, pa.table(dict(zip(OUR_COLUMNS, ours, strict=True)) | source), trees
+
+
+def _with_series(own: Scored | None, series: tuple[Feature, ...], n_rows: int) -> Scored:
+    """No tree reads a series. It comes after the model's own features, for the learners to find."""
+    if own is None:
+        return Scored(NoModel(series).ensemble, np.full((n_rows, 1), np.nan), (), (_ONLY_SERIES_NOTE,))
+    ensemble = dataclasses.replace(own.ensemble, features=own.ensemble.features + series)
+    return dataclasses.replace(own, ensemble=ensemble)
 
 
 def _scored(plan: Plan, model: FittedModel) -> Scored:
@@ -198,7 +215,11 @@ def _record(
         notes=tuple(notes),
         giveaways=find_giveaways(
             plan.frame,
-            [name for name in kinds["model"].features if name not in plan.set_aside],
+            [
+                feature.name
+                for feature in trees[role].ensemble.features
+                if feature.name not in plan.set_aside and feature.kind != "series"
+            ],
             np.where(plan.is_test, NO_LABEL, plan.labels),
             plan.classes,
         ),
@@ -242,7 +263,8 @@ def _test_quality(plan: Plan, model: Scored) -> tuple[float | None, float | None
         scores = _class_scores(model, label) if model.classes else model.scores[:, 0]
         if positive.any():
             rates.append(positive.mean())
-            precisions.append(None if scores is None else average_precision(scores[tested], positive))
+            if scores is not None and model.ensemble.n_trees:
+                precisions.append(average_precision(scores[tested], positive))
     known = [precision for precision in precisions if precision is not None]
     return (float(np.mean(known)) if known else None), (float(np.mean(rates)) if rates else None)
 

@@ -15,7 +15,16 @@ from rulewood.frames.features import Feature
 from rulewood.frames.targets import NO_LABEL, find_class
 from rulewood.rules import Label
 from rulewood.rules.columns import as_numbers
-from rulewood_sql.cells import MISSING_WORDS, check_percent_scale, file_labels, parsed, plain, without_blanks
+from rulewood.rules.series import SERIES_TYPE, checked_lists, is_series
+from rulewood_sql.cells import (
+    MISSING_WORDS,
+    check_percent_scale,
+    file_labels,
+    is_text,
+    parsed,
+    plain,
+    without_blanks,
+)
 from rulewood_sql.columns import to_arrow, to_frame
 from rulewood_sql.files import Source
 from rulewood_sql.masks import mask_labels, read_mask
@@ -94,6 +103,10 @@ def _column(
         return pa.nulls(len(cells), kind)
     if isinstance(cells.dtype, pd.CategoricalDtype):
         cells = cells.astype(object)
+    if kind == SERIES_TYPE:
+        return checked_lists(cells.mask(cells == "") if is_text(cells) else cells)
+    if is_series(cells):
+        raise RulewoodError(f"Column {cells.name!r} must hold one value in each cell, but it holds lists.")
     cells = plain(cells)
     if kind == pa.large_string():
         return _text(model, cells, feature, source.is_text_file)

@@ -10,7 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rulewood.errors import RulewoodError
+from rulewood.frames.repeats import row_hashes
 from rulewood.hashing import content_hash
+from rulewood.rules import Columns
 from rulewood_sql.batch_reading import ReadBatch, read_batch
 from rulewood_sql.catalog import Batch, Entry
 from rulewood_sql.cells import plain
@@ -67,7 +69,10 @@ class Incoming:
 
 
 def _row_hashes(table: pa.Table) -> np.ndarray:
-    return pd.util.hash_pandas_object(to_frame(table), index=False).to_numpy()
+    frame = to_frame(table)
+    for name in (field.name for field in table.schema if pa.types.is_list(field.type)):
+        frame[name] = row_hashes(Columns(frame), [name])
+    return pd.util.hash_pandas_object(frame, index=False).to_numpy()
 
 
 def _write(store: Store, target: Path, table: pa.Table) -> None:

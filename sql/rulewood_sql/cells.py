@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from rulewood.errors import RulewoodError
 from rulewood.rules import Label
+from rulewood.rules.series import checked_lists, is_series
 from rulewood_sql.spellings import respelled
 from rulewood_sql.written_numbers import (
     DecimalMark,
@@ -40,6 +41,8 @@ def plain(column: "pd.Series[Any]") -> "pd.Series[Any]":
         return pd.Series(column.to_numpy(), name=column.name)
     if column.dtype != object and not isinstance(column.dtype, pd.ArrowDtype):
         return column
+    if is_series(column):
+        return pd.Series(checked_lists(column).to_numpy(zero_copy_only=False), column.index, name=column.name)
     if pd.api.types.is_numeric_dtype(column) and "decimal" not in str(column.dtype):
         return column
     match pd.api.types.infer_dtype(column):

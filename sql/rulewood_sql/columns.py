@@ -7,6 +7,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from rulewood.rules.series import SERIES_TYPE, checked_lists, is_series
+
+SERIES_SQL_TYPE = "DOUBLE[]"
 OUR_COLUMNS = ("row_id", "_split", "_label", "_predicted", "_score")
 
 _SQL_TYPES = {
@@ -42,7 +45,7 @@ def renamed_for_sql(names: Sequence[str]) -> dict[str, str]:
 
 
 def sql_type(column: pa.Array) -> str:
-    return _SQL_TYPES[column.type]
+    return SERIES_SQL_TYPE if column.type == SERIES_TYPE else _SQL_TYPES[column.type]
 
 
 def to_arrow(column: "pd.Series[Any]") -> pa.Array:
@@ -50,6 +53,8 @@ def to_arrow(column: "pd.Series[Any]") -> pa.Array:
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes = column.cat.codes.to_numpy()
         return to_arrow(pd.Series(column.cat.categories)).take(pa.array(codes, mask=codes < 0))
+    if is_series(column):
+        return checked_lists(column)
     if pd.api.types.is_float_dtype(column):
         return pa.array(column.to_numpy(dtype=np.float64, na_value=np.nan), from_pandas=True)
     try:

@@ -19,7 +19,7 @@ from rulewood_sql import limits
 from rulewood_sql.columns import to_frame
 from rulewood_sql.formats.layout import trimmed_table
 from rulewood_sql.formats.sizes import Unreadable, check_cells, check_shape, check_size
-from rulewood_sql.formats.text import read_delimited, read_json_lines
+from rulewood_sql.formats.text import read_delimited, read_json_lines, with_json_series
 from rulewood_sql.formats.typed import read_duckdb, read_parquet
 from rulewood_sql.formats.workbooks import read_sheet
 from rulewood_sql.names import DELIMITED, DUCKDB, EXCEL, JSON_LINES, PARQUET, split_part
@@ -98,4 +98,5 @@ def _read_untyped(path: Path, suffix: str, part: str) -> Source:
     table, notes = trimmed_table(header, body)
     check_cells(table)
     frame = to_frame(table)
-    return Source(frame, True, decimal_mark(frame, delimiter), notes)
+    decimal = decimal_mark(frame, delimiter)
+    return Source(with_json_series(frame) if suffix in JSON_LINES else frame, True, decimal, notes)

@@ -18,6 +18,7 @@ from rulewood.models import FittedModel, load_model_file, open_model
 from rulewood.models.fitted import unnamed_column_count
 from rulewood.rules import Label
 from rulewood.rules.columns import as_numbers
+from rulewood.rules.series import checked_lists, is_series
 from rulewood_sql.cells import MISSING_WORDS, check_percent_scale, file_labels, is_text, parsed, plain
 from rulewood_sql.files import Source, read_source
 from rulewood_sql.masks import looks_like_condition, mask_labels, read_mask
@@ -97,6 +98,7 @@ def take_in(request: Request) -> Intake:
     request = _with_names_of(request, list(data.frame.columns))
     _check_columns(request, list(data.frame.columns))
     as_given = _typed(data, request, keep_text=())
+    _check_no_series(request, as_given)
     frame = _tidied(as_given, request) if data.is_text_file else as_given
     if request.target not in frame.columns:
         request = replace(request, mask=read_mask(request.target, frame))
@@ -206,6 +208,14 @@ def _check_roles(request: Request) -> None:
         )
 
 
+def _check_no_series(request: Request, frame: pd.DataFrame) -> None:
+    for role in ("target", "id_column", "group_column", "time_column", "split_column"):
+        if (name := getattr(request, role)) in frame.columns and is_series(frame[name]):
+            raise RulewoodError(
+                f"The {role} {name!r} holds lists. Name a column with one value in each cell."
+            )
+
+
 def _typed(source: Source, request: Request, keep_text: Collection[str]) -> pd.DataFrame:
     # Where the user chose a type, digits in a target or an id are labels and stay as they are.
     if not source.is_text_file:
@@ -276,6 +286,9 @@ def _holdout(
         *(feature.name for feature in features),
     ]
     check_holdout_columns(list(source.frame.columns), needed)
+    for name in data.columns.intersection(source.frame.columns):
+        if is_series(data[name]):
+            checked_lists(source.frame[name])
     # The data was typed before its mask was known, and the holdout must be typed alike.
     request = replace(request, mask=None)
     # The data's types decide, so that a column of labels stays one where the holdout has only digits in it.

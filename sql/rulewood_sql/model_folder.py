@@ -20,7 +20,7 @@ from rulewood.models import load_ensemble, save_ensemble
 from rulewood.models.ensemble import Ensemble
 from rulewood.rules import Label
 from rulewood_sql.catalog import ModelRecord, Trees
-from rulewood_sql.columns import to_frame
+from rulewood_sql.columns import SERIES_SQL_TYPE, to_frame
 from rulewood_sql.store import RECORD_FILE
 
 ROWS_FILE = "rows.parquet"
@@ -83,9 +83,8 @@ class RowsFolder:
 
     def _read(self, names: list[str], *, as_dictionaries: bool = False) -> pa.Table:
         """Text columns read as dictionaries become categories, which need no hashing to be compared."""
-        with pq.ParquetFile(
-            self.path / ROWS_FILE, read_dictionary=names if as_dictionaries else None
-        ) as file:
+        flat = [name for name in names if self.record.column_types.get(name) != SERIES_SQL_TYPE]
+        with pq.ParquetFile(self.path / ROWS_FILE, read_dictionary=flat if as_dictionaries else None) as file:
             return file.read(names).select(names)
 
 
@@ -119,7 +118,8 @@ class ModelFolder(RowsFolder):
         is_test = np.asarray(self.splits().to_pandas() == "test")
 
         def side(chosen: Bools) -> Rows:
-            return Rows(frame[chosen].reset_index(drop=True), labels[chosen], scores[chosen].__getitem__)
+            rows = frame[chosen].reset_index(drop=True)
+            return Rows(rows, labels[chosen], scores[chosen].__getitem__, np.flatnonzero(chosen))
 
         return Dataset(
             ensemble=replace(ensemble, classes=source.score_classes),

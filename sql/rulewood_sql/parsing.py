@@ -163,6 +163,8 @@ class _TermReader:
     """Reads one term, and gathers the constants at which its answer can change."""
 
     def __init__(self, name: str, feature: Feature) -> None:
+        if feature.kind == "series":
+            raise RulewoodError(f"Column {name!r} holds lists of numbers. Test a column of single values.")
         self._name, self._feature = name, feature
         self._constants: set[Label] = set()
         self._has_bounds = self._is_cast_to_number = False

@@ -17,6 +17,7 @@ from rulewood.frames.targets import NO_LABEL, default_class, encode_labels, find
 from rulewood.hashing import content_hash
 from rulewood.models import FittedModel
 from rulewood.rules import Label
+from rulewood.rules.series import is_series
 from rulewood.training import TRAINING_VERSION, feature_for
 from rulewood_sql.catalog import FORMAT_VERSION, Basis, Trees
 from rulewood_sql.cells import MISSING_WORDS, is_text, stray_words
@@ -160,6 +161,8 @@ def _left_out(request: Request, intake: Intake, *, ask: bool) -> dict[str, str]:
 
 
 def _unfit(column: "pd.Series[Any]", intake: Intake) -> str | None:
+    if is_series(column):
+        return None
     if is_date(column):
         return "a date"
     if not _is_splittable(column):

@@ -18,6 +18,7 @@ from rulewood.rules import (
     Interval,
     InTuples,
     Label,
+    Linear,
     Marker,
     Missing,
     Rule,
@@ -25,6 +26,7 @@ from rulewood.rules import (
 from rulewood.rules.fuzzy import FIRING_STRENGTH
 from rulewood.rules.text import number_text
 from rulewood.rules.tuples import Part
+from rulewood_sql.linear_sql import sum_sql
 
 DIALECTS = ("duckdb",)
 
@@ -83,10 +85,20 @@ def text_literal(text: str) -> str:
 
 
 def _condition(condition: Condition, column_names: Mapping[str, str]) -> exp.Expr:
+    if isinstance(condition, Linear):
+        return _linear(condition, column_names)
     if isinstance(condition, InTuples):
         member = _in_tuples(condition.parts, condition.tuples, column_names)
         return exp.paren(member, copy=False).not_(copy=False) if condition.negated else member
     return _test(condition, _column(column_names.get(condition.column, condition.column)))
+
+
+def _linear(condition: Linear, column_names: Mapping[str, str]) -> exp.Expr:
+    total: exp.Expr = exp.Var(this=sum_sql(condition, lambda name: quote_name(column_names.get(name, name))))
+    if condition.above or condition.missing:
+        total = exp.Nullif(this=total, expression=exp.Literal.string("NaN"))
+    bound = _exact(condition.bound)
+    return _when_null(total > bound if condition.above else total <= bound, condition.missing)
 
 
 def _membership(condition: Condition, column_names: Mapping[str, str]) -> exp.Expr:

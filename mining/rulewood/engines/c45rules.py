@@ -11,7 +11,7 @@ from rulewood.search.tree_rules import by_class, generalised, tree_paths, undomi
 def c45rules(job: Job) -> Proposal:
     config, deadline = job.config, deadline_of(job)
     most_leaves = min(config.c45.tree_leaves, config.budget.max_candidates or config.c45.tree_leaves)
-    items, paths = tree_paths(search_rows(job), job.features, config, most_leaves)
+    items, paths = tree_paths(search_rows(job), job.plain_features, config, most_leaves)
     is_cut_short = most_leaves < config.c45.tree_leaves and max(len(paths), 1) == most_leaves
     stopped: StopReason | None = "max_candidates" if is_cut_short else None
     rules = []

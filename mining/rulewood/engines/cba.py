@@ -19,6 +19,6 @@ def cba(job: Job) -> Proposal:
 
 def mine_associations(job: Job) -> tuple[Items, list[ClassRule], StopReason | None]:
     deadline = deadline_of(job)
-    items = association_items(search_rows(job), job.features, job.config)
+    items = association_items(search_rows(job), job.plain_features, job.config)
     apriori = Apriori(items, job.config, deadline)
     return items, apriori.run(), apriori.stopped

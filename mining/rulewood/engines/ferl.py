@@ -16,7 +16,9 @@ def ferl(job: Job) -> Proposal:
     columns, labels, weight = job.train.columns.take(rows), job.outcome[rows], weight[rows]
     # The default counts as one of the rules.
     room = max(job.config.max_rules - 1, 1)
-    tree = fit_tree(job.features, columns, labels, weight, len(job.classes), job.config, most_witnesses=room)
+    tree = fit_tree(
+        job.plain_features, columns, labels, weight, len(job.classes), job.config, most_witnesses=room
+    )
     reason = "No fuzzy rule was found within the limits. Raise max_rules, patience or time_budget_s."
     return Proposal(
         tree.rule_list(columns, labels, weight, job.classes),

@@ -56,11 +56,24 @@ class Job:
         self.threshold, self.notes = decision_threshold(self.train, config)
         self.truth = self.train.truth(config, self.threshold)
         self._ensemble = dataset.ensemble
+        ids = dataset.train.row_ids
+        self.row_ids: Ints = np.arange(len(dataset.train.frame)) if ids is None else ids
+        """Each Train row's `row_id` in a workspace, or else its position."""
 
     @property
     def features(self) -> tuple[Feature, ...]:
         """The columns that rules may use."""
         return tuple(each for each in self._ensemble.features if each.name not in self.config.exclude_columns)
+
+    @property
+    def plain_features(self) -> tuple[Feature, ...]:
+        """The features that are no series, for an engine that cannot read one."""
+        self._check_not_only_series()
+        return tuple(each for each in self.features if each.kind != "series")
+
+    def _check_not_only_series(self) -> None:
+        if {each.kind for each in self.features} == {"series"}:
+            raise NothingToSearch("Every feature is a series, which only the engine 'stump_tree' reads.")
 
     @cached_property
     def outcome(self) -> Ints:
@@ -114,6 +127,7 @@ class Job:
 
     @cached_property
     def _pool(self) -> SplitPool:
+        self._check_not_only_series()
         config = self.config
         pool = choose_splits(
             self._ensemble, config.max_trees, config.exclude_columns, config.max_conditions, self.target_class

@@ -21,7 +21,7 @@ def ripper(job: Job) -> Proposal:
     # Rounded, so that the order of equal classes does not hang on the last bit of a sum.
     rarest_first = present[np.argsort(np.bincount(label, job.mass)[present].round(6), kind="stable")]
     encoding = encode_features(
-        job.features, job.train.columns, job.sample.positions, config.ripper.grow_thresholds, job.each
+        job.plain_features, job.train.columns, job.sample.positions, config.ripper.grow_thresholds, job.each
     )
     if encoding is None:
         default = Rule((), job.classes[rarest_first[-1]])

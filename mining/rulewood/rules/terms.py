@@ -201,7 +201,7 @@ class Shapelet(_OfColumn):
                 block = series[first : first + step]
                 squares = (np.square(block[:, at : at + starts] - x) for at, x in enumerate(self.pattern))
                 least[first : first + step] = np.fmin.reduce(added(squares), axis=1)
-        return np.sqrt(least)
+        return np.asarray(np.sqrt(least))
 
     @property
     def reference(self) -> str:

@@ -10,6 +10,10 @@ class Check(BaseModel):
 
     condition: str
     values: dict[str, Label | None]
+    computed: Sparse[float | str | None] = None
+    """A linear condition's sum or distance on this row, or "missing"."""
+    more_values: Sparse[int | None] = None
+    """How many of a linear condition's columns `values` leaves out."""
     membership: Sparse[float | None] = None
     """In a fuzzy rule: how far the condition holds, from 0 to 1."""
 

@@ -7,7 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewood.rules import Fuzzy, FuzzyLabel, InSet, Interval, InTuples, Label, Missing
+from rulewood.rules import (
+    Condition,
+    Distance,
+    Fuzzy,
+    FuzzyLabel,
+    InSet,
+    Interval,
+    InTuples,
+    Label,
+    Linear,
+    Missing,
+    Value,
+)
 from rulewood.rules.fuzzy import FIRING_STRENGTH
 from rulewood.rules.text import label_text, name_text, number_text
 from rulewood_sql.explaining.rows import Row
@@ -102,6 +114,42 @@ def _slope_steps(foot: float, top: float) -> list[float]:
 @changes.register
 def _fuzzy_label(condition: FuzzyLabel, row: Row) -> Iterator[Change]:
     yield from changes(condition.crisp(), row)
+
+
+@changes.register
+def _linear(condition: Linear, row: Row) -> Iterator[Change]:
+    """A column of a sum goes just past the bound. One of a distance takes the pivot's value, the farthest first."""
+    gap, inward = condition.bound - float(condition.values(row)[0]), 1 if condition.above else -1
+    moves: list[tuple[float, str, float]] = []
+    for weight, term in condition.terms:
+        if isinstance(term, Value) and weight:
+            now = float(term.values(row)[0])
+            value = _round_past(now, gap / weight, inward * weight > 0, row.holds_whole_numbers(term.column))
+            moves.append((abs(value - now) / (abs(now) or 1), term.column, value))
+        elif isinstance(term, Distance) and inward * weight < 0:
+            for column, value, scale in zip(term.columns, term.centre, term.scales, strict=True):
+                moves.append((-abs(float(row.numbers(column)[0]) - value) / scale, column, value))
+    for _, column, value in sorted(move for move in moves if math.isfinite(move[2])):
+        verb = _verb(row.numbers(column)[0], value)
+        yield Change(f"{verb} {name_text(column)} to {number_text(value)}", {column: value})
+
+
+def _round_past(now: float, step: float, upwards: bool, whole: bool) -> float:
+    """The first round number beyond `now + step`, to three digits of the step."""
+    digits = 0 if whole else 2 - math.floor(math.log10(abs(step or now or 1))) if math.isfinite(step) else 0
+    scaled = (now + step) * 10.0 ** min(digits, 300)
+    if not math.isfinite(scaled):
+        return math.nan
+    past = math.floor(scaled) + 1 if upwards else math.ceil(scaled) - 1
+    return past if whole else float(f"{past}e{-min(digits, 300)}")
+
+
+def shortfall(condition: Condition, row: Row) -> str:
+    """What to say when no proposal works."""
+    if not isinstance(condition, Linear) or math.isnan(now := condition.values(row)[0]):
+        return "no change of one value was found"
+    verb, words = ("raise", "above") if condition.above else ("lower", "at most")
+    return f"{verb} {condition.sum_text} from {number_text(now)} to {words} {number_text(condition.bound)}"
 
 
 def _verb(now: float, value: float) -> str:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from rulewood.errors import RulewoodError, listing, suggestion
-from rulewood.rules import Condition, FuzzyLabel, InSet, InTuples, Label, Rule, RuleSet
+from rulewood.rules import Condition, FuzzyLabel, InSet, InTuples, Label, Linear, Rule, RuleSet
 from rulewood_sql.cards import score_table
 from rulewood_sql.catalog import Entry
 from rulewood_sql.explaining.answer import Check, Decision, ExplainedRule, ExplainedSet, Explanation, NearMiss
-from rulewood_sql.explaining.changes import changes
+from rulewood_sql.explaining.changes import changes, shortfall
 from rulewood_sql.explaining.fuzzy import failing, membership, row_evidence
 from rulewood_sql.explaining.rows import Row, StoredRows
 from rulewood_sql.published import chosen_rulesets
@@ -26,6 +26,7 @@ _SETS_ALWAYS_SHOWN = 12
 _MOST_TRIES = 300
 _MOST_UNSEEN = 5
 _LONGEST_VALUE = 100
+_MOST_VALUES = 4
 
 
 def explain_row(
@@ -99,9 +100,7 @@ class _Firing:
         return self._near_miss(card, rule, rule.conditions[failed[0]]) if failed else card
 
     def _near_miss(self, card: ExplainedRule, rule: Rule, failed: Condition) -> NearMiss:
-        miss = NearMiss(
-            **dict(card), failed=self._check(rule, failed), change="no change of one value was found"
-        )
+        miss = NearMiss(**dict(card), failed=self._check(rule, failed), change=shortfall(failed, self.row))
         for change in islice(changes(failed, self.row), _MOST_TRIES):
             if rule.fires(changed := self.row.changed(change.values))[0]:
                 after = self._decide(np.flatnonzero(self.ruleset.fires(changed)[0]).tolist())
@@ -124,9 +123,18 @@ class _Firing:
         return decision
 
     def _check(self, rule: Rule, condition: Condition) -> Check:
-        values = {name: _shown(self.row.cells[name]) for name in condition.columns}
+        names, cells = condition.columns, self.row.cells
+        if isinstance(condition, Linear):
+            # The missing ones first, since they decide.
+            names = tuple(sorted(names, key=lambda name: cells[name] is not None)[:_MOST_VALUES])
+        values = {name: _shown(cells[name]) for name in names}
         degree = rounded(membership(condition, self.row)) if rule.is_fuzzy else None
-        return Check(condition=condition.render(rule.style), values=values, membership=degree)
+        check = Check(condition=condition.render(rule.style), values=values, membership=degree)
+        if isinstance(condition, Linear):
+            total = float(condition.values(self.row)[0])
+            check.computed = "missing" if math.isnan(total) else _shown(total)
+            check.more_values = len(condition.columns) - len(names) or None
+        return check
 
     def _rule_id(self, position: int) -> str:
         return self.entry.rule_id(self.ruleset.ruleset_id, position)
@@ -199,8 +207,11 @@ def _unseen_labels(conditions: Sequence[Condition], row: Row) -> Iterator[str]:
             yield f"No stored row has {_shown(label)!r} in {name!r}, so it fails `in` and passes `not in`.{hint}"
 
 
-def _shown(cell: Label | None) -> Label | None:
+def _shown(cell: Label | list[float | None] | None) -> Label | None:
     """JSON has no infinity, and would show it as a missing value."""
+    if isinstance(cell, list):
+        rest = f", ... {len(cell) - _MOST_VALUES:,} more" if len(cell) > _MOST_VALUES else ""
+        return f"[{', '.join(map(str, cell[:_MOST_VALUES]))}{rest}]"
     if isinstance(cell, str) and len(cell) > _LONGEST_VALUE:
         return cell[:_LONGEST_VALUE] + "..."
     return str(cell) if isinstance(cell, float) and math.isinf(cell) else cell

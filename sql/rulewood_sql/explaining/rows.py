@@ -14,10 +14,12 @@ from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.frames.align import label_meaning
 from rulewood.rules import Columns, Label
 from rulewood.rules.columns import as_numbers
+from rulewood.rules.series import checked_lists
 from rulewood_sql.batches import damaged
 from rulewood_sql.catalog import Entry
 from rulewood_sql.cells import MISSING_WORDS
 from rulewood_sql.checksums import is_whole
+from rulewood_sql.columns import SERIES_SQL_TYPE
 from rulewood_sql.model_folder import ROWS_FILE
 from rulewood_sql.store import Store
 
@@ -86,7 +88,9 @@ class StoredRows:
     def _stored_name(self, column: str) -> str:
         return self.record.renamed_columns.get(column, column)
 
-    def _typed(self, column: str, value: Any) -> Label | None:
+    def _typed(self, column: str, value: Any) -> Any:
+        if self.types[column] == SERIES_SQL_TYPE:
+            return checked_lists(pd.Series([value], name=column))[0].as_py()
         value = value.item() if isinstance(value, np.generic) else value
         if not pd.api.types.is_scalar(value):
             raise RulewoodError(f"The value of {column!r} is a {type(value).__name__}. Give a single value.")
@@ -108,7 +112,7 @@ class StoredRows:
 class Row(Columns):
     """Reads one row without a DataFrame, which would cost more than all of its conditions."""
 
-    def __init__(self, cells: Mapping[str, Label | None], stored: StoredRows) -> None:
+    def __init__(self, cells: Mapping[str, Any], stored: StoredRows) -> None:
         super().__init__(_NO_FRAME)
         self.cells, self.stored = cells, stored
 

@@ -4,23 +4,30 @@ import inspect
 from collections.abc import Iterable
 from functools import singledispatch
 
-from rulewood.errors import RulewoodError
+from rulewood.errors import RulewoodError, listing
 from rulewood.rules import (
+    SQL_METRICS,
     Condition,
+    Distance,
+    Element,
     Fuzzy,
     FuzzyLabel,
     InSet,
     Interval,
     InTuples,
     Label,
+    Linear,
     Marker,
     Missing,
     Rule,
     RuleSet,
+    Shapelet,
+    Term,
+    Value,
 )
 from rulewood.rules.columns import plain_label
 from rulewood.rules.fuzzy import FIRING_STRENGTH
-from rulewood_sql.exports import python_helpers
+from rulewood_sql.exports import linear_helpers, python_helpers
 from rulewood_sql.exports.comments import about_rule, about_set
 
 _FIRES = '''def fires(row):
@@ -63,6 +70,9 @@ def to_python(ruleset: RuleSet) -> str:
     columns = dict.fromkeys(name for rule in ruleset for name in rule.columns)
     names = ", ".join(f"_rule_{rank}" for rank in range(1, len(ruleset) + 1))
     _, helpers = inspect.getsource(python_helpers).split("\n\n", 1)
+    if any(isinstance(condition, Linear) for rule in ruleset for condition in rule.conditions):
+        helpers = helpers.replace("isnan, nan", "isnan, nan, sqrt", 1)
+        helpers += "\n\n" + inspect.getsource(linear_helpers).split("\n\n\n", 1)[1]
     # Python looks for a "coding:" comment in the first two lines, so no user's text may stand there.
     heading = '"""Rules that take one row: a dict, a pandas Series or a named tuple."""'
     blocks = [
@@ -155,6 +165,31 @@ def _in_tuples(condition: InTuples) -> str:
     )
     members = ", ".join(f"({_literals(member)},)" for member in condition.tuples)
     return f"({', '.join(parts)},) {'not in' if condition.negated else 'in'} {{{members}}}"
+
+
+@_test.register
+def _linear(condition: Linear) -> str:
+    total = f"_added([{', '.join(f'{weight!r} * {_term(term)}' for weight, term in condition.terms)}])"
+    # NaN fails every comparison, so it passes the negated opposite.
+    test = f"{total} {'>' if condition.above != condition.missing else '<='} {_literal(condition.bound)}"
+    return f"(not {test})" if condition.missing else test
+
+
+def _term(term: Term) -> str:
+    match term:
+        case Value():
+            return _number(term.column, None)
+        case Element():
+            return f"_element({_cell(term.column)}, {term.index})"
+        case Shapelet():
+            return f"_shapelet({_cell(term.column)}, [{_literals(term.pattern)}])"
+        case Distance() if term.metric in SQL_METRICS:
+            axes = list(zip(term.columns, term.origin, term.scales, strict=True))
+            centre = f", [{_literals(term.scaled_centre)}]" if term.metric == "cosine" else ""
+            return f"_distance(row, {term.metric!r}, {axes!r}{centre})"
+    raise RulewoodError(
+        f"The {term.text} needs scikit-learn. Export JSON, or use one of the metrics {listing(SQL_METRICS)}."
+    )
 
 
 def _cell(column: str) -> str:

@@ -7,15 +7,18 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import accumulate, chain, dropwhile, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from rulewood.rules.series import is_series
 from rulewood_sql import limits
 from rulewood_sql.formats.layout import HEAD_ROWS, header_position
 from rulewood_sql.formats.sizes import Unreadable, check_shape, check_size
@@ -166,8 +169,11 @@ def _name_the_fault(path: Path, encoding: str, delimiter: str, header_line: int,
         start = reader.line_num + 1
 
 
-# Numbers stay as they are spelled, so that a column may mix them with text and long ids keep their digits.
-_JSON = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+class _Spelled(str):
+    """A number as it is spelled, so that a column may mix numbers with text and long ids keep their digits."""
+
+
+_JSON = json.JSONDecoder(parse_float=_Spelled, parse_int=_Spelled, parse_constant=_Spelled)
 
 
 def _record(number: int, line: str) -> dict[str, Any]:
@@ -183,5 +189,20 @@ def _record(number: int, line: str) -> dict[str, Any]:
     return record
 
 
+def with_json_series(frame: pd.DataFrame) -> pd.DataFrame:
+    """Each column of text that spells only lists of numbers, as those lists."""
+    for position, (_, cells) in enumerate(frame.items()):
+        if cells.str.startswith("[").any():
+            with suppress(ValueError, RecursionError):
+                lists = pd.Series(
+                    [json.loads(cell or "null", parse_int=float) for cell in cells], dtype=object
+                )
+                if is_series(lists):
+                    frame.isetitem(position, lists.to_numpy())
+    return frame
+
+
 def _json_text(value: Any) -> str:
+    if isinstance(value, list) and all(each is None or isinstance(each, _Spelled) for each in value):
+        return f"[{', '.join(each or 'null' for each in value)}]"
     return value if isinstance(value, str) else "" if value is None else json.dumps(value)
