@@ -46,7 +46,10 @@ def read_mask(target: str, frame: pd.DataFrame) -> Where:
 
 
 def described_column(column: "pd.Series[Any]") -> Feature:
-    kind, distinct = feature_for(column).kind, column.dropna().unique()
+    feature = feature_for(column)
+    if feature.kind == "series":
+        return feature
+    kind, distinct = feature.kind, column.dropna().unique()
     # Of numbers, the parser needs to know only whether they are all 0 or 1.
     cells = (distinct[:3] if kind == "number" else distinct).tolist()
     return Feature(

@@ -67,3 +67,15 @@ def test_series_are_stored_fired_and_explained(tmp_path, monkeypatch, form, plai
         assert workspace.export_rules("m", format=kind, ruleset_id=ruleset_id).ruleset_ids == [ruleset_id]
     with pytest.raises(RulewoodError, match="list of numbers"):
         workspace.score_data("m", data=frame.assign(s="word"), batch="bad")
+
+
+def test_a_series_is_refused_where_single_values_are_needed(tmp_path):
+    frame, workspace = table(0, plain=False), Workspace(tmp_path)
+    for target in ("s", "s > 0"):
+        with pytest.raises(RulewoodError, match="holds lists"):
+            workspace.add_model("m", frame, target)
+    workspace.add_model("m", frame, "y")
+    with pytest.raises(RulewoodError, match="holds lists"):
+        workspace.test_rule("m", "s > 0")
+    with pytest.raises(RulewoodError, match="no trees"):
+        workspace.inspect_tree("m")
