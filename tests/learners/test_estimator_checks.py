@@ -8,6 +8,9 @@ from rulewood.learners import (
     RipperClassifier,
     ScorecardClassifier,
     SequentialCoveringClassifier,
+    StumpTreeClassifier,
+    StumpTreeCluster,
+    StumpTreeRegressor,
 )
 
 
@@ -19,6 +22,9 @@ from rulewood.learners import (
         AllClassRuleClassifier(),
         C45RulesClassifier(),
         CBAClassifier(),
+        StumpTreeClassifier(),
+        StumpTreeRegressor(),
+        StumpTreeCluster(),
         FERLClassifier(),
         FERLClassifier(split_mode="learned"),
     ]

@@ -17,7 +17,7 @@ class Growth(Settings):
     smooth: bool = True
     """With few positives, search on slightly moved copies of the rows, so that bounds fit less noise."""
     weigh_up_rare_classes: bool = True
-    """`ripper`, `c45rules`, `cba` and `ferl` aim at accuracy, and without this may give a rare class no rule."""
+    """Engines that learn from the rows aim at accuracy, and without this may give a rare class no rule."""
     max_search_rows: int = Field(100_000, ge=1_000)
     """A larger table is searched on a weighted sample. Numbers always come from all rows."""
     seed: int = Field(0, ge=0)

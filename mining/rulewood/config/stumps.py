@@ -32,8 +32,6 @@ class Stumps(Settings):
     """Try every stump at each node, or draw one."""
     distance_metric: str = "euclidean"
     """For the pivot stumps. It must have a SQL form."""
-    balance_classes: bool = True
-    """Give every class the same total weight, so that a rare one gets rules."""
 
     @field_validator("base_stumps", mode="before")
     @classmethod

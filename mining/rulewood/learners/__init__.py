@@ -6,7 +6,7 @@ from rulewood.learners.covering import RipperClassifier, SequentialCoveringClass
 from rulewood.learners.crisp import C45RulesClassifier, CBAClassifier
 from rulewood.learners.ferl import FERLClassifier
 from rulewood.learners.scorecard import ScorecardClassifier
-from rulewood.learners.stump_trees import StumpTreeClassifier, StumpTreeRegressor
+from rulewood.learners.stump_trees import StumpTreeClassifier, StumpTreeCluster, StumpTreeRegressor
 
 __all__ = [
     "AllClassRuleClassifier",
@@ -18,5 +18,6 @@ __all__ = [
     "ScorecardClassifier",
     "SequentialCoveringClassifier",
     "StumpTreeClassifier",
+    "StumpTreeCluster",
     "StumpTreeRegressor",
 ]

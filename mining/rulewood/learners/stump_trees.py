@@ -1,12 +1,13 @@
 """Stump trees for classes, numbers and clusters."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import RegressorMixin
+from sklearn.base import ClusterMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import _check_sample_weight, check_array, check_is_fitted, column_or_1d
 
@@ -15,6 +16,7 @@ from rulewood.config import RulesConfig
 from rulewood.dataset import check_label_count
 from rulewood.engines.stumps.axis import AxisStumpClassifier, AxisStumpRegressor
 from rulewood.engines.stumps.base import Table
+from rulewood.engines.stumps.clusters import ClusterGrower
 from rulewood.engines.stumps.splitter import Target
 from rulewood.engines.stumps.tree import Grower, TreeNode, choices_of
 from rulewood.errors import RulewoodError
@@ -103,10 +105,13 @@ class _StumpTree(RuleLearner):
             Columns(frame), self._features, np.arange(len(frame)), len(self._cell_shape) == 2, classes
         )
         default = AxisStumpClassifier() if classes else AxisStumpRegressor()
+        choices = choices_of(default if self.base_stumps is None else self.base_stumps, target.task, table)
+        barred = {choice.stump.barred_column(table.columns) for choice in choices}
+        table = replace(table, features=tuple(each for each in table.features if each.name not in barred))
         self.root_ = self._grower(
             table,
             target,
-            choices_of(default if self.base_stumps is None else self.base_stumps, target.task, table),
+            choices,
             self.stump_selection,
             np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1)),
             self.max_depth,
@@ -188,3 +193,46 @@ class StumpTreeRegressor(RegressorMixin, _StumpTree):  # type: ignore[misc]
     def predict(self, X: Any) -> Floats:
         leaves = self.apply(X)
         return np.asarray(self._values[leaves, 0])
+
+
+class StumpTreeCluster(ClusterMixin, _StumpTree):  # type: ignore[misc]
+    """Each leaf is a cluster, numbered from 0. Regression stumps split on a node's two principal components.
+
+    A split is refused when it raises the BIC by more than the share `bic_eps`. None refuses none.
+    """
+
+    _grower = ClusterGrower
+
+    def __init__(
+        self,
+        *,
+        base_stumps: Any = None,
+        stump_selection: str = "random",
+        max_depth: int | None = 4,
+        max_leaf_nodes: int | None = None,
+        min_samples_split: int = 2,
+        min_samples_leaf: int = 5,
+        bic_eps: float | None = 0.0,
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(
+            base_stumps=base_stumps,
+            stump_selection=stump_selection,
+            max_depth=max_depth,
+            max_leaf_nodes=max_leaf_nodes,
+            min_samples_split=min_samples_split,
+            min_samples_leaf=min_samples_leaf,
+            random_state=random_state,
+        )
+        self.bic_eps = bic_eps
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        frame = self._fit_rows(X)
+        self._grow(frame, Target(np.zeros(len(frame)), np.ones(len(frame))), bic_eps=self.bic_eps)
+        self.n_clusters_ = len(self._values)
+        self._set_rules(list(range(self.n_clusters_)))
+        self.labels_ = self.root_.apply(Columns(frame))
+        return self
+
+    def predict(self, X: Any) -> Ints:
+        return self.apply(X)

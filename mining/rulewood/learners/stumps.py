@@ -2,6 +2,7 @@
 
 from rulewood.engines.stumps.axis import AxisStumpClassifier, AxisStumpRegressor, XGBoostStumpRegressor
 from rulewood.engines.stumps.base import Candidate, ColumnMaker, Node, Stump
+from rulewood.engines.stumps.fair import FairStumpRegressor, balance
 from rulewood.engines.stumps.splitter import Splitter
 
 __all__ = [
@@ -9,8 +10,10 @@ __all__ = [
     "AxisStumpRegressor",
     "Candidate",
     "ColumnMaker",
+    "FairStumpRegressor",
     "Node",
     "Splitter",
     "Stump",
     "XGBoostStumpRegressor",
+    "balance",
 ]

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
-from rulewood.arrays import Floats, Ints
+from rulewood.arrays import Bools, Floats, Ints
 from rulewood.engines.stumps.splitter import TIE, Cut, Splitter, Target, Task
 from rulewood.frames.features import Feature
 from rulewood.rules import Columns, InSet, Interval, Label, Missing
@@ -214,6 +214,14 @@ class Stump(BaseEstimator):  # type: ignore[misc]
             if best is None or cut.gain > best[0].gain * TIE:
                 best = cut, candidate
         return None if best is None else _split(*best, node)
+
+    def barred_column(self, columns: Columns) -> str | None:
+        """A column that no stump of the tree may read."""
+        return None
+
+    def discount(self, node: Node, left: Bools) -> float:
+        """The share of a split's gain that counts when the tree compares it with another."""
+        return 1.0
 
     def get_pivots(self) -> dict[str, list[Any]]:
         """The row ids of a fitted copy's pivots, by role."""

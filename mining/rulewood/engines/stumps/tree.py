@@ -185,7 +185,7 @@ class Grower:
         stump.split_ = split
         left = split.condition.mask(node.columns)
         gain = node.splitter.gain_of(left, target)
-        return Found(stump, left, gain * target.share) if gain >= 0 else None
+        return Found(stump, left, gain * target.share * stump.discount(node, left)) if gain >= 0 else None
 
     def _divide(self, node: TreeNode, rows: Ints, found: Found) -> list[tuple[TreeNode, Ints]]:
         condition, ridge = found.stump.split_.condition, getattr(found.stump, "reg_lambda", 0.0)
