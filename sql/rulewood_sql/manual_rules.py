@@ -11,7 +11,7 @@ from rulewood.arrays import Bools
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.frames.features import Feature
 from rulewood.frames.targets import NO_LABEL, find_class
-from rulewood.rules import Columns, Condition, InTuples, Metrics, Rule, RuleSet
+from rulewood.rules import Columns, Condition, InTuples, Linear, Metrics, Rule, RuleSet
 from rulewood_sql.catalog import Entry, ManualRule
 from rulewood_sql.evidence import TEST, StoredRows
 from rulewood_sql.manual_sets import (
@@ -152,6 +152,7 @@ def _renamed(condition: Condition, names: Mapping[str, str]) -> Condition:
             for part in condition.parts
         )
         return replace(condition, parts=tuple(parts))
+    assert not isinstance(condition, Linear), "The parser reads no sums."
     return replace(condition, column=names[condition.column])
 
 
