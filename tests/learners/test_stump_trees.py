@@ -13,12 +13,15 @@ from rulewood.learners import StumpTreeClassifier, StumpTreeCluster, StumpTreeRe
 from rulewood.learners.stumps import (
     AxisStumpClassifier,
     AxisStumpRegressor,
+    Candidate,
     FairStumpRegressor,
+    Stump,
     XGBoostStumpRegressor,
     balance,
 )
 from rulewood.mine import mine_dataset
 from rulewood.models.no_model import NoModel
+from rulewood.rules.linear import Value
 from rulewood.training import feature_for
 
 
@@ -186,3 +189,24 @@ def test_engine_finds_a_rare_class_that_is_outnumbered_everywhere():
 def test_engine_refuses_a_metric_without_sql():
     with pytest.raises(RulewoodError, match=r"no SQL form.*euclidean"):
         mined(pd.DataFrame({"a": range(40)}), np.arange(40) % 2, distance_metric="canberra")
+
+
+class Difference:
+    def make(self, node):
+        yield Candidate(((1.0, Value("x0")), (-1.0, Value("x1"))), node.matrix[:, 0] - node.matrix[:, 1])
+
+
+def test_best_takes_the_better_stump_and_random_follows_the_probabilities():
+    X = np.random.default_rng(0).normal(size=(100, 2))
+    y, stumps = X[:, 0] > X[:, 1], [(0.8, AxisStumpClassifier()), (0.2, Stump(Difference()))]
+    best = StumpTreeClassifier(base_stumps=stumps, stump_selection="best").fit(X, y)
+    assert (len(best.rules_), best.score(X, y), best.root_.condition.sum_text) == (2, 1, "x0 - x1")
+
+    def drawn():
+        trees = (
+            StumpTreeClassifier(base_stumps=stumps, max_depth=1, random_state=seed) for seed in range(60)
+        )
+        return [type(tree.fit(X, y).root_.stump) for tree in trees]
+
+    assert drawn() == drawn()
+    assert 4 <= drawn().count(Stump) <= 22

@@ -84,7 +84,7 @@ class _StumpTree(RuleLearner):
         return tags
 
     def _checked(self, X: Any, reset: bool) -> pd.DataFrame:
-        shape = getattr(X, "shape", ())
+        shape: tuple[int, ...] = getattr(X, "shape", ())
         if reset:
             self._cell_shape = tuple(shape[2:])
         if len(shape) in (3, 4):

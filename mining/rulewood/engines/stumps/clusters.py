@@ -33,10 +33,24 @@ class ClusterGrower(Grower):
         components = _components(np.column_stack([numbers, *scaled]), 2)
         # With unit variance, a gain is in proportion to R squared.
         tried = [self.best_for(rows, Target(y / y.std(), node.weights, share=share)) for y in components.T]
-        for found in sorted(filter(None, tried), key=lambda found: -found.gain):
-            if self.bic_eps is None or _lowers_bic(numbers, labels, found.left, self.bic_eps):
+        mixture = _Mixture(numbers, labels)
+        unsplit = mixture.bic(np.ones(len(rows), dtype=np.bool_))
+        for first in sorted(filter(None, tried), key=lambda found: -found.gain):
+            found = self._refined(first, rows, share, mixture)
+            if self.bic_eps is None or mixture.bic(found.left) <= unsplit + self.bic_eps * abs(unsplit):
                 return found
         return None
+
+    def _refined(self, found: Found, rows: Ints, share: float, mixture: "_Mixture") -> Found:
+        """A component carries noise, so its best cut often clips a group. Refit to each row's likelier side."""
+        if found.discount < 1:
+            return found  # The BIC knows nothing of fairness, and would trade it away.
+        side = mixture.log_density(found.left) > mixture.log_density(~found.left)
+        if np.array_equal(side, found.left):
+            return found
+        again = self.best_for(rows, Target(side.astype(np.float64), self.target.weights[rows], share=share))
+        is_better = again and again.discount == 1 and mixture.bic(again.left) < mixture.bic(found.left)
+        return again if again and is_better else found
 
 
 def _described(node: Node) -> tuple[Floats, list[Ints]]:
@@ -73,32 +87,34 @@ def _components(centred: Floats, most: int) -> Floats:
     return np.asarray(centred @ axes[:, variances > 1e-9 * len(centred)][:, ::-1][:, :most])
 
 
-def _lowers_bic(numbers: Floats, labels: list[Ints], left: Bools, eps: float) -> bool:
-    """Whether a mixture of the two sides describes the rows better than one group does."""
-    if numbers.shape[1] > _MOST_DIMENSIONS:
+class _Mixture:
+    """Describes groups of rows, each by a Gaussian for the numbers and by shares for the labels."""
+
+    def __init__(self, numbers: Floats, labels: list[Ints]) -> None:
         # A full covariance of many columns costs more parameters than any split repays.
-        numbers = _components(numbers, _MOST_DIMENSIONS)
-    n_rows, width = numbers.shape
-    # Rounded values are no more exact than their step, so a side that shares one is not infinitely likely.
-    steps = [np.diff(np.unique(values)).min(initial=1.0) for values in numbers.T]
-    floor = np.diag(np.square(steps) / 12 + 1e-6)
-    whole, one, other = (
-        _log_density(numbers, labels, members, floor) for members in (np.ones_like(left), left, ~left)
-    )
-    parameters = width * (width + 3) / 2 + sum(int(codes.max()) for codes in labels)
-    parent = -2 * whole.sum() + parameters * np.log(n_rows)
-    children = -2 * np.logaddexp(one, other).sum() + (2 * parameters + 1) * np.log(n_rows)
-    return bool(parent >= children - eps * abs(parent))
+        is_wide = numbers.shape[1] > _MOST_DIMENSIONS
+        self.numbers, self.labels = _components(numbers, _MOST_DIMENSIONS) if is_wide else numbers, labels
+        # Rounded values are no more exact than their step, so a side that shares one is not infinitely likely.
+        steps = [np.diff(np.unique(values)).min(initial=1.0) for values in self.numbers.T]
+        self.floor = np.diag(np.square(steps) / 12 + 1e-6)
 
+    def bic(self, left: Bools) -> float:
+        """Of the two sides, or of one group if every row is on the left."""
+        densities = [self.log_density(members) for members in (left, ~left) if members.any()]
+        width = self.numbers.shape[1]
+        each = width * (width + 3) / 2 + sum(int(codes.max()) for codes in self.labels) + 1
+        return float(
+            -2 * np.logaddexp.reduce(densities).sum() + (len(densities) * each - 1) * np.log(len(left))
+        )
 
-def _log_density(numbers: Floats, labels: list[Ints], members: Bools, floor: Floats) -> Floats:
-    """Of every row, times the members' share, under their Gaussian and their labels' shares."""
-    size = np.count_nonzero(members)
-    centred = numbers - numbers[members].mean(axis=0)
-    covariance = centred[members].T @ centred[members] / size + floor
-    distances = ((centred @ np.linalg.inv(covariance)) * centred).sum(axis=1)
-    density = np.log(size / len(members)) - (distances + np.linalg.slogdet(2 * np.pi * covariance)[1]) / 2
-    for codes in labels:
-        counts = np.bincount(codes[members], minlength=codes.max() + 1) + 0.5
-        density += np.log(counts / counts.sum())[codes]
-    return np.asarray(density)
+    def log_density(self, members: Bools) -> Floats:
+        """Of every row in the members' group, times that group's share."""
+        size = np.count_nonzero(members)
+        centred = self.numbers - self.numbers[members].mean(axis=0)
+        covariance = centred[members].T @ centred[members] / size + self.floor
+        distances = ((centred @ np.linalg.inv(covariance)) * centred).sum(axis=1)
+        density = np.log(size / len(members)) - (distances + np.linalg.slogdet(2 * np.pi * covariance)[1]) / 2
+        for codes in self.labels:
+            counts = np.bincount(codes[members], minlength=codes.max() + 1) + 0.5
+            density += np.log(counts / counts.sum())[codes]
+        return np.asarray(density)

@@ -57,7 +57,7 @@ class _FairSplitter(Splitter):
     def category_gains(self, codes: Ints, target: Target) -> Floats:
         counts = np.column_stack(
             [np.bincount(codes.astype(np.int64) + 1, each, 2) for each in self.members.T]
-        )
+        ).astype(np.float64)
         return self._scaled(super().category_gains(codes, target), counts[1:], counts[0])
 
     def _thresholds(self, columns: Floats, target: Target) -> Floats:

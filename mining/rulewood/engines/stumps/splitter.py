@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from rulewood.arrays import Bools, Floats, Ints
 from rulewood.errors import RulewoodError, listing
+from rulewood.search.kernels import kernel
 
 Task = Literal["classification", "regression"]
 CRITERIA: dict[Task, tuple[str, ...]] = {
@@ -102,7 +102,7 @@ class Splitter:
         """For each code, the gain with missing values on the right, and on the left."""
         sums = self._sums(target)
         totals = np.column_stack([np.bincount(codes.astype(np.int64) + 1, each, 2) for each in sums.T])
-        return _category_gains(totals, self._limits(target))
+        return _category_gains(totals.astype(np.float64), self._limits(target))
 
     def threshold_gains(self, values: Floats, order: Ints, target: Target) -> Floats:
         """As `category_gains`, for a cut after each of the rows in rising `order`."""
@@ -146,7 +146,7 @@ def first_best(gains: Floats) -> int | None:
 _Limits = tuple[bool, float, float, float, float]
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel
 def _gain(left: Floats, total: Floats, limits: _Limits) -> float:
     entropy, ridge, least_rows, least_weight, least_gain = limits
     on_left, on_right = left[1], total[1] - left[1]
@@ -168,12 +168,12 @@ def _gain(left: Floats, total: Floats, limits: _Limits) -> float:
     return gain if gain >= least_gain else -math.inf
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel
 def _bits(part: float, whole: float) -> float:
     return part * math.log2(part / whole) if part > 0 else 0.0
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _category_gains(totals: Floats, limits: _Limits) -> Floats:
     total, gains = totals.sum(axis=0), np.full((len(totals) - 1, 2), -np.inf)
     for code in range(len(gains)):
@@ -183,7 +183,7 @@ def _category_gains(totals: Floats, limits: _Limits) -> Floats:
     return gains
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _threshold_gains(values: Floats, order: Ints, sums: Floats, limits: _Limits, gains: Floats) -> None:
     n_rows, width = sums.shape
     total, left, with_missing = np.zeros(width), np.zeros(width), np.zeros(width)
@@ -210,7 +210,7 @@ def _threshold_gains(values: Floats, order: Ints, sums: Floats, limits: _Limits,
             gains[place, int(2 * left[1] > total[1] * TIE)] = _gain(left, total, limits)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def best_threshold(values: Floats, order: Ints, gains: Floats) -> tuple[float, float, float]:
     """The highest of `threshold_gains`, its bound, and 1 if missing values go left."""
     best, at, missing_left = -math.inf, 0, 0
@@ -225,7 +225,7 @@ def best_threshold(values: Floats, order: Ints, gains: Floats) -> tuple[float, f
     return best, middle if np.isnan(above) or below <= middle < above else below, float(missing_left)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _best_thresholds(columns: Floats, orders: Ints, sums: Floats, limits: _Limits) -> Floats:
     found, gains = np.empty((len(columns), 3)), np.empty((len(sums), 2))
     for column in range(len(columns)):

@@ -108,6 +108,8 @@ class Found:
     left: Bools
     gain: float
     """By one measure for all stumps: the fall in Gini or variance, as a share of the whole table's weight."""
+    discount: float
+    """What `gain` was scaled by, for unfairness."""
 
 
 @dataclass(eq=False)
@@ -185,7 +187,10 @@ class Grower:
         stump.split_ = split
         left = split.condition.mask(node.columns)
         gain = node.splitter.gain_of(left, target)
-        return Found(stump, left, gain * target.share * stump.discount(node, left)) if gain >= 0 else None
+        if gain < 0:
+            return None
+        discount = stump.discount(node, left)
+        return Found(stump, left, gain * target.share * discount, discount)
 
     def _divide(self, node: TreeNode, rows: Ints, found: Found) -> list[tuple[TreeNode, Ints]]:
         condition, ridge = found.stump.split_.condition, getattr(found.stump, "reg_lambda", 0.0)
