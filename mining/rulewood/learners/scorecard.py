@@ -110,7 +110,9 @@ def _calibrate(points: Ints, positive: Bools) -> tuple[float, float]:
         hits, rows = np.bincount(level, target), np.bincount(level)
         design = np.column_stack([np.ones(len(scores)), (scores - centre) / spread])
         # Counted a million times over, the rows leave the fit's ridge no say.
-        (intercept, steepness), _ = Cells(design, 1e6 * np.column_stack([hits, rows])).fit(np.zeros(2))
+        (intercept, steepness), _ = Cells(design, 1e6 * np.array([hits, rows], dtype=np.float64).T).fit(
+            np.zeros(2)
+        )
         if (slope := steepness / spread) > 0:
             return float(intercept - slope * centre), float(slope)
     return float(logit(positive.mean())), 0.0

@@ -48,7 +48,7 @@ def vote_gains(
 
 
 @kernel
-def _lead(votes: Floats, leader: int) -> float:
+def _lead(votes: Floats, leader: int | np.intp) -> float:
     second = 0.0
     for code in range(len(votes)):
         if code != leader:
