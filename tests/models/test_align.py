@@ -34,7 +34,7 @@ def test_an_array_is_named_without_a_copy():
 @pytest.mark.parametrize(
     ("rows", "by_name", "message"),
     [
-        (pd.DataFrame({"Age": [1]}), True, "reads 'unit price', 'age', which the rows lack"),
+        (pd.DataFrame({"Age": [1]}), True, "reads 'unit price', which the rows lack"),
         (pd.DataFrame({"age": [1], "b": [1]}), False, "reads 'unit price', which"),
         (pd.DataFrame({"a": [1]}), False, "reads 2 columns by position"),
         (np.ones((1, 3)), True, "has 3 columns"),

@@ -60,7 +60,7 @@ class FuzzyTree:
     def rule_list(
         self, columns: Columns, labels: Ints, weight: Floats, classes: Sequence[Label]
     ) -> tuple[Rule, ...]:
-        """The witnesses that fire on these rows, the most precise first, then a default for the rows that they leave."""
+        """The witnesses that fire on these rows, the most precise first, then a default for the rest."""
         ranked, left = [], np.ones(len(labels), dtype=np.bool_)
         for node in self.witnesses():
             rule = self.rule(self.paths[node], self.shares[node], classes)
