@@ -1,4 +1,4 @@
-"""A linear condition's sum as DuckDB text, with the same operations in the same order as `Linear.values`.
+"""A linear condition's sum as SQL text, with the same operations in the same order as `Linear.values`.
 
 It is built as text, since a syntax tree for a wide distance is slow to make and too deep to print.
 """
@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 
 from rulewood.errors import RulewoodError, listing
 from rulewood.rules import SQL_METRICS, Distance, Element, Linear, Shapelet, Term, Value
-from rulewood.rules.text import number_text
+from rulewood_sql.dialects import DUCKDB, Dialect
+from rulewood_sql.literals import with_exponent as _double
 
 Quote = Callable[[str], str]
 
@@ -16,9 +17,18 @@ _LONGEST_CHAIN = 64
 
 
 def sum_sql(condition: Linear, quote: Quote) -> str:
-    """A DOUBLE that is NULL or NaN where an input is missing. `quote` spells a column's name."""
+    """For DuckDB, a DOUBLE that is NULL or NaN where an input is missing. `quote` spells a column's name."""
     terms = ((weight, _term(term, quote)) for weight, term in condition.terms)
     return _added([term if weight == 1 else f"{_double(weight)} * {term}" for weight, term in terms])
+
+
+def plain_sum_sql(condition: Linear, quote: Quote, sql: Dialect) -> str:
+    """As `sum_sql` in any dialect, when every term is a column's value."""
+    terms = (
+        f"{sql.double(weight)} * {sql.number.format(quote(term.columns[0]))}"
+        for weight, term in condition.terms
+    )
+    return f"({' + '.join(terms)})"
 
 
 def _term(term: Term, quote: Quote) -> str:
@@ -75,16 +85,8 @@ def _added(parts: Sequence[str]) -> str:
 
 
 def _number(column: str) -> str:
-    return f"TRY_CAST({column} AS DOUBLE)"
+    return DUCKDB.number.format(column)
 
 
 def _series(column: str) -> str:
     return f"TRY_CAST({column} AS DOUBLE[])"
-
-
-def _double(number: float) -> str:
-    """With an exponent, since a bare literal is a DECIMAL."""
-    spelled = number_text(number)
-    if spelled.endswith(("inf", "nan")):
-        return f"CAST('{spelled}' AS DOUBLE)"
-    return spelled if "e" in spelled else f"{spelled}e0"

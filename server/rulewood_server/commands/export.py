@@ -14,7 +14,9 @@ def export(
     model: Annotated[str, Argument(help="The model's name in the workspace.")],
     format: Annotated[str, Argument(help="sql, python, json, csv or html.")],
     ruleset_id: Annotated[str | None, Option(help="One set; sql and python need it among several.")] = None,
-    dialect: Annotated[str, Option(help="The SQL dialect.")] = "duckdb",
+    dialect: Annotated[
+        str, Option(help="duckdb, spark, postgres, sqlite, bigquery, snowflake or trino.")
+    ] = "duckdb",
     output: Annotated[
         str | None, Option("--output", "-o", help="Copy to a new file, or - for stdout.")
     ] = None,

@@ -7,8 +7,9 @@ from sqlglot import exp
 
 from rulewood.rules import RuleSet
 from rulewood_sql.columns import OUR_COLUMNS, renamed_for_sql
+from rulewood_sql.dialects import Dialect, dialect_named
 from rulewood_sql.exports.comments import about_rule, about_set
-from rulewood_sql.predicates import check_dialect, label_expression, rule_expression, strength_expression
+from rulewood_sql.predicates import label_expression, rule_expression, strength_expression
 
 TABLE = "your_table"
 
@@ -26,25 +27,32 @@ def to_sql(
     `table` is a name, with dots after a schema. `column_names` gives the table's name for a column that it calls
     otherwise. The added columns keep clear of the set's features and of `other_columns`.
     """
-    check_dialect(dialect)
+    sql = dialect_named(dialect)
     names = {**unnameable(renamed_for_sql(ruleset.feature_columns)), **(column_names or {})}
     prefix = _free_prefix([*ruleset.feature_columns, *names.values(), *other_columns], len(ruleset))
 
     def line(expression: exp.Expr, name: object) -> str:
-        return ", " + exp.alias_(expression, f"{prefix}{name}").sql(dialect)
+        return ", " + exp.alias_(expression, f"{prefix}{name}").sql(sql.name)
+
+    def comment(text: str) -> str:
+        # Spark fills in `${name}` even in a comment.
+        return "-- " + (text.replace("${", "$ {") if sql.name == "spark" else text)
 
     # A line each, since sqlglot's own layout would spread a rule over dozens.
     tests = []
     for rank, rule in enumerate(ruleset, 1):
-        tests += [*(f"-- {text}" for text in about_rule(rule)), line(rule_expression(rule, names), rank)]
+        tests += [*map(comment, about_rule(rule)), line(rule_expression(rule, names, sql), rank)]
         if rule.is_fuzzy:
-            tests.append(line(strength_expression(rule, names), f"{rank}_strength"))
+            tests.append(line(strength_expression(rule, names, sql), f"{rank}_strength"))
     fired = [exp.column(f"{prefix}{rank}") for rank in range(1, len(ruleset) + 1)]
-    source = ".".join(exp.to_identifier(part, quoted=True).sql(dialect) for part in table.split("."))
+    source = ".".join(map(sql.quote, table.split(".")))
+    if table == TABLE and sql.name == "snowflake":
+        # Quoted, the name that takes its place would have to be in capitals.
+        source = TABLE
     lines = [
-        f"-- {about_set(ruleset)}",
+        comment(about_set(ruleset)),
         "SELECT decided.*",
-        *(f"  {line(value, name)}" for name, value in _decision(ruleset, fired).items()),
+        *(f"  {line(value, name)}" for name, value in _decision(ruleset, fired, sql).items()),
         "FROM (",
         "  SELECT given.*",
         *(f"    {text}" for text in tests),
@@ -73,7 +81,7 @@ def _free_prefix(columns: Iterable[str], n_rules: int) -> str:
     return prefix
 
 
-def _decision(ruleset: RuleSet, fired: list[exp.Column]) -> dict[str, exp.Expr]:
+def _decision(ruleset: RuleSet, fired: list[exp.Column], sql: Dialect) -> dict[str, exp.Expr]:
     def first_of(values: Iterable[exp.Expr]) -> exp.Expr:
         branches = [exp.If(this=test.copy(), true=value) for test, value in zip(fired, values, strict=True)]
         return exp.Case(ifs=branches) if branches else exp.cast(exp.null(), "INT")
@@ -89,6 +97,6 @@ def _decision(ruleset: RuleSet, fired: list[exp.Column]) -> dict[str, exp.Expr]:
         return {"score": score, "flagged": score >= ruleset.score_cutoff}
     decision = {"first": first_of(map(exp.convert, range(1, len(ruleset) + 1)))}
     if ruleset.target_class is None:
-        decision["class"] = first_of(label_expression(rule.target_class) for rule in ruleset)
+        decision["class"] = first_of(label_expression(rule.target_class, sql) for rule in ruleset)
     flagging = [test for test, rule in zip(fired, ruleset, strict=True) if rule.conditions]
-    return decision | {"flagged": exp.or_(*flagging) if flagging else exp.false()}
+    return decision | {"flagged": exp.or_(*flagging) if flagging else label_expression(False, sql)}

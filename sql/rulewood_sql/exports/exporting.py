@@ -11,11 +11,11 @@ from pydantic import BaseModel
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.rules import RuleSet
 from rulewood_sql.catalog import Entry
+from rulewood_sql.dialects import dialect_named
 from rulewood_sql.exports.as_csv import to_csv
 from rulewood_sql.exports.as_python import python_functions, to_python
 from rulewood_sql.exports.as_sql import TABLE, to_sql, unnameable
 from rulewood_sql.model_folder import ModelFolder
-from rulewood_sql.predicates import check_dialect
 from rulewood_sql.published import chosen_rulesets
 from rulewood_sql.results import Sparse
 from rulewood_sql.store import Store
@@ -63,7 +63,7 @@ def export_rules(store: Store, model: str, format: str, ruleset_id: str | None, 
         raise RulewoodError(
             f"There is no format {format!r}.{suggestion(format, _FORMATS)} Use {listing(_FORMATS)}."
         )
-    check_dialect(dialect)
+    dialect = dialect_named(dialect).name
     form, entry = _FORMATS[format], store.catalog().entry(model)
     rulesets = chosen_rulesets(store, entry, ruleset_id)
     if not rulesets:
