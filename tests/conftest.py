@@ -30,3 +30,13 @@ def real_table(shared_data):
         return X[train], table["label"][train], X[~train], table["label"][~train]
 
     return load
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A worker takes a file at a time, but all of tests/warehouse at once, so that Spark starts only once."""
+    for item in items:
+        file = item.nodeid.partition("::")[0]
+        item.add_marker(
+            pytest.mark.xdist_group("warehouse" if item.path.parent.name == "warehouse" else file)
+        )

@@ -1,6 +1,7 @@
 """Test rows that are no fresh evidence, because their group is in Train and tends to keep its label."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,20 @@ _CLEAR = 2.0
 _LEAST_CORRELATION = 0.05
 
 
+class Grouped(NamedTuple):
+    """Rows, or cells of like rows."""
+
+    group: Ints
+    """Negative for none."""
+    label: Ints
+    first_rule: Ints
+    rows: Ints
+    """How many labelled rows each entry stands for."""
+
+    def only(self, kept: Bools) -> "Grouped":
+        return Grouped(*(column[kept] for column in self))
+
+
 def remembered_rows(ruleset: RuleSet, train: Side, test: Side, group_column: str | None) -> Bools | None:
     """The Test rows of groups that Train has too, if labels stick to groups beyond what the rules explain.
 
@@ -23,36 +38,39 @@ def remembered_rows(ruleset: RuleSet, train: Side, test: Side, group_column: str
     if group_column is None:
         return None
     group, _ = pd.factorize(pd.concat([side.columns.series(group_column) for side in (train, test)]))
-    train_group, test_group = group[: len(train.label)], group[len(train.label) :]
-    known = train.labelled & (train_group >= 0)
-    rows = np.bincount(train_group[known], minlength=group.max() + 1)
-    shared: Bools = np.append(rows > 0, False)[test_group] & test.labelled
+    sides = [
+        Grouped(groups, side.label, ruleset.first_match(side.columns), side.labelled.astype(np.int8))
+        for side, groups in zip((train, test), np.split(group, [len(train.label)]), strict=True)
+    ]
+    return remembered_cells(*sides)
+
+
+def remembered_cells(train: Grouped, test: Grouped) -> Bools | None:
+    """As `remembered_rows`, for rows that may be counted into cells."""
+    train = train.only((train.rows > 0) & (train.group >= 0))
+    rows = np.bincount(train.group, train.rows, minlength=test.group.max(initial=0) + 1)
+    shared: Bools = np.append(rows > 0, False)[test.group] & (test.rows > 0)
     if not shared.any():
         return None
-    least = max(_LEAST_CORRELATION, _CLEAR / math.sqrt(len(np.unique(test_group[shared]))))
-    train_rule, test_rule = (
-        ruleset.first_match(train.columns)[known],
-        ruleset.first_match(test.columns)[shared],
-    )
-    for code in np.unique(test.label[shared]):
-        surplus = np.bincount(
-            train_group[known], _unexplained(train.label[known] == code, train_rule), len(rows)
-        )
-        expected, found = (
-            (surplus / np.maximum(rows, 1))[test_group[shared]],
-            _unexplained(test.label[shared] == code, test_rule),
-        )
-        if expected @ found > least * np.linalg.norm(expected) * np.linalg.norm(found):
+    test = test.only(shared)
+    least = max(_LEAST_CORRELATION, _CLEAR / math.sqrt(len(np.unique(test.group))))
+    for code in np.unique(test.label):
+        surplus = np.bincount(train.group, train.rows * _unexplained(train, code), len(rows))
+        expected, found = (surplus / np.maximum(rows, 1))[test.group], _unexplained(test, code)
+        if test.rows @ (expected * found) > least * math.sqrt(
+            (test.rows @ expected**2) * (test.rows @ found**2)
+        ):
             return shared
     return None
 
 
-def _unexplained(outcome: Bools, first_rule: Ints) -> Floats:
-    rates = np.bincount(first_rule + 1, outcome) / np.maximum(np.bincount(first_rule + 1), 1)
-    return np.asarray(outcome - rates[first_rule + 1], dtype=np.float64)
+def _unexplained(cells: Grouped, code: int) -> Floats:
+    outcome, rule = cells.label == code, cells.first_rule + 1
+    rates = np.bincount(rule, outcome * cells.rows) / np.maximum(np.bincount(rule, cells.rows), 1)
+    return np.asarray(outcome - rates[rule], dtype=np.float64)
 
 
-def remembered_note(remembered: Bools | None, group_column: str | None) -> tuple[str, ...]:
+def remembered_note(remembered: Bools | Ints | None, group_column: str | None) -> tuple[str, ...]:
     if remembered is None:
         return ()
     return (
