@@ -6,6 +6,7 @@ from sklearn.metrics import pairwise_distances
 from sklearn.preprocessing import scale
 
 from rulewood import RulewoodError
+from rulewood.config.stumps import Stumps
 from rulewood.engines.stumps.registry import STUMPS
 from rulewood.learners import StumpTreeClassifier, StumpTreeRegressor, stumps
 from rulewood.rules import Columns
@@ -96,3 +97,30 @@ def test_every_stumps_rules_have_one_meaning_and_hold_up(stored, name):
 def test_a_metric_with_no_sql_form_is_refused(stored):
     with pytest.raises(RulewoodError, match="'chebyshev'"):
         stored[0].get_rules("m", engine="stump_tree", base_stumps="pivot", distance_metric="canberra")
+
+
+PIVOTS = [
+    "pivot",
+    "multiple_pivot",
+    "oblique_pivot",
+    "multiple_oblique_pivot",
+    "partial_pivot",
+    "partial_proximity",
+]
+
+
+@pytest.mark.parametrize("name", PIVOTS)
+def test_pivots_cope_with_gaps_and_with_a_rare_class(name):
+    stump = STUMPS[name](Stumps())
+    X, y = load_wine(return_X_y=True, as_frame=True)
+    X = X.assign(empty=np.nan, ash=X.ash.where(X.index % 3 > 0))
+    assert StumpTreeClassifier(base_stumps=stump, max_depth=3, random_state=0).fit(X, y).score(X, y) > 0.9
+
+    rare = np.arange(20_000) < 20
+    X = np.random.default_rng(0).normal(size=(20_000, 4)) + 12 * rare[:, None]
+    assert (
+        StumpTreeClassifier(base_stumps=stump, max_depth=1, random_state=0)
+        .fit(X, rare)
+        .predict(X)[rare]
+        .all()
+    )

@@ -48,7 +48,7 @@ def draw_class_sample(
     label: Ints, n_classes: int, weight: Floats | None, probabilities: Scores | None, growth: Growth
 ) -> Sample:
     """Sample the labelled rows for a search over all classes. The target has a column for each."""
-    positions, stands_for = _stratified(
+    positions, stands_for = stratified(
         label, weight, growth.max_search_rows, np.random.default_rng(growth.seed)
     )
     target = np.eye(n_classes)[label[positions]]
@@ -65,7 +65,7 @@ def draw_class_sample(
 def draw_sample(coded: Ints, weight: Floats | None, probabilities: Scores | None, growth: Growth) -> Sample:
     """Sample the rows labelled 1 and 0, keeping rare positives and the negatives that resemble them."""
     rng = np.random.default_rng(growth.seed)
-    positions, stands_for = _stratified(coded, weight, growth.max_search_rows, rng)
+    positions, stands_for = stratified(coded, weight, growth.max_search_rows, rng)
     label = coded[positions]
     if probabilities is None or not growth.model_trust:
         return Sample(positions, stands_for, label, label.astype(np.float64), len(positions), stands_for)
@@ -122,13 +122,13 @@ def blur_bins(bins: Ints, n_ordered: int, blur: float, rng: np.random.Generator)
     return moved
 
 
-def _stratified(
+def stratified(
     label: Ints, weight: Floats | None, most: int, rng: np.random.Generator
 ) -> tuple[Ints, Floats]:
     """At most `most` labelled rows, shared evenly among the classes as far as each has rows."""
     if weight is not None:
         label = np.where(weight > 0, label, NO_LABEL)
-        positions, stands_for = _stratified(label, None, most, rng)
+        positions, stands_for = stratified(label, None, most, rng)
         return positions, stands_for * weight[positions] / weight[label != NO_LABEL].mean()
     positions = np.flatnonzero(label != NO_LABEL)
     if len(positions) <= most:

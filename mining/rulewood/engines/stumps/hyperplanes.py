@@ -1,6 +1,7 @@
 """Oblique stumps: a threshold on a weighted sum of a few columns."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -13,6 +14,7 @@ from rulewood.engines.stumps.splitter import Task
 from rulewood.errors import RulewoodError
 from rulewood.rules.linear import Term, Value
 from rulewood.rules.terms import added
+from rulewood.search.sample import stratified
 
 _SCREENING_ROWS = 600
 _MOST_PAIRED_COLUMNS = 32
@@ -20,9 +22,15 @@ _SEMIFINALISTS = 40
 _FINALISTS = 8
 
 
-def screening_sample(node: Node, most: int = _SCREENING_ROWS) -> Ints:
-    """Rows on which to rank many candidates, so that only the best few meet all the rows."""
-    return np.sort(node.rng.choice(len(node), min(most, len(node)), replace=False))
+def screening_sample(node: Node, most: int = _SCREENING_ROWS) -> tuple[Ints, Node]:
+    """Rows on which to rank many candidates, so that only the best few meet all the rows; and their node.
+
+    They are drawn by class and weighted back, or a rare class would often have none.
+    """
+    strata = node.y.astype(np.intp) if node.task == "classification" else np.zeros(len(node), dtype=np.intp)
+    rows, stands_for = stratified(strata, None, most, node.rng)
+    sample = node.take(rows)
+    return rows, replace(sample, target=replace(sample.target, weights=sample.weights * stands_for))
 
 
 def best_columns(node: Node, columns: NDArray[Any], count: int) -> Ints:
@@ -41,8 +49,8 @@ def weighted_sum(weights: Floats, terms: list[Term], columns: Floats) -> Candida
 
 def bivariate_directions(node: Node, standardised: Floats, n_orientations: int) -> Floats:
     """The best few of all pairs of columns at evenly spaced angles, shaped (directions, columns)."""
-    rows = screening_sample(node)
-    sample, columns = node.take(rows), standardised[rows]
+    rows, sample = screening_sample(node)
+    columns = standardised[rows]
     angles = np.pi * np.arange(1, n_orientations) / n_orientations
     pairs = list(combinations(np.sort(best_columns(sample, columns, _MOST_PAIRED_COLUMNS)), 2))
     # Single columns come first, so that a tie goes to the simpler split.
@@ -61,7 +69,7 @@ def bivariate_directions(node: Node, standardised: Floats, n_orientations: int) 
 
 def householder_directions(node: Node, standardised: Floats, most_columns: int) -> Floats:
     """The axes, and their mirror images that follow the main directions of the node and of each class."""
-    rows = screening_sample(node, 5_000)
+    rows, _ = screening_sample(node, 5_000)
     columns, y = np.nan_to_num(standardised[rows]), node.y[rows]
     groups = y if node.task == "classification" else y > np.median(y)
     parts = [columns, *(columns[groups == group] for group in np.unique(groups))]

@@ -21,15 +21,24 @@ from rulewood.rules.linear import Distance, Term
 
 _CONTRAST_WEIGHT = 0.2
 _ORIENTATIONS = 10
+_MOST_INCOMPLETE = 0.05
 
 
-def distance_to(node: Node, row: int, metric: str, columns: Sequence[int] | None = None) -> Distance:
-    """From a row of the node, on the given columns or all. A value that the row lacks becomes the mean."""
-    chosen = list(range(len(node.names)) if columns is None else columns)
+def distance_to(node: Node, row: int, metric: str, columns: Sequence[int]) -> Distance:
+    """From a row of the node, on some of its columns. A value that the row lacks becomes the mean."""
+    chosen = list(columns)
     centre = np.where(np.isnan(node.matrix[row]), node.means, node.matrix[row])
     names = tuple(node.names[column] for column in chosen)
     scales, offsets = tuple(node.scales[chosen]), tuple(node.means[chosen])
     return Distance(names, tuple(centre[chosen]), scales, metric, node.row_ids[row], offsets)
+
+
+def _mostly_complete(node: Node) -> list[int]:
+    """One missing value leaves a row without a distance, so the columns with most gaps are left out."""
+    gaps = np.isnan(node.matrix)
+    order = np.argsort(gaps.sum(axis=0), kind="stable")
+    incomplete = np.logical_or.accumulate(gaps[:, order], axis=1).mean(axis=0)
+    return sorted(order[: max(int((incomplete <= _MOST_INCOMPLETE).sum()), 1)].tolist())
 
 
 def nearer(first: Term, second: Term, to_first: Floats, to_second: Floats) -> Candidate:
@@ -74,17 +83,23 @@ class PivotStumpClassifier(Stump):
             yield Candidate(((1.0, term),), distances)
 
     def _pivots(self, node: Node) -> _Pivots:
-        rows = screening_sample(node, self.max_sample)
-        sample = node.take(rows)
+        if self.max_sample < 2 * max(node.target.n_classes, 1):
+            raise RulewoodError(
+                f"max_sample={self.max_sample} is too small. Allow at least two rows a class."
+            )
+        rows, sample = screening_sample(node, self.max_sample)
+        columns = _mostly_complete(node)
         try:
-            between = pairwise_distances(np.nan_to_num(node.standardised[rows]), metric=self.distance_measure)
+            between = pairwise_distances(
+                np.nan_to_num(node.standardised[np.ix_(rows, columns)]), metric=self.distance_measure
+            )
         except ValueError as error:
             raise RulewoodError(
                 f"distance_measure={self.distance_measure!r} cannot be used: {error}"
             ) from None
         descriptive, discriminative = self._choose(sample, between)
         chosen = rows[list(dict.fromkeys([*descriptive, *discriminative]))]
-        terms: list[Term] = [distance_to(node, row, self.distance_measure) for row in chosen]
+        terms: list[Term] = [distance_to(node, row, self.distance_measure, columns) for row in chosen]
         roles = {
             "descriptives": rows[descriptive],
             "discriminatives": rows[discriminative],
@@ -172,7 +187,9 @@ class PartialPivotStumpClassifier(Stump):
     def make(self, node: Node) -> Iterator[Candidate]:
         if not node.names:
             return
-        sample = node.take(screening_sample(node))
+        if min(self.n_features, self.n_references) < 1:
+            raise RulewoodError("n_features and n_references must each be at least 1.")
+        _, sample = screening_sample(node)
         # Columns that split well alone are drawn more often, or a wide table's draws would all miss.
         chance = np.maximum(sample.splitter.gains(sample.matrix, sample.target), 0) ** 2 + 1e-12
         size = min(self.n_features, len(chance))
@@ -180,7 +197,7 @@ class PartialPivotStumpClassifier(Stump):
             np.sort(node.rng.choice(len(chance), size, replace=False, p=chance / chance.sum()))
             for _ in range(self.n_references)
         ]
-        references = [self._references(node, columns.tolist()) for columns in draws]
+        references = [self._references(sample, columns.tolist()) for columns in draws]
         screened = [self._candidate(each, sample) for each in references]
         sides = np.column_stack([c.values if c.bound is None else c.values > c.bound for c in screened])
         for place in best_columns(sample, sides, 8):

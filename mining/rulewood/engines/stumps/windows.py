@@ -37,7 +37,7 @@ class ShapeletStumpClassifier(Stump):
     def make(self, node: Node) -> Iterator[Candidate]:
         if min(self.n_shapelets, self.n_candidates, self.length) < 1:
             raise RulewoodError("n_shapelets, n_candidates and length must each be at least 1.")
-        sample = node.take(screening_sample(node, _SCREENING_SERIES))
+        _, sample = screening_sample(node, _SCREENING_SERIES)
         for feature in node.features:
             if feature.kind == "series" and (drawn := self._draw(sample, feature.name)):
                 series = sample.columns.series_values(feature.name)
