@@ -7,14 +7,19 @@ if TYPE_CHECKING:
     from rulewood_sql.exports.as_python import to_python
     from rulewood_sql.exports.as_sql import to_sql
     from rulewood_sql.predicates import predicate, strength_sql
+    from rulewood_sql.spark import mine_spark as mine_spark
+    from rulewood_sql.spark import spark_tables as spark_tables
     from rulewood_sql.workspace import Workspace
 
+# The Spark functions are left out, so that `import *` works without PySpark.
 __all__ = ["Workspace", "predicate", "strength_sql", "to_python", "to_sql"]
 
 # Loaded on first use, so that the server can list its tools before pandas is imported.
 _HOMES = {
     "Workspace": "workspace",
+    "mine_spark": "spark",
     "predicate": "predicates",
+    "spark_tables": "spark",
     "strength_sql": "predicates",
     "to_python": "exports.as_python",
     "to_sql": "exports.as_sql",

@@ -151,7 +151,8 @@ def _measured_set(sampled: RuleSet, cells: pd.DataFrame, classes: tuple[Label, .
             remembered = remembered_cells(_grouped(ruleset, train), _grouped(ruleset, test))
             test = replace(test, remembered=remembered)
             notes += remembered_note(None if remembered is None else test.rows * remembered, "group_column")
-        ruleset = with_test_numbers(ruleset, test, sampled.test and sampled.test.model_average_precision)
+        of_model = sampled.test.model_average_precision if sampled.test else None
+        ruleset = with_test_numbers(ruleset, test, of_model)
     return _with_model_numbers(replace(ruleset, notes=notes), sampled)
 
 
