@@ -150,6 +150,8 @@ def boundary_rules():
     conditions += [InTuples(("label", Interval(ODD, low=0)), (("a", False), ("\\", True), ("A", True)))]
     terms = ((0.1, Value("whole")), (-1, Value("single")), (3, Value("true")), (2, Value("single")))
     conditions += [Linear(terms, 0.1 + float(np.float32(0.1)), missing=passes) for passes in BOTH]
+    # Spark hashes a long set, where -0.0 must still meet 0.0. Infinity less infinity is NaN.
+    conditions += [InSet(ODD, tuple(range(20))), Linear(((1, Value(ODD)), (-1, Value(ODD))), 0)]
     rules = [Rule((each,), 1) for condition in conditions for each in (condition, condition.negate())]
     return [*rules, Rule((), 1), Rule((Interval(ODD, -2.5, 0.1), Missing("label", negated=True)), 1)]
 
