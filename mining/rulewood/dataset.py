@@ -14,7 +14,7 @@ from rulewood.frames.targets import default_class, encode_labels
 from rulewood.hashing import content_hash
 from rulewood.models import Ensemble, FittedModel, open_model
 from rulewood.models.no_model import NoModel
-from rulewood.rules import Columns, Label
+from rulewood.rules import Columns, Label, RuleSet
 from rulewood.rules.columns import as_frame
 from rulewood.rules.ruleset import HoldoutBasis
 from rulewood.training import feature_for
@@ -34,6 +34,8 @@ class Rows:
     mining does."""
     row_ids: Ints | None = None
     """What a workspace calls each row. Without them, a row is known by its position."""
+    weights: Floats | None = None
+    """In a sample, how many rows each row stands for."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +54,8 @@ class Dataset:
     """Test rows that share its value are not independent, which widens bounds and raises p-values."""
     notes: tuple[str, ...] = ()
     """What a reader of the rules should know about these rows; every rule set repeats them."""
+    recount: Callable[[Sequence[RuleSet]], Sequence[RuleSet]] | None = None
+    """When the rows are a sample: measures the sets that were found on it again, on all rows."""
 
 
 def build_dataset(

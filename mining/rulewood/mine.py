@@ -142,7 +142,7 @@ def mine_dataset(
     if missing:
         if progress:
             progress("Mining rules", len(results) / len(tasks))
-        _run_tasks(dataset, config, missing, finish)
+        (_run_on_sample if dataset.recount else _run_tasks)(dataset, config, missing, finish)
     in_order = [results[task.ruleset_id] for task in tasks]
     rulesets = [result for result in in_order if isinstance(result, RuleSet)]
     if not rulesets and isinstance(in_order[0], Exception):
@@ -194,6 +194,22 @@ def _run_tasks(
                 finish(task, result)
 
 
+def _run_on_sample(
+    dataset: Dataset,
+    config: RulesConfig,
+    tasks: Sequence[Task],
+    finish: Callable[[Task, RuleSet | Exception], None],
+) -> None:
+    """No set is finished, and so cached, before one pass over all rows has counted them all."""
+    assert dataset.recount is not None
+    found: list[tuple[Task, RuleSet | Exception]] = []
+    _run_tasks(dataset, config, tasks, lambda task, result: found.append((task, result)))
+    rulesets = [result for _, result in found if isinstance(result, RuleSet)]
+    counted = iter(dataset.recount(rulesets) if rulesets else ())
+    for task, result in found:
+        finish(task, next(counted) if isinstance(result, RuleSet) else result)
+
+
 def _outcome(task: Task, result: RuleSet | Exception) -> Outcome:
     if isinstance(result, RuleSet):
         return Outcome(task.engine, task.target_class, len(result), result.stopped, result.empty_reason)
@@ -221,7 +237,10 @@ class _ClassMiner:
 
     def try_task(self, task: Task) -> RuleSet | Exception:
         try:
-            return self._measured(self._search(task))
+            found = self._search(task)
+            measured = self._measured(found)
+            # Notes on the sample's numbers must not outlast those numbers.
+            return replace(measured, notes=found.notes) if self._dataset.recount else measured
         except Exception as error:
             _log.debug("%s failed", task.engine, exc_info=True)
             return error

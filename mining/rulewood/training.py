@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rulewood.arrays import Ints
+from rulewood.arrays import Floats, Ints
 from rulewood.frames.features import Feature
 from rulewood.frames.targets import NO_LABEL
 from rulewood.models import FittedModel, open_model
@@ -36,6 +36,7 @@ def train_model(
     labels: Ints,
     classes: Sequence[Label],
     progress: Callable[[float], None] | None = None,
+    weights: Floats | None = None,
 ) -> FittedModel:
     """Fit the labelled rows. `labels` are positions in `classes`, at least two of which must occur.
 
@@ -51,7 +52,9 @@ def train_model(
     nameless = rows.set_axis([f"Column_{position}" for position in range(len(features))], axis="columns")
     booster = lightgbm.train(
         _parameters(counts, len(features)),
-        lightgbm.Dataset(nameless, target),
+        lightgbm.Dataset(
+            nameless, target, weight=None if weights is None else weights[labelled] / weights[labelled].mean()
+        ),
         num_boost_round=ROUNDS,
         callbacks=[lambda state: progress((state.iteration + 1) / ROUNDS)] if progress else None,
     )

@@ -23,6 +23,7 @@ from rulewood_sql.columns import OUR_COLUMNS, renamed_for_sql, sql_type, to_arro
 from rulewood_sql.describing import describe_model
 from rulewood_sql.giveaways import find_giveaways
 from rulewood_sql.intake import Request, take_in
+from rulewood_sql.large.listing import parquet_files
 from rulewood_sql.model_folder import Scored, write_model
 from rulewood_sql.plan import Plan, make_plan
 from rulewood_sql.published import with_manual_rules
@@ -31,7 +32,7 @@ from rulewood_sql.results import AddModelResult, ClassCount, Progress
 from rulewood_sql.store import Store
 
 Action = Literal["added", "replaced", "unchanged"]
-Content = tuple[ModelRecord, pa.Table, dict[Trees, Scored]]
+Content = tuple[ModelRecord, pa.Table, dict[Trees, Scored], Floats | None]
 
 _MOST_GIVEAWAYS = 5
 _ONLY_SERIES_NOTE = (
@@ -45,11 +46,17 @@ _OWN_TREES_NOTE = (
 
 
 def add_model(
-    store: Store, name: str, request: Request, *, replace: bool, progress: Progress
+    store: Store,
+    name: str,
+    request: Request,
+    *,
+    replace: bool,
+    progress: Progress,
+    sample_rows: int | None = None,
 ) -> AddModelResult:
     check_name(name)
     progress("Reading the rows", 0.0)
-    plan = make_plan(take_in(request))
+    plan = _plan(request, sample_rows)
     # Refuse a taken name before training, and again under the lock.
     _action(store.catalog(), name, plan, replace)
     content = None if store.intact_record(plan.content_id) else build_content(plan, progress)
@@ -71,6 +78,16 @@ def add_model(
     )
 
 
+def _plan(request: Request, sample_rows: int | None) -> Plan:
+    if parquet_files(request.data) or parquet_files(request.holdout):
+        from rulewood_sql.large.sampling import plan_sample
+
+        return plan_sample(request, sample_rows)
+    if sample_rows is not None:
+        raise RulewoodError("sample_rows applies to a folder or glob of Parquet files. Leave it out.")
+    return make_plan(take_in(request))
+
+
 def _action(catalog: Catalog, name: str, plan: Plan, replace: bool) -> Action:
     holder = catalog.find(name)
     if holder is None:
@@ -81,6 +98,10 @@ def _action(catalog: Catalog, name: str, plan: Plan, replace: bool) -> Action:
         raise RulewoodError(
             f"The name {holder.name!r} is taken by a model with other rows, trees or settings. Choose another "
             "name, or pass replace=True to put this one in its place."
+        )
+    if plan.sampled and holder.manual:
+        raise RulewoodError(
+            f"{holder.name!r} has manual rules, which cannot be measured on a folder of files. Choose another name."
         )
     return "replaced"
 
@@ -115,6 +136,7 @@ def build_content(plan: Plan, progress: Progress) -> Content:
             labels,
             plan.classes,
             lambda done: progress("Training LightGBM", 0.1 + done / 2),
+            plan.sampled.weights if plan.sampled else None,
         )
     progress("Scoring the rows", 0.6)
     trees = {role: _scored(plan, model) for role, model in models.items()}
@@ -124,7 +146,12 @@ def build_content(plan: Plan, progress: Progress) -> Content:
     source = {renamed.get(name, name): to_arrow(plan.frame[name]) for name in plan.frame.columns}
     ours = _our_columns(plan, trees[plan.sources["model"][0]])
     record = _record(plan, trees, renamed, {name: sql_type(column) for name, column in source.items()})
-    return record, pa.table(dict(zip(OUR_COLUMNS, ours, strict=True)) | source), trees
+    return (
+        record,
+        pa.table(dict(zip(OUR_COLUMNS, ours, strict=True)) | source),
+        trees,
+        plan.sampled.weights if plan.sampled else None,
+    )
 
 
 def _with_series(own: Scored | None, series: tuple[Feature, ...], n_rows: int) -> Scored:
@@ -165,7 +192,7 @@ def _our_columns(plan: Plan, model: Scored) -> list[pa.Array]:
     )
     scores = None if plan.positive_label is None else _class_scores(model, plan.positive_label)
     return [
-        pa.array(np.arange(len(plan.labels))),
+        pa.array(plan.sampled.row_ids if plan.sampled else np.arange(len(plan.labels))),
         pa.array(["train", "test"]).take(plan.is_test.astype(np.int8)),
         as_labels(plan.labels),
         as_labels(codes[model.scores.argmax(axis=1)]),
@@ -182,7 +209,7 @@ def _record(
 ) -> ModelRecord:
     role, basis = plan.sources["model"]
     train, test = (
-        np.bincount(plan.labels[side & (plan.labels != NO_LABEL)], minlength=len(plan.classes)).tolist()
+        [round(plan.weights[side & (plan.labels == code)].sum()) for code in range(len(plan.classes))]
         for side in (~plan.is_test, plan.is_test)
     )
     precision, base_rate = _test_quality(plan, trees[role])
@@ -198,8 +225,9 @@ def _record(
             ClassCount(label=c, train=a, test=b) for c, a, b in zip(plan.classes, train, test, strict=True)
         ),
         positive_label=plan.positive_label,
-        train_rows=int((~plan.is_test).sum()),
-        test_rows=int(plan.is_test.sum()),
+        train_rows=round(plan.weights[~plan.is_test].sum()),
+        test_rows=round(plan.weights[plan.is_test].sum()),
+        large=plan.sampled.source if plan.sampled else None,
         library=trees[role].ensemble.library,
         imported=plan.imported is not None,
         kinds=kinds,
@@ -262,9 +290,9 @@ def _test_quality(plan: Plan, model: Scored) -> tuple[float | None, float | None
         positive = plan.labels[tested] == plan.classes.index(label)
         scores = _class_scores(model, label) if model.classes else model.scores[:, 0]
         if positive.any():
-            rates.append(positive.mean())
+            rates.append(np.average(positive, weights=plan.weights[tested]))
             if scores is not None and model.ensemble.n_trees:
-                precisions.append(average_precision(scores[tested], positive))
+                precisions.append(average_precision(scores[tested], positive, plan.weights[tested]))
     known = [precision for precision in precisions if precision is not None]
     return (float(np.mean(known)) if known else None), (float(np.mean(rates)) if rates else None)
 
@@ -276,6 +304,10 @@ def _message(entry: Entry, record: ModelRecord, action: Action) -> str:
         f"{action.title()} {entry.name!r}, with {record.train_rows:,} Train and {record.test_rows:,} Test rows."
         + _giveaway_warning(record)
     ]
+    if record.large:
+        sentences.append(
+            f"The files are not copied: the row tables hold a sample of {record.large.sample_rows:,} rows."
+        )
     if entry.additions:
         sentences.append(f"It keeps its {entry.additions}.")
     n_published = sum(len(held.reliable) for held in entry.published if held.engine == "manual")
@@ -288,8 +320,10 @@ def _message(entry: Entry, record: ModelRecord, action: Action) -> str:
         sentences.append(f"The positive class is {record.positive_label!r}.")
     if record.test_average_precision is not None:
         whose = "The model" if record.imported else "The LightGBM trained on the Train rows"
+        basis = " on the weighted sample" if record.large else ""
         sentences.append(
-            f"{whose} has Test AP {record.test_average_precision:.3g}; the base rate is {record.test_base_rate:.3g}."
+            f"{whose} has Test AP {record.test_average_precision:.3g}{basis}; "
+            f"the base rate is {record.test_base_rate:.3g}."
         )
     if record.unused_columns:
         sentences.append(f"No rule will use {listing(record.unused_columns, 6)}.")

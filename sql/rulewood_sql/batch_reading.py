@@ -49,7 +49,7 @@ def read_batch(model: ModelFolder, source: Source) -> ReadBatch:
     given = source.frame
     found = match_columns(list(features), list(given.columns))
     given = given.rename(columns=dict(zip(found, features, strict=True)))
-    mask = _mask(model)
+    mask = target_mask(model)
     needed = {*features, *(mask.columns if mask else ()), record.id_column, record.group_column}
     types = model.source_types()
     given = renamed_like(given, list(types))
@@ -86,7 +86,7 @@ def read_batch(model: ModelFolder, source: Source) -> ReadBatch:
     )
 
 
-def _mask(model: ModelFolder) -> Where | None:
+def target_mask(model: ModelFolder) -> Where | None:
     record = model.record
     if record.target_column is not None:
         return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from rulewood.errors import RulewoodError
@@ -40,6 +41,8 @@ class Answer:
     cached: bool
     failures: Sequence[Failure] = ()
     notes: Sequence[str] = ()
+    fired_folder: Path | None = None
+    """For a large source: where all fired rows are."""
 
 
 Page = list[RuleSetCard] | list[ClassCard]
@@ -51,8 +54,9 @@ def rules_page(answer: Answer, page: int, replaced: Sequence[str] = ()) -> Rules
         message=_message(answer),
         cached=answer.cached,
         model=answer.entry.name,
-        notes=[*answer.notes, *_notes(answer.rulesets)],
+        notes=[*answer.notes, *_notes(answer.rulesets), *_fired_note(answer)],
         example_query=_example_query(answer),
+        fired_rows=str(answer.fired_folder) if answer.fired_folder else None,
     )
     pages = _pages(_set_cards(answer), PAGE_CHARS - _RESERVED_CHARS - len(result.model_dump_json()))
     if page > len(pages):
@@ -302,9 +306,23 @@ def _notes(rulesets: Sequence[RuleSet]) -> list[str]:
     return [*notes[:_MOST_NOTES], "There are more notes. Ask for one target_class to see its own."]
 
 
+def _fired_note(answer: Answer) -> list[str]:
+    return (
+        [f"All fired rows are in {answer.fired_folder / 'RULESET_ID.parquet'}."]
+        if answer.fired_folder
+        else []
+    )
+
+
 def _example_query(answer: Answer) -> str:
     """How often the class occurs among the Test rows, by one set's decision."""
     ruleset = max(answer.rulesets, key=lambda each: (bool(each.rules), each.ordered))
+    if answer.fired_folder:
+        # Rates on the row tables would be the sample's.
+        return (
+            f"SELECT rank, text, test_support, test_precision FROM {answer.entry.table('rules')} "
+            f"WHERE ruleset_id = '{ruleset.ruleset_id}' ORDER BY rank"
+        )
     decision = "d.target_class" if ruleset.target_class is None else "d.flagged"
     scores = "" if ruleset.score_cutoff is None else ", min(d.score) AS min_score, max(d.score) AS max_score"
     return (

@@ -3,6 +3,7 @@
 import re
 from typing import Literal
 
+import xxhash
 from pydantic import BaseModel
 
 from rulewood.config import Kind
@@ -92,6 +93,11 @@ class Entry(BaseModel, frozen=True):
     def batch(self, name: str) -> Batch | None:
         return next((batch for batch in self.batches if batch.name.lower() == name.lower()), None)
 
+    @property
+    def fired_id(self) -> str:
+        """Names the folder of its Parquet files of fired rows, whose rule ids hold the name."""
+        return xxhash.xxh3_128_hexdigest(f"{self.name}-{self.content_id}".encode())
+
     def table(self, suffix: str) -> str:
         """A name is a plain identifier, so its tables need no quotes."""
         return f"{self.name}__{suffix}"
@@ -143,6 +149,58 @@ class KindRecord(BaseModel, frozen=True):
     """What every rule set of this kind repeats."""
 
 
+class SourceFile(BaseModel, frozen=True):
+    path: str
+    n_rows: int
+    digest: str
+    stamp: tuple[int, int, int]
+    """While its size and times are these, the file need not be hashed again."""
+
+
+class SourcePart(BaseModel, frozen=True):
+    """The Parquet files of one folder or glob."""
+
+    pattern: str
+    files: tuple[SourceFile, ...]
+    columns: tuple[str, ...]
+
+    @property
+    def n_rows(self) -> int:
+        return sum(file.n_rows for file in self.files)
+
+
+class LargeSource(BaseModel, frozen=True):
+    """Files that stay where they are. The model's folder holds a weighted sample of their rows."""
+
+    parts: tuple[SourcePart, ...]
+    """The data, and any holdout."""
+    is_test_sql: str
+    label_sql: str
+    """A row's position among the classes; NULL if it has no label."""
+    hash_probe: str
+    sample_rows: int
+
+    @property
+    def _sample(self) -> str:
+        return f"sample of {self.sample_rows:,} of the {sum(part.n_rows for part in self.parts):,} rows"
+
+    @property
+    def note(self) -> str:
+        return (
+            f"Rules are searched on a weighted {self._sample}, and their Train and Test numbers are counted on all "
+            "rows. The row tables hold only the sample. The model's own AP, and so AP kept, and agreement with "
+            "the model are estimates from the weighted sample."
+        )
+
+    @property
+    def row_tables_note(self) -> str:
+        return (
+            f"Train and Test rows here are only a {self._sample}, in which rare classes are over-represented, so "
+            "counts and rates on them are not the source's. The rules table has the exact numbers, and get_rules "
+            "gives the Parquet files of all fired rows."
+        )
+
+
 class ModelRecord(BaseModel, frozen=True):
     """`model.json`: all that can be said of a model without opening its rows."""
 
@@ -170,6 +228,7 @@ class ModelRecord(BaseModel, frozen=True):
     notes: tuple[str, ...]
     giveaways: dict[str, str] = {}
     """Features that give the target away on the Train rows, each with the reason."""
+    large: LargeSource | None = None
 
     @property
     def n_rows(self) -> int:

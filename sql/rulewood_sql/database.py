@@ -131,6 +131,7 @@ def _insert_fired(
     columns = Columns(
         folder.frame({name for ruleset in rulesets for rule in ruleset for name in rule.columns})
     )
+    row_ids = folder.row_ids()
     splits = (
         folder.splits()
         if batch is None
@@ -141,7 +142,7 @@ def _insert_fired(
         positions, rows = np.nonzero(fired.T)
         rule_ids = [entry.rule_id(ruleset.ruleset_id, position) for position in range(len(ruleset))]
         pairs = {
-            "row_id": rows + (batch.first_row_id if batch else 0),
+            "row_id": row_ids[rows] + (batch.first_row_id if batch else 0),
             "rule_id": pa.DictionaryArray.from_arrays(positions.astype(np.int32), rule_ids),
             "target_class": pa.DictionaryArray.from_arrays(
                 positions.astype(np.int32), [rule.target_class for rule in ruleset]

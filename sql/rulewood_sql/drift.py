@@ -1,6 +1,6 @@
 """How rules behave on a batch against the Test rows, and which changes are both certain and large."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from rulewood.rules import Columns, Label, RuleSet
 from rulewood.rules.ruleset import first_fired
 from rulewood.scoring.metrics import Scorer
 from rulewood.scoring.significance import fisher_p_value
-from rulewood.scoring.tally import Truth, tally_rows
+from rulewood.scoring.tally import Tally, Truth, tally_rows
 from rulewood_sql.catalog import Entry
 from rulewood_sql.results import Change, Shift, rounded
 
@@ -35,6 +35,14 @@ class Sample:
         codes, distinct = pd.factorize(self.columns.series(self.group_column))
         return np.where(codes < 0, len(distinct) + np.arange(len(codes)), codes)
 
+    def tally(self, ruleset: RuleSet) -> Tally:
+        # Codes go up by one, so that the tally keeps the rows with no label, which coverage counts.
+        return tally_rows(ruleset.fires(self.columns), Truth(self.labels + 1, group=self.groups))
+
+
+Counter = Callable[[RuleSet], Tally]
+"""As `Sample.tally`."""
+
 
 @dataclass(frozen=True)
 class _Share:
@@ -45,7 +53,7 @@ class _Share:
 
 
 def changes(
-    entry: Entry, rulesets: Sequence[RuleSet], classes: Sequence[Label], test: Sample, batch: Sample
+    entry: Entry, rulesets: Sequence[RuleSet], classes: Sequence[Label], test: Counter, batch: Counter
 ) -> list[Change]:
     """Each set as a whole, followed by its rules."""
     measured = [
@@ -53,7 +61,12 @@ def changes(
         for ruleset in rulesets
         if ruleset.rules
         for position, (before, after) in enumerate(
-            zip(_shares(ruleset, classes, test), _shares(ruleset, classes, batch), strict=True), -1
+            zip(
+                _shares(ruleset, classes, test(ruleset)),
+                _shares(ruleset, classes, batch(ruleset)),
+                strict=True,
+            ),
+            -1,
         )
     ]
     n_tests = sum(
@@ -84,10 +97,8 @@ def changes(
     return found
 
 
-def _shares(ruleset: RuleSet, classes: Sequence[Label], sample: Sample) -> Iterator[tuple[_Share, _Share]]:
+def _shares(ruleset: RuleSet, classes: Sequence[Label], tally: Tally) -> Iterator[tuple[_Share, _Share]]:
     """Coverage and precision: of the flagged rows, and then of each rule."""
-    # Codes go up by one, so that the tally keeps the rows with no label, which coverage counts.
-    tally = tally_rows(ruleset.fires(sample.columns), Truth(sample.labels + 1, group=sample.groups))
     codes = np.array([classes.index(rule.target_class) + 1 for rule in ruleset])
     predicted = codes[first_fired(tally.fired)] if ruleset.target_class is None else codes[0]
 

@@ -1,6 +1,7 @@
 """`get_rules`: from the cache or the miner, into the tables, and back as a page of cards."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -14,6 +15,7 @@ from rulewood.scoring.significance import adjust_p_values
 from rulewood_sql.amounts import amount_columns, amount_notes, refuse_telltale_amounts
 from rulewood_sql.cards import Answer, Failure, rules_page
 from rulewood_sql.catalog import Entry, ModelRecord
+from rulewood_sql.large.listing import check_unchanged, unwritten
 from rulewood_sql.published import as_published, keep_cached, load_published
 from rulewood_sql.results import Progress, RulesResult
 from rulewood_sql.store import Store
@@ -43,6 +45,8 @@ class _Call:
     def __init__(self, store: Store, entry: Entry, config: RulesConfig, page: int) -> None:
         self._store, self._entry = store, entry
         self._record = record = store.record(entry)
+        if record.large:
+            check_unchanged(record.large.parts, entry.name)
         self._source = record.kinds[config.kind]
         self._config = _for_model(config, record)
         tasks = plan_tasks(self._source.fingerprint, record.labels, record.positive_label, self._config)
@@ -53,9 +57,22 @@ class _Call:
         rulesets = [ruleset for ruleset in found if ruleset is not None]
         if len(rulesets) < len(found):
             return None
-        return Answer(
-            self._entry, adjust_p_values(rulesets), cached=True, notes=amount_notes(rulesets, self._source)
-        )
+        return self._answer(adjust_p_values(rulesets), cached=True)
+
+    def _answer(
+        self, rulesets: Sequence[RuleSet], *, cached: bool, failures: Sequence[Failure] = ()
+    ) -> Answer:
+        fired = self._store.fired / self._entry.fired_id if self._record.large else None
+        return Answer(self._entry, rulesets, cached, failures, amount_notes(rulesets, self._source), fired)
+
+    def write_fired(self, answer: Answer, progress: Progress) -> None:
+        if answer.fired_folder and unwritten(answer.rulesets, answer.fired_folder):
+            from rulewood_sql.large.counting import AllRows
+
+            progress("Writing the fired rows", 0.9)
+            AllRows.of_model(self._entry, self._record).write_fired(
+                self._entry, answer.rulesets, answer.fired_folder
+            )
 
     def answer(self, progress: Progress) -> Answer:
         if cached := self.cached():
@@ -75,6 +92,10 @@ class _Call:
             self._store.record(self._entry)  # Explains a folder that another process has just replaced.
             raise
         refuse_telltale_amounts(dataset, self._config, self._source)
+        if self._record.large:
+            from rulewood_sql.large.counting import AllRows
+
+            dataset = replace(dataset, recount=AllRows.of_model(self._entry, self._record).measured)
         mined = mine_dataset(
             dataset,
             self._config,
@@ -84,8 +105,7 @@ class _Call:
         failures = [
             Failure(each.engine, each.target_class, each.reason) for each in mined.outcomes if each.failed
         ]
-        notes = amount_notes(mined.rulesets, self._source)
-        return Answer(self._entry, mined.rulesets, cached=mined.cached, failures=failures, notes=notes)
+        return self._answer(mined.rulesets, cached=mined.cached, failures=failures)
 
 
 def with_settings(config: RulesConfig | None, settings: dict[str, Any]) -> RulesConfig:
@@ -108,6 +128,8 @@ def published_rules(store: Store, model: str, config: RulesConfig, page: int) ->
     answer = _Call(store, entry, config, page).cached()
     if answer is None or _with_sets(entry, answer.rulesets) != entry or not store.shows(catalog):
         return None
+    if answer.fired_folder and unwritten(answer.rulesets, answer.fired_folder):
+        return None
     return rules_page(answer, page)
 
 
@@ -121,7 +143,9 @@ def get_rules(store: Store, model: str, config: RulesConfig, page: int, progress
     from rulewood_sql.publishing import publish
 
     entry = store.catalog().entry(model)
-    answer = _Call(store, entry, config, page).answer(progress)
+    call = _Call(store, entry, config, page)
+    answer = call.answer(progress)
+    call.write_fired(answer, progress)
     progress("Publishing the rules", 0.9)
     with store.locked() as catalog:
         current = catalog.entry(model)

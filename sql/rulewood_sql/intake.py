@@ -92,11 +92,8 @@ class Intake:
 
 
 def take_in(request: Request) -> Intake:
-    _check_model_arguments(request)
-    _check_split_arguments(request)
     data = read_source(request.data, "data")
-    request = _with_names_of(request, list(data.frame.columns))
-    _check_columns(request, list(data.frame.columns))
+    request = checked_request(request, list(data.frame.columns))
     as_given = _typed(data, request, keep_text=())
     _check_no_series(request, as_given)
     frame = _tidied(as_given, request) if data.is_text_file else as_given
@@ -122,6 +119,15 @@ def take_in(request: Request) -> Intake:
     rows = align_frame(rows, features)
     notes += (*unseen_notes(features, rows), *lookalike_notes(features))
     return Intake(request, rows, len(frame), categories, holdout_columns, imported, true_classes, notes)
+
+
+def checked_request(request: Request, columns: list[str]) -> Request:
+    """The request, with columns named as the data spells them."""
+    _check_model_arguments(request)
+    _check_split_arguments(request)
+    request = _with_names_of(request, columns)
+    _check_columns(request, columns)
+    return request
 
 
 def check_holdout_columns(columns: Sequence[str], needed: Collection[str | None]) -> None:

@@ -12,3 +12,9 @@ MAX_SHEET_CELLS = 30_000_000
 MAX_CELL_BYTES = 1 << 20
 MAX_LINE_BYTES = 8 << 20
 """One row of a CSV, TSV or JSON Lines file."""
+
+SAMPLE_ROWS = 500_000
+SAMPLE_CELLS = 20_000_000
+"""A folder of Parquet files has no limit. By default, its sample stays near both of these."""
+SCAN_MEMORY_BYTES = 1 << 30
+"""What DuckDB may hold while it goes through such files."""

@@ -24,6 +24,7 @@ from rulewood_sql.columns import SERIES_SQL_TYPE, to_frame
 from rulewood_sql.store import RECORD_FILE
 
 ROWS_FILE = "rows.parquet"
+_WEIGHTS_FILE = "weights.npy"
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +44,17 @@ def write_rows(folder: Path, rows: pa.Table) -> None:
     pq.write_table(rows, folder / ROWS_FILE, compression="zstd", row_group_size=16_384)
 
 
-def write_model(path: Path, record: ModelRecord, rows: pa.Table, trees: Mapping[Trees, Scored]) -> None:
+def write_model(
+    path: Path,
+    record: ModelRecord,
+    rows: pa.Table,
+    trees: Mapping[Trees, Scored],
+    weights: Floats | None = None,
+) -> None:
     """`rows` is the table `NAME__rows`."""
     write_rows(path, rows)
+    if weights is not None:
+        np.save(path / _WEIGHTS_FILE, weights)
     for role, scored in trees.items():
         save_ensemble(scored.ensemble, path / f"{role}.ensemble")
         scores = {str(position): column for position, column in enumerate(scored.scores.T)}
@@ -75,6 +84,10 @@ class RowsFolder:
     def splits(self) -> pa.Array:
         """Of a model's own rows only: a batch is stored without its name."""
         return self._read(["_split"], as_dictionaries=True).column(0).combine_chunks()
+
+    def row_ids(self) -> Ints:
+        """Positions, except in the sample of a large source. A batch's count from 0."""
+        return np.asarray(self._read(["row_id"]).column(0))
 
     def label_codes(self) -> Ints:
         labels = self._read(["_label"]).column(0)
@@ -116,10 +129,18 @@ class ModelFolder(RowsFolder):
             scores = np.column_stack([column.to_numpy() for column in file.read().columns])
         labels = self.label_codes()
         is_test = np.asarray(self.splits().to_pandas() == "test")
+        row_ids = self.row_ids()
+        weights = np.load(self.path / _WEIGHTS_FILE) if record.large else None
 
         def side(chosen: Bools) -> Rows:
             rows = frame[chosen].reset_index(drop=True)
-            return Rows(rows, labels[chosen], scores[chosen].__getitem__, np.flatnonzero(chosen))
+            return Rows(
+                rows,
+                labels[chosen],
+                scores[chosen].__getitem__,
+                row_ids[chosen],
+                None if weights is None else weights[chosen],
+            )
 
         return Dataset(
             ensemble=replace(ensemble, classes=source.score_classes),

@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood_sql.large.listing import ParquetFiles, list_files, names_many
 from rulewood_sql.names import split_part
 
 LISTED_FILES = 30
@@ -47,6 +48,28 @@ class DataFolders:
             raise RulewoodError(f"There is no file {path!r}.{hint} {self._describe()}")
         if len(found) > 1:
             raise RulewoodError(f"{path!r} could be {listing(map(str, found))}. Give the whole path.")
+        return found[0]
+
+    def resolve_rows(self, path: str) -> Path | ParquetFiles:
+        """As `resolve_table`, for a name that may be a folder or glob. Each of its files must be inside too."""
+        patterns = []
+        for folder in self.folders if "\0" not in path else ():
+            place = folder / os.path.expanduser(path)
+            root = next(each for each in (place, *place.parents) if os.path.isdir(each))
+            inner, real = place.relative_to(root), os.path.realpath(root)
+            if self._holds(real) and ".." not in inner.parts and names_many(place):
+                patterns.append(str(Path(real, inner)))
+        if not patterns:
+            return self.resolve_table(path)
+        found = [files for files in map(list_files, dict.fromkeys(patterns)) if files.paths]
+        if not found or not all(self._holds(str(file)) for files in found for file in files.paths):
+            raise RulewoodError(
+                f"{path!r} names no Parquet file, or a link in it leads outside the data folders. {self._describe()}"
+            )
+        if len(found) > 1:
+            raise RulewoodError(
+                f"{path!r} could be {listing(each.pattern for each in found)}. Give the whole path."
+            )
         return found[0]
 
     def resolve_table(self, path: str) -> Path:
@@ -91,6 +114,10 @@ class DataFolders:
             f"{' and more' if held.more_files else ''}."
             for held in self.contents()
         )
+
+
+def files_of(*sources: Path | ParquetFiles) -> list[Path]:
+    return [file for each in sources for file in (each.paths if isinstance(each, ParquetFiles) else [each])]
 
 
 def file_stamp(path: Path) -> tuple[int, int, int] | None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rulewood.arrays import Bools, Ints
+from rulewood.arrays import Bools, Floats, Ints
 from rulewood.config import Kind
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.features import Feature
@@ -19,13 +19,22 @@ from rulewood.models import FittedModel
 from rulewood.rules import Label
 from rulewood.rules.series import is_series
 from rulewood.training import TRAINING_VERSION, feature_for
-from rulewood_sql.catalog import FORMAT_VERSION, Basis, Trees
+from rulewood_sql.catalog import FORMAT_VERSION, Basis, LargeSource, Trees
 from rulewood_sql.cells import MISSING_WORDS, is_text, stray_words
 from rulewood_sql.intake import Intake, Request, check_holdout_columns
 from rulewood_sql.masks import check_both_answers, check_not_an_amount
-from rulewood_sql.splitting import split_rows
+from rulewood_sql.splitting import Split, split_rows
 
 ID_LIKE = "id-like"
+
+
+@dataclass(frozen=True, eq=False)
+class Sampled:
+    """How a plan's rows stand for those of a large source."""
+
+    source: LargeSource
+    row_ids: Ints
+    weights: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,16 +58,27 @@ class Plan:
     """Those of the model that we train; empty if we train none."""
     sources: dict[Kind, tuple[Trees, Basis]]
     notes: tuple[str, ...]
+    sampled: Sampled | None = None
+
+    @property
+    def weights(self) -> Floats:
+        """How many rows of the source each row stands for."""
+        return self.sampled.weights if self.sampled else np.ones(len(self.labels))
 
     @cached_property
     def rows_id(self) -> str:
         """A hash of all that mining reads, apart from the trees."""
-        rows = self.frame, self.labels, self.is_test
+        rows: list[Any] = [self.frame, self.labels, self.is_test]
+        if self.sampled:
+            source = self.sampled.source
+            digests = [[file.digest for file in part.files] for part in source.parts]
+            rows.append([digests, source.is_test_sql, source.label_sql, source.hash_probe])
         return content_hash(*rows, self.classes, self.positive_label, self.group_column, self.notes)
 
     @cached_property
     def content_id(self) -> str:
         """A hash of all that decides the model's folder. It needs no training, so a repeat is told quickly."""
+        parts = self.sampled.source.parts if self.sampled else ()
         return content_hash(
             [FORMAT_VERSION, TRAINING_VERSION, self.rows_id, self.imported and self.imported.ensemble.digest],
             [
@@ -70,17 +90,20 @@ class Plan:
                 self.true_classes,
             ],
             [(feature.name, feature.kind) for feature in self.own_features],
+            # Files that have moved are another model, which shares this one's rule sets.
+            *([part.pattern, [file.path for file in part.files]] for part in parts),
         )
 
 
-def make_plan(intake: Intake) -> Plan:
+def make_plan(intake: Intake, split: Split | None = None) -> Plan:
+    """`split` is given for a sample, whose source is split already."""
     request, frame = intake.request, intake.frame
     classes, (labels,) = encode_labels(_target(intake))
     group_column = request.group_column
     if group_column is None and request.id_column is not None and repeats(frame[request.id_column]):
         group_column = request.id_column
     left_out = _left_out(request, intake, ask=group_column is None)
-    is_test, split_notes = split_rows(intake, labels, group_column)
+    is_test, split_notes = split or split_rows(intake, labels, group_column)
     positive = default_class(classes, labels[~is_test])
     if request.positive_label is not None:
         positive = find_class(request.positive_label, classes)

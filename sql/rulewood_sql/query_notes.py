@@ -8,6 +8,7 @@ import sqlglot
 from sqlglot import exp
 
 from rulewood_sql.catalog import Catalog, Entry, Published
+from rulewood_sql.schema import ROW_TABLES
 from rulewood_sql.store import Store
 
 _RULESET_ID = re.compile(r"(?<![0-9a-zA-Z])[0-9a-f]{12}(?![0-9a-zA-Z])")
@@ -26,6 +27,10 @@ def query_notes(store: Store, catalog: Catalog, sql: str) -> list[str]:
         for named in dict.fromkeys(_RULESET_ID.findall(sql) if entries else ())
         if named not in published and (store.cache / f"{named}.json").exists()
     ]
+    for entry in entries:
+        record = store.intact_record(entry.content_id)
+        if record and record.large and any(entry.table(suffix).lower() in folded for suffix in ROW_TABLES):
+            notes.append(f"{entry.name}: {record.large.row_tables_note}")
     if not re.search("__(rules_fired|decisions)", folded):
         return notes
     try:

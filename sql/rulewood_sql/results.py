@@ -128,6 +128,8 @@ class RulesResult(BaseModel):
     classes: Sparse[list[ClassCard]] = []
     replaced: Sparse[list[str]] = []
     """The ids of the sets that this call took out of the tables."""
+    fired_rows: Sparse[str | None] = None
+    """For a folder of files: the folder that has all fired rows, in RULESET_ID.parquet for each set."""
     example_query: str | None = None
     next_page: int | None = None
 
@@ -263,6 +265,8 @@ class ScoredBatch(BaseModel):
     notes: Sparse[list[str]] = []
     rulesets: list[Change] = []
     rules: list[Change] = []
+    fired_rows: Sparse[str | None] = None
+    """As in `RulesResult`."""
     example_query: str | None = None
 
     def brief(self, most_chars: int = 10_000) -> "ScoredBatch":

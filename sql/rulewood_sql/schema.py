@@ -1,5 +1,7 @@
 """The tables of one model: their columns, comments and views."""
 
+import re
+
 from rulewood.rules.ruleset import COUNT_COLUMNS
 from rulewood_sql.catalog import Entry, ModelRecord
 from rulewood_sql.predicates import quote_name, text_literal
@@ -27,6 +29,7 @@ _WHOLE_SET: Schema = {**_SET, "target_class": (LABEL, "The set's class; null for
 _BASIS = ("VARCHAR", "Where Test rows came from: provided, split or split_model_may_have_seen.")
 _BASE_RATE = ("DOUBLE", "The class's share of the labelled Test rows.")
 
+ROW_TABLES = ("rows", "train", "rules_fired", "decisions")
 SIDES = ("train", "test")
 NUMBERS = {
     "support": "labelled rows covered",
@@ -239,6 +242,11 @@ def _comments(entry: Entry, record: ModelRecord, suffix: str) -> list[str]:
     columns = {name: text for name, (_, text) in schema.items()}
     if schema is ROWS:
         columns |= _source_comments(record)
+    if record.large and suffix in ROW_TABLES:
+        comment += f" {record.large.row_tables_note}"
+    elif record.large:
+        estimated = [name for name in columns if re.search("agreement|model_average|precision_kept", name)]
+        columns |= {name: f"{columns[name]} Estimated from the weighted sample." for name in estimated}
     table = entry.table(suffix)
     return [
         f"COMMENT ON {form} {table} IS {text_literal(comment.format(name=entry.name))}",

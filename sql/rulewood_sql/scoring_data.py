@@ -14,8 +14,12 @@ from rulewood_sql.batch_storing import Incoming, with_batch
 from rulewood_sql.batches import batch_rows
 from rulewood_sql.catalog import MAX_NAME_LENGTH, Batch, Entry
 from rulewood_sql.checksums import is_whole
-from rulewood_sql.drift import Sample, changes
+from rulewood_sql.drift import Counter, Sample, changes
 from rulewood_sql.files import read_source
+from rulewood_sql.large.batch import batch_id, count_labelled, open_batch
+from rulewood_sql.large.counting import AllRows
+from rulewood_sql.large.listing import ParquetFiles, check_unchanged, parquet_files
+from rulewood_sql.large.scanning import read_part
 from rulewood_sql.model_folder import ModelFolder
 from rulewood_sql.published import chosen_rulesets, with_manual_rules
 from rulewood_sql.publishing import publish
@@ -42,6 +46,10 @@ def score_data(
     folder = ModelFolder(store.models / entry.content_id, store.record(entry))
     chosen_rulesets(store, entry, ruleset_id)  # A wrong id is refused before anything is stored.
     progress("Reading the batch", 0.0)
+    if folder.record.large:
+        check_unchanged(folder.record.large.parts, entry.name)
+    if files := parquet_files(data):
+        return _score_files(store, entry, folder, files, name, ruleset_id, progress)
     source = read_source(data, "batch")
     incoming = Incoming(source, read_batch(folder, source))
     progress("Publishing the batch", 0.4)
@@ -71,6 +79,60 @@ def score_data(
         rules=[change for change in found if change.rule_id is not None],
         example_query=_example_query(entry, batch, rulesets),
     )
+
+
+def _score_files(
+    store: Store,
+    entry: Entry,
+    folder: ModelFolder,
+    files: ParquetFiles,
+    name: str,
+    ruleset_id: str | None,
+    progress: Progress,
+) -> ScoredBatch:
+    rulesets = chosen_rulesets(store, entry, ruleset_id)
+    if not any(ruleset.rules for ruleset in rulesets):
+        raise RulewoodError(
+            f"{entry.name!r} has no rules to fire, and these files are not stored. Call get_rules first."
+        )
+    if entry.batch(name):
+        raise RulewoodError(f"{entry.name!r} has a stored batch {name!r}. Give these files another name.")
+    part = read_part(files)
+    rows, notes = open_batch(folder, part, name, rulesets)
+    progress("Counting all rows", 0.2)
+    counted, n_labelled = rows.tallies(rulesets, name), count_labelled(rows)
+    test = _test_counter(entry, folder, rulesets)
+    found = changes(entry, rulesets, folder.record.labels, test, lambda each: counted[each.ruleset_id])
+    progress("Writing the fired rows", 0.6)
+    fired = store.fired / entry.fired_id / batch_id(entry, part, name)
+    rows.write_fired(entry, rulesets, fired)
+    progress("Scored", 1.0)
+    return ScoredBatch(
+        message=f"Counted the rules on all {part.n_rows:,} rows of {name!r}, of which {n_labelled:,} have a label. "
+        f"They are in no table: the fired rows are in {fired}, a Parquet file for each set. {_drift_sentence(found)}",
+        action="added",
+        model=entry.name,
+        batch=name,
+        first_row_id=0,
+        n_rows=part.n_rows,
+        n_labelled=n_labelled,
+        notes=[*notes, *_comparison_notes(rulesets)],
+        rulesets=[change for change in found if change.rule_id is None],
+        rules=[change for change in found if change.rule_id is not None],
+        fired_rows=str(fired),
+    )
+
+
+def _test_counter(entry: Entry, folder: ModelFolder, rulesets: Sequence[RuleSet]) -> Counter:
+    """All Test rows, also where the folder holds a sample."""
+    record = folder.record
+    if record.large:
+        counted = AllRows.of_model(entry, record).tallies(rulesets, "test")
+        return lambda ruleset: counted[ruleset.ruleset_id]
+    read = {name for ruleset in rulesets for rule in ruleset for name in rule.columns}
+    rows = folder.frame({*read, *filter(None, [record.group_column])})
+    is_test = np.asarray(folder.splits().to_pandas() == "test")
+    return Sample(Columns(rows[is_test]), folder.label_codes()[is_test], record.group_column).tally
 
 
 def _check_batch_name(name: str) -> None:
@@ -122,21 +184,28 @@ def _compare(
     read = [name for ruleset in rulesets for rule in ruleset for name in rule.columns]
     names = list(dict.fromkeys([*features, *read, *filter(None, [record.group_column])]))
     own, (new, labels) = folder.frame(names), batch_rows(store, entry, batch, names)
-    is_test = np.asarray(folder.splits().to_pandas() == "test")
-    test = Sample(Columns(own[is_test]), folder.label_codes()[is_test], record.group_column)
-    found = changes(entry, rulesets, record.labels, test, Sample(Columns(new), labels, record.group_column))
+    test = _test_counter(entry, folder, rulesets)
+    found = changes(
+        entry, rulesets, record.labels, test, Sample(Columns(new), labels, record.group_column).tally
+    )
     notes = []
     if repeated := count_repeats(own, new, features):
         notes.append(
-            f"{repeated:,} rows of the batch repeat a Train or Test row, so they may be no new evidence."
+            f"{'At least ' if record.large else ''}{repeated:,} rows of the batch repeat a Train or Test row, "
+            "so they may be no new evidence."
         )
+    return found, notes + _comparison_notes(rulesets)
+
+
+def _comparison_notes(rulesets: Sequence[RuleSet]) -> list[str]:
+    notes = []
     if any(ruleset.config.value.weight_column for ruleset in rulesets):
         notes.append("These shares count rows, without the weight_column.")
     if any(ruleset.holdout_basis == "split_model_may_have_seen" for ruleset in rulesets):
         notes.append(
             "The model may have seen the Test rows, so a fall in precision for kind 'model' may be no drift."
         )
-    return found, notes
+    return notes
 
 
 def _stored_sentence(batch: Batch, asked_name: str, action: Action) -> str:

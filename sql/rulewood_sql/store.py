@@ -32,6 +32,7 @@ class Store:
         self.catalog_file = folder / "catalog.json"
         self.models = folder / "models"
         self.batches = folder / "batches"
+        self.fired = folder / "fired"
         self.cache = folder / "cache"
         self._scratch = folder / "tmp"
 
@@ -145,10 +146,10 @@ class Store:
         return bool(self._leftovers(catalog))
 
     def _leftovers(self, catalog: Catalog) -> list[Path]:
-        named = {entry.content_id for entry in catalog.models}
+        named = {name for entry in catalog.models for name in (entry.content_id, entry.fired_id)}
         for entry in catalog.models:
             named.update(name for batch in entry.batches for name in (batch.content_id, batch.source_id))
-        stored = _our_folders(self.models) + _our_folders(self.batches)
+        stored = _our_folders(self.models) + _our_folders(self.batches) + _our_folders(self.fired)
         return _our_folders(self._scratch) + [path for path in stored if path.name not in named]
 
     def _sweep(self) -> None:

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rulewood.errors import RulewoodError
 from rulewood_sql.store import Store
 
 if TYPE_CHECKING:
@@ -63,6 +64,7 @@ class Workspace:
         model_saw_rows: bool = True,
         replace: bool = False,
         allow_pickle: bool = False,
+        sample_rows: int | None = None,
         progress: Progress | None = None,
     ) -> AddModelResult:
         """Copy labelled rows and a fitted model into the workspace. With no model, train one.
@@ -70,6 +72,9 @@ class Workspace:
         `target` is a column, or a condition such as `price > 500000`. Without `holdout` or `split_column`, half
         of the rows are Test: the latest by `time_column`, or a seeded half. `feature_columns` are trained on
         although they look like ids; `exclude_columns` are never mined. docs/workspace.md has the rest.
+
+        A folder or glob of Parquet files is not copied. Rules are searched on about `sample_rows` of its rows
+        and counted on all: see docs/large-tables.md.
         """
         from rulewood_sql.adding import add_model
         from rulewood_sql.intake import Request
@@ -93,7 +98,9 @@ class Workspace:
             model_saw_rows=model_saw_rows,
             allow_pickle=allow_pickle,
         )
-        return add_model(self._store, name, request, replace=replace, progress=progress or _silent)
+        return add_model(
+            self._store, name, request, replace=replace, progress=progress or _silent, sample_rows=sample_rows
+        )
 
     def list_models(self, name: str | None = None) -> ModelList:
         """Every model in brief, or one with its columns and classes."""
@@ -144,6 +151,8 @@ class Workspace:
         """The rules that a stored row, or one with these values, fires, and those that it just misses."""
         from rulewood_sql.explaining import explain_row
 
+        if row_id is not None:
+            self._refuse_large(model, "explain_row by row_id", "Pass the row's values instead.")
         return explain_row(self._store, model, row_id, values, ruleset_id)
 
     def test_rule(
@@ -158,6 +167,9 @@ class Workspace:
         """Measure a rule written as a SQL WHERE. With `keep`, publish it under the engine `manual`."""
         from rulewood_sql.manual_rules import test_rule
 
+        self._refuse_large(
+            model, "test_rule", "Run the WHERE on the files, or add one file as another model."
+        )
         return test_rule(
             self._store, model, where, keep=keep, target_class=target_class, ruleset_id=ruleset_id
         )
@@ -241,6 +253,12 @@ class Workspace:
             if entry.table("").lower() in sql.lower():
                 result.notes += self._store.damage_notes(entry)
         return result
+
+    def _refuse_large(self, model: str, what: str, instead: str) -> None:
+        if self._store.record(self._store.catalog().entry(model)).large:
+            raise RulewoodError(
+                f"{what} is not available for {model!r}, as the workspace holds only a sample of its files. {instead}"
+            )
 
     def _repair(self) -> Catalog:
         with self._store.locked() as catalog:

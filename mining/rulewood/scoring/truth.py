@@ -1,6 +1,7 @@
 """From a dataset's rows to what the scorer needs of them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -96,7 +97,7 @@ class Side:
         return np.asarray(predicted == self._scored_classes.index(self._target_class), dtype=np.int8)
 
     def truth(self, config: RulesConfig, threshold: float | None) -> Truth:
-        return make_truth(
+        truth = make_truth(
             self.columns,
             self.label,
             config.value,
@@ -106,6 +107,9 @@ class Side:
             group_column=self._group_column,
             classes=self._classes if self._target_class is None else (),
         )
+        if (sampled := self._rows.weights) is None:
+            return truth
+        return replace(truth, weight=sampled if truth.weight is None else sampled * truth.weight)
 
     def model_average_precision(self, truth: Truth) -> float | None:
         if self._target_class is None or not self.has_scores:

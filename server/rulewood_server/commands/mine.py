@@ -14,7 +14,10 @@ from rulewood_server.commands.options import JsonOption, PickleOption, Workspace
 
 def mine(
     data: Annotated[
-        Path, Argument(help="Labelled rows: CSV, Parquet, JSONL, book.xlsx#Sheet or db.duckdb#table.")
+        Path,
+        Argument(
+            help="Labelled rows: CSV, Parquet (also a folder or glob), JSONL, book.xlsx#Sheet or db.duckdb#table."
+        ),
     ],
     target: Annotated[str, Option(help="The column of labels, or a condition: 'price > 500000'.")],
     model: Annotated[Path | None, Option(help="A saved tree model. Default: train LightGBM.")] = None,
@@ -56,6 +59,7 @@ def mine(
     ] = None,
     missing_value: Annotated[float | None, Option(help="The missing= that XGBoost was fitted with.")] = None,
     model_saw_rows: Annotated[bool, Option(help="Whether the model may have been fitted on DATA.")] = True,
+    sample_rows: Annotated[int | None, Option(help="For a folder or glob: the rows to search on.")] = None,
     replace: Annotated[bool, Option("--replace", help="Replace other content under this name.")] = False,
     allow_pickle: PickleOption = False,
     as_json: JsonOption = False,
@@ -99,6 +103,7 @@ def mine(
             class_labels=class_label or None,
             missing_value=missing_value,
             model_saw_rows=model_saw_rows,
+            sample_rows=sample_rows,
             replace=replace,
             allow_pickle=allow_pickle,
         )

@@ -11,9 +11,7 @@ from rulewood_server.commands.options import JsonOption, WorkspaceOption, worksp
 
 def score(
     model: Annotated[str, Argument(help="The model's name.")],
-    data: Annotated[
-        Path, Argument(help="A file of new rows, in any form that mine reads. Labels are optional.")
-    ],
+    data: Annotated[Path, Argument(help="New rows, in any form that mine reads. Labels are optional.")],
     batch: Annotated[str, Option(help="The name of these rows in the tables.")],
     ruleset_id: Annotated[str | None, Option(help="Report on this set. Default: all published.")] = None,
     replace: Annotated[bool, Option("--replace", help="Replace other rows under that name.")] = False,

@@ -7,13 +7,13 @@ from pydantic import BaseModel, Field
 from rulewood_server.service import Service
 from rulewood_server.tools.base import MAY_REPLACE, READS, Tool
 from rulewood_sql.jobs import AsyncProgress, Request
-from rulewood_sql.paths import FolderContents
+from rulewood_sql.paths import FolderContents, files_of
 from rulewood_sql.results import Label, ModelList
 
 
 class AddModel(Tool):
-    """Register labelled rows (CSV, Parquet, JSONL, book.xlsx#Sheet, db.duckdb#table) with a saved tree model,
-    or with none to train one. Paths are under the data folders that list_models shows. Next: get_rules."""
+    """Register labelled rows (CSV, Parquet file/folder/glob, JSONL, book.xlsx#Sheet, db.duckdb#table) with a saved
+    tree model, or none to train one. Paths are under the data folders that list_models shows. Next: get_rules."""
 
     tool_name = "add_model"
     hints = MAY_REPLACE
@@ -34,15 +34,16 @@ class AddModel(Tool):
     class_labels: list[Label] | None = Field(None, description="In the model's class order")
     missing_value: float | None = Field(None, description="XGBoost's missing=")
     model_saw_rows: bool = Field(True, description="False if model_file was not fitted on data")
+    sample_rows: int | None = None
     replace: bool = False
 
     async def run(self, service: Service, progress: AsyncProgress) -> BaseModel:
         tables = self.model_dump(include={"data", "holdout"}, exclude_none=True)
-        files = {role: service.data_folders.resolve_table(path) for role, path in tables.items()}
+        files = {role: service.data_folders.resolve_rows(path) for role, path in tables.items()}
         if self.model_file is not None:
             files["model_file"] = service.data_folders.resolve(self.model_file)
         arguments = {**dict(self), **files, "allow_pickle": service.allow_pickle}
-        request = Request("add_model", arguments, self.name, list(files.values()))
+        request = Request("add_model", arguments, self.name, files_of(*files.values()))
         return await service.mining.run(request, service.wait_s, progress)
 
 

@@ -5,11 +5,13 @@ from pydantic import BaseModel, Field
 from rulewood_server.service import Service
 from rulewood_server.tools.base import MAY_REPLACE, Tool
 from rulewood_sql.jobs import AsyncProgress, Request
+from rulewood_sql.paths import files_of
 from rulewood_sql.results import ScoredBatch
 
 
 class ScoreData(Tool):
-    """Fire the rules on a file of new rows (labels optional), publish them, and report drift from Test."""
+    """Fire the rules on new rows (labels optional): a file, which is published, or a Parquet folder or glob.
+    Reports drift from Test."""
 
     tool_name = "score_data"
     hints = MAY_REPLACE
@@ -21,8 +23,8 @@ class ScoreData(Tool):
     replace: bool = False
 
     async def run(self, service: Service, progress: AsyncProgress) -> BaseModel:
-        file = service.data_folders.resolve_table(self.data)
-        request = Request("score_data", {**dict(self), "data": file}, self.model, [file])
+        file = service.data_folders.resolve_rows(self.data)
+        request = Request("score_data", {**dict(self), "data": file}, self.model, files_of(file))
         scored = await service.mining.run(request, service.wait_s, progress)
         assert isinstance(scored, ScoredBatch)
         return scored.brief()

@@ -25,7 +25,8 @@ def stored_report(entry: Entry, folder: ModelFolder, rulesets: Sequence[RuleSet]
     read = {name for ruleset in rulesets for rule in ruleset for name in rule.columns}
     rows = Columns(folder.frame(read)[counted])
     overlaps = {}
-    for ruleset in rulesets:
+    # A sample's overlaps would contradict the exact counts on the cards.
+    for ruleset in () if folder.record.large else rulesets:
         bits = np.packbits(ruleset.fires(rows).T, axis=1)
         overlaps[ruleset.ruleset_id] = [np.bitwise_count(bits & own).sum(axis=1).tolist() for own in bits]
     return render_report(

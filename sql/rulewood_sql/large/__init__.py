@@ -1,0 +1,1 @@
+"""Tables larger than memory: folders of Parquet files that are sampled for the search and counted in place."""
