@@ -338,9 +338,10 @@ def _giveaway_warning(record: ModelRecord) -> str:
     if not record.giveaways:
         return ""
     found = [f"{name!r} {reason}" for name, reason in record.giveaways.items()]
+    rows = "sampled Train rows" if record.large else "Train rows"
     rest = f"; and {len(found) - _MOST_GIVEAWAYS:,} more" if len(found) > _MOST_GIVEAWAYS else ""
     return (
-        f" Check for a column that gives the target away: on the Train rows, {'; '.join(found[:_MOST_GIVEAWAYS])}"
+        f" Check for a column that gives the target away: on the {rows}, {'; '.join(found[:_MOST_GIVEAWAYS])}"
         f"{rest}. Rules on a column that is known only after the outcome pass Test and fail in use: name it in "
         "exclude_columns, and add the model again with replace=True."
     )

@@ -188,8 +188,7 @@ class LargeSource(BaseModel, frozen=True):
     def note(self) -> str:
         return (
             f"Rules are searched on a weighted {self._sample}, and their Train and Test numbers are counted on all "
-            "rows. The row tables hold only the sample. The model's own AP, and so AP kept, and agreement with "
-            "the model are estimates from the weighted sample."
+            "rows. The row tables hold only the sample. The model's own AP, and so AP kept, is estimated from it."
         )
 
     @property

@@ -1,6 +1,6 @@
 """How rules behave on a batch against the Test rows, and which changes are both certain and large."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -40,8 +40,14 @@ class Sample:
         return tally_rows(ruleset.fires(self.columns), Truth(self.labels + 1, group=self.groups))
 
 
-Counter = Callable[[RuleSet], Tally]
-"""As `Sample.tally`."""
+@dataclass(frozen=True)
+class Counted:
+    """Rows that a database has counted, by ruleset_id."""
+
+    tallies: Mapping[str, Tally]
+
+    def tally(self, ruleset: RuleSet) -> Tally:
+        return self.tallies[ruleset.ruleset_id]
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,11 @@ class _Share:
 
 
 def changes(
-    entry: Entry, rulesets: Sequence[RuleSet], classes: Sequence[Label], test: Counter, batch: Counter
+    entry: Entry,
+    rulesets: Sequence[RuleSet],
+    classes: Sequence[Label],
+    test: Sample | Counted,
+    batch: Sample | Counted,
 ) -> list[Change]:
     """Each set as a whole, followed by its rules."""
     measured = [
@@ -62,8 +72,8 @@ def changes(
         if ruleset.rules
         for position, (before, after) in enumerate(
             zip(
-                _shares(ruleset, classes, test(ruleset)),
-                _shares(ruleset, classes, batch(ruleset)),
+                _shares(ruleset, classes, test.tally(ruleset)),
+                _shares(ruleset, classes, batch.tally(ruleset)),
                 strict=True,
             ),
             -1,

@@ -14,7 +14,7 @@ from rulewood_sql.batch_storing import Incoming, with_batch
 from rulewood_sql.batches import batch_rows
 from rulewood_sql.catalog import MAX_NAME_LENGTH, Batch, Entry
 from rulewood_sql.checksums import is_whole
-from rulewood_sql.drift import Counter, Sample, changes
+from rulewood_sql.drift import Counted, Sample, changes
 from rulewood_sql.files import read_source
 from rulewood_sql.large.batch import batch_id, count_labelled, open_batch
 from rulewood_sql.large.counting import AllRows
@@ -101,8 +101,8 @@ def _score_files(
     rows, notes = open_batch(folder, part, name, rulesets)
     progress("Counting all rows", 0.2)
     counted, n_labelled = rows.tallies(rulesets, name), count_labelled(rows)
-    test = _test_counter(entry, folder, rulesets)
-    found = changes(entry, rulesets, folder.record.labels, test, lambda each: counted[each.ruleset_id])
+    test = _test_rows(entry, folder, rulesets)
+    found = changes(entry, rulesets, folder.record.labels, test, Counted(counted))
     progress("Writing the fired rows", 0.6)
     fired = store.fired / entry.fired_id / batch_id(entry, part, name)
     rows.write_fired(entry, rulesets, fired)
@@ -123,16 +123,15 @@ def _score_files(
     )
 
 
-def _test_counter(entry: Entry, folder: ModelFolder, rulesets: Sequence[RuleSet]) -> Counter:
+def _test_rows(entry: Entry, folder: ModelFolder, rulesets: Sequence[RuleSet]) -> Sample | Counted:
     """All Test rows, also where the folder holds a sample."""
     record = folder.record
     if record.large:
-        counted = AllRows.of_model(entry, record).tallies(rulesets, "test")
-        return lambda ruleset: counted[ruleset.ruleset_id]
+        return Counted(AllRows.of_model(entry, record).tallies(rulesets, "test"))
     read = {name for ruleset in rulesets for rule in ruleset for name in rule.columns}
     rows = folder.frame({*read, *filter(None, [record.group_column])})
     is_test = np.asarray(folder.splits().to_pandas() == "test")
-    return Sample(Columns(rows[is_test]), folder.label_codes()[is_test], record.group_column).tally
+    return Sample(Columns(rows[is_test]), folder.label_codes()[is_test], record.group_column)
 
 
 def _check_batch_name(name: str) -> None:
@@ -184,10 +183,8 @@ def _compare(
     read = [name for ruleset in rulesets for rule in ruleset for name in rule.columns]
     names = list(dict.fromkeys([*features, *read, *filter(None, [record.group_column])]))
     own, (new, labels) = folder.frame(names), batch_rows(store, entry, batch, names)
-    test = _test_counter(entry, folder, rulesets)
-    found = changes(
-        entry, rulesets, record.labels, test, Sample(Columns(new), labels, record.group_column).tally
-    )
+    test = _test_rows(entry, folder, rulesets)
+    found = changes(entry, rulesets, record.labels, test, Sample(Columns(new), labels, record.group_column))
     notes = []
     if repeated := count_repeats(own, new, features):
         notes.append(

@@ -1,18 +1,24 @@
 """Which Parquet files a folder or glob names, and whether they are still as they were."""
 
+from __future__ import annotations
+
 import glob
 import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import xxhash
 
 from rulewood.errors import RulewoodError
-from rulewood.rules import RuleSet
-from rulewood_sql.catalog import SourceFile, SourcePart
 from rulewood_sql.names import PARQUET, split_part
+
+# The server imports this module before it lists its tools.
+if TYPE_CHECKING:
+    from rulewood.rules import RuleSet
+    from rulewood_sql.catalog import SourceFile, SourcePart
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,7 @@ def stamp_of(path: str | Path) -> tuple[int, int, int]:
 
 def digest_of(path: str | Path) -> str:
     with open(path, "rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 def check_unchanged(parts: Sequence[SourcePart], model: str) -> None:
