@@ -133,3 +133,19 @@ def test_a_folder_or_glob_stays_inside_the_data_folders(tmp_path):
     ]:
         with pytest.raises(RulewoodError, match="outside the data folders"):
             folders.resolve_rows(path)
+
+
+def test_an_imported_model_with_the_users_weights_and_values(tmp_path):
+    import lightgbm
+
+    frame, workspace = make_rows().assign(w=np.arange(ROWS) % 3 + 1.0, loss=10.0), Workspace(tmp_path / "w")
+    seen = make_rows(2).dropna(subset="fraud").astype({"shop": "category"})
+    model = lightgbm.LGBMClassifier(n_estimators=20, verbose=-1, n_jobs=1)
+    model.fit(seen[["x", "row_id", "shop"]], seen.fraud.astype(int))
+    data = write(frame, tmp_path / "data")
+    workspace.add_model("m", data, "fraud", model=model, model_saw_rows=False, sample_rows=2_000)
+    workspace.get_rules("m", engine="positive_miner", value={"weight_column": "w", "value_column": "loss"})
+    (ruleset,) = workspace.rulesets("m")
+    caught = ruleset.fires(Columns(frame))[:, 0] & (frame.fraud == 1)
+    first = ruleset.rules[0]
+    assert first.train.net_value + first.test.net_value == pytest.approx(10 * frame.w[caught].sum())
