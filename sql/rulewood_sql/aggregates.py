@@ -133,12 +133,12 @@ def measured(
         if ruleset.config.value.weight_column == SAMPLE_WEIGHT:
             ruleset = replace(ruleset, config=weighted_by(ruleset.config, weight_column))
         cells = result_frame.assign(code=labels)[result_frame["set_number"] == number]
-        exact.append(_measured_set(ruleset, _with_group_numbers(cells), known))
+        exact.append(_measured_set(ruleset, with_group_numbers(cells), known))
     return adjust_p_values(exact)
 
 
 def _measured_set(sampled: RuleSet, cells: pd.DataFrame, classes: tuple[Label, ...]) -> RuleSet:
-    train, test = (_tally(sampled, cells[cells["side"] == side], classes) for side in ("train", "test"))
+    train, test = (tally_of(sampled, cells[cells["side"] == side], classes) for side in ("train", "test"))
     notes = tuple(
         f"In the sample, {note}" if "Test rows repeat" in note else note
         for note in sampled.notes
@@ -156,7 +156,7 @@ def _measured_set(sampled: RuleSet, cells: pd.DataFrame, classes: tuple[Label, .
     return _with_model_numbers(replace(ruleset, notes=notes), sampled)
 
 
-def _with_group_numbers(cells: pd.DataFrame) -> pd.DataFrame:
+def with_group_numbers(cells: pd.DataFrame) -> pd.DataFrame:
     if "group_key" not in cells:
         return cells
     copies = np.where(cells["group_key"].isna(), cells["n_rows"], 1).astype(np.intp)
@@ -169,7 +169,7 @@ def _with_group_numbers(cells: pd.DataFrame) -> pd.DataFrame:
     return cells.assign(group_key=np.where(numbers < 0, len(groups) + np.arange(len(cells)), numbers))
 
 
-def _tally(ruleset: RuleSet, cells: pd.DataFrame, classes: tuple[Label, ...]) -> Tally:
+def tally_of(ruleset: RuleSet, cells: pd.DataFrame, classes: tuple[Label, ...]) -> Tally:
     unlabelled = int(cells["n_rows"][cells["code"] == NO_LABEL].sum())
     cells = cells[cells["code"] != NO_LABEL]
     label = coded_labels(cells["code"].to_numpy(), classes, ruleset.target_class)

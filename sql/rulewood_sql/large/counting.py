@@ -79,8 +79,8 @@ class AllRows:
         cells = self._cells(plain, Value()).rename(columns={"class_label": "code"})
         cells = cells[cells["side"] == split]
         return {
-            each.ruleset_id: aggregates._tally(
-                each, aggregates._with_group_numbers(cells[cells["set_number"] == number]), ()
+            each.ruleset_id: aggregates.tally_of(
+                each, aggregates.with_group_numbers(cells[cells["set_number"] == number]), ()
             )
             for number, each in enumerate(plain)
         }
