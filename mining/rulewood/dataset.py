@@ -19,6 +19,9 @@ from rulewood.rules.columns import as_frame
 from rulewood.rules.ruleset import HoldoutBasis
 from rulewood.training import feature_for
 
+# With fewer rows, the library predicts in about the time that it takes to set up.
+_SUMMED_FROM_ROWS = 6_000
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
@@ -36,6 +39,8 @@ class Rows:
     """What a workspace calls each row. Without them, a row is known by its position."""
     weights: Floats | None = None
     """In a sample, how many rows each row stands for."""
+    estimates: Callable[[Ints], Floats] | None = None
+    """The same up to rounding, by a quicker way. Only for the search."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,4 +143,15 @@ def live_rows(fitted: FittedModel | NoModel, rows: Any, labels: Ints) -> Rows:
             else fitted.scores(frame.take(positions))
         )
 
-    return Rows(frame, labels, scores)
+    def estimates(positions: Ints) -> Floats:
+        summed = None
+        if len(positions) >= _SUMMED_FROM_ROWS:
+            from rulewood.models.summing import summed_scores  # It imports numba.
+
+            rows = Columns(frame).take(positions)
+            summed = summed_scores(
+                fitted.ensemble, rows, lambda some: fitted.scores(frame.take(positions[some]))
+            )
+        return scores(positions) if summed is None else summed
+
+    return Rows(frame, labels, scores, estimates=estimates)

@@ -59,7 +59,7 @@ class Side:
 
     def scores_at(self, positions: Ints) -> Floats:
         """The model's probability of the class, or a regressor's output. For all classes, a column for each."""
-        return self._of_target(self._rows.scores(positions))
+        return self._of_target((self._rows.estimates or self._rows.scores)(positions))
 
     @property
     def scores(self) -> Floats:
