@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from rulewood.arrays import Floats, Ints
+from rulewood.arrays import Floats, Ints, Map
 from rulewood.errors import RulewoodError
 from rulewood.frames.repeats import count_repeats, repeats_note
 from rulewood.frames.targets import default_class, encode_labels
@@ -39,7 +39,7 @@ class Rows:
     """What a workspace calls each row. Without them, a row is known by its position."""
     weights: Floats | None = None
     """In a sample, how many rows each row stands for."""
-    estimates: Callable[[Ints], Floats] | None = None
+    estimates: Callable[[Ints, Map], Floats] | None = None
     """The same up to rounding, by a quicker way. Only for the search."""
 
 
@@ -143,14 +143,14 @@ def live_rows(fitted: FittedModel | NoModel, rows: Any, labels: Ints) -> Rows:
             else fitted.scores(frame.take(positions))
         )
 
-    def estimates(positions: Ints) -> Floats:
+    def estimates(positions: Ints, each: Map) -> Floats:
         summed = None
         if len(positions) >= _SUMMED_FROM_ROWS:
             from rulewood.models.summing import summed_scores  # It imports numba.
 
             rows = Columns(frame).take(positions)
             summed = summed_scores(
-                fitted.ensemble, rows, lambda some: fitted.scores(frame.take(positions[some]))
+                fitted.ensemble, rows, lambda some: fitted.scores(frame.take(positions[some])), each
             )
         return scores(positions) if summed is None else summed
 

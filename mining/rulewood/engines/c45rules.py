@@ -2,14 +2,14 @@
 
 import time
 
-from rulewood.engines.item_lists import deadline_of, list_proposal, search_rows
+from rulewood.engines.item_lists import list_proposal, search_rows
 from rulewood.engines.job import Job, Proposal
 from rulewood.rules.ruleset import StopReason
 from rulewood.search.tree_rules import by_class, generalised, tree_paths, undominated
 
 
 def c45rules(job: Job) -> Proposal:
-    config, deadline = job.config, deadline_of(job)
+    config, deadline = job.config, job.deadline()
     most_leaves = min(config.c45.tree_leaves, config.budget.max_candidates or config.c45.tree_leaves)
     items, paths = tree_paths(search_rows(job), job.plain_features, config, most_leaves)
     is_cut_short = most_leaves < config.c45.tree_leaves and max(len(paths), 1) == most_leaves

@@ -1,6 +1,6 @@
 """The `cba` engine: a first-match list built from class association rules."""
 
-from rulewood.engines.item_lists import deadline_of, list_proposal, search_rows
+from rulewood.engines.item_lists import list_proposal, search_rows
 from rulewood.engines.job import Job, Proposal
 from rulewood.rules.ruleset import StopReason
 from rulewood.search.associations import Apriori, association_items, covering_list
@@ -18,7 +18,7 @@ def cba(job: Job) -> Proposal:
 
 
 def mine_associations(job: Job) -> tuple[Items, list[ClassRule], StopReason | None]:
-    deadline = deadline_of(job)
+    deadline = job.deadline()
     items = association_items(search_rows(job), job.plain_features, job.config)
     apriori = Apriori(items, job.config, deadline)
     return items, apriori.run(), apriori.stopped

@@ -14,8 +14,7 @@ def ferl(job: Job) -> Proposal:
     if not len(rows):
         raise NothingToSearch("No Train row has both a label and a weight.")
     columns, labels, weight = job.train.columns.take(rows), job.outcome[rows], weight[rows]
-    # The default counts as one of the rules.
-    room = max(job.config.max_rules - 1, 1)
+    room = job.rules_before_default
     tree = fit_tree(
         job.plain_features, columns, labels, weight, len(job.classes), job.config, most_witnesses=room
     )

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -85,7 +85,7 @@ class Job:
     def sample(self) -> Sample:
         weight, growth = self.truth.weight, self.config.growth
         learn_from_model = self.truth.decided is None and self.train.has_probabilities
-        probabilities = self.train.scores_at if learn_from_model else None
+        probabilities = partial(self.train.scores_at, each=self.each) if learn_from_model else None
         if self.target_class is None:
             return draw_class_sample(self.outcome, len(self.classes), weight, probabilities, growth)
         counted = self.outcome if weight is None else self.outcome[weight > 0]
@@ -141,10 +141,23 @@ class Job:
     def _encoding(self) -> tuple[Encoded, Vocabulary]:
         return encode(self._ensemble, self._pool, self.train.columns, self.sample, self.each)
 
+    def deadline(self) -> float:
+        """When, by `time.monotonic`, an engine that starts now must stop."""
+        return time.monotonic() + (self.config.budget.time_budget_s or np.inf)
+
+    @property
+    def rules_before_default(self) -> int:
+        """The default counts as one of a list's rules, but never as its only one."""
+        return max(self.config.max_rules - 1, 1)
+
+    def rows_behind(self, sampled_labels: Ints) -> Floats:
+        """How many Train rows each row of a sample by class stands for, whatever their weights."""
+        counted = self.outcome[self.truth.full_weight > 0]
+        return np.asarray(np.bincount(counted)[sampled_labels] / np.bincount(sampled_labels)[sampled_labels])
+
     def start_search(self) -> Search:
         """A search with its own random numbers and budgets, so that no engine depends on another."""
-        seconds = self.config.budget.time_budget_s
-        deadline = time.monotonic() + (np.inf if seconds is None else seconds)
+        deadline = self.deadline()
         return Search(self._encoding[0], self._pool.paths, self.config, deadline, self.each)
 
     def rule(self, literals: Literals, label: Label | None = None) -> Rule:

@@ -1,10 +1,9 @@
 """The `ripper` engine: rules for each class from the rarest up, as a first-match list with a default."""
 
-import time
-
 import numpy as np
 
-from rulewood.arrays import Bools, Floats, Ints
+from rulewood.arrays import Bools, Ints
+from rulewood.engines.class_lists import with_default
 from rulewood.engines.job import Job, Proposal
 from rulewood.engines.rare_classes import class_factors
 from rulewood.rules import Rule
@@ -16,7 +15,7 @@ from rulewood.search.search import Search
 
 def ripper(job: Job) -> Proposal:
     config, label = job.config, job.sample.label
-    deadline = time.monotonic() + (config.budget.time_budget_s or np.inf)
+    deadline = job.deadline()
     present = np.unique(label)
     # Rounded, so that the order of equal classes does not hang on the last bit of a sum.
     rarest_first = present[np.argsort(np.bincount(label, job.mass)[present].round(6), kind="stable")]
@@ -30,14 +29,14 @@ def ripper(job: Job) -> Proposal:
     search = Search(encoded, np.empty((0, 0), dtype=np.int32), config, deadline)
     found = _learn_list(job, search, rarest_first, vocabulary.awkward)
     rules = [Rule(vocabulary.conditions(steps), job.classes[code]) for steps, code in found]
-    rules = _with_default(job, rules, int(rarest_first[-1]))
-    reason = "No rule gets enough Train rows right to be kept." if len(rules) == 1 else None
-    return Proposal(tuple(rules), ordered=True, stopped=search.stopped, empty_reason=reason)
+    listed = with_default(job, rules, np.bincount(label, job.mass, len(job.classes)).astype(np.float64))
+    reason = "No rule gets enough Train rows right to be kept." if len(listed) == 1 else None
+    return Proposal(listed, ordered=True, stopped=search.stopped, empty_reason=reason)
 
 
 def _learn_list(job: Job, search: Search, rarest_first: Ints, awkward: Bools) -> list[tuple[Steps, int]]:
-    label, rows, left = job.sample.label, _unweighted_rows(job), search.all_rows
-    most = max(job.config.max_rules - 1, 1)  # The default counts as one of the rules.
+    label, rows, left = job.sample.label, job.rows_behind(job.sample.label), search.all_rows
+    most = job.rules_before_default
     mass = job.mass * class_factors(job)[label]
     mass *= job.mass.sum() / mass.sum()
     found: list[tuple[Steps, int]] = []
@@ -52,23 +51,3 @@ def _learn_list(job: Job, search: Search, rarest_first: Ints, awkward: Bools) ->
     fires = np.array([*(search.mask(steps) for steps, _ in found), np.ones(len(label), dtype=np.bool_)])
     predicted = np.array([*(code for _, code in found), rarest_first[-1]])
     return [found[place] for place in most_useful(fires, predicted, label, mass, most)]
-
-
-def _unweighted_rows(job: Job) -> Floats:
-    """How many Train rows each search row stands for, whatever their weights."""
-    weight, label = job.truth.weight, job.sample.label
-    counted = job.truth.labelled if weight is None else job.truth.labelled & (weight > 0)
-    return np.asarray(np.bincount(job.outcome[counted])[label] / np.bincount(label)[label])
-
-
-def _with_default(job: Job, rules: list[Rule], commonest: int) -> list[Rule]:
-    """The rules that decide `min_support` of all the Train rows, then the commonest class of the rest."""
-    kept, left = [], job.truth.labelled.copy()
-    for rule in rules:
-        decided = job.fires([rule])[:, 0] & left
-        if np.count_nonzero(decided) >= job.config.acceptance.min_support:
-            kept.append(rule)
-            left &= ~decided
-    weight = None if job.truth.weight is None else job.truth.weight[left]
-    rest = np.bincount(job.outcome[left], weight, len(job.classes))
-    return [*kept, Rule((), job.classes[commonest if rest[commonest] == rest.max() else rest.argmax()])]

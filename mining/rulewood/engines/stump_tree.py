@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rulewood.engines.item_lists import deadline_of
 from rulewood.engines.job import Job, Proposal
 from rulewood.engines.rare_classes import learning_weight
 from rulewood.errors import RulewoodError, listing
@@ -42,7 +41,7 @@ def stump_tree(job: Job) -> Proposal:
         for leaf, code in leaves
         if code != default
     ]
-    if len(rules) > (most := max(job.config.max_rules - 1, 1)):
+    if len(rules) > (most := job.rules_before_default):
         fires = np.vstack([job.fires(rules)[sample.positions].T, np.ones(len(sample.label), dtype=np.bool_)])
         predicted = np.array([*(code for code in codes if code != default), default])
         rules = [
@@ -63,7 +62,7 @@ def _grow(job: Job, sample: Sample) -> tuple["TreeNode", StopReason | None]:
     from rulewood.engines.stumps.splitter import Target
     from rulewood.engines.stumps.tree import Grower, choices_of
 
-    config, deadline, rows = job.config, deadline_of(job), sample.positions
+    config, deadline, rows = job.config, job.deadline(), sample.positions
     table = Table(job.train.columns.take(rows), job.features, job.row_ids[rows], classes=tuple(job.classes))
     stumps = [STUMPS[name](config.stumps) for name in config.stumps.base_stumps]
     grower = Grower(

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import expit, logit
 
-from rulewood.arrays import Bools, Floats, Ints
+from rulewood.arrays import Bools, Floats, Ints, Map
 from rulewood.compiling import kernel
 from rulewood.models.ensemble import LEAF, NO_TEST, Ensemble
 from rulewood.rules import Columns, InSet
@@ -16,9 +16,12 @@ from rulewood.rules import Columns, InSet
 _CHECKED_ROWS = 64
 _TOLERANCE = 1e-5
 _ROWS_PER_BLOCK = 4096
+_ROWS_PER_TASK = 60_000
 
 
-def summed_scores(ensemble: Ensemble, rows: Columns, scores_at: Callable[[Ints], Floats]) -> Floats | None:
+def summed_scores(
+    ensemble: Ensemble, rows: Columns, scores_at: Callable[[Ints], Floats], each: Map = map
+) -> Floats | None:
     """A probability per row and class, or None unless some rows show the library's to follow from that sum."""
     tests = [test for test in ensemble.tests if isinstance(test, InSet)]
     by_labels = {feature.name for feature in ensemble.features if feature.kind == "label"}
@@ -26,7 +29,8 @@ def summed_scores(ensemble: Ensemble, rows: Columns, scores_at: Callable[[Ints],
     # In large trees few rows reach each node, and the library's walk is as quick.
     if len(ensemble.classes) != 2 or not plain or len(ensemble.left) > 256 * ensemble.n_trees:
         return None
-    sums = _leaf_sums(ensemble, tests, rows)
+    parts = np.array_split(np.arange(len(rows)), len(rows) // _ROWS_PER_TASK + 1)
+    sums = np.concatenate(list(each(lambda part: _leaf_sums(ensemble, tests, rows.take(part)), parts)))
     checked = np.linspace(0, len(rows) - 1, _CHECKED_ROWS).astype(np.intp)
     expected = scores_at(checked)[:, 1]
     if not np.isfinite(sums).all() or len(np.unique(expected)) < _CHECKED_ROWS // 8:

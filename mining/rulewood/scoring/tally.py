@@ -36,6 +36,11 @@ class Truth:
         labelled: Bools = self.label != NO_LABEL
         return labelled
 
+    @cached_property
+    def full_weight(self) -> Floats:
+        """A weight for every row: 1 where none is given, and 0 where there is no label."""
+        return self.labelled * (1.0 if self.weight is None else self.weight)
+
 
 @dataclass(frozen=True, eq=False)
 class Tally:

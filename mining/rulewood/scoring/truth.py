@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from rulewood.arrays import Bools, Floats, Ints
+from rulewood.arrays import Bools, Floats, Ints, Map
 from rulewood.config import RulesConfig, Value
 from rulewood.dataset import Dataset, Rows
 from rulewood.errors import RulewoodError, listing
@@ -57,9 +57,10 @@ class Side:
     def has_scores(self) -> bool:
         return self.has_probabilities or (self._model_classes == () and self._target_class is not None)
 
-    def scores_at(self, positions: Ints) -> Floats:
+    def scores_at(self, positions: Ints, each: Map = map) -> Floats:
         """The model's probability of the class, or a regressor's output. For all classes, a column for each."""
-        return self._of_target((self._rows.estimates or self._rows.scores)(positions))
+        rows = self._rows
+        return self._of_target(rows.estimates(positions, each) if rows.estimates else rows.scores(positions))
 
     @property
     def scores(self) -> Floats:

@@ -8,9 +8,10 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from rulewood.arrays import Floats, Ints
+from rulewood.compiling import kernel
 from rulewood.rules import Columns, Condition
 from rulewood.search.encoding import Literals
-from rulewood.search.kernels import Bitset, kernel
+from rulewood.search.kernels import Bitset
 from rulewood.search.search import as_bitset
 
 # Sums of weights that differ by less are equal but for rounding.

@@ -3,22 +3,21 @@
 Each row carries a gain and a mass, packed into one int64 so that a histogram costs one exact addition a cell.
 One histogram of a rule's rows then scores every literal that could be added to it.
 
-All kernels are in this file because numba's cache notices a change only in the file of the function it stores.
+Kernels that call each other are all in this file, because numba's cache notices a change only in the file of
+the function that it stores.
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import NamedTuple
 
-import numba
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from rulewood.arrays import Floats, Ints
+from rulewood.compiling import kernel
 
 Bitset = NDArray[np.uint64]
-Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
 LIST_PRECISION, LIST_GAIN, UNION_VALUE, UNION_F1, DENSITY, NEWTON = range(6)
 REFUSED = -1e30
@@ -27,11 +26,6 @@ OUTSIDE_LIMITS = 10.0
 MASS_BITS = 32
 _MASS_MASK = (1 << MASS_BITS) - 1
 _TINY = 1e-12
-
-
-def kernel(function: Kernel) -> Kernel:
-    # numpy's error model leaves out the test before each division, which would keep loops from vectorising.
-    return cast(Kernel, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
 class Encoded(NamedTuple):

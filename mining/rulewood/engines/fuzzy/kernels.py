@@ -3,7 +3,7 @@
 import numpy as np
 
 from rulewood.arrays import Floats, Ints
-from rulewood.search.kernels import kernel
+from rulewood.compiling import kernel
 
 
 @kernel

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewood.arrays import Bools, Floats, Ints
+from rulewood.compiling import kernel
 from rulewood.errors import RulewoodError, listing
-from rulewood.search.kernels import kernel
 
 Task = Literal["classification", "regression"]
 CRITERIA: dict[Task, tuple[str, ...]] = {

@@ -1,0 +1,33 @@
+"""Time and peak memory of one call, and tables of them. Memory is read from /proc, so this is for Linux."""
+
+import re
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+
+class Cost(NamedTuple):
+    result: Any
+    cpu: float
+    wall: float
+    megabytes: float
+    """The peak, beyond what the process held before."""
+
+
+def megabytes(field, process="self"):
+    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{process}/status").read_text())[1]) / 1024
+
+
+def cost(work, *arguments, **keywords):
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    held, cpu, wall = megabytes("VmRSS"), time.process_time(), time.perf_counter()
+    result = work(*arguments, **keywords)
+    return Cost(result, time.process_time() - cpu, time.perf_counter() - wall, megabytes("VmHWM") - held)
+
+
+def show(title, rows):
+    """Print a Markdown table from a dict of rows, each a dict of cells."""
+    headers = list(dict.fromkeys(header for row in rows.values() for header in row))
+    lines = [[title, *headers], ["---"] * (len(headers) + 1)]
+    lines += [[name, *(row.get(header, "") for header in headers)] for name, row in rows.items()]
+    print("\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines), end="\n\n", flush=True)
