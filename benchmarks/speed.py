@@ -7,6 +7,7 @@ import argparse
 import asyncio
 import os
 import shutil
+import sys
 import tempfile
 import time
 from functools import cache
@@ -55,6 +56,7 @@ def engines(inputs):
             spent = mined(fit.result, X, y, engine)
             assert not any(outcome.failed for outcome in spent.result.outcomes), spent.result.outcomes
             rows[engine][name] = f"{spent.cpu / fit.cpu:.2f} ({spent.megabytes:,.0f} MB)"
+            print(name, engine, rows[engine][name], file=sys.stderr)
     show("CPU / fit", rows)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from rulewood.arrays import Bools, Floats
+from rulewood.arrays import Bools, Floats, Ints
 from rulewood.engines.job import Job
 from rulewood.engines.rare_classes import learning_weight
 from rulewood.rules import Rule
@@ -27,7 +27,7 @@ def deciding_enough(
     return kept, left
 
 
-def with_default(job: Job, rules: Sequence[Rule], class_mass: Floats) -> tuple[Rule, ...]:
+def with_default(job: Job, rules: Sequence[Rule], class_mass: Floats | Ints) -> tuple[Rule, ...]:
     """Those rules, then the commonest class of the rest. A tie goes to the class with more `class_mass`."""
     kept, left = deciding_enough(job, rules)
     weight = learning_weight(job)

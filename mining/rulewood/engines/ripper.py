@@ -29,7 +29,7 @@ def ripper(job: Job) -> Proposal:
     search = Search(encoded, np.empty((0, 0), dtype=np.int32), config, deadline)
     found = _learn_list(job, search, rarest_first, vocabulary.awkward)
     rules = [Rule(vocabulary.conditions(steps), job.classes[code]) for steps, code in found]
-    listed = with_default(job, rules, np.bincount(label, job.mass, len(job.classes)).astype(np.float64))
+    listed = with_default(job, rules, np.bincount(label, job.mass, len(job.classes)))
     reason = "No rule gets enough Train rows right to be kept." if len(listed) == 1 else None
     return Proposal(listed, ordered=True, stopped=search.stopped, empty_reason=reason)
 

@@ -39,7 +39,7 @@ class Truth:
     @cached_property
     def full_weight(self) -> Floats:
         """A weight for every row: 1 where none is given, and 0 where there is no label."""
-        return self.labelled * (1.0 if self.weight is None else self.weight)
+        return np.where(self.labelled, 1.0 if self.weight is None else self.weight, 0.0)
 
 
 @dataclass(frozen=True, eq=False)
