@@ -1,5 +1,6 @@
 """Time and peak memory of one call, and tables of them. Memory is read from /proc, so this is for Linux."""
 
+import ctypes
 import re
 import time
 from pathlib import Path
@@ -19,6 +20,8 @@ def megabytes(field, process="self"):
 
 
 def cost(work, *arguments, **keywords):
+    # Memory that was freed but not given back would be reused without raising the peak.
+    ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     held, cpu, wall = megabytes("VmRSS"), time.process_time(), time.perf_counter()
     result = work(*arguments, **keywords)

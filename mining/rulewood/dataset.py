@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from rulewood.arrays import Floats, Ints, Map
-from rulewood.errors import RulewoodError
+from rulewood.errors import RulewoodError, listing
+from rulewood.frames.align import label_meaning
+from rulewood.frames.identifiers import is_id_like
 from rulewood.frames.repeats import count_repeats, repeats_note
 from rulewood.frames.targets import default_class, encode_labels
 from rulewood.hashing import content_hash
@@ -77,10 +80,16 @@ def build_dataset(
     """A dataset from a live model or None, the rows to mine, and any rows that the model never trained on."""
     if (X_holdout is None) != (y_holdout is None):
         raise RulewoodError("X_holdout and y_holdout go together. Pass both, or neither.")
+    check_same_order(X, y)
+    check_same_order(X_holdout, y_holdout)
     fitted: FittedModel | NoModel
     if model is None:
         fitted = NoModel(
-            [feature_for(column) for name, column in as_frame(X).items() if name != group_column]
+            [
+                feature_for(column)
+                for name, column in as_frame(X).items()
+                if name != group_column and not is_id_like(column)
+            ]
         )
     else:
         fitted = open_model(model, X, y=y, class_labels=class_labels, missing_value=missing_value)
@@ -97,6 +106,10 @@ def dataset_of(
         live_rows(fitted, rows, codes) for (rows, _), codes in zip(given, labels, strict=True)
     ]
     test = held_out[0] if held_out else None
+    if test is not None:
+        check_spelling(
+            *([classes[code] for code in np.unique(rows.labels) if code >= 0] for rows in (train, test))
+        )
     if group_column is not None:
         for rows in (train, *held_out):
             Columns(rows.frame).series(group_column)
@@ -117,6 +130,36 @@ def dataset_of(
         group_column=group_column,
         notes=notes,
     )
+
+
+def check_spelling(own: Sequence[Label], found: Sequence[Label]) -> None:
+    """Rows may lack a class. But "yes" for "Yes", or 1 for "Yes", would turn every hit into a miss."""
+    meanings = {str(label_meaning(label)).casefold() for label in found}
+    for label in own:
+        other_type = bool(found) and isinstance(label, str) != isinstance(found[0], str)
+        if label not in found and (other_type or str(label_meaning(label)).casefold() in meanings):
+            raise RulewoodError(
+                f"The mining rows have the class {label!r}, but the held-out labels are {listing(found)}. "
+                "Spell the labels as they were for mining."
+            )
+
+
+def check_same_order(rows: Any, labels: Any) -> None:
+    """Rows and labels are paired by position, which is wrong if their indexes show another pairing."""
+    if not isinstance(rows, pd.DataFrame) or not isinstance(labels, pd.Series | pd.DataFrame):
+        return
+    ours, theirs = rows.index, labels.index
+    if (
+        len(ours) == len(theirs)
+        and not ours.equals(theirs)
+        and ours.is_unique
+        and theirs.is_unique
+        and ours.isin(theirs).all()
+    ):
+        raise RulewoodError(
+            "The rows and their labels have the same index in another order. Pass y.loc[X.index] to pair them "
+            "by index, or y.to_numpy() to pair them by position."
+        )
 
 
 def check_label_count(frame: pd.DataFrame, labels: Ints) -> None:

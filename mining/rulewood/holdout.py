@@ -6,9 +6,8 @@ from typing import Any
 
 from rulewood.arrays import Floats, Ints
 from rulewood.cache import ID_DIGITS
-from rulewood.dataset import Rows, check_label_count, live_rows
-from rulewood.errors import RulewoodError, listing
-from rulewood.frames.align import label_meaning
+from rulewood.dataset import Rows, check_label_count, check_same_order, check_spelling, live_rows
+from rulewood.errors import RulewoodError
 from rulewood.frames.targets import encode_labels
 from rulewood.hashing import content_hash
 from rulewood.models import open_model
@@ -33,10 +32,12 @@ def measure_holdout(
     """The same rules, with these rows as Test. Neither the search nor the model may have seen them.
 
     P-values are adjusted over this set alone. `model` adds its own average precision, and for kind `model` the
-    agreement with it.
+    agreement with it. `group_column` is by default the one that the set was mined with.
     """
+    group_column = group_column or ruleset.group_column
+    check_same_order(X, y)
     own = [rule.target_class for rule in ruleset] if ruleset.target_class is None else [ruleset.target_class]
-    _check_spelling(own, encode_labels(y)[0])
+    check_spelling(own, encode_labels(y)[0])
     classes, (labels, _) = encode_labels(y, own)
     if model is None:
         rows, model_classes, digest = (
@@ -53,6 +54,7 @@ def measure_holdout(
             fitted.ensemble.digest,
         )
     side = Side(rows, ruleset.target_class, classes, model_classes, group_column)
+    side.score_sign = ruleset.score_sign
     truth = side.truth(ruleset.config, ruleset.score_threshold)
     unmeasured = replace(
         ruleset,
@@ -60,22 +62,11 @@ def measure_holdout(
             :ID_DIGITS
         ],
         holdout_basis="provided",
+        group_column=group_column,
         notes=tuple(note for note in ruleset.notes if "Test rows" not in note),
     )
     tally = tally_set(ruleset, side.columns, truth)
     return adjust_p_values([with_test_numbers(unmeasured, tally, side.model_average_precision(truth))])[0]
-
-
-def _check_spelling(own: Sequence[Label], found: Sequence[Label]) -> None:
-    """Rows may lack a class. But "yes" for "Yes", or 1 for "Yes", would turn every hit into a miss."""
-    meanings = {str(label_meaning(label)).casefold() for label in found}
-    for label in own:
-        other_type = bool(found) and isinstance(label, str) != isinstance(found[0], str)
-        if label not in found and (other_type or str(label_meaning(label)).casefold() in meanings):
-            raise RulewoodError(
-                f"The rules are about the class {label!r}, but y holds {listing(found)}. "
-                "Spell the labels as they were for mining."
-            )
 
 
 def no_scores(positions: Ints) -> Floats:

@@ -17,6 +17,7 @@ from rulewood.config import ALL_CLASS_ENGINES, LEARNER_ENGINES, RulesConfig
 from rulewood.dataset import Dataset, build_dataset
 from rulewood.engines import Job, run_engine
 from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood.frames.repeats import copy_groups
 from rulewood.hashing import content_hash
 from rulewood.rules import Label, Rule, RuleSet
 from rulewood.rules.display import Table, ruleset_table, set_title, tables_html, tables_text
@@ -210,6 +211,15 @@ def _run_on_sample(
         finish(task, next(counted) if isinstance(result, RuleSet) else result)
 
 
+def _with_exclusions(reason: str | None, task: Task) -> str | None:
+    if reason is None or not task.config.exclude_columns or task.engine in LEARNER_ENGINES:
+        return reason
+    return (
+        f"{reason} The trees may lean on an excluded column, and then hold no splits for what stands in for it: "
+        "fit or add the model without that column."
+    )
+
+
 def _outcome(task: Task, result: RuleSet | Exception) -> Outcome:
     if isinstance(result, RuleSet):
         return Outcome(task.engine, task.target_class, len(result), result.stopped, result.empty_reason)
@@ -232,7 +242,12 @@ class _ClassMiner:
         if self._dataset.test is None:
             return None
         side = Side.of(self._dataset, self._dataset.test, self._target_class)
+        side.score_sign = self._job.train.score_sign
         truth = side.truth(self._config, self._job.threshold)
+        if truth.group is None:
+            truth = replace(
+                truth, group=copy_groups(side.columns, self._dataset.ensemble.feature_names, truth.label)
+            )
         return side, truth, side.model_average_precision(truth)
 
     def try_task(self, task: Task) -> RuleSet | Exception:
@@ -268,8 +283,10 @@ class _ClassMiner:
             score_cutoff=proposal.score_cutoff,
             score_bands=proposal.score_bands,
             score_threshold=job.threshold,
+            score_sign=job.train.score_sign,
+            group_column=self._dataset.group_column,
             stopped=proposal.stopped,
-            empty_reason=proposal.empty_reason,
+            empty_reason=_with_exclusions(proposal.empty_reason, task),
             notes=self._dataset.notes + job.notes,
         )
 

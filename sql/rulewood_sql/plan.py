@@ -103,7 +103,8 @@ def make_plan(intake: Intake, split: Split | None = None) -> Plan:
     if group_column is None and request.id_column is not None and repeats(frame[request.id_column]):
         group_column = request.id_column
     left_out = _left_out(request, intake, ask=group_column is None)
-    is_test, split_notes = split or split_rows(intake, labels, group_column)
+    offered = [name for name in frame.columns if name not in (request.target, *left_out)]
+    is_test, split_notes = split or split_rows(intake, labels, group_column, offered)
     positive = default_class(classes, labels[~is_test])
     if request.positive_label is not None:
         positive = find_class(request.positive_label, classes)
@@ -243,11 +244,7 @@ def _shared_group_notes(plan: Plan) -> tuple[str, ...]:
     for name in filter(None, dict.fromkeys([plan.group_column, plan.id_column])):
         train, test = plan.frame[name][~plan.is_test], plan.frame[name][plan.is_test]
         if shared := int(test.dropna().isin(train).sum()):
-            advice = (
-                "If each keeps one label, a rule that only recognises them is marked reliable: leave out time_column."
-                if plan.time_column
-                else "Hold out whole groups."
-            )
+            advice = "" if plan.time_column else "Hold out whole groups."
             notes.append(
                 f"{shared:,} of the {len(test):,} Test rows share their {name!r} with a Train row, so Test "
                 f"numbers may flatter. {advice}"

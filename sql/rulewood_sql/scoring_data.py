@@ -8,11 +8,13 @@ import numpy as np
 
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.repeats import count_repeats
+from rulewood.frames.targets import NO_LABEL
 from rulewood.rules import Columns, RuleSet
 from rulewood_sql.batch_reading import ReadBatch, read_batch
 from rulewood_sql.batch_storing import Incoming, with_batch
 from rulewood_sql.batches import batch_rows
 from rulewood_sql.catalog import MAX_NAME_LENGTH, Batch, Entry
+from rulewood_sql.cells import MISSING_WORDS
 from rulewood_sql.checksums import is_whole
 from rulewood_sql.drift import Counted, Sample, changes
 from rulewood_sql.files import read_source
@@ -29,6 +31,8 @@ from rulewood_sql.store import Store
 __all__ = ["ScoredBatch", "score_data"]
 
 Action = Literal["added", "replaced", "unchanged"]
+
+_OTHER_CLASS = "\0another class"
 
 
 def score_data(
@@ -181,10 +185,20 @@ def _compare(
 ) -> tuple[list[Change], list[str]]:
     record, features = folder.record, list(folder.features())
     read = [name for ruleset in rulesets for rule in ruleset for name in rule.columns]
-    names = list(dict.fromkeys([*features, *read, *filter(None, [record.group_column])]))
+    names = list(
+        dict.fromkeys([*features, *read, *filter(None, [record.group_column, record.target_column])])
+    )
     own, (new, labels) = folder.frame(names), batch_rows(store, entry, batch, names)
-    test = _test_rows(entry, folder, rulesets)
-    found = changes(entry, rulesets, record.labels, test, Sample(Columns(new), labels, record.group_column))
+    test, classes = _test_rows(entry, folder, rulesets), record.labels
+    if record.target_column is not None and batch.n_labelled:
+        # A class that only these rows have is a miss, as it is in Test.
+        cells = new[record.target_column]
+        is_other = (
+            (labels == NO_LABEL) & cells.notna() & ~cells.astype(str).str.strip().isin(["", *MISSING_WORDS])
+        )
+        if is_other.any():
+            labels, classes = np.where(is_other, len(classes), labels), (*classes, _OTHER_CLASS)
+    found = changes(entry, rulesets, classes, test, Sample(Columns(new), labels, record.group_column))
     notes = []
     if repeated := count_repeats(own, new, features):
         notes.append(
@@ -216,12 +230,13 @@ def _label_sentences(batch: Batch, read: ReadBatch) -> list[str]:
     sentences = []
     if unseen := read.unseen_target_labels:
         sentences.append(
-            f"{sum(unseen.values()):,} rows have a target that is none of the model's classes, and count as "
-            f"unlabelled: {listing((label[:40] for label in unseen), 5)}."
+            f"{sum(unseen.values()):,} rows have a target that is none of the model's classes: "
+            f"{listing((label[:40] for label in unseen), 5)}. Here they count as misses; in the tables their "
+            "_label is null. If they mean no label yet, empty those cells."
         )
     if not batch.n_labelled:
         sentences.append("No row has a label, so only coverage is compared.")
-    elif batch.n_labelled < batch.n_rows:
+    elif batch.n_labelled < batch.n_rows and not unseen:
         sentences.append(f"Precision rests on the {batch.n_labelled:,} rows with a label.")
     return sentences
 

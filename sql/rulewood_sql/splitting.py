@@ -8,17 +8,24 @@ import pandas as pd
 from rulewood.arrays import Bools, Ints
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.marks import marked_test
+from rulewood.frames.repeats import copy_groups
 from rulewood.frames.splits import held_out_half, latest_half
 from rulewood.frames.targets import NO_LABEL
 from rulewood.frames.times import NO_TIME, time_ranks
+from rulewood.rules import Columns
 from rulewood_sql.cells import without_blanks
 from rulewood_sql.intake import Intake
 
 Split = tuple[Bools, tuple[str, ...]]
 """Which rows are Test, and what a reader should know of how they were chosen."""
 
+_COPIES_NOTE = (
+    "The {rows:,} rows are copies of {distinct:,}. Copies stay on one side of the split, and count as one in Test "
+    "bounds and p-values."
+)
 
-def split_rows(intake: Intake, labels: Ints, group_column: str | None) -> Split:
+
+def split_rows(intake: Intake, labels: Ints, group_column: str | None, features: list[str]) -> Split:
     request, frame = intake.request, intake.frame
     if intake.holdout_columns is not None:
         is_test = np.arange(len(labels)) >= intake.n_data_rows
@@ -32,6 +39,11 @@ def split_rows(intake: Intake, labels: Ints, group_column: str | None) -> Split:
     elif request.time_column is not None:
         name, split = request.time_column, _by_time(without_blanks(frame[request.time_column]), labels)
     else:
+        copies = None if group_column else copy_groups(Columns(frame), features, labels)
+        if copies is not None:
+            return held_out_half(labels, copies), (
+                _COPIES_NOTE.format(rows=len(copies), distinct=copies.max() + 1),
+            )
         return _at_random(frame, labels, group_column), ()
     if len(set(np.unique(labels[~split[0]])) - {NO_LABEL}) < 2 or not _share_a_label(labels, split[0]):
         raise RulewoodError(

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import f1_score
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from rulewood import (
     RulesConfig,
@@ -37,7 +37,7 @@ def test_planted_rules_are_recovered_with_their_columns(seed):
 
 @pytest.mark.parametrize("kind", ["business", "model"])
 def test_test_labels_change_no_rule(graded, kind):
-    shuffled = graded._replace(y_test=graded.y_test.sample(frac=1, random_state=0))
+    shuffled = graded._replace(y_test=graded.y_test.sample(frac=1, random_state=0).to_numpy())
     before, after = graded.mine(kind=kind), shuffled.mine(kind=kind)
     assert texts(before) == texts(after)
     assert [ruleset.train for ruleset in before.rulesets] == [ruleset.train for ruleset in after.rulesets]
@@ -267,3 +267,50 @@ def test_only_the_learners_work_without_a_model(planted):
     assert planted._replace(model=None).extract(engine="ripper").test.accuracy > 0.75
     with pytest.raises(RulewoodError, match="With no model"):
         planted._replace(model=None).extract()
+
+
+@pytest.mark.parametrize("kind", ["business", "model"])
+@pytest.mark.parametrize("first_label", [0, 1])
+def test_a_mask_may_stand_for_either_class_of_the_model(graded, kind, first_label):
+    model = tables.fit(graded.X, graded.y + first_label)
+    for label in (0, 1):
+        masked = tables.Case(model, graded.X, graded.y == label, graded.X_test, graded.y_test == label)
+        by_class = graded.extract(engine="sequential", kind=kind, target_class=label)
+        by_mask = masked.extract(engine="sequential", kind=kind)
+        assert by_mask.test.model_average_precision == pytest.approx(by_class.test.model_average_precision)
+        assert [rule.conditions for rule in by_mask] == [rule.conditions for rule in by_class]
+
+
+def test_a_regressor_that_is_lower_on_the_class_is_turned_round(graded):
+    model = DecisionTreeRegressor(max_depth=6).fit(graded.X[["age"]], 100 * graded.X.age)
+    case = tables.Case(model, graded.X, graded.X.age < 0.2, graded.X_test, graded.X_test.age < 0.2)
+    ruleset = case.extract(kind="model", engine="sequential")
+    assert ruleset.rules[0].test.precision > 0.9 and ruleset.test.model_average_precision > 0.95
+    assert measure_holdout(ruleset, case.X_test, case.y_test, model=model).test == ruleset.test
+
+
+def test_labels_that_would_be_paired_or_spelled_wrongly_are_refused(planted):
+    with pytest.raises(RulewoodError, match="same index in another order"):
+        planted._replace(y_test=planted.y_test.sample(frac=1, random_state=0)).extract()
+    with pytest.raises(RulewoodError, match="Spell the labels"):
+        planted._replace(y_test=planted.y_test.str.lower()).extract()
+
+
+def test_measuring_later_remembers_the_group(graded):
+    case = graded._replace(
+        X=graded.X.assign(shop=graded.X.index), X_test=graded.X_test.assign(shop=graded.X_test.index // 50)
+    )
+    ruleset = case.extract({"group_column": "shop"})
+    assert measure_holdout(ruleset, case.X_test, case.y_test).rules[0].test == ruleset.rules[0].test
+    with pytest.raises(RulewoodError, match="no column 'shop'"):
+        measure_holdout(ruleset, graded.X_test, graded.y_test)
+
+
+def test_a_learner_mines_neither_weights_nor_ids(planted):
+    X = planted.X.assign(
+        weight=np.where(planted.y == "Yes", 1, 10), customer_id=planted.y.rank(method="first").astype(int)
+    )
+    ruleset = extract_rules(None, X, planted.y, config=RulesConfig(engine="ripper", weight_column="weight"))
+    assert len(ruleset) > 1 and not {"weight", "customer_id"} & {
+        name for rule in ruleset for name in rule.columns
+    }

@@ -89,9 +89,9 @@ def test_labels_that_cannot_be_the_models(binary):
             read_model(model, X, **options)
 
 
-def test_a_mask_leaves_the_models_classes_alone():
+def test_a_mask_names_one_of_two_classes_and_leaves_more_alone():
     assert repr(read_model(light(y3).booster_, X, y=y3 == 0).classes) == "(0, 1, 2)"
-    assert read_model(light(WORDS), X, y=y == 0).classes == ("No", "Yes")
+    assert read_model(light(WORDS), X, y=y == 0).classes == (True, False)
     assert read_model(DecisionTreeRegressor(max_depth=2).fit(X, y3), X, y=y3 > 1).classes == ()
 
 

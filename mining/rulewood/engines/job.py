@@ -53,7 +53,10 @@ class Job:
     ) -> None:
         self.config, self.target_class, self.classes, self.each = config, target_class, dataset.classes, each
         self.train = Side.of(dataset, dataset.train, target_class)
-        self.threshold, self.notes = decision_threshold(self.train, config)
+        # A threshold that the caller gives is on the model's own output.
+        turned = self.train.orient() if config.score_threshold is None else ()
+        self.threshold, notes = decision_threshold(self.train, config)
+        self.notes = turned + notes
         self.truth = self.train.truth(config, self.threshold)
         self._ensemble = dataset.ensemble
         ids = dataset.train.row_ids
@@ -62,8 +65,9 @@ class Job:
 
     @property
     def features(self) -> tuple[Feature, ...]:
-        """The columns that rules may use."""
-        return tuple(each for each in self._ensemble.features if each.name not in self.config.exclude_columns)
+        """The columns that rules may use. Sampling weights often tell the class, so never theirs."""
+        barred = {*self.config.exclude_columns, self.config.value.weight_column}
+        return tuple(each for each in self._ensemble.features if each.name not in barred)
 
     @property
     def plain_features(self) -> tuple[Feature, ...]:

@@ -6,9 +6,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rulewood.arrays import Ints
 from rulewood.rules import Columns
 from rulewood.rules.series import is_series
 
+_MANY_COPIES = 0.02
+# Times as often as its values would meet if the columns were unrelated.
+_BEYOND_CHANCE = 10
+# Rows that are equal by nature often differ in their label. Copies never do.
+_MOSTLY = 0.9
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -16,6 +22,27 @@ def count_repeats(mining: pd.DataFrame, held_out: pd.DataFrame, names: Sequence[
     """How many held-out rows equal some mining row in all the named columns."""
     seen, checked = row_hashes(Columns(mining), names), row_hashes(Columns(held_out), names)
     return int(pd.Series(checked).isin(seen).sum())
+
+
+def copy_groups(columns: Columns, names: Sequence[str], labels: Ints) -> Ints | None:
+    """A group per distinct row, if many rows are copies, as a join that fans out leaves them; else None.
+
+    Copies are no more evidence than one row. Rows that are equal by chance, as with few labels a column, are.
+    """
+    group, distinct = pd.factorize(row_hashes(columns, names))
+    if len(distinct) > (1 - _MANY_COPIES) * len(group):
+        return None
+    expected = np.full(len(group), float(len(group)))
+    for name in names:
+        value, _ = pd.factorize(row_hashes(columns, [name]))
+        expected *= np.bincount(value)[value] / len(group)
+    size, with_label = (
+        np.bincount(group)[group],
+        pd.factorize(group * (int(labels.max()) + 2) + labels + 1)[0],
+    )
+    copied = (size > 1) & (np.bincount(with_label)[with_label] == size) & (size > _BEYOND_CHANCE * expected)
+    repeated = np.count_nonzero(size > 1)
+    return group if np.count_nonzero(copied) > _MOSTLY * repeated else None
 
 
 def repeats_note(repeats: int, held_out_rows: int) -> tuple[str, ...]:

@@ -42,8 +42,15 @@ def name_classes(
     )
     unknown = [label for label in found if label not in classes]
     is_mask = all(isinstance(label, bool) for label in found)
-    if is_mask and (unknown or reader.n_classes > 2):
+    if is_mask and reader.n_classes > 2:
         return stated or by_position
+    if (
+        is_mask
+        and class_labels is None
+        and (unknown or own)
+        and not any(isinstance(one, bool) for one in own or ())
+    ):
+        return _mask_order(labels, len(found), scores, is_likely=not unknown)
     # Rows may hold a class that the model never met, but only stated labels can show that.
     if unknown and not (stated and len(found) - len(unknown) == reader.n_classes):
         if class_labels is not None or own not in (None, by_position) or len(found) != reader.n_classes:
@@ -57,6 +64,19 @@ def name_classes(
         position = [classes.index(label) if label in classes else -1 for label in found]
         _check_order(classes, np.array([*position, -1])[labels], scores)
     return classes
+
+
+def _mask_order(
+    labels: Ints, n_found: int, scores: Callable[[Ints], Floats] | None, is_likely: bool
+) -> tuple[bool, bool]:
+    """A mask such as `y == 0` may stand for either of two classes, so the predictions say which.
+
+    `is_likely` says that the second class is 1 and so most likely True; it then takes clear evidence to turn.
+    """
+    if scores is None or n_found < 2:
+        return False, True
+    fit, _ = _rank_fit(2, labels, scores)
+    return (True, False) if fit[1, 1] < (-_CLEAR_FIT if is_likely else 0) else (False, True)
 
 
 def _given_labels(class_labels: Sequence[Label], reader: Reader) -> tuple[Label, ...]:
@@ -73,21 +93,25 @@ def _given_labels(class_labels: Sequence[Label], reader: Reader) -> tuple[Label,
     return given
 
 
-def _check_order(classes: tuple[Label, ...], labels: Ints, scores: Callable[[Ints], Floats]) -> None:
-    """Raise if the labels clearly fit the score columns better in another order."""
+def _rank_fit(n_classes: int, labels: Ints, scores: Callable[[Ints], Floats]) -> tuple[Floats, Ints]:
+    """The rank-sum statistic of class i's rows in score column j, on a sample; and each class's rows in it."""
     random = np.random.default_rng(0)
-    members = [np.flatnonzero(labels == position) for position in range(len(classes))]
+    members = [np.flatnonzero(labels == position) for position in range(n_classes)]
     sample = np.concatenate(
         [random.choice(rows, min(len(rows), _ROWS_PER_CLASS), replace=False) for rows in members]
     )
-    if len(np.unique(labels[sample])) < 2:
-        return
-    # fit[i, j] is the rank-sum statistic of class i's rows in score column j.
     ranks = pd.DataFrame(scores(sample)).rank().to_numpy() - (len(sample) + 1) / 2
-    is_member = labels[sample] == np.arange(len(classes))[:, None]
+    is_member = labels[sample] == np.arange(n_classes)[:, None]
     count = is_member.sum(axis=1, keepdims=True)
     spread = np.sqrt(count * (len(sample) - count) / (len(sample) - 1) * ranks.var(axis=0))
-    fit = (is_member @ ranks) / np.where(spread > 0, spread, np.inf)
+    return (is_member @ ranks) / np.where(spread > 0, spread, np.inf), count
+
+
+def _check_order(classes: tuple[Label, ...], labels: Ints, scores: Callable[[Ints], Floats]) -> None:
+    """Raise if the labels clearly fit the score columns better in another order."""
+    if np.count_nonzero(np.bincount(labels + 1)[1:]) < 2:
+        return
+    fit, count = _rank_fit(len(classes), labels, scores)
     if (fit.argmax(axis=1) == np.arange(len(classes))).all():
         return
 

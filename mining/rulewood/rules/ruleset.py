@@ -52,6 +52,9 @@ class RuleSet:
     """Scorecards only: the lowest score of each band of the table, from the top band down."""
     score_threshold: float | None = None
     """Kind `model`: the score from which the model counts as flagging a row; None for its predicted class."""
+    score_sign: Literal[1, -1] = 1
+    """-1 when the score is minus a regressor's output, which is lower on the class."""
+    group_column: str | None = None
     stopped: StopReason | None = None
     """The budget that cut the search short, if one did."""
     empty_reason: str | None = None

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from rulewood.scoring.tally import Truth
 
 # A model that predicts the class for fewer rows than this share of its positives has no decisions to mirror.
 _FEW_DECISIONS = 0.05
+_ORIENTING_ROWS = 500
 
 
 class Side:
@@ -37,6 +39,8 @@ class Side:
         self._model_classes, self._group_column = model_classes, group_column
         self.columns = Columns(rows.frame)
         self.label = coded_labels(rows.labels, classes, target_class)
+        self.score_sign: Literal[1, -1] = 1
+        """-1 where a regressor's output is lower on the class, so that a higher score always speaks for it."""
         self.labelled: Bools = rows.labels != NO_LABEL
         # True equals 1, but a mask says nothing of class 1 among several.
         is_mask = isinstance(classes[0], bool) and len(model_classes or ()) > 2
@@ -57,6 +61,17 @@ class Side:
     def has_scores(self) -> bool:
         return self.has_probabilities or (self._model_classes == () and self._target_class is not None)
 
+    def orient(self) -> tuple[str, ...]:
+        """Set `score_sign` from these rows, which must be Train. Returns a note if it turns."""
+        members = [np.flatnonzero(self.label == code) for code in (0, 1)]
+        if not self.has_scores or self.has_probabilities or not all(map(len, members)):
+            return ()
+        rest, own = (self._rows.scores(rows[:: len(rows) // _ORIENTING_ROWS + 1]).mean() for rows in members)
+        self.score_sign = -1 if own < rest else 1
+        return (
+            f"The model's output is lower on {self._target_class!r}, so its score is minus that output.",
+        ) * (self.score_sign < 0)
+
     def scores_at(self, positions: Ints, each: Map = map) -> Floats:
         """The model's probability of the class, or a regressor's output. For all classes, a column for each."""
         rows = self._rows
@@ -68,7 +83,9 @@ class Side:
 
     def _of_target(self, scores: Floats) -> Floats:
         if self._target_class is not None:
-            return scores[:, self._scored_classes.index(self._target_class) if self.has_probabilities else 0]
+            if self.has_probabilities:
+                return scores[:, self._scored_classes.index(self._target_class)]
+            return self.score_sign * scores[:, 0]
         chosen: Floats = scores @ (self._code_of_scored[:, None] == np.arange(len(self._classes)))
         return chosen
 
