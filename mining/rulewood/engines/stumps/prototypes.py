@@ -91,7 +91,7 @@ class PivotStumpClassifier(Stump):
         columns = _mostly_complete(node)
         try:
             between = pairwise_distances(
-                np.nan_to_num(node.standardised[np.ix_(rows, columns)]), metric=self.distance_measure
+                np.nan_to_num(node.standardised[rows][:, columns]), metric=self.distance_measure
             )
         except ValueError as error:
             raise RulewoodError(
