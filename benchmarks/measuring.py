@@ -25,7 +25,9 @@ def cost(work, *arguments, **keywords):
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     held, cpu, wall = megabytes("VmRSS"), time.process_time(), time.perf_counter()
     result = work(*arguments, **keywords)
-    return Cost(result, time.process_time() - cpu, time.perf_counter() - wall, megabytes("VmHWM") - held)
+    return Cost(
+        result, time.process_time() - cpu, time.perf_counter() - wall, max(megabytes("VmHWM") - held, 0)
+    )
 
 
 def show(title, rows):

@@ -17,6 +17,9 @@ from rulewood.frames.features import Feature
 from rulewood.rules import Columns, FuzzyLabel
 
 _MOST_SEARCH_ROWS = 50_000
+# Every row's membership in every term is held at once, so a wide table is searched on fewer rows.
+_MOST_SEARCH_CELLS = 5_000_000
+_LEAST_SEARCH_ROWS = 2_000
 # Up to this many leaves a step may lose accuracy, since a first rule often needs a second to answer it.
 _LEAVES_ON_CREDIT = 3
 
@@ -39,8 +42,9 @@ def fit_tree(
     precedence = np.lexsort((first_seen, -totals))
     random = np.random.default_rng(config.growth.seed)
     picked = np.arange(len(labels))
-    if len(labels) > _MOST_SEARCH_ROWS:
-        picked = np.sort(random.choice(len(labels), _MOST_SEARCH_ROWS, replace=False))
+    most_rows = min(_MOST_SEARCH_ROWS, max(_MOST_SEARCH_CELLS // max(len(features), 1), _LEAST_SEARCH_ROWS))
+    if len(labels) > most_rows:
+        picked = np.sort(random.choice(len(labels), most_rows, replace=False))
     # Coded by precedence, the search is the same whatever the classes are called, and a row with no vote
     # goes to the commonest class, as it does in prediction.
     sample, codes = columns.take(picked), np.argsort(precedence)[labels[picked]]
