@@ -1,6 +1,6 @@
 """Start-up and latency through a real MCP client over stdio, beside a bare SDK server.
 
-Run: uv run python benchmarks/server_speed.py
+Run: python -m benchmarks.speed server
 """
 
 import asyncio
@@ -43,7 +43,7 @@ async def seconds_to_tool_list(server: StdioServerParameters) -> float:
         return time.perf_counter() - started
 
 
-async def seconds_per_call(client: Client, tool: str, **arguments: str) -> float:
+async def seconds_per_call(client: Client, tool: str, **arguments: object) -> float:
     times = []
     for _ in range(CALLS):
         started = time.perf_counter()
@@ -68,6 +68,7 @@ async def measure(folder: str) -> None:
         echo = await seconds_per_call(bare_client, "echo", text="hello")
         for title, seconds in {
             "get_rules, published": await seconds_per_call(client, "get_rules", model="demo"),
+            "explain_row": await seconds_per_call(client, "explain_row", model="demo", row_id=7),
             "query, one count": await seconds_per_call(
                 client, "query", sql="SELECT count(*) FROM demo__rows"
             ),

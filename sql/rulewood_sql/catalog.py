@@ -18,7 +18,7 @@ Trees = Literal["own", "imported"]
 Basis = Literal["provided", "split", "split_model_may_have_seen", "none"]
 
 
-class Published(BaseModel, frozen=True):
+class Published(BaseModel, frozen=True, defer_build=True):
     """A rule set in the tables. Adjusted p-values belong to a call, so they are here and not in the cache."""
 
     ruleset_id: str
@@ -35,7 +35,7 @@ class Published(BaseModel, frozen=True):
         return self.kind, self.engine, self.target_class
 
 
-class Batch(BaseModel, frozen=True):
+class Batch(BaseModel, frozen=True, defer_build=True):
     """Rows that `score_data` added. Their ids run on from `first_row_id`."""
 
     name: str
@@ -56,7 +56,7 @@ class Batch(BaseModel, frozen=True):
         return range(self.first_row_id, self.first_row_id + self.n_rows)
 
 
-class ManualRule(BaseModel, frozen=True):
+class ManualRule(BaseModel, frozen=True, defer_build=True):
     """A rule that someone wrote and kept."""
 
     where: str
@@ -68,7 +68,7 @@ class ManualRule(BaseModel, frozen=True):
     number: int
 
 
-class Entry(BaseModel, frozen=True):
+class Entry(BaseModel, frozen=True, defer_build=True):
     """A name, the content that it stands for, its published sets, and what the user has added to it."""
 
     name: str
@@ -107,7 +107,7 @@ class Entry(BaseModel, frozen=True):
         return f"{self.name}-{ruleset_id}-{position + 1}"
 
 
-class Catalog(BaseModel, frozen=True):
+class Catalog(BaseModel, frozen=True, defer_build=True):
     """The only file of a workspace that changes. Everything else is immutable or derived from it."""
 
     format_version: int
@@ -134,7 +134,7 @@ class Catalog(BaseModel, frozen=True):
         return self.model_copy(update={"models": tuple(by_name.values())})
 
 
-class KindRecord(BaseModel, frozen=True):
+class KindRecord(BaseModel, frozen=True, defer_build=True):
     """What one kind of rules is mined from."""
 
     trees: Trees
@@ -149,7 +149,7 @@ class KindRecord(BaseModel, frozen=True):
     """What every rule set of this kind repeats."""
 
 
-class SourceFile(BaseModel, frozen=True):
+class SourceFile(BaseModel, frozen=True, defer_build=True):
     path: str
     n_rows: int
     digest: str
@@ -157,7 +157,7 @@ class SourceFile(BaseModel, frozen=True):
     """While its size and times are these, the file need not be hashed again."""
 
 
-class SourcePart(BaseModel, frozen=True):
+class SourcePart(BaseModel, frozen=True, defer_build=True):
     """The Parquet files of one folder or glob."""
 
     pattern: str
@@ -169,7 +169,7 @@ class SourcePart(BaseModel, frozen=True):
         return sum(file.n_rows for file in self.files)
 
 
-class LargeSource(BaseModel, frozen=True):
+class LargeSource(BaseModel, frozen=True, defer_build=True):
     """Files that stay where they are. The model's folder holds a weighted sample of their rows."""
 
     parts: tuple[SourcePart, ...]
@@ -200,7 +200,7 @@ class LargeSource(BaseModel, frozen=True):
         )
 
 
-class ModelRecord(BaseModel, frozen=True):
+class ModelRecord(BaseModel, frozen=True, defer_build=True):
     """`model.json`: all that can be said of a model without opening its rows."""
 
     format_version: int

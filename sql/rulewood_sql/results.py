@@ -20,7 +20,11 @@ def rounded(rate: float | None) -> float | None:
     return None if rate is None else float(f"{rate:.4g}")
 
 
-class Numbers(BaseModel):
+class _Result(BaseModel, defer_build=True):
+    """Built on first use, since the server imports these before it lists its tools."""
+
+
+class Numbers(_Result):
     """A rule on the Train or the Test rows, against the true labels. Beside Test, Train is given in brief."""
 
     support: int
@@ -40,7 +44,7 @@ class Numbers(BaseModel):
     cumulative_recall: Sparse[float | None] = None
 
 
-class RuleCard(BaseModel):
+class RuleCard(_Result):
     rule_id: str
     text: str
     points: Sparse[int | None] = None
@@ -53,7 +57,7 @@ class RuleCard(BaseModel):
     """Rules that cover nearly the same rows, when the answer has room. `NAME__alternatives` has them all."""
 
 
-class SetNumbers(BaseModel):
+class SetNumbers(_Result):
     """A rule set as a whole, with each flagged row counted once. Over all classes, rates are macro means."""
 
     rows: int
@@ -72,7 +76,7 @@ class SetNumbers(BaseModel):
     agreement_accuracy: Sparse[float | None] = None
 
 
-class BandCard(BaseModel):
+class BandCard(_Result):
     """The rows that score from `min_score` to `max_score`, and the class's rate among them."""
 
     min_score: int
@@ -83,7 +87,7 @@ class BandCard(BaseModel):
     test_rate: float | None
 
 
-class RuleSetCard(BaseModel):
+class RuleSetCard(_Result):
     ruleset_id: str | None
     """None when the search failed."""
     kind: str
@@ -104,7 +108,7 @@ class RuleSetCard(BaseModel):
     rules: list[RuleCard] = []
 
 
-class ClassCard(BaseModel):
+class ClassCard(_Result):
     """One class in brief, when there are too many for a page of their sets. Later pages have those."""
 
     target_class: Label | None
@@ -117,7 +121,7 @@ class ClassCard(BaseModel):
     """Why one of its searches stopped, failed or found nothing."""
 
 
-class RulesResult(BaseModel):
+class RulesResult(_Result):
     message: str = ""
     """What to know before reading the rules."""
     status: Status = "done"
@@ -144,13 +148,13 @@ class RulesResult(BaseModel):
         return as_html(self)
 
 
-class ClassCount(BaseModel):
+class ClassCount(_Result):
     label: Label
     train: int
     test: int
 
 
-class PublishedSet(BaseModel):
+class PublishedSet(_Result):
     ruleset_id: str
     kind: str
     engine: str
@@ -159,14 +163,14 @@ class PublishedSet(BaseModel):
     n_reliable: int
 
 
-class BatchInfo(BaseModel):
+class BatchInfo(_Result):
     name: str
     first_row_id: int
     n_rows: int
     n_labelled: int
 
 
-class ModelInfo(BaseModel):
+class ModelInfo(_Result):
     """A stored model. Its columns and classes are given only when it is asked for by name."""
 
     name: str
@@ -203,28 +207,28 @@ class ModelInfo(BaseModel):
     notes: Sparse[list[str]] = []
 
 
-class AddModelResult(BaseModel):
+class AddModelResult(_Result):
     message: str = ""
     status: Status = "done"
     action: Literal["added", "replaced", "unchanged"] | None = None
     model: ModelInfo | None = None
 
 
-class ModelList(BaseModel):
+class ModelList(_Result):
     models: list[ModelInfo]
     database: str
     """The path of rules.duckdb."""
     notes: Sparse[list[str]] = []
 
 
-class QueryResult(BaseModel):
+class QueryResult(_Result):
     columns: list[str]
     rows: list[list[Any]]
     truncated: bool = False
     notes: list[str] = []
 
 
-class Shift(BaseModel):
+class Shift(_Result):
     """A share on the Test rows and on a batch."""
 
     test: float | None
@@ -233,7 +237,7 @@ class Shift(BaseModel):
     """Whether the change is both large and beyond chance. None if either side has no rows to judge by."""
 
 
-class Change(BaseModel):
+class Change(_Result):
     """One rule on a batch, or the rows that one set flags."""
 
     ruleset_id: Sparse[str | None] = None
@@ -252,7 +256,7 @@ class Change(BaseModel):
         return any(shift.drifted for shift in (self.coverage, self.precision) if shift)
 
 
-class ScoredBatch(BaseModel):
+class ScoredBatch(_Result):
     message: str
     status: Status = "done"
     action: Literal["added", "replaced", "unchanged"]
@@ -289,7 +293,7 @@ class ScoredBatch(BaseModel):
         return self.model_copy(update=shown)
 
 
-class Removal(BaseModel):
+class Removal(_Result):
     message: str
     status: Status = "done"
     model: str
@@ -297,7 +301,7 @@ class Removal(BaseModel):
     n_manual_rules: int
 
 
-class Pruning(BaseModel):
+class Pruning(_Result):
     message: str
     n_removed: int
     n_kept: int

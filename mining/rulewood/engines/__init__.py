@@ -27,10 +27,11 @@ _ENGINES: dict[Engine, Callable[[Job], Proposal]] = {
     "ferl": ferl,
     "stump_tree": stump_tree,
 }
+_UNORDERED = ("positive_miner", "scorecard")
 
 
 def run_engine(engine: Engine, job: Job) -> Proposal:
     try:
         return _ENGINES[engine](job)
     except NothingToSearch as nothing:
-        return Proposal((), ordered=engine not in ("positive_miner", "scorecard"), empty_reason=str(nothing))
+        return Proposal((), ordered=engine not in _UNORDERED, empty_reason=str(nothing))

@@ -12,7 +12,9 @@ def test_rule(
     model: Annotated[str, Argument(help="The model's name in the workspace.")],
     where: Annotated[str, Argument(help="The rule as a SQL WHERE: tests of columns, joined by AND.")],
     keep: Annotated[bool, Option("--keep", help="Publish it under the engine manual.")] = False,
-    target_class: Annotated[str | None, Option(help="The rule's class. Default: the positive one.")] = None,
+    target_class: Annotated[
+        str | None, Option("--class", help="The rule's class. Default: the positive one.")
+    ] = None,
     ruleset_id: Annotated[str | None, Option(help="Compare with this set alone.")] = None,
     as_json: JsonOption = False,
     workspace: WorkspaceOption = None,

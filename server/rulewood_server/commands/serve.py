@@ -1,5 +1,6 @@
 """`rulewood serve`."""
 
+import gc
 import os
 import signal
 from pathlib import Path
@@ -44,12 +45,16 @@ def serve(
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     if not http and (host is not None or port is not None):
         raise RulewoodError("--host and --port are for HTTP. Add --http, or leave them out.")
+    # Imports make many objects and no garbage, and collecting among them takes a tenth of the start.
+    gc.disable()
+    from rulewood_server.server import serve_stdio
     from rulewood_server.service import Service
+
+    gc.freeze()
+    gc.enable()
 
     service = Service(workspace_folder(workspace), data_dir or (), allow_pickle=allow_pickle, wait_s=wait)
     if not http:
-        from rulewood_server.server import serve_stdio
-
         serve_stdio(service)
         return
     from rulewood_server import access
