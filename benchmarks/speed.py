@@ -164,6 +164,7 @@ def first_rules(inputs):
             "-m", "rulewood_server", "serve", "--workspace", f"{folder}/ws", "--data-dir", folder
         )
         server.env |= {"NUMBA_CACHE_DIR": f"{folder}/kernels", "PYTHONPYCACHEPREFIX": f"{folder}/bytecode"}
+        server.env.pop("PYTHONDONTWRITEBYTECODE", None)
         started = time.perf_counter()
         async with Client(server) as client:
             await client.list_tools()

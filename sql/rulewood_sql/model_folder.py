@@ -24,6 +24,8 @@ from rulewood_sql.columns import SERIES_SQL_TYPE, to_frame
 from rulewood_sql.store import RECORD_FILE
 
 ROWS_FILE = "rows.parquet"
+# DuckDB stores rows in groups of this size, and takes whole groups twice as fast as it merges parts.
+_DUCKDB_GROUP_ROWS = 122_880
 _WEIGHTS_FILE = "weights.npy"
 
 
@@ -40,8 +42,12 @@ class Scored:
 
 
 def write_rows(folder: Path, rows: pa.Table) -> None:
+    # Floats seldom repeat, and trying a dictionary on them triples the time.
+    repeating = [field.name for field in rows.schema if not pa.types.is_floating(field.type)]
     # Small row groups let one row be read without the rest.
-    pq.write_table(rows, folder / ROWS_FILE, compression="zstd", row_group_size=16_384)
+    pq.write_table(
+        rows, folder / ROWS_FILE, compression="zstd", row_group_size=16_384, use_dictionary=repeating
+    )
 
 
 def write_model(
@@ -72,7 +78,7 @@ class RowsFolder:
     def row_batches(self) -> pa.RecordBatchReader:
         """The rows, streamed. DuckDB's own reader would take a `*` or `[` in the path as a glob."""
         file = pq.ParquetFile(self.path / ROWS_FILE)
-        return pa.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches())
+        return pa.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches(_DUCKDB_GROUP_ROWS))
 
     def frame(self, names: Collection[str]) -> pd.DataFrame:
         """Some source columns of every row, under the user's names."""
