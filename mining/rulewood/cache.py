@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from rulewood.config import ALL_CLASS_ENGINES, Engine, RulesConfig, Settings
@@ -80,13 +81,19 @@ class RuleCache:
         except FileNotFoundError:
             return None
         body = body.removesuffix(b"}")
-        return RuleSet.from_json(body) if checksum == content_hash(ruleset_id, body).encode() else None
+        return _parsed(body) if checksum == content_hash(ruleset_id, body).encode() else None
 
     def put(self, ruleset: RuleSet) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         body = ruleset.to_json().encode()
         checksum = content_hash(ruleset.ruleset_id, body).encode()
         write_durably(self.path(ruleset.ruleset_id), _HEAD + checksum + _MIDDLE + body + b"}")
+
+
+@lru_cache(maxsize=256)
+def _parsed(body: bytes) -> RuleSet:
+    """Sets are immutable, and a model of many classes has a hundred that every page and row reads again."""
+    return RuleSet.from_json(body)
 
 
 # A changed digit leaves JSON valid, so each file wraps its set with a checksum of the exact bytes.
