@@ -62,9 +62,9 @@ CASES["customers over time"] = customers_over_time
 
 def default_call(request: Request) -> MiningResult:
     """What `add_model` and `get_rules` do, short of publishing the tables."""
-    record, rows, trees = build_content(make_plan(take_in(request)), lambda step, done: None)
+    record, *content = build_content(make_plan(take_in(request)), lambda step, done: None)
     with tempfile.TemporaryDirectory() as folder:
-        write_model(Path(folder), record, rows, trees)
+        write_model(Path(folder), record, *content)
         return mine_dataset(ModelFolder(Path(folder), record).dataset("business"), RulesConfig())
 
 
