@@ -1,4 +1,4 @@
-"""Generated tables of each awkward shape, with the model that is fitted to each. Nothing was tuned to them."""
+"""Generated tables of each awkward shape, with the model that is fitted to each."""
 
 import numpy as np
 import pandas as pd
