@@ -28,13 +28,21 @@ def test_rows_that_are_equal_by_chance_are_not_copies(tmp_path):
     assert result.rulesets[0].rules[0].test.precision_lower > 0.95 and not result.notes
 
 
-def test_a_new_class_in_a_batch_is_a_miss(tmp_path):
+@pytest.mark.parametrize("as_folder", [False, True])
+def test_a_new_class_in_a_batch_is_a_miss(tmp_path, as_folder):
     rng = np.random.default_rng(0)
     rows = pd.DataFrame({"a": rng.random(3000)})
     rows["y"] = (rng.random(3000) < np.where(rows.a > 0.7, 0.8, 0.1)).astype(int)
-    workspace, batch = Workspace(tmp_path), rows[2000:]
+    workspace, batch = Workspace(tmp_path / "workspace"), rows[2000:]
     workspace.add_model("m", rows[:2000], "y")
     workspace.get_rules("m", engine="sequential", max_rules=1)
-    [change] = workspace.score_data("m", batch.assign(y=batch.y.replace(0, 2)), "b").rules
+    data = batch.assign(y=batch.y.replace(0, 2))
+    if as_folder:
+        (tmp_path / "batch").mkdir()
+        data.to_parquet(tmp_path / "batch" / "part.parquet", index=False)
+        data = tmp_path / "batch"
+    result = workspace.score_data("m", data, "b")
+    assert result.n_labelled == batch.y.sum()
+    [change] = result.rules
     fired = workspace.rulesets("m")[0].rules[0].fires(batch)
     assert change.precision.batch == pytest.approx(batch.y[fired].mean(), abs=1e-3)

@@ -12,6 +12,7 @@ from rulewood.hashing import content_hash
 from rulewood.rules import RuleSet
 from rulewood_sql.batch_reading import read_batch, target_mask
 from rulewood_sql.catalog import Entry, SourcePart
+from rulewood_sql.cells import MISSING_WORDS
 from rulewood_sql.columns import to_frame
 from rulewood_sql.files import Source
 from rulewood_sql.large.counting import AllRows
@@ -69,8 +70,10 @@ def open_batch(
 
 
 def count_labelled(rows: AllRows) -> int:
+    """The rows in one of the model's classes."""
+    query = f"SELECT count(*) FROM {rows.scan} WHERE {rows.code_sql} < {len(rows.record.labels)}"
     with connected() as connection:
-        return int(connection.execute(f"SELECT count({rows.code_sql}) FROM {rows.scan}").fetchall()[0][0])
+        return int(connection.execute(query).fetchall()[0][0])
 
 
 def _code_sql(
@@ -100,6 +103,13 @@ def _code_sql(
     labels = read_batch(model, Source(rows, False)).rows.column("_label").to_pylist()
     pairs = list(zip(values["text"], labels, strict=True))
     codes = {text: record.labels.index(label) for text, label in pairs if label is not None}
-    unseen = [text[:40] for text, label in pairs if label is None]
-    notes = [f"Rows with the target {listing(unseen, 5)} count as unlabelled."] if unseen else []
-    return lookup_sql(target, codes), notes
+    unseen = [text for text, label in pairs if label is None and text.strip() not in ("", *MISSING_WORDS)]
+    if not unseen:
+        return lookup_sql(target, codes), []
+    # As in a stored batch, a new class is a miss, unless no row has a known one.
+    misses = dict.fromkeys(unseen if codes else (), len(record.labels))
+    note = (
+        f"Rows with the target {listing((text[:40] for text in unseen), 5)} are in none of the model's classes, "
+        f"and count as {'misses' if misses else 'unlabelled'}. If they mean no label yet, empty those cells."
+    )
+    return lookup_sql(target, codes | misses), [note]
