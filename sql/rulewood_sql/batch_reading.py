@@ -17,10 +17,10 @@ from rulewood.rules import Label
 from rulewood.rules.columns import as_numbers
 from rulewood.rules.series import SERIES_TYPE, checked_lists, is_series
 from rulewood_sql.cells import (
-    MISSING_WORDS,
     check_percent_scale,
     file_labels,
     is_text,
+    means_missing,
     parsed,
     plain,
     without_blanks,
@@ -178,7 +178,7 @@ def _label_codes(
     unseen = {
         str(cell): count
         for cell, code, count in zip(cells, codes, counts, strict=True)
-        if code == NO_LABEL and str(cell).strip() not in MISSING_WORDS
+        if code == NO_LABEL and not means_missing(str(cell))
     }
     return np.array([*codes, NO_LABEL])[positions], unseen
 

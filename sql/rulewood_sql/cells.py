@@ -31,6 +31,10 @@ _MANY_NUMBERS = 20
 _FEW_WORDS = 3
 
 
+def means_missing(cell: str) -> bool:
+    return cell.strip() in MISSING_WORDS
+
+
 def is_text(column: "pd.Series[Any]") -> bool:
     return isinstance(column.dtype, pd.StringDtype)
 

@@ -193,9 +193,7 @@ def _compare(
     if record.target_column is not None and batch.n_labelled:
         # A class that only these rows have is a miss, as it is in Test.
         cells = new[record.target_column]
-        is_other = (
-            (labels == NO_LABEL) & cells.notna() & ~cells.astype(str).str.strip().isin(["", *MISSING_WORDS])
-        )
+        is_other = (labels == NO_LABEL) & cells.notna() & ~cells.astype(str).str.strip().isin(MISSING_WORDS)
         if is_other.any():
             labels, classes = np.where(is_other, len(classes), labels), (*classes, _OTHER_CLASS)
     found = changes(entry, rulesets, classes, test, Sample(Columns(new), labels, record.group_column))

@@ -17,7 +17,7 @@ from rulewood.rules.columns import as_numbers
 from rulewood.rules.series import checked_lists
 from rulewood_sql.batches import damaged
 from rulewood_sql.catalog import Entry
-from rulewood_sql.cells import MISSING_WORDS
+from rulewood_sql.cells import means_missing
 from rulewood_sql.checksums import is_whole
 from rulewood_sql.columns import SERIES_SQL_TYPE
 from rulewood_sql.model_folder import ROWS_FILE
@@ -150,7 +150,7 @@ def _read_row(path: Path, position: int, names: Iterable[str]) -> dict[str, Any]
 
 
 def _number(column: str, cell: Label, kind: str) -> Label | None:
-    if isinstance(cell, str) and cell.strip() in MISSING_WORDS:
+    if isinstance(cell, str) and means_missing(cell):
         return None
     number = label_meaning(cell)
     if isinstance(number, str) or (kind == "BOOLEAN" and number not in (0, 1)):

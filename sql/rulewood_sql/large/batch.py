@@ -12,7 +12,7 @@ from rulewood.hashing import content_hash
 from rulewood.rules import RuleSet
 from rulewood_sql.batch_reading import read_batch, target_mask
 from rulewood_sql.catalog import Entry, SourcePart
-from rulewood_sql.cells import MISSING_WORDS
+from rulewood_sql.cells import means_missing
 from rulewood_sql.columns import to_frame
 from rulewood_sql.files import Source
 from rulewood_sql.large.counting import AllRows
@@ -103,7 +103,7 @@ def _code_sql(
     labels = read_batch(model, Source(rows, False)).rows.column("_label").to_pylist()
     pairs = list(zip(values["text"], labels, strict=True))
     codes = {text: record.labels.index(label) for text, label in pairs if label is not None}
-    unseen = [text for text, label in pairs if label is None and text.strip() not in ("", *MISSING_WORDS)]
+    unseen = [text for text, label in pairs if label is None and not means_missing(text)]
     if not unseen:
         return lookup_sql(target, codes), []
     # As in a stored batch, a new class is a miss, unless no row has a known one.
