@@ -125,8 +125,9 @@ def _as_labels(column: "pd.Series[Any]", known: Sequence[Label]) -> Any:
     distinct = {label: None for label in labels if label is not None}
     position = {label: code for code, label in enumerate(distinct)}
     codes = np.array([*(-1 if label is None else position[label] for label in labels), -1])[codes]
-    if has_text:
-        return pd.Categorical.from_codes(codes, pd.Index(list(distinct)), validate=False)
+    is_ordered = is_category and column.array.ordered
+    if has_text or is_ordered:
+        return pd.Categorical.from_codes(codes, pd.Index(list(distinct)), is_ordered, validate=False)
     return pd.array(list(distinct)).take(codes, allow_fill=True)
 
 

@@ -124,6 +124,12 @@ class Columns:
                 self._labels[name] = codes, labels.tolist()
         return self._labels[name]
 
+    def order(self, name: str) -> tuple[Label, ...] | None:
+        """An ordered category's labels, lowest first, else None. The codes of `labels` are places in it."""
+        dtype = self.series(name).dtype
+        is_ordered = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
+        return tuple(self.labels(name)[1]) if is_ordered else None
+
     def is_missing(self, name: str) -> Bools:
         if pd.api.types.is_numeric_dtype(self.series(name)):
             return np.isnan(self.numbers(name))

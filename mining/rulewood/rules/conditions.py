@@ -155,6 +155,8 @@ class InSet(OnColumn):
     negated: bool = False
     missing: bool = False
     """Whether a missing value passes, whichever way the set is read."""
+    order: tuple[Label, ...] = field(default=(), compare=False, repr=False, kw_only=True)
+    """The column's labels, lowest first, if they have an order. A run of them then reads as a range."""
     type: Literal["in_set"] = field(default="in_set", repr=False)
 
     def __post_init__(self) -> None:
@@ -172,9 +174,32 @@ class InSet(OnColumn):
     def negate(self) -> "InSet":
         return replace(self, negated=not self.negated, missing=not self.missing)
 
+    def within(self, order: tuple[Label, ...]) -> "InSet":
+        """The set as the labels of `order` that pass it. A label outside the order then fails."""
+        listed = set(self.labels)
+        passing = tuple(label for label in order if (label in listed) != self.negated)
+        return replace(self, labels=passing, negated=False, order=order)
+
+    @property
+    def run(self) -> tuple[Label, ...]:
+        """The labels, lowest first, if they follow each other in `order`. Else empty."""
+        listed = set(self.labels)
+        first = next((place for place, label in enumerate(self.order) if label in listed), 0)
+        run = self.order[first : first + len(listed)]
+        return run if set(run) == listed else ()
+
     def _render(self, name: str, style: Text) -> str:
-        members = set_text(self.labels, label_text, style)
-        return f"{name} {'not in' if self.negated else 'in'} {members}{_or_missing(self.missing)}"
+        return f"{name} {self._members_text(style)}{_or_missing(self.missing)}"
+
+    def _members_text(self, style: Text) -> str:
+        if len(run := self.run) < 2:
+            return f"{'not in' if self.negated else 'in'} {set_text(self.labels, label_text, style)}"
+        # In words, since `grade >= "C"` would read as a comparison of text.
+        lowest, highest = label_text(run[0]), label_text(run[-1])
+        at_bottom, at_top = run[0] == self.order[0], run[-1] == self.order[-1]
+        if self.negated or at_bottom == at_top:
+            return f"is {'not ' * self.negated}from {lowest} to {highest}"
+        return f"is {highest} or below" if at_bottom else f"is {lowest} or above"
 
 
 @dataclass(frozen=True)

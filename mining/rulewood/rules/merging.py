@@ -67,7 +67,7 @@ def _both(first: Condition, second: Condition) -> Condition | None:
         ) if not any(isinstance(label, str) for label in members.labels):
             inside = bounds.contains(np.array(members.labels, dtype=np.float64))
             labels = tuple(label for label, kept in zip(members.labels, inside, strict=True) if kept)
-            merged = InSet(members.column, labels, missing=members.missing and bounds.missing)
+            merged = replace(members, labels=labels, missing=members.missing and bounds.missing)
         case _:
             return None
     approximate = first.approximate or second.approximate
@@ -89,7 +89,8 @@ def _overlap(first: Interval, second: Interval) -> Interval:
 
 def _common_labels(first: InSet, second: InSet) -> InSet:
     labels = _in_both(first.labels, first.negated, second.labels, second.negated)
-    return InSet(first.column, labels, first.negated and second.negated, first.missing and second.missing)
+    negated, missing = first.negated and second.negated, first.missing and second.missing
+    return InSet(first.column, labels, negated, missing, order=first.order or second.order)
 
 
 def _in_both(
