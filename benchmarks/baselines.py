@@ -1,32 +1,52 @@
-"""What peers are given and judged by: numeric columns, CART, and one selector for lists."""
+"""What peers are given and judged by: numeric columns, CART, one selector for lists, and the figures."""
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import average_precision_score, f1_score
 from sklearn.tree import DecisionTreeClassifier
 
 MAX_RULES = 10
 MAX_CONDITIONS = 4
 
 
+def flag_figures(y, flagged):
+    return {"F1": f1_score(y, flagged), "flagged": np.mean(flagged)}
+
+
+def score_figures(y, scores):
+    return {"AP": average_precision_score(y, scores)}
+
+
+def count_conditions(ruleset):
+    """The total over a set of ours, where a rule's conditions on one column count once."""
+    return sum(len(rule.columns) for rule in ruleset)
+
+
 def as_numbers(X, y, X_test):
     """Both tables as numbers without gaps, losing nothing that a rule of ours can say in one condition.
 
     A text column becomes a flag for each label, and each label's Train rate, on which one bound picks a set of
-    labels. A missing number becomes the median and a flag.
+    labels. A missing number becomes the median and a flag. `count_columns` reads the new names.
     """
-    both, columns = pd.concat([X, X_test]), []
+    both, columns = pd.concat([X, X_test]), {}
     outcomes = pd.get_dummies(np.asarray(y), dtype=float)
-    for name, column in both.items():
+    for position, (name, column) in enumerate(both.items()):
         if pd.api.types.is_numeric_dtype(column):
-            columns.append(column.fillna(X[name].median()))
-            columns += [column.isna()] if X[name].isna().any() else []
-            continue
-        codes = pd.Series(pd.factorize(column, use_na_sentinel=False)[0])
-        rates = outcomes.groupby(codes[: len(X)]).mean()
-        columns += [codes == code for code in rates.index]
-        columns += [codes.map(rates[label]).fillna(outcomes[label].mean()) for label in rates.columns[1:]]
-    numbers = pd.DataFrame(np.column_stack(columns).astype(np.float32)).add_prefix("f")
+            parts = [column.fillna(X[name].median())]
+            parts += [column.isna()] if X[name].isna().any() else []
+        else:
+            codes = pd.Series(pd.factorize(column, use_na_sentinel=False)[0])
+            rates = outcomes.groupby(codes[: len(X)]).mean()
+            parts = [codes == code for code in rates.index]
+            parts += [codes.map(rates[label]).fillna(outcomes[label].mean()) for label in rates.columns[1:]]
+        columns |= {f"c{position}_{n}": part.to_numpy(np.float32) for n, part in enumerate(parts)}
+    numbers = pd.DataFrame(columns)
     return numbers[: len(X)], numbers[len(X) :]
+
+
+def count_columns(names):
+    """How many of the table's own columns stand behind these columns of `as_numbers`."""
+    return len({name.partition("_")[0] for name in names})
 
 
 def fit_cart(X, y, leaves, **settings):
@@ -34,21 +54,23 @@ def fit_cart(X, y, leaves, **settings):
 
 
 def leaf_conditions(cart):
-    """The conditions of all the leaves, where a path's splits on one column count once, as in our rules."""
+    """The conditions of each leaf, by its node. A path's splits on one column count once, as in our rules."""
     tree = cart.tree_
 
-    def below(node, columns):
+    def below(node, names):
         if tree.children_left[node] < 0:
-            return len(columns)
-        columns = columns | {tree.feature[node]}
-        return below(tree.children_left[node], columns) + below(tree.children_right[node], columns)
+            return {node: count_columns(names)}
+        names = [*names, cart.feature_names_in_[tree.feature[node]]]
+        return below(tree.children_left[node], names) | below(tree.children_right[node], names)
 
-    return below(0, frozenset())
+    return pd.Series(below(0, []))
 
 
-def list_scores(first, y, first_test):
-    """Each Test row's score: the Train rate of the rows that share its first rule."""
-    return y.groupby(first).mean().reindex(first_test, fill_value=y.mean())
+def best_length(fired, y):
+    """How many leading columns of `fired` flag rows with the best F1."""
+    flagged = np.logical_or.accumulate(fired, axis=1)
+    hits = flagged[np.asarray(y, bool)].sum(axis=0)
+    return int(np.argmax([0, *(hits / (flagged.sum(axis=0) + np.sum(y)))]))
 
 
 def first_match(fired):

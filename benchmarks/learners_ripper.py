@@ -17,8 +17,9 @@ import pandas as pd
 from sklearn.datasets import make_classification
 from sklearn.metrics import f1_score
 
-from benchmarks.tables import BINARY_TABLES, cpu_time, load_table
+from benchmarks.tables import cpu_time, load_table
 
+TABLES = ("adult", "bank", "credit", "mammography", "telco")
 PEER_PACKAGES = ("wittgenstein==0.3.5", "pandas<3", "scikit-learn")
 
 
@@ -56,7 +57,7 @@ def run_peer():
 
 
 def compare(peer):
-    both = pd.DataFrame(map(measure, BINARY_TABLES)).merge(pd.DataFrame(peer)).set_index("table")
+    both = pd.DataFrame(map(measure, TABLES)).merge(pd.DataFrame(peer)).set_index("table")
     both["times faster"] = both["peer s"] / both["s"]
     print(both.round(3).to_string())
     print(f"Mean F1 {both['F1'].mean():.3f} against {both['peer F1'].mean():.3f}")
@@ -76,7 +77,7 @@ def million():
 
 if __name__ == "__main__":
     if "peer" in sys.argv:
-        for table_name in BINARY_TABLES:
+        for table_name in TABLES:
             print(json.dumps(measure_peer(table_name)), flush=True)
     elif "million" in sys.argv:
         million()

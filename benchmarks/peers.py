@@ -1,4 +1,4 @@
-"""Test AP and CPU time of other rule learners, on the tables' own split and one core.
+"""Other learners of short lists and small scores, measured on the suite on one core.
 
 They run in an environment of their own, which uv builds from peers.txt in a temporary folder.
 Run: python -m benchmarks.quality --peers
@@ -6,6 +6,7 @@ Run: python -m benchmarks.quality --peers
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -13,147 +14,123 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from sklearn.metrics import average_precision_score
+from sklearn.linear_model import LogisticRegression
 
 from benchmarks.baselines import (
     MAX_CONDITIONS,
-    MAX_RULES,
     as_numbers,
-    first_match,
+    best_length,
+    count_columns,
     fit_cart,
-    list_scores,
+    flag_figures,
+    leaf_conditions,
+    score_figures,
     select_list,
 )
-from benchmarks.tables import BINARY_TABLES, cpu_time, load_table
+from benchmarks.tables import SUITE, cpu_time, load_table
 
 HERE = Path(__file__).resolve().parent
 ONE_CORE = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"], "1")
 
 
-def run_peers():
-    """A record for each peer and table."""
+def run_peers(splits):
+    """A record for each peer, table and split."""
     with tempfile.TemporaryDirectory() as folder:
         python, results = Path(folder, "env/bin/python"), Path(folder, "results.json")
         for command in (
             ["uv", "venv", "--quiet", "--python", sys.executable, python.parents[1]],
             ["uv", "pip", "install", "--quiet", "--no-deps", "--python", python, "-r", HERE / "peers.txt"],
-            [python, "-m", "benchmarks.peers", results],
+            [python, "-m", "benchmarks.peers", str(splits), results],
         ):
             subprocess.run(command, check=True, cwd=HERE.parent, env=os.environ | ONE_CORE, stdout=sys.stderr)
         return json.loads(results.read_text())
 
 
-# Each list peer returns a function from rows to where its candidate rules fire.
+# Each peer returns a function from rows to its flags or scores, and its number of conditions.
 def cart(X, y):
     tree = fit_cart(X, y, 2**MAX_CONDITIONS, max_depth=MAX_CONDITIONS)
-    return lambda rows: tree.decision_path(rows).toarray().astype(bool)
-
-
-def skope(X, y):
-    from imodels import SkopeRulesClassifier
-
-    # Its default floor of 0.5 on precision would leave the list no rules for its tail.
-    model = SkopeRulesClassifier(
-        n_estimators=30, max_depth=MAX_CONDITIONS, precision_min=y.mean(), random_state=0
-    )
-    model.fit(X.to_numpy(), y.to_numpy(), feature_names=list(X))
-    return lambda rows: np.column_stack([_skope_fires(rule, rows) for rule in model.rules_])
-
-
-def _skope_fires(rule, rows):
-    compare = {">": np.greater, ">=": np.greater_equal, "<": np.less, "<=": np.less_equal, "==": np.equal}
-    holds = [
-        compare[sign](rows[name].to_numpy(), float(bound)) for (name, sign), bound in rule.agg_dict.items()
-    ]
-    return np.all(holds, axis=0)
+    reached = tree.apply(X)
+    leaves = y.groupby(reached).mean().sort_values(ascending=False).index.to_numpy()
+    leaves = leaves[: best_length(reached[:, None] == leaves, y)]
+    return lambda rows: np.isin(tree.apply(rows), leaves), leaf_conditions(tree)[leaves].sum()
 
 
 def iguanas_leaves(X, y):
-    return _iguanas_fires(_iguanas_rules(X, y))
-
-
-def iguanas_pipeline(X, y):
     import polars as pl
-    from iguanas.rule_evaluation import apply_filter_and_deduplicate_rules
-
-    floors = {"precision": y.mean(), "recall": 0.01}
-    _, _, kept = apply_filter_and_deduplicate_rules(
-        pl.from_pandas(X),
-        pl.Series(y.to_numpy(bool)),
-        _iguanas_rules(X, y),
-        metric_thresholds=[
-            {"name": name, "operator": ">=", "value": least} for name, least in floors.items()
-        ],
-        ranking_metric="f1",
-        top_n_rules=300,
-    )
-    return _iguanas_fires(kept)
-
-
-def _iguanas_rules(X, y):
+    from iguanas.rule_evaluation import apply_rules
     from iguanas.rule_generation import rule_grid_search
     from xgboost import XGBClassifier
+
+    def fires(rows, rules):
+        return apply_rules(pl.from_pandas(rows), rules).to_numpy().astype(bool)
 
     model = XGBClassifier(n_estimators=100, max_depth=MAX_CONDITIONS, random_state=0, n_jobs=1)
     found = rule_grid_search(
         model, X, y.reset_index(drop=True), np.logspace(0, 1, 3), n_jobs=1, leaf_selection="all_positive"
     )
-    return sorted(set(found["rule"]))
-
-
-def _iguanas_fires(rules):
-    import polars as pl
-    from iguanas.rule_evaluation import apply_rules
-
-    return lambda rows: apply_rules(pl.from_pandas(rows), rules).to_numpy().astype(bool)
-
-
-def rulefit(X, y):
-    from imodels import RuleFitClassifier
-
-    model = RuleFitClassifier(max_rules=MAX_RULES, include_linear=False, random_state=0)
-    return model.fit(X.to_numpy(), y.to_numpy())
+    candidates = sorted(set(found["rule"]))
+    fired = fires(X, candidates)
+    chosen = select_list(fired, y)
+    rules = [candidates[each] for each in chosen[: best_length(fired[:, chosen], y)]]
+    conditions = sum(count_columns(re.findall(r'X\["(\w+)"\]', rule)) for rule in rules)
+    return lambda rows: fires(rows, rules).any(axis=1), conditions
 
 
 def figs(X, y):
     from imodels import FIGSClassifier
 
-    model = FIGSClassifier(max_rules=30, max_depth=MAX_CONDITIONS, random_state=0)
-    return model.fit(X.to_numpy(), y.to_numpy())
+    model = FIGSClassifier(max_rules=20, max_depth=MAX_CONDITIONS, random_state=0)
+    model.fit(X.to_numpy(), y.to_numpy())
+    return lambda rows: model.predict_proba(rows.to_numpy())[:, 1], model.complexity_
 
 
-LISTS = {
-    "List: CART": cart,
-    "List: Skope": skope,
-    "List: iguanas, every leaf": iguanas_leaves,
-    "List: iguanas pipeline": iguanas_pipeline,
+def binned_regression(X, y):
+    from optbinning import BinningProcess
+
+    labelled = list(X.select_dtypes("category"))
+    binning = BinningProcess(
+        list(X),
+        categorical_variables=labelled,
+        max_n_bins=5,
+        selection_criteria={"iv": {"strategy": "highest", "top": 8}},
+    )
+    as_text = dict.fromkeys(labelled, object)
+    binning.fit(X.astype(as_text), y)
+
+    def evidence(rows):
+        return binning.transform(rows.astype(as_text), metric_missing="empirical")
+
+    model = LogisticRegression(max_iter=1000).fit(evidence(X), y)
+    # One bin of each column is its baseline and needs no condition. Missing values have a bin of their own.
+    kept = binning.summary().query("selected")
+    conditions = (kept.n_bins - 1).sum() + X[kept.name].isna().any().sum()
+    return lambda rows: model.predict_proba(evidence(rows))[:, 1], conditions
+
+
+PEERS = {
+    "iguanas, every leaf": ("lists", iguanas_leaves, flag_figures),
+    "CART, depth 4": ("lists", cart, flag_figures),
+    "FIGS, 20 splits": ("scores", figs, score_figures),
+    "optbinning, 8 columns": ("scores", binned_regression, score_figures),
 }
-SCORECARDS = {"Scorecard: RuleFit, 10 rules": rulefit, "Scorecard: FIGS, 30 splits": figs}
+TAKE_LABELS = {binned_regression}
 
 
-def measure(name):
-    table = load_table(name)
-    X, X_test = as_numbers(table.X, table.y, table.X_test)
-    for method, fit in (LISTS | SCORECARDS).items():
-        fitted, seconds = cpu_time(fit, X, table.y)
-        if method in LISTS:
-            fired = fitted(X)
-            chosen = select_list(fired, table.y)
-            scores = list_scores(
-                first_match(fired[:, chosen]), table.y, first_match(fitted(X_test)[:, chosen])
-            )
-        else:
-            scores = fitted.predict_proba(X_test.to_numpy())[:, 1]
-        figure = average_precision_score(table.y_test, scores)
-        print(f"{name}, {method}: {figure:.3f} in {seconds:.1f} s", flush=True)
-        yield {"table": name, "split": 0, "method": method, "figure": figure, "seconds": seconds}
+def measure(name, split):
+    print(f"Peers: {name}, split {split}", flush=True)
+    table = load_table(name, split)
+    numbers = as_numbers(table.X, table.y, table.X_test)
+    for method, (part, fit, figures) in PEERS.items():
+        X, X_test = (table.X, table.X_test) if fit in TAKE_LABELS else numbers
+        (predict, conditions), seconds = cpu_time(fit, X, table.y)
+        run = {"part": part, "table": name, "split": split, "method": method, "seconds": seconds}
+        yield run | figures(table.y_test, predict(X_test)) | {"conditions": int(conditions)}
 
 
 if __name__ == "__main__":
-    # Imported before any clock starts.
-    import iguanas  # noqa: F401
-    import imodels  # noqa: F401
-
-    # RuleFit passes scikit-learn a deprecated argument, hundreds of times.
-    warnings.filterwarnings("ignore", message=".*penalty")
-    Path(sys.argv[1]).write_text(json.dumps([run for name in BINARY_TABLES for run in measure(name)]))
+    # optbinning uses deprecated parts of scikit-learn and pandas, thousands of times.
+    warnings.simplefilter("ignore", FutureWarning)
+    warnings.filterwarnings("ignore", module="optbinning")
+    list(measure("hmda", 0))  # Keeps the imports off the clock.
+    runs = [run for split in range(int(sys.argv[1])) for name in SUITE for run in measure(name, split)]
+    Path(sys.argv[2]).write_text(json.dumps(runs))

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import jaccard_score
 
+from benchmarks.baselines import count_conditions
 from benchmarks.tables import fit_model
 from rulewood import RulesConfig, mine_rules
 
@@ -26,15 +27,23 @@ def generate(rng, n_rows):
 
 
 def measure(seed):
-    """For each engine and planted rule, whether a mined rule has its rows among new ones, and its columns too."""
+    """For each engine, how many planted rules it finds by their rows among new ones, and by their columns too."""
     rng = np.random.default_rng(seed)
     (X, y, _), (X_new, _, planted) = generate(rng, 10_000), generate(rng, 10_000)
     for ruleset in mine_rules(fit_model(X, y), X, y, config=RulesConfig(engine=ENGINES)).rulesets:
-        for columns, rows in planted.items():
-            alike = [rule for rule in ruleset if jaccard_score(rows, rule.fires(X_new)) >= SAME_ROWS]
-            yield {
-                "method": f"`{ruleset.engine}`",
-                "planted": 1,
-                "same rows": bool(alike),
-                "same rows and columns": any(set(rule.columns) == columns for rule in alike),
-            }
+        alike = {
+            columns: [
+                frozenset(rule.columns)
+                for rule in ruleset
+                if jaccard_score(rows, rule.fires(X_new)) >= SAME_ROWS
+            ]
+            for columns, rows in planted.items()
+        }
+        yield {
+            "method": f"`{ruleset.engine}`",
+            "planted": len(planted),
+            "same rows": sum(map(bool, alike.values())),
+            "same rows and columns": sum(columns in found for columns, found in alike.items()),
+            "conditions planted": sum(map(len, planted)),
+            "conditions used": count_conditions(ruleset),
+        }

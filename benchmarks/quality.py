@@ -1,110 +1,200 @@
-"""The quality and CPU time of each engine, as Markdown tables.
+"""The quality, size and CPU time of each engine's default answer, as Markdown tables.
 
+Every figure is counted here from where the rules fire, and none by the product's scorer.
 Run: python -m benchmarks.quality [--splits N] [--seeds N] [--peers]
 """
 
 import argparse
+import sys
+from itertools import combinations
 
+import numpy as np
 import pandas as pd
-from sklearn.metrics import average_precision_score, f1_score
+from sklearn.metrics import f1_score
 from threadpoolctl import threadpool_limits
 
 from benchmarks import planted
-from benchmarks.baselines import MAX_RULES, as_numbers, fit_cart, leaf_conditions, list_scores
-from benchmarks.peers import run_peers
-from benchmarks.tables import BINARY_TABLES, cpu_time, fit_model, load_table
+from benchmarks.baselines import (
+    MAX_RULES,
+    as_numbers,
+    count_conditions,
+    first_match,
+    fit_cart,
+    flag_figures,
+    leaf_conditions,
+    score_figures,
+)
+from benchmarks.measuring import show
+from benchmarks.peers import PEERS, run_peers
+from benchmarks.tables import SUITE, cpu_time, fit_model, load_table
 from rulewood import RulesConfig, extract_rules
 
-MODEL = "The whole model"
-RANKERS = {
-    "`positive_miner`": RulesConfig(engine="positive_miner"),
-    "`sequential`": RulesConfig(engine="sequential"),
-    "`scorecard`, 10 rules": RulesConfig(engine="scorecard"),
-    "`scorecard`, 5 rules": RulesConfig(engine="scorecard", max_rules=5),
+TARGETS = {
+    "`sequential`": ("lists", "F1", ".600; at most 15"),
+    "`scorecard`": ("scores", "AP", ".635; at most 22"),
 }
-TARGETS = {"`sequential`": 0.61, "`scorecard`, 10 rules": 0.655, "`scorecard`, 5 rules": 0.605}
+# Each part's title and figures. The first figure and the conditions are also shown for fresh splits.
+PARTS = {
+    "lists": ("Lists", ["F1", "conditions", "flagged", "reliable", "reliable, no gain"]),
+    "scores": ("Scores", ["AP", "conditions"]),
+    "ideas": ("Separate rules", ["lift", "conditions", "precision", "recall", "rules", "nested pairs"]),
+    "agreement": ("Agreement with the model", ["F1", "conditions"]),
+    "classes": ("All classes", ["macro F1", "conditions"]),
+}
+SUMMED = {"reliable", "reliable, no gain", "nested pairs"}
+FORMATS = {"conditions": ".1f", "rules": ".1f", "lift": ".2f", "flagged": ".1%"} | dict.fromkeys(
+    SUMMED, ".0f"
+)
 
 
 class Trial:
-    """One split of one table, and the model fitted to it. Each measure yields (method, figure, seconds)."""
+    """One split of one table, and the model fitted to it. Each part yields (method, figures)."""
 
     def __init__(self, name, split):
         self.table = load_table(name, split)
-        # The quicker of two runs leaves out compiling.
-        self.repeats = 1 if split else 2
-        self.model, self.fit_seconds = cpu_time(fit_model, self.table.X, self.table.y, repeats=self.repeats)
+        self.model, self.fit_seconds = cpu_time(fit_model, self.table.X, self.table.y)
 
-    def mine(self, config):
+    def mine(self, **settings):
+        """The rule set, where its rules fire on the Test rows, and what it cost."""
         X, y, X_test, y_test = self.table
-        held_out = {"X_holdout": X_test, "y_holdout": y_test}
-        return cpu_time(extract_rules, self.model, X, y, config=config, repeats=self.repeats, **held_out)
+        ruleset, seconds = cpu_time(
+            extract_rules,
+            self.model,
+            X,
+            y,
+            config=RulesConfig(**settings),
+            X_holdout=X_test,
+            y_holdout=y_test,
+        )
+        return ruleset, ruleset.fires(X_test), {"seconds": seconds, "conditions": count_conditions(ruleset)}
 
-    def cart_predictions(self, target, leaves, **settings):
+    def cart(self, target, leaves, **settings):
+        """The tree, its Test predictions, and its seconds."""
         X, X_test = as_numbers(self.table.X, target, self.table.X_test)
-        cart, seconds = cpu_time(fit_cart, X, target, leaves, **settings)
-        return cart, cart.predict(X_test), seconds
+        tree, seconds = cpu_time(fit_cart, X, target, leaves, **settings)
+        return tree, tree.predict(X_test), seconds
 
-    def ranking(self):
-        X, y, X_test, y_test = self.table
-        yield MODEL, average_precision_score(y_test, self.model.predict_proba(X_test)[:, 1]), self.fit_seconds
-        for method, config in RANKERS.items():
-            ruleset, seconds = self.mine(config)
-            # Worked out here from where the rules fire, and not by the product's scorer.
-            if config.engine == "scorecard":
-                scores = sum(int(rule.points) * rule.fires(X_test) for rule in ruleset)
-            else:
-                scores = list_scores(ruleset.first_match(X), y, ruleset.first_match(X_test))
-            yield method, average_precision_score(y_test, scores), seconds
+    def lists(self):
+        ruleset, fired, cost = self.mine(engine="sequential")
+        y, first = self.table.y_test.to_numpy(), first_match(fired)
+        added = [y[first == place] for place, rule in enumerate(ruleset) if rule.reliable]
+        no_gain = sum(rows.sum() * len(y) <= y.sum() * len(rows) for rows in added)
+        verdicts = {"reliable": len(added), "reliable, no gain": no_gain}
+        yield "`sequential`", flag_figures(y, fired.any(axis=1)) | verdicts | cost
+
+    def scores(self):
+        _, _, X_test, y_test = self.table
+        ruleset, fired, cost = self.mine(engine="scorecard")
+        yield "`scorecard`", score_figures(y_test, fired @ np.array([rule.points for rule in ruleset])) | cost
+        scores = self.model.predict_proba(X_test)[:, 1]
+        yield "The whole LightGBM", score_figures(y_test, scores) | {"seconds": self.fit_seconds}
+
+    def ideas(self):
+        ruleset, fired, cost = self.mine(engine="positive_miner")
+        y = self.table.y_test.to_numpy(bool)
+        precision = pd.Series(fired[y].sum(axis=0) / np.maximum(fired.sum(axis=0), 1)).mean()
+        pairs = combinations(ruleset.fires(self.table.X).T, 2)
+        figures = {
+            "lift": precision / y.mean(),
+            "precision": precision,
+            "recall": fired[y].any(axis=1).mean(),
+            "rules": len(ruleset),
+            "nested pairs": sum((one <= other).all() or (other <= one).all() for one, other in pairs),
+        }
+        yield "`positive_miner`", figures | cost
 
     def agreement(self):
         decided, decided_test = self.model.predict(self.table.X), self.model.predict(self.table.X_test)
-        ruleset, seconds = self.mine(RulesConfig(engine="sequential", kind="model"))
-        flagged = ruleset.fires(self.table.X_test).any(axis=1)
-        yield "`sequential`, kind `model`", f1_score(decided_test, flagged), seconds
-        _, predicted, seconds = self.cart_predictions(decided, MAX_RULES)
-        yield "CART, 10 leaves", f1_score(decided_test, predicted), seconds
+        _, fired, cost = self.mine(engine="sequential", kind="model")
+        yield "`sequential`, kind `model`", flag_figures(decided_test, fired.any(axis=1)) | cost
+        tree, flagged, seconds = self.cart(decided, MAX_RULES)
+        conditions = leaf_conditions(tree)
+        flagging = tree.classes_[tree.tree_.value[conditions.index, 0].argmax(axis=1)] == 1
+        cost = {"seconds": seconds, "conditions": conditions[flagging].sum()}
+        yield f"CART, {MAX_RULES} leaves", flag_figures(decided_test, flagged) | cost
 
     def classes(self):
-        """Also yields the number of conditions."""
-        _, y, X_test, y_test = self.table
-        ruleset, seconds = self.mine(RulesConfig(engine="all_class"))
-        figure = f1_score(y_test, ruleset.predict(X_test), average="macro")
-        yield "`all_class`", figure, seconds, sum(len(rule.conditions) for rule in ruleset)
+        def figures(predicted):
+            return {"macro F1": f1_score(self.table.y_test, predicted, average="macro")}
+
+        ruleset, fired, cost = self.mine(engine="all_class")
+        yield (
+            "`all_class`",
+            figures([ruleset.rules[place].target_class for place in first_match(fired)]) | cost,
+        )
         for method, weights in {"CART": None, "CART, balanced classes": "balanced"}.items():
-            cart, predicted, seconds = self.cart_predictions(y, len(ruleset), class_weight=weights)
-            yield method, f1_score(y_test, predicted, average="macro"), seconds, leaf_conditions(cart)
+            tree, predicted, seconds = self.cart(self.table.y, len(ruleset), class_weight=weights)
+            yield method, figures(predicted) | {"seconds": seconds, "conditions": leaf_conditions(tree).sum()}
 
 
 def measure(name, split):
+    print(f"{name}, split {split}", file=sys.stderr)
     trial = Trial(name, split)
-    for part in (
-        (trial.ranking, trial.agreement, trial.classes) if name in BINARY_TABLES else (trial.classes,)
-    ):
-        for result in part():
-            run = dict(zip(("method", "figure", "seconds", "conditions"), result, strict=False))
-            yield {"part": part.__name__, "table": name, "split": split, "fit": trial.fit_seconds, **run}
+    where = {"table": name, "split": split, "fit": trial.fit_seconds}
+    return [
+        {"part": part, "method": method, **where, **figures}
+        for part in (PARTS if name in SUITE else ["classes"])
+        for method, figures in getattr(trial, part)()
+    ]
 
 
-def summary(runs):
-    own, fresh = runs[runs.split == 0], runs[runs.split > 0]
-    report = own.pivot_table("figure", "method", "table", sort=False)
-    report["mean"] = report.mean(axis=1)
-    if len(fresh):
-        report["mean, fresh splits"] = fresh.groupby("method").figure.mean()
-    if report.index.isin(list(TARGETS)).any():
-        report["target"] = pd.Series(TARGETS)
-    report = report.map(lambda figure: f"{figure:.3f}".removeprefix("0"), na_action="ignore")
-    by_method = own.groupby("method")
-    if own.conditions.notna().any():
-        report["conditions"] = by_method.conditions.mean().round(1)
-    report["CPU / fit"] = (by_method.seconds.sum() / by_method.fit.sum()).round(1)
-    return report
+def cell(runs, figure):
+    """A figure over some runs: its mean, or for a count of rules, its sum over the tables of a split."""
+    values = runs[figure].dropna()
+    if values.empty:
+        return ""
+    value = values.sum() / runs.split.nunique() if figure in SUMMED else values.mean()
+    text = format(value, FORMATS.get(figure, ".3f"))
+    return text if figure in FORMATS else text.removeprefix("0")
 
 
-def print_markdown(title, report):
-    lines = [["", *report.columns], *report.astype(object).fillna("").itertuples()]
-    head, *body = ("| " + " | ".join(map(str, line)) + " |" for line in lines)
-    print(f"### {title}\n", head, "|---" * len(lines[0]) + "|", *body, "", sep="\n", flush=True)
+def with_conditions(runs, figure):
+    return "; ".join(filter(None, [cell(runs, figure), cell(runs, "conditions")]))
+
+
+def by_split(runs):
+    return runs[runs.split == 0], runs[runs.split > 0]
+
+
+def show_targets(runs):
+    """Our lists and scores beside the target and the peer with the best mean on the same splits."""
+    rows = {}
+    for method, (part, figure, target) in TARGETS.items():
+        for title, splits in zip(
+            ("own split", "fresh splits"), by_split(runs[runs.part == part]), strict=True
+        ):
+            if splits.empty:
+                continue
+            row = rows[f"{method}: {figure}, {title}"] = {}
+            peers = splits[splits.method.isin(list(PEERS))]
+            if len(peers):
+                best = peers.groupby("method")[figure].mean().idxmax()
+                row["Best peer"] = f"{with_conditions(peers[peers.method == best], figure)} ({best})"
+            row |= {"Rulewood": with_conditions(splits[splits.method == method], figure), "Target": target}
+    show("Test figure; conditions", rows)
+
+
+def show_part(runs, title, figures):
+    rows = {}
+    for method, its_runs in runs.groupby("method", sort=False):
+        own, fresh = by_split(its_runs)
+        rows[method] = {figure: cell(own, figure) for figure in figures}
+        if len(fresh):
+            rows[method][f"Fresh splits: {figures[0]}; conditions"] = with_conditions(fresh, figures[0])
+        rows[method]["CPU / fit"] = f"{its_runs.seconds.sum() / its_runs.fit.sum():.1f}"
+    show(title, rows)
+
+
+def show_tables(runs):
+    """A row for each table, on its own split, of our method in each part, which is the first."""
+    ours = by_split(runs)[0].drop_duplicates(["table", "part"])
+    rows = {}
+    for (name, part, method), run in ours.groupby(["table", "part", "method"], sort=False):
+        figure, row = PARTS[part][1][0], rows.setdefault(name, {})
+        row[f"{method}: {figure}"] = f"{cell(run, figure)}; {run.conditions.item():.0f}"
+        if part == "lists":
+            row["flagged"] = cell(run, "flagged")
+    show("Test figure; conditions", rows)
 
 
 def main():
@@ -114,18 +204,20 @@ def main():
     parser.add_argument("--peers", action="store_true", help="also install and run the peers, which is slow")
     options = parser.parse_args()
     with threadpool_limits(1):
-        trials = [(name, split) for split in range(options.splits) for name in (*BINARY_TABLES, "segment")]
-        runs = [run for trial in trials for run in measure(*trial)]
+        measure("hmeq", 0)  # Keeps imports and compiling off the clock.
+        trials = [(name, split) for split in range(options.splits) for name in (*SUITE, "segment")]
+        records = [run for trial in trials for run in measure(*trial)]
         found = pd.DataFrame([run for seed in range(options.seeds) for run in planted.measure(seed)])
     if options.peers:
-        fits = {run["table"]: run["fit"] for run in runs if run["split"] == 0}
-        runs += [{"part": "ranking", "fit": fits[run["table"]], **run} for run in run_peers()]
-    parts = dict(list(pd.DataFrame(runs).groupby("part")))
-    print_markdown("Ranking", summary(parts["ranking"]))
-    print_markdown("Agreement with the model", summary(parts["agreement"]))
-    print_markdown("All classes", summary(parts["classes"]))
+        fits = {(run["table"], run["split"]): run["fit"] for run in records}
+        records += [run | {"fit": fits[run["table"], run["split"]]} for run in run_peers(options.splits)]
+    runs = pd.DataFrame(records)
+    show_targets(runs)
+    for part, (title, figures) in PARTS.items():
+        show_part(runs[runs.part == part], title, figures)
     if len(found):
-        print_markdown("Planted rules", found.groupby("method", sort=False).sum())
+        show("Planted rules", found.groupby("method", sort=False).sum().to_dict("index"))
+    show_tables(runs)
 
 
 if __name__ == "__main__":

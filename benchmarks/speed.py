@@ -21,7 +21,7 @@ from benchmarks import server_speed
 from benchmarks.inputs import INPUTS, families, fit_forest, numbers
 from benchmarks.measuring import cost, show
 from benchmarks.operations import INTERFACES
-from benchmarks.tables import BINARY_TABLES, DATA, fit_model, load_table
+from benchmarks.tables import DATA, SUITE, fit_model, load_table
 from rulewood import RulesConfig, extract_rules, mine_rules, read_model
 from rulewood.config import ENGINES
 from rulewood_sql import Workspace
@@ -62,7 +62,7 @@ def engines(inputs):
 
 def real_tables(inputs):
     seconds = dict.fromkeys(["fit", *((engine, held) for engine in MINERS for held in (False, True))], 0)
-    for table in map(load_table, BINARY_TABLES):
+    for table in map(load_table, SUITE):
         fits = [cost(fit_model, table.X, table.y) for _ in range(3)]
         seconds["fit"] += min(fit.cpu for fit in fits)
         for engine, held in list(seconds)[1:]:
@@ -72,7 +72,7 @@ def real_tables(inputs):
             seconds[engine, held] += min(run.cpu for run in runs)
     titles = {False: "Train rows", True: "with held-out rows"}
     show(
-        "Five tables, CPU / fit",
+        "The suite, CPU / fit",
         {e: {titles[h]: f"{seconds[e, h] / seconds['fit']:.2f}" for h in titles} for e in MINERS},
     )
 

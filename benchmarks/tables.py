@@ -9,7 +9,11 @@ import pandas as pd
 from sklearn.model_selection import train_test_split
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-BINARY_TABLES = ("adult", "bank", "credit", "mammography", "telco")
+SUITE = (
+    *("adult", "attrition", "bank", "caravan", "cells", "churn", "claims", "credit"),
+    *("hmda", "hmeq", "hotel", "loans", "mammography", "spam", "telco"),
+)
+"""The tables with two classes, of which 1 is the one to find."""
 
 
 class Table(NamedTuple):
