@@ -34,6 +34,8 @@ def _feed(hasher: xxhash.xxh3_128, part: Any) -> None:
             codes, values = pd.factorize(part.map(repr) if _holds_sequences(part) else part)
             _feed(hasher, codes)
             _feed(hasher, values.tolist())
+            if isinstance(part.dtype, pd.CategoricalDtype) and part.dtype.ordered:
+                _feed(hasher, part.dtype.categories.tolist())
     elif isinstance(part, np.ndarray) and part.dtype != object:
         _feed(hasher, [part.dtype.str, part.shape])
         hasher.update(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data)

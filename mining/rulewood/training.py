@@ -64,6 +64,8 @@ def train_model(
 def _column(columns: Columns, feature: Feature) -> Any:
     if feature.kind == "number":
         return columns.numbers(feature.name)
+    if columns.order(feature.name):
+        return columns.series(feature.name).array  # LightGBM splits an ordered category by thresholds.
     codes, labels = columns.labels(feature.name)
     # Only labels of these rows, and in one order, whatever else a categorical column declares.
     seen = sorted((labels[code] for code in np.unique(codes) if code >= 0), key=label_order)

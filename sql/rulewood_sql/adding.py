@@ -10,6 +10,7 @@ from rulewood.arrays import Floats, Ints
 from rulewood.config import Kind
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.features import Feature
+from rulewood.frames.orders import with_orders
 from rulewood.frames.targets import NO_LABEL
 from rulewood.hashing import content_hash
 from rulewood.models import FittedModel
@@ -131,7 +132,7 @@ def build_content(plan: Plan, progress: Progress) -> Content:
         # To training, a Test row is a row with no label, which it leaves out.
         labels = np.where(plan.is_test, NO_LABEL, plan.labels)
         models["own"] = train_model(
-            plan.frame,
+            with_orders(plan.frame, plan.orders),
             plain,
             labels,
             plan.classes,
@@ -234,6 +235,7 @@ def _record(
         column_types=types,
         renamed_columns=renamed,
         unused_columns=plan.unused_columns,
+        ordered_columns=plan.orders,
         id_column=plan.id_column,
         group_column=plan.group_column,
         time_column=plan.time_column,

@@ -227,6 +227,8 @@ class ModelRecord(BaseModel, frozen=True, defer_build=True):
     notes: tuple[str, ...]
     giveaways: dict[str, str] = {}
     """Features that give the target away on the Train rows, each with the reason."""
+    ordered_columns: dict[str, tuple[Label, ...]] = {}
+    """The labels, lowest first, of each feature that has an order."""
     large: LargeSource | None = None
 
     @property

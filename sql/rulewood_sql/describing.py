@@ -72,17 +72,21 @@ def describe_model(entry: Entry, record: ModelRecord, *, detailed: bool) -> Mode
     )
     if not detailed:
         return info
+    orders = list(record.ordered_columns.items())
+    n_orders = sum(size <= _COLUMN_CHARS for size in accumulate(len(str(order)) for order in orders))
     notes = [
         *record.notes,
         *info.notes,
         *_cut_note(len(record.classes), _MOST_CLASSES, "classes", entry.table("rows")),
         *_cut_note(len(record.unused_columns), _MOST_LISTED, "unused columns", None),
+        *_cut_note(len(orders), n_orders, "ordered columns", None),
         *_cut_note(len(record.renamed_columns), _MOST_LISTED, "renamed columns", "duckdb_columns()"),
     ]
     sizes = accumulate(len(f'"{name}":"{kind}",') for name, kind in record.column_types.items())
     n_listed = sum(size <= _COLUMN_CHARS for size in sizes)
     details = {
         "classes": list(record.classes[:_MOST_CLASSES]),
+        "ordered_columns": {name: list(order) for name, order in orders[:n_orders]},
         "columns": dict(islice(record.column_types.items(), n_listed)),
         "more_columns": len(record.column_types) - n_listed or None,
         "unused_columns": dict(islice(record.unused_columns.items(), _MOST_LISTED)),

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import compress
 from pathlib import Path
@@ -14,6 +14,14 @@ from rulewood.arrays import Floats
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.frames.align import align_frame, column_named, match_columns, renamed_like
 from rulewood.frames.features import Feature
+from rulewood.frames.orders import (
+    Orders,
+    check_all_listed,
+    check_orders,
+    number_column_error,
+    spelled_order,
+    typed_orders,
+)
 from rulewood.models import FittedModel, load_model_file, open_model
 from rulewood.models.fitted import unnamed_column_count
 from rulewood.rules import Label
@@ -43,6 +51,7 @@ class Request:
     test_value: Label | None = None
     feature_columns: Sequence[str] = ()
     exclude_columns: Sequence[str] = ()
+    ordered_columns: Orders = field(default_factory=dict)
     class_labels: Sequence[Label] | None = None
     missing_value: float | None = None
     model_saw_rows: bool = True
@@ -75,6 +84,8 @@ class Intake:
     n_data_rows: int
     categories: frozenset[str]
     """The columns that the user typed as categories."""
+    orders: dict[str, tuple[Label, ...]]
+    """Of the columns whose labels have one. `frame` itself is not typed by them."""
     holdout_columns: tuple[str, ...] | None
     imported: FittedModel | None
     true_classes: tuple[Label, ...] | None
@@ -118,13 +129,39 @@ def take_in(request: Request) -> Intake:
     holdout_columns = tuple(parts[1].columns) if len(parts) > 1 else None
     rows = align_frame(rows, features)
     notes += (*unseen_notes(features, rows), *lookalike_notes(features))
-    return Intake(request, rows, len(frame), categories, holdout_columns, imported, true_classes, notes)
+    orders = _orders(request, data.frame, rows, features)
+    # Whoever gives a column an order means it as a feature, however much it looks like an id or a date.
+    meant = [name for name in request.ordered_columns if name not in request.set_aside]
+    request = replace(request, feature_columns=[*request.feature_columns, *meant])
+    return Intake(
+        request, rows, len(frame), categories, orders, holdout_columns, imported, true_classes, notes
+    )
+
+
+def _orders(
+    request: Request, given: pd.DataFrame, rows: pd.DataFrame, features: Sequence[Feature]
+) -> dict[str, tuple[Label, ...]]:
+    """The orders that were asked for, and those that the data's types declare, in the spelling of `rows`."""
+    kinds = {feature.name: feature.kind for feature in features}
+    orders = {}
+    for given_name, listed in {**typed_orders(given), **request.ordered_columns}.items():
+        name, is_asked = column_named(given_name, list(rows.columns)), given_name in request.ordered_columns
+        is_label = is_text(rows[name]) or isinstance(given[given_name].dtype, pd.CategoricalDtype)
+        is_label = kinds[name] == "label" if name in kinds else is_label
+        if is_asked and not is_label:
+            raise number_column_error(given_name)
+        if is_asked or (is_label and given_name not in (request.target, *request.set_aside)):
+            orders[name] = spelled_order(given_name, listed, rows[name])
+        if is_asked:
+            check_all_listed(given_name, orders[name], rows[name])
+    return dict(sorted(orders.items()))
 
 
 def checked_request(request: Request, columns: list[str]) -> Request:
     """The request, with columns named as the data spells them."""
     _check_model_arguments(request)
     _check_split_arguments(request)
+    check_orders(request.ordered_columns)
     request = _with_names_of(request, columns)
     _check_columns(request, columns)
     return request
@@ -180,6 +217,9 @@ def _with_names_of(request: Request, columns: list[str]) -> Request:
         split_column=named(request.split_column),
         feature_columns=[column_named(name, columns) for name in request.feature_columns],
         exclude_columns=[column_named(name, columns) for name in request.exclude_columns],
+        ordered_columns={
+            column_named(name, columns): list(labels) for name, labels in request.ordered_columns.items()
+        },
     )
 
 
@@ -192,6 +232,7 @@ def _check_columns(request: Request, columns: list[str]) -> None:
         "split_column": [request.split_column],
         "feature_columns": request.feature_columns,
         "exclude_columns": request.exclude_columns,
+        "ordered_columns": list(request.ordered_columns),
     }
     for argument, names in named.items():
         for name in names:
@@ -206,7 +247,7 @@ def _check_roles(request: Request) -> None:
     roles = request.set_aside
     if request.mask and request.split_column in request.mask.columns:
         raise RulewoodError(f"The target reads {request.split_column!r}, so that cannot split the rows too.")
-    if request.target in (*roles, *request.feature_columns):
+    if request.target in (*roles, *request.feature_columns, *request.ordered_columns):
         raise RulewoodError(f"{request.target!r} is the target, so it can have no other role. Name it once.")
     if both := [name for name in request.feature_columns if name in roles]:
         raise RulewoodError(

@@ -15,6 +15,7 @@ from rulewood.config import Kind
 from rulewood.dataset import Dataset, Rows
 from rulewood.frames.align import align_frame
 from rulewood.frames.features import Feature
+from rulewood.frames.orders import Orders, with_orders
 from rulewood.frames.targets import NO_LABEL
 from rulewood.models import load_ensemble, save_ensemble
 from rulewood.models.ensemble import Ensemble
@@ -138,8 +139,8 @@ class ModelFolder(RowsFolder):
         row_ids = self.row_ids()
         weights = np.load(self.path / _WEIGHTS_FILE) if record.large else None
 
-        def side(chosen: Bools) -> Rows:
-            rows = frame[chosen].reset_index(drop=True)
+        def side(chosen: Bools, orders: Orders) -> Rows:
+            rows = with_orders(frame[chosen].reset_index(drop=True), orders)
             return Rows(
                 rows,
                 labels[chosen],
@@ -152,8 +153,9 @@ class ModelFolder(RowsFolder):
             ensemble=replace(ensemble, classes=source.score_classes),
             classes=record.labels,
             default_class=record.positive_label,
-            train=side(~is_test),
-            test=side(is_test) if is_test.any() else None,
+            train=side(~is_test, record.ordered_columns),
+            # Only the search needs an order, and a holdout may have labels outside it.
+            test=side(is_test, {}) if is_test.any() else None,
             holdout_basis=source.holdout_basis,
             fingerprint=source.fingerprint,
             group_column=record.group_column,

@@ -53,6 +53,7 @@ class Plan:
     split_column: str | None
     set_aside: tuple[str, ...]
     unused_columns: dict[str, str]
+    orders: dict[str, tuple[Label, ...]]
     imported: FittedModel | None
     own_features: tuple[Feature, ...]
     """Those of the model that we train; empty if we train none."""
@@ -69,6 +70,8 @@ class Plan:
     def rows_id(self) -> str:
         """A hash of all that mining reads, apart from the trees."""
         rows: list[Any] = [self.frame, self.labels, self.is_test]
+        if self.orders:
+            rows.append(self.orders)
         if self.sampled:
             source = self.sampled.source
             digests = [[file.digest for file in part.files] for part in source.parts]
@@ -132,6 +135,7 @@ def make_plan(intake: Intake, split: Split | None = None) -> Plan:
         unused_columns={
             name: left_out.get(name, "not in the model") for name in frame.columns if name not in kept
         },
+        orders={name: order for name, order in intake.orders.items() if name in used},
         imported=intake.imported,
         own_features=own_features,
         sources=sources,

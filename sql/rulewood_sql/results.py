@@ -195,6 +195,8 @@ class ModelInfo(_Result):
     """How many columns are not listed; `DESCRIBE` gives them all."""
     unused_columns: Sparse[dict[str, str]] = {}
     """Source columns that no rule will use, each with the reason."""
+    ordered_columns: Sparse[dict[str, list[Label]]] = {}
+    """The labels, lowest first, of the columns that rules read in ranges."""
     renamed_columns: Sparse[dict[str, str]] = {}
     """For a source column whose name would clash in SQL, its name in the tables."""
     id_column: Sparse[str | None] = None

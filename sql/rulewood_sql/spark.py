@@ -14,6 +14,14 @@ from rulewood.config import RulesConfig, Value
 from rulewood.dataset import Dataset, Rows, build_dataset
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.frames.marks import marked_test
+from rulewood.frames.orders import (
+    Orders,
+    check_all_listed,
+    check_orders,
+    number_column_error,
+    spelled_order,
+    with_orders,
+)
 from rulewood.frames.targets import MAX_CLASSES, NO_LABEL, encode_labels
 from rulewood.hashing import content_hash
 from rulewood.mine import MiningResult, mine_dataset
@@ -46,6 +54,7 @@ def mine_spark(
     split_column: str | None = None,
     test_value: Label | None = None,
     group_column: str | None = None,
+    ordered_columns: Orders | None = None,
     config: RulesConfig | None = None,
     sample_rows: int = 200_000,
     seed: int = 0,
@@ -54,14 +63,19 @@ def mine_spark(
     """As `mine_rules`, searching about `sample_rows` Train rows and counting on all rows.
 
     Test is `holdout`, or the rows that `split_column` marks; the model must not have trained on them. With
-    neither there are no verdicts. `options` are `class_labels` and `missing_value`.
+    neither there are no verdicts. `ordered_columns` gives the labels of a text column, lowest first.
+    `options` are `class_labels` and `missing_value`.
     """
     config = config or RulesConfig()
     value = config.value
     _check_columns(frame, target, group_column, value.weight_column, value.value_column)
     rows = _with_sides(frame, holdout, split_column, test_value, "train")
+    orders = {} if ordered_columns is None else _orders(rows, ordered_columns)
     sample = _sample(rows.drop(split_column) if split_column else rows, target, sample_rows, seed)
     dataset = _dataset(model, sample, target, config, group_column=group_column, **options)
+    if orders:
+        train = replace(dataset.train, frame=with_orders(dataset.train.frame, orders))
+        dataset = replace(dataset, train=train, fingerprint=content_hash(dataset.fingerprint, orders))
     search = config if sample[SAMPLE_WEIGHT].eq(1).all() else weighted_by(config, SAMPLE_WEIGHT)
     mined = mine_dataset(dataset, search)
     cells = _counted(mined.rulesets, rows, target, group_column, config)
@@ -173,6 +187,21 @@ def _with_sides(
     marks = pd.Series(list(counts), name=split_column)
     is_test = mark.isin(marks[marked_test(marks, test_value)].tolist())
     return frame.withColumn(_SIDE, F.when(is_test, "test").otherwise("train"))
+
+
+def _orders(rows: "DataFrame", asked: Orders) -> Orders:
+    """The orders as the rows spell them, checked on all rows."""
+    check_orders(asked)
+    _check_columns(rows, *asked)
+    orders = {}
+    for name, listed in asked.items():
+        if dict(rows.dtypes)[name] != "string":
+            raise number_column_error(name)
+        found = rows.select(_column(name)).distinct().limit(len(listed) + 2).collect()
+        labels = pd.Series([label for (label,) in found], dtype="str")
+        orders[name] = spelled_order(name, list(listed), labels)
+        check_all_listed(name, orders[name], labels)
+    return orders
 
 
 def _sample(rows: "DataFrame", target: str, most_rows: int, seed: int) -> pd.DataFrame:

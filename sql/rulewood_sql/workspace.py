@@ -59,6 +59,7 @@ class Workspace:
         test_value: Label | None = None,
         feature_columns: Sequence[str] | None = None,
         exclude_columns: Sequence[str] | None = None,
+        ordered_columns: Mapping[str, Sequence[Label]] | None = None,
         class_labels: Sequence[Label] | None = None,
         missing_value: float | None = None,
         model_saw_rows: bool = True,
@@ -71,7 +72,8 @@ class Workspace:
 
         `target` is a column, or a condition such as `price > 500000`. Without `holdout` or `split_column`, half
         of the rows are Test: the latest by `time_column`, or a seeded half. `feature_columns` are trained on
-        although they look like ids; `exclude_columns` are never mined. docs/workspace.md has the rest.
+        although they look like ids; `exclude_columns` are never mined. `ordered_columns` gives a column's labels,
+        lowest first, so that rules read it in ranges. docs/workspace.md has the rest.
 
         A folder or glob of Parquet files is not copied. Rules are searched on about `sample_rows` of its rows
         and counted on all: see docs/large-tables.md.
@@ -93,6 +95,7 @@ class Workspace:
             test_value=test_value,
             feature_columns=_names(feature_columns),
             exclude_columns=_names(exclude_columns),
+            ordered_columns={} if ordered_columns is None else ordered_columns,
             class_labels=class_labels,
             missing_value=missing_value,
             model_saw_rows=model_saw_rows,

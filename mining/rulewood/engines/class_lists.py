@@ -6,7 +6,9 @@ import numpy as np
 
 from rulewood.arrays import Bools, Floats, Ints
 from rulewood.engines.job import Job
+from rulewood.engines.missing_evidence import needs_evidence, on_evidence
 from rulewood.engines.rare_classes import learning_weight
+from rulewood.frames.targets import NO_LABEL
 from rulewood.rules import Rule
 
 
@@ -25,6 +27,14 @@ def deciding_enough(
             kept.append(rule)
             left &= ~decided
     return kept, left
+
+
+def missing_on_evidence(job: Job, rules: Sequence[Rule]) -> list[Rule]:
+    """A learner's list, in which for kind `business` a missing value passes only on evidence."""
+    if not needs_evidence(job.config):
+        return list(rules)
+    counted = np.where(job.truth.full_weight > 0, job.outcome, NO_LABEL)
+    return on_evidence(rules, job.train.columns, counted, job.classes)
 
 
 def with_default(job: Job, rules: Sequence[Rule], class_mass: Floats | Ints) -> tuple[Rule, ...]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from rulewood.engines.fuzzy.growth import fit_tree
 from rulewood.engines.job import Job, NothingToSearch, Proposal
+from rulewood.engines.missing_evidence import needs_evidence
 from rulewood.engines.rare_classes import learning_weight
 
 
@@ -20,7 +21,7 @@ def ferl(job: Job) -> Proposal:
     )
     reason = "No fuzzy rule was found within the limits. Raise max_rules, patience or time_budget_s."
     return Proposal(
-        tree.rule_list(columns, labels, weight, job.classes),
+        tree.rule_list(columns, labels, weight, job.classes, needs_evidence(job.config)),
         ordered=True,
         stopped="time_budget" if tree.out_of_time else None,
         empty_reason=None if tree.paths else reason,

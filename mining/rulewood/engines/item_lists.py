@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rulewood.engines.class_lists import with_default
+from rulewood.engines.class_lists import missing_on_evidence, with_default
 from rulewood.engines.job import Job, Proposal
 from rulewood.engines.rare_classes import learning_weight
 from rulewood.rules import Rule, merge_conditions
@@ -34,5 +34,5 @@ def list_proposal(
         Rule(merge_conditions(items.conditions[item] for item in each.items), job.classes[each.code])
         for each in shortened
     ]
-    rules = with_default(job, listed, items.class_mass)
+    rules = with_default(job, missing_on_evidence(job, listed), items.class_mass)
     return Proposal(rules, ordered=True, stopped=stopped, empty_reason=if_empty if len(rules) == 1 else None)

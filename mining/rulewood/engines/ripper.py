@@ -3,7 +3,7 @@
 import numpy as np
 
 from rulewood.arrays import Bools, Ints
-from rulewood.engines.class_lists import with_default
+from rulewood.engines.class_lists import missing_on_evidence, with_default
 from rulewood.engines.job import Job, Proposal
 from rulewood.engines.rare_classes import class_factors
 from rulewood.rules import Rule
@@ -29,7 +29,9 @@ def ripper(job: Job) -> Proposal:
     search = Search(encoded, np.empty((0, 0), dtype=np.int32), config, deadline)
     found = _learn_list(job, search, rarest_first, vocabulary.awkward)
     rules = [Rule(vocabulary.conditions(steps), job.classes[code]) for steps, code in found]
-    listed = with_default(job, rules, np.bincount(label, job.mass, len(job.classes)))
+    listed = with_default(
+        job, missing_on_evidence(job, rules), np.bincount(label, job.mass, len(job.classes))
+    )
     reason = "No rule gets enough Train rows right to be kept." if len(listed) == 1 else None
     return Proposal(listed, ordered=True, stopped=search.stopped, empty_reason=reason)
 

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rulewood.engines.class_lists import missing_on_evidence
 from rulewood.engines.job import Job, Proposal
 from rulewood.engines.rare_classes import learning_weight
 from rulewood.errors import RulewoodError, listing
-from rulewood.rules import Condition, Missing, Rule, merge_conditions
+from rulewood.rules import Condition, InSet, Missing, Rule, merge_conditions
 from rulewood.rules.linear import SQL_METRICS
 from rulewood.rules.ruleset import StopReason
 from rulewood.search.covering import most_useful
@@ -41,9 +42,10 @@ def stump_tree(job: Job) -> Proposal:
         for leaf, code in leaves
         if code != default
     ]
+    rules = missing_on_evidence(job, rules)
     if len(rules) > (most := job.rules_before_default):
         fires = np.vstack([job.fires(rules)[sample.positions].T, np.ones(len(sample.label), dtype=np.bool_)])
-        predicted = np.array([*(code for code in codes if code != default), default])
+        predicted = np.array([*(job.classes.index(rule.target_class) for rule in rules), default])
         rules = [
             rules[place] for place in most_useful(fires, predicted, sample.label, sample.stands_for, most)
         ]
@@ -89,7 +91,9 @@ def _decided(node: "TreeNode") -> list[tuple["TreeNode", int]]:
 
 
 def _plain(test: "Test", job: Job) -> Condition:
-    """The test without "or missing", where no Train row passes by that."""
+    """The test without "or missing" where no Train row passes by that, and a range by the labels in it."""
+    if isinstance(test, InSet) and test.order:
+        test = test.within(test.order)
     if isinstance(test, Missing) or not test.missing:
         return test
     plain = replace(test, missing=False)

@@ -130,6 +130,13 @@ class Columns:
         is_ordered = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
         return tuple(self.labels(name)[1]) if is_ordered else None
 
+    def ranks(self, name: str) -> Floats:
+        """Values to cut with a threshold: an ordered category's places from 0, or else the numbers."""
+        if self.order(name) is None:
+            return self.numbers(name)
+        codes, _ = self.labels(name)
+        return np.where(codes < 0, np.nan, codes)
+
     def is_missing(self, name: str) -> Bools:
         if pd.api.types.is_numeric_dtype(self.series(name)):
             return np.isnan(self.numbers(name))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Annotated, Literal
 
 import numpy as np
@@ -133,6 +134,13 @@ class Interval(OnColumn):
             model_low=self.model_high,
             model_high=self.model_low,
         )
+
+    def on_ranks(self, order: tuple[Label, ...] | None) -> "Interval | InSet":
+        """What bounds on `Columns.ranks` say of the column itself, which has this `order` or none."""
+        if order is None:
+            return self
+        inside = self.contains(np.arange(len(order), dtype=np.float64))
+        return InSet(self.column, tuple(compress(order, inside)), missing=self.missing, order=order)
 
     def _render(self, name: str, style: Text) -> str:
         if self.high is None:

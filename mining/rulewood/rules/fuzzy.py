@@ -11,7 +11,7 @@ from rulewood.config import Text
 from rulewood.errors import RulewoodError
 from rulewood.rules.columns import Columns, Label
 from rulewood.rules.conditions import Bound, InSet, OnColumn
-from rulewood.rules.text import label_text, name_text, number_text, set_text
+from rulewood.rules.text import name_text, number_text
 
 if TYPE_CHECKING:
     from rulewood.rules.kinds import Condition
@@ -95,6 +95,8 @@ class FuzzyLabel(Graded):
 
     labels: tuple[Label, ...]
     unobserved: float
+    order: tuple[Label, ...] = field(default=(), compare=False, repr=False, kw_only=True)
+    """As `InSet.order`."""
     type: Literal["fuzzy_label"] = field(default="fuzzy_label", repr=False)
 
     def __post_init__(self) -> None:
@@ -102,14 +104,14 @@ class FuzzyLabel(Graded):
         object.__setattr__(self, "unobserved", _degree(self.unobserved))
 
     def crisp(self, missing: bool = False) -> InSet:
-        return InSet(self.column, self.labels, missing=missing)
+        return InSet(self.column, self.labels, missing=missing, order=self.order)
 
     def membership(self, columns: Columns) -> Floats:
         codes, _ = columns.label_codes(self.column, self.labels)
         return np.where(codes < 0, self.unobserved, self.crisp().mask(columns))
 
     def _render(self, name: str, style: Text) -> str:
-        return f"{name} in {set_text(self.labels, label_text, style)} [{_if_missing(self.unobserved)}]"
+        return f"{self.crisp().render(style)} [{_if_missing(self.unobserved)}]"
 
 
 def membership_of(condition: "Condition", columns: Columns) -> Floats:

@@ -29,13 +29,14 @@ def _column_items(rows: LabelledRows, feature: Feature, config: RulesConfig) -> 
     is_absent = absent.mask(rows.columns)
     if is_absent.any() and not is_absent.all():
         yield absent
-    if feature.kind == "label":
+    order = rows.columns.order(name)
+    if feature.kind == "label" and order is None:
         labels = rows.columns.labels(name)[1]
         yield from (
             InSet(name, (plain_label(labels[code]),)) for code in rows.common_labels(name, MOST_LABELS)
         )
         return
-    values = rows.columns.numbers(name)
+    values = rows.columns.ranks(name)
     usable = np.isfinite(values) & ~is_absent
     if config.association.intervals == "mdlp":
         cuts = mdlp_cuts(values[usable], rows.label[usable])
@@ -43,7 +44,7 @@ def _column_items(rows: LabelledRows, feature: Feature, config: RulesConfig) -> 
         cuts = _quantile_cuts(values[usable], rows.mass[usable], config.association.n_intervals)
     if len(cuts):
         bounds = pairwise([None, *cuts.tolist(), None])
-        yield from (Interval(name, low, high, marker=marker) for low, high in bounds)
+        yield from (Interval(name, low, high, marker=marker).on_ranks(order) for low, high in bounds)
     elif is_absent.any() and not is_absent.all():
         yield absent.negate()
 

@@ -32,6 +32,8 @@ class DataVocabulary:
         if literal % 2 == 0:
             return test
         opposite = test.negate()
+        if isinstance(opposite, InSet) and opposite.order:
+            opposite = opposite.within(opposite.order)
         # Where no row was missing, nothing speaks for letting a missing value pass.
         return opposite if has_missing or isinstance(opposite, Missing) else replace(opposite, missing=False)
 
@@ -39,7 +41,7 @@ class DataVocabulary:
     def awkward(self) -> Bools:
         """Per literal, whether it reads `not in` or lets a missing value pass."""
         sides = [
-            (test.missing, isinstance(test, InSet) or (has_missing and not test.missing))
+            (test.missing, (isinstance(test, InSet) and not test.order) or (has_missing and not test.missing))
             for test, has_missing in self.splits
         ]
         return np.array(sides).ravel()
@@ -53,14 +55,14 @@ def encode_features(
 ) -> tuple[Encoded, DataVocabulary] | None:
     """Encode the rows at `positions`, with an axis for each column that varies. None if no column does.
 
-    A number gets at most `n_thresholds` thresholds, in rising order. With missing values they come twice,
-    once for each side that those can take, and `is missing` comes last.
+    A number or an ordered category gets at most `n_thresholds` thresholds, in rising order. With missing
+    values they come twice, once for each side that those can take, and `is missing` comes last.
     """
     columns = train.take(positions)
     room = max(_MOST_CELLS // max(len(positions) * len(features), 1), 2)
 
     def encode_feature(feature: Feature) -> tuple[Axis, list[_Split]]:
-        if feature.kind == "number":
+        if feature.kind == "number" or columns.order(feature.name):
             return _of_numbers(feature, columns, min(n_thresholds, room))
         return _of_labels(feature, columns, min(MOST_LABELS, room))
 
@@ -89,7 +91,7 @@ def thresholds(values: Floats, most: int) -> Floats:
 
 
 def _of_numbers(feature: Feature, columns: Columns, most: int) -> tuple[Axis, list[_Split]]:
-    values = columns.numbers(feature.name)
+    values, order = columns.ranks(feature.name), columns.order(feature.name)
     missing = np.isnan(values) | feature.marker.mask(values) if feature.marker else np.isnan(values)
     edges = thresholds(values[~missing], most)
     bins = np.where(missing, len(edges) + 1, np.searchsorted(edges, values))
@@ -97,14 +99,17 @@ def _of_numbers(feature: Feature, columns: Columns, most: int) -> tuple[Axis, li
     goes_left = every_bin <= np.arange(len(edges))[:, None]
     has_missing = bool(missing.any() and not missing.all())
     splits: list[_Split] = [
-        (Interval(feature.name, high=edge, missing=passes, marker=feature.marker), has_missing)
+        (
+            Interval(feature.name, high=edge, missing=passes, marker=feature.marker).on_ranks(order),
+            has_missing,
+        )
         for passes in ((False, True) if has_missing else (False,))
         for edge in edges.tolist()
     ]
     if has_missing:
         is_missing = every_bin == len(edges) + 1
         goes_left = np.vstack([goes_left, goes_left | is_missing, is_missing])
-        splits.append((Missing(feature.name, marker=feature.marker, of_numbers=True), True))
+        splits.append((Missing(feature.name, marker=feature.marker, of_numbers=order is None), True))
     return Axis(bins, goes_left, [1.0] * len(splits)), splits
 
 

@@ -11,7 +11,7 @@ from scipy.special import betaincinv, gammaln
 from rulewood.arrays import Floats
 from rulewood.config import RulesConfig
 from rulewood.frames.features import Feature
-from rulewood.rules import Condition, InSet, Interval, Missing
+from rulewood.rules import Condition, InSet, Interval, Label, Missing
 from rulewood.rules.columns import plain_label
 from rulewood.search.items import ROUNDING, ClassRule, Items, LabelledRows
 from rulewood.search.search import shorter_rules
@@ -57,16 +57,17 @@ def tree_paths(
 
 
 def _tree_inputs(rows: LabelledRows, feature: Feature) -> Iterator[tuple[NDArray[np.generic], Sides]]:
-    """Numbers go in as ranks, which float32 holds exactly, and each label as a yes or no."""
+    """Numbers and ordered labels go in as ranks, which float32 holds exactly, and any other as a yes or no."""
     name = feature.name
     absent = Missing(name, marker=feature.marker, of_numbers=feature.kind == "number")
     is_absent = absent.mask(rows.columns)
-    if feature.kind == "number":
-        distinct, rank = np.unique(rows.columns.numbers(name)[~is_absent], return_inverse=True)
+    order = rows.columns.order(name)
+    if feature.kind == "number" or order:
+        distinct, rank = np.unique(rows.columns.ranks(name)[~is_absent], return_inverse=True)
         ranks = np.full(len(is_absent), np.nan, dtype=np.float32)
         ranks[~is_absent] = rank
         if len(distinct):
-            yield ranks, partial(_number_sides, absent, distinct, bool(is_absent.any()))
+            yield ranks, partial(_number_sides, absent, order, distinct, bool(is_absent.any()))
         return
     codes, labels = rows.columns.labels(name)
     for code in rows.common_labels(name, _MOST_LABELS):
@@ -82,16 +83,20 @@ def _fixed_sides(sides: tuple[Condition, Condition], *_: object) -> tuple[Condit
 
 
 def _number_sides(
-    absent: Missing, distinct: Floats, has_missing: bool, rank: float, missing_left: bool
+    absent: Missing,
+    order: tuple[Label, ...] | None,
+    distinct: Floats,
+    has_missing: bool,
+    rank: float,
+    missing_left: bool,
 ) -> tuple[Condition, Condition]:
     if rank >= len(distinct) - 1:
         return absent.negate(), absent
     low, high = distinct[int(rank) : int(rank) + 2].tolist()
     cut = middle if (middle := low / 2 + high / 2) < high else low
-    return (
-        Interval(absent.column, high=cut, missing=has_missing and missing_left, marker=absent.marker),
-        Interval(absent.column, low=cut, missing=has_missing and not missing_left, marker=absent.marker),
-    )
+    below = Interval(absent.column, high=cut, missing=has_missing and missing_left, marker=absent.marker)
+    above = Interval(absent.column, low=cut, missing=has_missing and not missing_left, marker=absent.marker)
+    return below.on_ranks(order), above.on_ranks(order)
 
 
 def estimated_error(right: Floats, covered: Floats, confidence_factor: float) -> Floats:

@@ -1,5 +1,6 @@
 """`rulewood mine`."""
 
+import csv
 import json
 import re
 from pathlib import Path
@@ -54,6 +55,10 @@ def mine(
     feature: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="An id-like column to train on; may be repeated.")
     ] = None,
+    ordered: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN=A,B,C", help="A column's labels, lowest first; may be repeated."),
+    ] = None,
     class_label: Annotated[
         list[str] | None, Option(metavar="LABEL", help="Once for each class, in the model's order.")
     ] = None,
@@ -100,6 +105,7 @@ def mine(
             test_value=test_value,
             exclude_columns=drop or (),
             feature_columns=feature or None,
+            ordered_columns=dict(map(_order, ordered or ())),
             class_labels=class_label or None,
             missing_value=missing_value,
             model_saw_rows=model_saw_rows,
@@ -121,6 +127,14 @@ def _name_from_file(data: Path) -> str:
     stem = Path(data.name.removesuffix(".gz")).stem
     name = "_".join(re.findall("[A-Za-z0-9]+", stem))[:40].rstrip("_")
     return name if name[:1].isalpha() else f"data_{name}".rstrip("_")
+
+
+def _order(assignment: str) -> tuple[str, list[str]]:
+    """The labels are one line of CSV, so one that holds a comma goes in double quotes."""
+    name, equals, labels = assignment.partition("=")
+    if not equals:
+        raise RulewoodError(f"--ordered takes COLUMN=LABELS, such as size=S,M,L, but got {assignment!r}.")
+    return name, next(csv.reader([labels], skipinitialspace=True))
 
 
 def _setting(assignment: str) -> tuple[str, Any]:

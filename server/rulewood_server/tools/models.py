@@ -31,6 +31,7 @@ class AddModel(Tool):
     test_value: Label | None = Field(None, description="Its Test mark, if not a word")
     exclude_columns: list[str] = []
     feature_columns: list[str] | None = Field(None, description="Id-like columns to train on anyway")
+    ordered_columns: dict[str, list[Label]] | None = Field(None, description="Labels, lowest first")
     class_labels: list[Label] | None = Field(None, description="In the model's class order")
     missing_value: float | None = Field(None, description="XGBoost's missing=")
     model_saw_rows: bool = Field(True, description="False if model_file was not fitted on data")

@@ -4,15 +4,20 @@ import glob
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from rulewood.arrays import Ints
 from rulewood.errors import RulewoodError
 from rulewood.frames.marks import marked_test
+from rulewood.frames.orders import check_all_listed, spelled_order, with_orders
 from rulewood.frames.targets import MAX_CLASSES, NO_LABEL, default_class
+from rulewood.rules import Label
 from rulewood_sql import limits
 from rulewood_sql.aggregates import sampling_rates
 from rulewood_sql.catalog import LargeSource, SourcePart
@@ -70,6 +75,7 @@ def plan_sample(request: Request, sample_rows: int | None) -> Plan:
         scan = scan_sql(parts, renamed)
         table = _Table(connection, parts, renamed, scan, column_types(connection, scan))
         request = replace(request, group_column=_group_column(table, request))
+        _check_ordered_labels(table, request)
         target, (is_test, notes) = _target_sql(table, request), _split_sql(table, request)
         strata = _strata(table, target, is_test)
         drawn = _draw(table, strata, target, is_test, most_rows)
@@ -78,7 +84,9 @@ def plan_sample(request: Request, sample_rows: int | None) -> Plan:
     stored = drawn.set_axis(columns, axis="columns")
     n_data = int(np.searchsorted(row_ids, parts[0].n_rows))
     holdout = None if len(parts) == 1 else stored.iloc[n_data:][list(parts[1].columns)]
-    intake = take_in(replace(request, data=stored.iloc[:n_data], holdout=holdout))
+    intake = take_in(
+        replace(request, data=_with_file_orders(stored.iloc[:n_data], parts[0]), holdout=holdout)
+    )
     plan = make_plan(intake, (strata["is_test"].to_numpy()[stratum], notes))
     features = plan.imported.ensemble.features if plan.imported else plan.own_features
     check_read_as_stored(stored, plan.frame, [f.name for f in features if f.name not in plan.set_aside])
@@ -123,6 +131,37 @@ def _one_file(given: object) -> ParquetFiles:
     files = parquet_files(list_files(os.path.join(folder, glob.escape(name))))
     assert files is not None
     return files
+
+
+def _check_ordered_labels(table: _Table, request: Request) -> None:
+    """On all rows, since the sample may lack a rare label."""
+    for name, listed in request.ordered_columns.items():
+        if table.types[table.renamed.get(name, name)] == "VARCHAR":
+            found = table.ask(f"DISTINCT {table.known(name)}", f"LIMIT {len(listed) + 2}")
+            labels = pd.Series([label for (label,) in found], dtype="str")
+            check_all_listed(name, spelled_order(name, listed, labels), labels)
+
+
+def _with_file_orders(sample: pd.DataFrame, part: SourcePart) -> pd.DataFrame:
+    """The sample with the files' ordered dictionaries, which DuckDB reads as plain text.
+
+    A column keeps its order if the longest of its dictionaries holds each of the others in their own order.
+    """
+    fields = pq.read_schema(part.files[0].path)
+    names = [field.name for field in fields if pa.types.is_dictionary(field.type) and field.type.ordered]
+    declared: dict[str, set[tuple[Label, ...]]] = {name: set() for name in names}
+    for each in part.files if names else ():
+        with pq.ParquetFile(each.path, read_dictionary=names) as file:
+            for first_row in islice(file.iter_batches(1, columns=names), 1):
+                for name in names:
+                    declared[name].add(tuple(first_row[name].dictionary.to_pylist()))
+    orders = {}
+    for name, found in declared.items():
+        longest = max(found, key=len)
+        agree = all(tuple(filter(set(order).__contains__, longest)) == order for order in found)
+        if agree and sample[name].dropna().isin(longest).all():
+            orders[name] = longest
+    return with_orders(sample, orders)
 
 
 def _group_column(table: _Table, request: Request) -> str | None:

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from rulewood.arrays import Floats, Ints
 from rulewood.config.fuzzy import Fuzzy as FuzzySettings
 from rulewood.engines.fuzzy.kernels import gini_cuts
 from rulewood.frames.features import Feature
-from rulewood.rules import Columns, Fuzzy, FuzzyLabel
+from rulewood.rules import Columns, Fuzzy, FuzzyLabel, Label
 from rulewood.rules.columns import plain_label
 from rulewood.search.mdlp import mdlp_cuts
 
@@ -30,6 +32,8 @@ _NAMES = {
 
 def partition(feature: Feature, columns: Columns, labels: Ints, settings: FuzzySettings) -> tuple[Term, ...]:
     """A column's fixed terms. A column with a single value has none."""
+    if order := columns.order(feature.name):
+        return _bands(feature.name, order, columns.ranks(feature.name), labels)
     if feature.kind == "label":
         return _label_terms(feature.name, columns)
     numbers = columns.numbers(feature.name)
@@ -92,13 +96,25 @@ def _label_terms(column: str, columns: Columns) -> tuple[FuzzyLabel, ...]:
     return tuple(FuzzyLabel(column, (plain_label(labels[code]),), 1 / len(kept)) for code in kept)
 
 
+def _bands(column: str, order: tuple[Label, ...], ranks: Floats, labels: Ints) -> tuple[FuzzyLabel, ...]:
+    """An ordered category in runs, lowest first: cut where the classes change, or else at the median."""
+    seen = ranks[~np.isnan(ranks)]
+    if len(np.unique(seen)) < 2:
+        return ()
+    cuts = mdlp_cuts(ranks, labels).tolist() or [min(float(np.median(seen)), seen.max() - 1)]
+    ends = pairwise([0, *(math.floor(cut) + 1 for cut in cuts), len(order)])
+    return tuple(
+        FuzzyLabel(column, order[start:stop], 1 / (len(cuts) + 1), order=order) for start, stop in ends
+    )
+
+
 def label_pairs(terms: Sequence[FuzzyLabel]) -> list[Term]:
-    """For a learned split on text: each label, followed by all the others."""
-    labels = [label for term in terms for label in term.labels]
+    """For a learned split on text: each label, or all up to an ordered band, followed by all the others."""
+    labels, sides = [label for term in terms for label in term.labels], [term.labels for term in terms]
     return [
-        FuzzyLabel(term.column, side, 0.5)
-        for term in terms
-        for side in (term.labels, tuple(label for label in labels if label not in term.labels))
+        replace(terms[0], labels=side, unobserved=0.5)
+        for chosen in (accumulate(sides[:-1]) if terms[0].order else sides)
+        for side in (chosen, tuple(label for label in labels if label not in chosen))
     ]
 
 

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from rulewood.arrays import Bools, Floats, Ints
 from rulewood.engines.fuzzy.terms import Term
+from rulewood.engines.missing_evidence import on_evidence
 from rulewood.rules import Columns, Label, Rule
+from rulewood.rules.ruleset import fire_rules
 
 Path = tuple[Term, ...]
 
@@ -58,23 +61,38 @@ class FuzzyTree:
         return Rule(path, classes[int(self.winner(shares))], class_shares=named)
 
     def rule_list(
-        self, columns: Columns, labels: Ints, weight: Floats, classes: Sequence[Label]
+        self,
+        columns: Columns,
+        labels: Ints,
+        weight: Floats,
+        classes: Sequence[Label],
+        needs_evidence: bool = True,
     ) -> tuple[Rule, ...]:
-        """The witnesses that fire on these rows, the most precise first, then a default for the rest."""
-        ranked, left = [], np.ones(len(labels), dtype=np.bool_)
+        """The witnesses that fire on these rows, the most precise first, then a default for the rest.
+
+        With `needs_evidence`, a missing value fires a rule only where these rows support that.
+        """
+        ranked = []
         for node in self.witnesses():
             rule = self.rule(self.paths[node], self.shares[node], classes)
             fired = rule.fires(columns)
             if not fired.any():
                 continue
+            if needs_evidence and (supported := on_evidence([rule], columns, labels, classes)) != [rule]:
+                if not supported:
+                    continue
+                mass = np.bincount(labels, weight * supported[0].strength(columns), len(classes))
+                rule = self.rule(cast(Path, supported[0].conditions), mass / mass.sum(), classes)
+                fired = rule.fires(columns)
             counts = np.bincount(labels[fired], weight[fired], len(classes))
             right = counts[classes.index(rule.target_class)]
             ranked.append((right / counts.sum() if right else 0.0, right, rule))
-            left &= ~fired
         ranked.sort(key=lambda entry: entry[:2], reverse=True)
+        rules = [rule for *_, rule in ranked]
+        left = ~fire_rules(rules, columns).any(axis=1)
         counts = np.bincount(labels[left], weight[left], len(classes))
         default = self.rule((), counts / counts.sum() if counts.any() else self.prior, classes)
-        return (*(rule for *_, rule in ranked), default)
+        return (*rules, default)
 
 
 def strengths(paths: Sequence[Path], columns: Columns) -> Floats:

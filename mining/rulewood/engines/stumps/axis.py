@@ -18,8 +18,8 @@ def axis_columns(node: Node, without: str | None = None) -> Iterator[Candidate |
     for feature in node.features:
         if feature.name == without:
             continue
-        if feature.kind == "number":
-            yield Candidate(((1.0, Value(feature.name)),), columns.numbers(feature.name)[rows])
+        if feature.kind == "number" or columns.order(feature.name):
+            yield Candidate(((1.0, Value(feature.name)),), columns.ranks(feature.name)[rows])
         elif feature.kind == "label":
             codes, labels = columns.labels(feature.name)
             yield Categories(feature.name, codes[rows], labels)

@@ -254,9 +254,10 @@ def _split(cut: Cut, candidate: Candidate | Categories, node: Node) -> Split:
         case _ if candidate.bound is not None and cut.bound < math.inf:
             return Split(Linear(candidate.terms, candidate.bound, missing=cut.missing_left), candidate.pivots)
         case ((1, Value(column=column)),) if cut.bound == math.inf:
-            condition = Missing(column, negated=True, of_numbers=True)
+            condition = Missing(column, negated=True, of_numbers=node.table.columns.order(column) is None)
         case ((1, Value(column=column)),):
             condition = Interval(column, high=cut.bound, missing=cut.missing_left)
+            condition = condition.on_ranks(node.table.columns.order(column))
         case _:
             condition = Linear(candidate.terms, cut.bound, missing=cut.missing_left)
     condition = with_readable_bounds(condition, node.columns)
