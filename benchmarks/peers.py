@@ -128,9 +128,10 @@ def measure(name, split):
 
 
 if __name__ == "__main__":
+    with warnings.catch_warnings(record=True):
+        list(measure("hmda", 0))  # Keeps the imports off the clock, and undoes their warning filters.
     # optbinning uses deprecated parts of scikit-learn and pandas, thousands of times.
-    warnings.simplefilter("ignore", FutureWarning)
+    warnings.filterwarnings("ignore", message=".*force_all_finite")
     warnings.filterwarnings("ignore", module="optbinning")
-    list(measure("hmda", 0))  # Keeps the imports off the clock.
     runs = [run for split in range(int(sys.argv[1])) for name in SUITE for run in measure(name, split)]
     Path(sys.argv[2]).write_text(json.dumps(runs))

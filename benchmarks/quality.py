@@ -41,6 +41,8 @@ PARTS = {
     "agreement": ("Agreement with the model", ["F1", "conditions"]),
     "classes": ("All classes", ["macro F1", "conditions"]),
 }
+NESTED = 0.9
+"""The share of a rule's rows that another must cover for the pair to count as nested."""
 SUMMED = {"reliable", "reliable, no gain", "nested pairs"}
 FORMATS = {"conditions": ".1f", "rules": ".1f", "lift": ".2f", "flagged": ".1%"} | dict.fromkeys(
     SUMMED, ".0f"
@@ -99,7 +101,7 @@ class Trial:
             "precision": precision,
             "recall": fired[y].any(axis=1).mean(),
             "rules": len(ruleset),
-            "nested pairs": sum((one <= other).all() or (other <= one).all() for one, other in pairs),
+            "nested pairs": sum((a & b).sum() >= NESTED * min(a.sum(), b.sum()) for a, b in pairs),
         }
         yield "`positive_miner`", figures | cost
 
