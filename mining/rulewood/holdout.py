@@ -13,9 +13,8 @@ from rulewood.hashing import content_hash
 from rulewood.models import open_model
 from rulewood.rules import Label, RuleSet
 from rulewood.rules.columns import as_frame
-from rulewood.scoring.measure import with_test_numbers
+from rulewood.scoring.evaluate import RowCounter, evaluate
 from rulewood.scoring.significance import adjust_p_values
-from rulewood.scoring.tally import tally_set
 from rulewood.scoring.truth import Side
 
 
@@ -28,45 +27,56 @@ def measure_holdout(
     group_column: str | None = None,
     class_labels: Sequence[Label] | None = None,
     missing_value: float | None = None,
+    X_train: Any = None,
+    y_train: Any = None,
 ) -> RuleSet:
     """The same rules, with these rows as Test. Neither the search nor the model may have seen them.
 
     P-values are adjusted over this set alone. `model` adds its own average precision, and for kind `model` the
-    agreement with it. `group_column` is by default the one that the set was mined with.
+    agreement with it. `group_column` is by default the one that the set was mined with. Give the mining rows as
+    `X_train` and `y_train` if they may share groups or copies with these, so that verdicts allow for it.
     """
+    if (X_train is None) != (y_train is None):
+        raise RulewoodError("X_train and y_train go together. Pass both, or neither.")
     group_column = group_column or ruleset.group_column
-    check_same_order(X, y)
+    given = [(X, y)] if X_train is None else [(X, y), (X_train, y_train)]
     own = [rule.target_class for rule in ruleset] if ruleset.target_class is None else [ruleset.target_class]
-    check_spelling(own, encode_labels(y)[0])
-    classes, (labels, _) = encode_labels(y, own)
-    if model is None:
-        rows, model_classes, digest = (
-            Rows(as_frame(X, ruleset.feature_columns), labels, no_scores),
-            None,
-            None,
-        )
-        check_label_count(rows.frame, labels)
-    else:
+    for frame, target in given:
+        check_same_order(frame, target)
+        check_spelling(own, encode_labels(target)[0])
+    classes, codes = encode_labels(*(target for _, target in given), own)
+    fitted = None
+    if model is not None:
         fitted = open_model(model, X, y=y, class_labels=class_labels, missing_value=missing_value)
-        rows, model_classes, digest = (
-            live_rows(fitted, X, labels),
-            fitted.ensemble.classes,
-            fitted.ensemble.digest,
+    sides: list[Side] = []
+    content: list[Any] = []
+    for (frame, _), labels in zip(given, codes, strict=False):
+        rows = _plain_rows(ruleset, frame, labels) if fitted is None else live_rows(fitted, frame, labels)
+        side = Side(
+            rows, ruleset.target_class, classes, fitted.ensemble.classes if fitted else None, group_column
         )
-    side = Side(rows, ruleset.target_class, classes, model_classes, group_column)
-    side.score_sign = ruleset.score_sign
-    truth = side.truth(ruleset.config, ruleset.score_threshold)
+        side.score_sign = ruleset.score_sign
+        sides.append(side)
+        content += [rows.frame, labels]
+    digest = fitted.ensemble.digest if fitted else None
     unmeasured = replace(
         ruleset,
-        ruleset_id=content_hash(ruleset.ruleset_id, rows.frame, labels, classes, group_column, digest)[
-            :ID_DIGITS
-        ],
+        ruleset_id=content_hash(ruleset.ruleset_id, *content, classes, group_column, digest)[:ID_DIGITS],
         holdout_basis="provided",
         group_column=group_column,
         notes=tuple(note for note in ruleset.notes if "Test rows" not in note),
     )
-    tally = tally_set(ruleset, side.columns, truth)
-    return adjust_p_values([with_test_numbers(unmeasured, tally, side.model_average_precision(truth))])[0]
+    test, train = sides[0], sides[1] if X_train is not None else None
+    # Without a model, the rows need hold only the columns that the rules read.
+    features = [name for name in ruleset.feature_columns if all(name in f.columns for f in content[::2])]
+    counter = RowCounter(train, test, ruleset.config, features, ruleset.score_threshold)
+    return adjust_p_values([evaluate(unmeasured, counter.count(unmeasured))])[0]
+
+
+def _plain_rows(ruleset: RuleSet, X: Any, labels: Ints) -> Rows:
+    rows = Rows(as_frame(X, ruleset.feature_columns), labels, no_scores)
+    check_label_count(rows.frame, labels)
+    return rows
 
 
 def no_scores(positions: Ints) -> Floats:

@@ -17,15 +17,14 @@ from rulewood.config import ALL_CLASS_ENGINES, LEARNER_ENGINES, RulesConfig
 from rulewood.dataset import Dataset, build_dataset
 from rulewood.engines import Job, run_engine
 from rulewood.errors import RulewoodError, listing, suggestion
-from rulewood.frames.repeats import copy_groups
+from rulewood.formatting import reading_order
 from rulewood.hashing import content_hash
 from rulewood.rules import Label, Rule, RuleSet
 from rulewood.rules.display import Table, ruleset_table, set_title, tables_html, tables_text
 from rulewood.rules.ruleset import StopReason
-from rulewood.scoring.leaks import remembered_note, remembered_rows
-from rulewood.scoring.measure import with_test_numbers, with_train_numbers
-from rulewood.scoring.significance import adjust_p_values, headline
-from rulewood.scoring.tally import Truth, tally_set
+from rulewood.rules.summary import headline
+from rulewood.scoring.evaluate import RowCounter, evaluate
+from rulewood.scoring.significance import adjust_p_values
 from rulewood.scoring.truth import Side
 
 Progress = Callable[[str, float], None]
@@ -58,8 +57,8 @@ class MiningResult:
     cached: bool
 
     @property
-    def message(self) -> str | None:
-        """What to know first, when no rule is confirmed."""
+    def message(self) -> str:
+        """What acting on the rules does, what went wrong on Test, and how many rules are reliable."""
         return headline(self.rulesets)
 
     def __str__(self) -> str:
@@ -74,8 +73,8 @@ class MiningResult:
             for outcome in self.outcomes
             if outcome.failed
         ]
-        first = [Table(self.message, [])] if self.message else []
-        return [*first, *map(ruleset_table, self.rulesets), *failures]
+        rulesets = sorted(self.rulesets, key=lambda ruleset: reading_order(ruleset.engine))
+        return [Table(self.message, []), *map(ruleset_table, rulesets), *failures]
 
 
 def extract_rules(
@@ -238,24 +237,17 @@ class _ClassMiner:
         return Job(self._dataset, self._config, self._target_class, self._each)
 
     @cached_property
-    def _test(self) -> tuple[Side, Truth, float | None] | None:
-        if self._dataset.test is None:
-            return None
-        side = Side.of(self._dataset, self._dataset.test, self._target_class)
-        side.score_sign = self._job.train.score_sign
-        truth = side.truth(self._config, self._job.threshold)
-        if truth.group is None:
-            truth = replace(
-                truth, group=copy_groups(side.columns, self._dataset.ensemble.feature_names, truth.label)
-            )
-        return side, truth, side.model_average_precision(truth)
+    def _counter(self) -> RowCounter:
+        dataset, job, test = self._dataset, self._job, None
+        if dataset.test is not None:
+            test = Side.of(dataset, dataset.test, self._target_class)
+            test.score_sign = job.train.score_sign
+        return RowCounter(job.train, test, self._config, dataset.ensemble.feature_names, job.threshold)
 
     def try_task(self, task: Task) -> RuleSet | Exception:
         try:
             found = self._search(task)
-            measured = self._measured(found)
-            # Notes on the sample's numbers must not outlast those numbers.
-            return replace(measured, notes=found.notes) if self._dataset.recount else measured
+            return evaluate(found, self._counter.count(found, self._each))
         except Exception as error:
             _log.debug("%s failed", task.engine, exc_info=True)
             return error
@@ -295,19 +287,3 @@ class _ClassMiner:
         conditions = tuple(self._job.readable(condition) for condition in rule.conditions)
         alternatives = tuple(self._finished((None, other)) for other in rule.alternatives)
         return replace(rule, conditions=conditions, rank=rank, alternatives=alternatives)
-
-    def _measured(self, ruleset: RuleSet) -> RuleSet:
-        ruleset = with_train_numbers(
-            ruleset, tally_set(ruleset, self._job.train.columns, self._job.truth, self._each)
-        )
-        if self._test is None:
-            return ruleset
-        side, truth, model_average_precision = self._test
-        truth = replace(
-            truth, remembered=remembered_rows(ruleset, self._job.train, side, self._dataset.group_column)
-        )
-        notes = ruleset.notes + remembered_note(truth.remembered, self._dataset.group_column)
-        ruleset = replace(ruleset, notes=notes)
-        return with_test_numbers(
-            ruleset, tally_set(ruleset, side.columns, truth, self._each), model_average_precision
-        )

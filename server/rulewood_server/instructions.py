@@ -14,8 +14,9 @@ Test. Exclude any column that gives the target away.
 remove_model deletes a model: only when the user asks.
 Reading the numbers: rules are found on Train, so Train flatters them. Quote Test precision with its \
 interval and row count, beside the base rate. A big drop from Train to Test means overfitting. holds_up is \
-one rule's verdict; reliable also allows for the number of rules tested; too_few_rows means unknown. Pass on \
-each answer's message and notes. If holdout_basis is split_model_may_have_seen, there are no verdicts and \
+one rule's verdict; reliable also confirms what it adds to its set, allowing for the rules tested; \
+too_few_rows means unknown. Pass on each answer's message and notes. \
+If holdout_basis is split_model_may_have_seen, there are no verdicts and \
 Test may be optimistic: ask for a holdout file. Rules show association, not cause.
 Explore on NAME__train only. Once query reads a model's Test labels (as through NAME__rows), test_rule gives \
 new rules no verdict until score_data brings new labelled rows.

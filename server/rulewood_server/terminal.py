@@ -11,6 +11,8 @@ from rich.progress import Progress as ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from rulewood import formatting
+from rulewood.formatting import reading_order, verdict_text
 from rulewood_sql.results import (
     ModelInfo,
     ModelList,
@@ -60,9 +62,9 @@ def progress_bar() -> Iterator[Progress]:
         yield report
 
 
-def show_rules(result: RulesResult) -> None:
-    say(result.message)
-    for card in result.rulesets:
+def show_rules(result: RulesResult, *about_model: str) -> None:
+    say(result.message, *about_model)
+    for card in sorted(result.rulesets, key=lambda card: reading_order(card.engine)):
         _show_ruleset(card)
     say(*result.notes)
     if result.replaced:
@@ -134,7 +136,6 @@ def _rule_cells(rule: RuleCard) -> dict[str, str]:
     """A cell that does not apply is empty."""
     test = rule.test
     return {
-        "Points": "" if rule.points is None else f"{rule.points:+}",
         "Rule": "\nor much the same: ".join([rule.text, *rule.alternatives[:1]]),
         "Train precision": _precision(rule.train),
         "Test precision": _precision(test),
@@ -142,13 +143,16 @@ def _rule_cells(rule: RuleCard) -> dict[str, str]:
         if not test or test.cumulative_recall is None
         else percent(test.cumulative_recall),
         "Test value": "" if not test or test.net_value is None else f"{test.net_value:,.2f}",
-        "Verdict": (rule.holds_up or "-").replace("_", " ") + (",\nreliable" if rule.reliable else ""),
+        "Verdict": verdict_text(rule).replace(", ", ",\n") if rule.holds_up else "-",
     }
 
 
 def _set_sentences(test: SetNumbers) -> Iterator[str]:
     if test.accuracy is not None:
-        yield f"On {test.rows:,} Test rows: accuracy {percent(test.accuracy)}, macro F1 {percent(test.macro_f1)}."
+        yield (
+            f"On {test.rows:,} Test rows: accuracy {percent(test.accuracy)}, "
+            f"macro F1 {percent(test.macro_f1)} (averaged over the classes)."
+        )
     else:
         yield (
             f"Together they flag {test.flagged:,} of {test.rows:,} Test rows: "
@@ -208,7 +212,7 @@ def share_of(share: float | None, rows: int | None, gap: str = " ") -> str:
 
 
 def percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.1%}"
+    return "-" if share is None else formatting.percent(share)
 
 
 def _plain(text: str) -> Text:

@@ -9,13 +9,13 @@ import pandas as pd
 
 from rulewood.arrays import Bools, Floats, Ints
 from rulewood.config import RulesConfig, Value
+from rulewood.dataset import Dataset
 from rulewood.engines.limits import Limits
 from rulewood.errors import RulewoodError, listing
+from rulewood.frames.repeats import copy_groups
 from rulewood.frames.targets import NO_LABEL, encode_labels
-from rulewood.rules import Label, Rule, RuleSet
-from rulewood.rules.ruleset import first_fired
-from rulewood.scoring.leaks import Grouped, remembered_cells, remembered_note
-from rulewood.scoring.measure import with_test_numbers, with_train_numbers
+from rulewood.rules import Columns, Label, Rule, RuleSet
+from rulewood.scoring.evaluate import Counts, evaluate
 from rulewood.scoring.significance import adjust_p_values
 from rulewood.scoring.tally import Tally, Truth
 from rulewood.scoring.truth import coded_labels
@@ -28,8 +28,6 @@ SAMPLE_WEIGHT = "_sample_weight"
 
 # Rules per whole number. This many fit an INTEGER, and survive a client that reads numbers as doubles.
 _BITS = 30
-# Measuring writes these notes again, from all the rows.
-_REWRITTEN_NOTES = ("They help to rank rows", "tends to keep its label")
 
 
 def sampling_rates(class_counts: Mapping[Stratum, int], most_rows: int) -> dict[Stratum, float]:
@@ -46,6 +44,14 @@ def sampling_rates(class_counts: Mapping[Stratum, int], most_rows: int) -> dict[
 
 def weighted_by(config: RulesConfig, column: str | None) -> RulesConfig:
     return config.model_copy(update={"value": config.value.model_copy(update={"weight_column": column})})
+
+
+def copied_columns(sample: Dataset) -> tuple[str, ...]:
+    """The columns to group all rows by, if the sample's Test rows show copies and no group is named; else none."""
+    names, test = sample.ensemble.feature_names, sample.test
+    if sample.group_column is not None or test is None:
+        return ()
+    return () if copy_groups(Columns(test.frame), names, test.labels) is None else names
 
 
 def tally_query(
@@ -118,6 +124,7 @@ def measured(
     classes: Sequence[Label],
     *,
     weight_column: str | None = None,
+    groups_are_copies: bool = False,
 ) -> list[RuleSet]:
     """The sets with the exact numbers and verdicts that the result of their `tally_query` gives.
 
@@ -133,27 +140,19 @@ def measured(
         if ruleset.config.value.weight_column == SAMPLE_WEIGHT:
             ruleset = replace(ruleset, config=weighted_by(ruleset.config, weight_column))
         cells = result_frame.assign(code=labels)[result_frame["set_number"] == number]
-        exact.append(_measured_set(ruleset, with_group_numbers(cells), known))
+        exact.append(_measured_set(ruleset, with_group_numbers(cells), known, groups_are_copies))
     return adjust_p_values(exact)
 
 
-def _measured_set(sampled: RuleSet, cells: pd.DataFrame, classes: tuple[Label, ...]) -> RuleSet:
+def _measured_set(
+    sampled: RuleSet, cells: pd.DataFrame, classes: tuple[Label, ...], groups_are_copies: bool
+) -> RuleSet:
     train, test = (tally_of(sampled, cells[cells["side"] == side], classes) for side in ("train", "test"))
-    notes = tuple(
-        f"In the sample, {note}" if "Test rows repeat" in note else note
-        for note in sampled.notes
-        if not any(words in note for words in _REWRITTEN_NOTES)
-    )
-    ruleset = with_train_numbers(replace(sampled, notes=notes), train)
-    notes = ruleset.notes + _limits_note(ruleset, train)
-    if sampled.holdout_basis != "none":
-        if test.group is not None:
-            remembered = remembered_cells(_grouped(ruleset, train), _grouped(ruleset, test))
-            test = replace(test, remembered=remembered)
-            notes += remembered_note(None if remembered is None else test.rows * remembered, "group_column")
-        of_model = sampled.test.model_average_precision if sampled.test else None
-        ruleset = with_test_numbers(ruleset, test, of_model)
-    return _with_model_numbers(replace(ruleset, notes=notes), sampled)
+    notes = tuple(f"In the sample, {note}" if "Test rows repeat" in note else note for note in sampled.notes)
+    of_model = sampled.test.model_average_precision if sampled.test else None
+    counts = Counts(train, None if sampled.holdout_basis == "none" else test, groups_are_copies, of_model)
+    exact = evaluate(replace(sampled, notes=notes + _limits_note(sampled, train)), counts)
+    return _with_model_numbers(exact, sampled)
 
 
 def with_group_numbers(cells: pd.DataFrame) -> pd.DataFrame:
@@ -189,7 +188,6 @@ def tally_of(ruleset: RuleSet, cells: pd.DataFrame, classes: tuple[Label, ...]) 
         label=label,
         decided=None,
         group=cells["group_key"].to_numpy(np.intp) if "group_key" in cells else None,
-        remembered=None,
         rows=rows,
         weight=weight,
         squared_weight=squared,
@@ -219,11 +217,6 @@ def _net_value(cells: pd.DataFrame, label: Ints, weight: Floats, value: Value) -
             )
         gain = gain + cells["total_value"].to_numpy(np.float64)
     return np.where(label == 1, gain, -value.cost_per_fp * weight)
-
-
-def _grouped(ruleset: RuleSet, tally: Tally) -> Grouped:
-    assert tally.group is not None
-    return Grouped(tally.group, tally.label, first_fired(tally.fired[:, : len(ruleset)]), tally.rows)
 
 
 def _limits_note(ruleset: RuleSet, train: Tally) -> tuple[str, ...]:

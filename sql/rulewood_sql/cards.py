@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rulewood.errors import RulewoodError
 from rulewood.rules import Label, Metrics, RuleSet, SetMetrics
-from rulewood.scoring.significance import headline
+from rulewood.rules.summary import headline
 from rulewood_sql.catalog import Entry
 from rulewood_sql.results import (
     BandCard,
@@ -227,6 +227,7 @@ def _rule_card(entry: Entry, ruleset: RuleSet, position: int) -> RuleCard:
         points=rule.points,
         holds_up=rule.holds_up,
         reliable=rule.reliable,
+        may_add_nothing=rule.may_add_nothing or None,
         train=_brief_numbers(rule.train, rule.train_agreement),
         test=_brief_numbers(rule.test, rule.test_agreement),
         n_alternatives=len(rule.alternatives) or None,
@@ -270,33 +271,12 @@ def _money(amount: float | None) -> float | None:
 
 
 def _message(answer: Answer) -> str:
-    rules = [rule for ruleset in answer.rulesets for rule in ruleset if rule.conditions]
-    reliable = sum(bool(rule.reliable) for rule in rules)
-    sentences = [
-        headline(answer.rulesets) or f"{reliable} of {len(rules)} rules are reliable on the Test rows."
-    ]
-    sentences += _value_sentence(answer.rulesets)
+    sentences = [headline(answer.rulesets)]
     if answer.failures:
         sentences.append(f"{len(answer.failures)} of the searches failed; each gives its reason.")
     if any(ruleset.stopped == "time_budget" for ruleset in answer.rulesets):
         sentences.append("The time budget cut a search short, so asking for page 1 again mines again.")
     return " ".join(sentences)
-
-
-def _value_sentence(rulesets: Sequence[RuleSet]) -> list[str]:
-    """When money is asked about, the answer to that: the set that earns most on Train, with its Test figures."""
-    earned = {each.ruleset_id: each.train.flagged.net_value for each in rulesets if each.train and each.rules}
-    best = max(rulesets, key=lambda each: earned.get(each.ruleset_id) or 0)
-    if (
-        not earned.get(best.ruleset_id)
-        or best.test is None
-        or len({each.target_class for each in rulesets}) > 1
-    ):
-        return []
-    return [
-        f"The {best.engine} set {best.ruleset_id} earns most on Train. On Test it flags "
-        f"{best.test.coverage or 0:.2%} of the rows, for a net value of {best.test.flagged.net_value:,.2f}."
-    ]
 
 
 def _notes(rulesets: Sequence[RuleSet]) -> list[str]:

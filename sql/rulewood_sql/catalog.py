@@ -12,6 +12,8 @@ from rulewood_sql.checksums import with_checksum
 from rulewood_sql.results import ClassCount, Label
 
 FORMAT_VERSION = 1
+# Raise it when the same stored sets give other tables. An older rules.duckdb is then rebuilt.
+TABLES_VERSION = 2
 MAX_NAME_LENGTH = 48
 
 Trees = Literal["own", "imported"]
@@ -114,6 +116,8 @@ class Catalog(BaseModel, frozen=True, defer_build=True):
     models: tuple[Entry, ...] = ()
     database_stamp: tuple[int, int] | None = None
     """The size and modification time of the rules.duckdb that shows this state."""
+    tables_version: int = 1
+    """The TABLES_VERSION that built that file."""
 
     def as_stored(self) -> bytes:
         return with_checksum(self.model_dump_json().encode())

@@ -8,18 +8,22 @@ import numpy as np
 import pandas as pd
 
 from rulewood.arrays import Bools, Ints
+from rulewood.config import RulesConfig
 from rulewood.dataset import Rows
 from rulewood.frames.repeats import row_hashes
 from rulewood.frames.targets import NO_LABEL
 from rulewood.hashing import content_hash
 from rulewood.holdout import no_scores
-from rulewood.rules import Columns
+from rulewood.rules import Columns, Label
+from rulewood.scoring.evaluate import RowCounter
+from rulewood.scoring.truth import Side
 from rulewood_sql.batches import batch_rows
 from rulewood_sql.catalog import Batch, Entry
 from rulewood_sql.model_folder import ModelFolder
 from rulewood_sql.store import Store
 
 TEST = "test"
+MANUAL_CONFIG = RulesConfig()
 
 # When this share of the Test rows equals a Train row, equal cells no longer show that two rows are one.
 _COMMON_REPEATS = 0.5
@@ -27,12 +31,14 @@ _COMMON_REPEATS = 0.5
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    name: str
-    """`TEST`, or a batch's name."""
+    batch: Batch | None
+    """None for the Test rows."""
     key: str
     rows: Rows
-    earlier: Rows
-    """The rows that a rule's author may have learnt from."""
+
+    @property
+    def name(self) -> str:
+        return TEST if self.batch is None else self.batch.name
 
 
 def _labels_key(labels: Ints) -> str:
@@ -47,6 +53,7 @@ class StoredRows:
         self.store, self.entry, self.record = store, entry, store.record(entry)
         self.folder = ModelFolder(store.models / entry.content_id, self.record)
         self._fresh: dict[str, Bools] = {}
+        self._counters: dict[tuple[str | None, Label], RowCounter] = {}
 
     @cached_property
     def features(self) -> tuple[str, ...]:
@@ -79,8 +86,25 @@ class StoredRows:
         frame, labels = batch_rows(self.store, self.entry, batch, self._with_group(columns))
         return Rows(frame, np.where(self._is_fresh(batch), labels, NO_LABEL), no_scores)
 
-    def whole(self, columns: Collection[str]) -> Rows:
-        return Rows(self.folder.frame(self._with_group(columns)), self._labels, no_scores)
+    def counter(self, batch: Batch | None, target_class: Label) -> RowCounter:
+        """Counts rules on a batch, or with None on the Test rows, beside the rows that their author could see."""
+        key = (batch.name if batch else None, target_class)
+        if key not in self._counters:
+            if batch is None:
+                # Copies are told by the same columns as in mining, so that a rule gets the same p-value.
+                features = self.record.kinds["business"].features
+                earlier, rows = self.sides([*features, *self.features])
+            else:
+                features, rows = self.features, self.of_batch(batch, self.features)
+                earlier = Rows(self.folder.frame(self._with_group(features)), self._labels, no_scores)
+            train, test = (self.side(each, target_class) for each in (earlier, rows))
+            self._counters[key] = RowCounter(
+                train, test if test.labelled.any() else None, MANUAL_CONFIG, features
+            )
+        return self._counters[key]
+
+    def side(self, rows: Rows, target_class: Label) -> Side:
+        return Side(rows, target_class, self.record.labels, None, self.record.group_column)
 
     def _is_fresh(self, batch: Batch) -> Bools:
         if not self._fresh:

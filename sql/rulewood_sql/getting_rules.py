@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
@@ -93,9 +94,11 @@ class _Call:
             raise
         refuse_telltale_amounts(dataset, self._config, self._source)
         if self._record.large:
+            from rulewood_sql.aggregates import copied_columns
             from rulewood_sql.large.counting import AllRows
 
-            dataset = replace(dataset, recount=AllRows.of_model(self._entry, self._record).measured)
+            all_rows = AllRows.of_model(self._entry, self._record)
+            dataset = replace(dataset, recount=partial(all_rows.measured, copied=copied_columns(dataset)))
         mined = mine_dataset(
             dataset,
             self._config,

@@ -7,24 +7,19 @@ from functools import cache
 from pydantic import TypeAdapter
 
 from rulewood.cache import ID_DIGITS, RuleCache
-from rulewood.config import RulesConfig
-from rulewood.dataset import Rows
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.targets import NO_LABEL
 from rulewood.hashing import content_hash
 from rulewood.rules import Condition, Label, Rule, RuleSet
-from rulewood.scoring.leaks import remembered_note, remembered_rows
-from rulewood.scoring.measure import with_test_numbers, with_train_numbers
-from rulewood.scoring.tally import tally_set
-from rulewood.scoring.truth import Side
+from rulewood.scoring.evaluate import evaluate
+from rulewood.scoring.significance import with_adjusted_p
 from rulewood_sql.catalog import Entry, ManualRule
-from rulewood_sql.evidence import TEST, Evidence, StoredRows
+from rulewood_sql.evidence import MANUAL_CONFIG, TEST, Evidence, StoredRows
 from rulewood_sql.ledger import Ledger
 from rulewood_sql.published import as_published
 from rulewood_sql.store import Store
 
 ENGINE = "manual"
-_CONFIG = RulesConfig()
 
 
 @dataclass(frozen=True)
@@ -39,20 +34,15 @@ class Judgement:
 def measured(stored: StoredRows, rules: Sequence[Rule], target_class: Label) -> RuleSet:
     """The rules as a set with Train and Test numbers, and no verdicts."""
     ruleset = _as_set(stored, rules, target_class)
-    train, test = (_side(stored, rows, target_class) for rows in stored.sides(columns_of(rules)))
-    ruleset = with_train_numbers(ruleset, tally_set(ruleset, train.columns, train.truth(_CONFIG, None)))
-    if test.labelled.any():
-        ruleset = with_test_numbers(
-            ruleset, tally_set(ruleset, test.columns, test.truth(_CONFIG, None)), None
-        )
-    return replace(ruleset, rules=tuple(replace(rule, holds_up=None, p_value=None) for rule in ruleset))
+    ruleset = evaluate(ruleset, stored.counter(None, target_class).count(ruleset))
+    return replace(ruleset, rules=tuple(replace(r, holds_up=None, p_value=None) for r in ruleset), notes=())
 
 
 def judge(stored: StoredRows, rule: Rule, *, on_test: bool = True) -> Judgement | None:
     """Judge a rule where it was judged before, or else count it on rows whose labels no one has read."""
     ledger, unread = Ledger(stored.store), []
     for rows in _evidence(stored, rule.columns):
-        side = _side(stored, rows.rows, rule.target_class)
+        side = stored.side(rows.rows, rule.target_class)
         # Two rules that pick the same rows for the same class are one test, however they are written.
         key = content_hash(rule.fires(side.columns)[side.labelled], side.label[side.labelled])[:16]
         spent = ledger.spent(rows.key)
@@ -67,26 +57,26 @@ def judge(stored: StoredRows, rule: Rule, *, on_test: bool = True) -> Judgement 
 
 
 def _evidence(stored: StoredRows, columns: Sequence[str]) -> Iterator[Evidence]:
-    train, test = stored.sides(columns)
+    _, test = stored.sides(columns)
     seen = stored.record.kinds["business"].holdout_basis == "split_model_may_have_seen"
     if not seen and (test.labels != NO_LABEL).any():
-        yield Evidence(TEST, stored.key(None), test, train)
+        yield Evidence(None, stored.key(None), test)
     for batch in stored.entry.batches:
         if batch.n_labelled and ((rows := stored.of_batch(batch, columns)).labels != NO_LABEL).any():
-            yield Evidence(batch.name, stored.key(batch), rows, stored.whole(columns))
+            yield Evidence(batch, stored.key(batch), rows)
 
 
 def _judged(stored: StoredRows, rule: Rule, rows: Evidence, rules_tried: int) -> Judgement:
-    group = stored.record.group_column
-    alone = replace(_as_set(stored, [rule], rule.target_class), holdout_basis="provided")
-    earlier, side = (_side(stored, each, rule.target_class) for each in (rows.earlier, rows.rows))
-    alone = with_train_numbers(alone, tally_set(alone, earlier.columns, earlier.truth(_CONFIG, None)))
-    truth = replace(side.truth(_CONFIG, None), remembered=remembered_rows(alone, earlier, side, group))
-    found = with_test_numbers(alone, tally_set(alone, side.columns, truth), None).rules[0]
+    alone = replace(
+        _as_set(stored, [rule], rule.target_class),
+        holdout_basis="provided",
+        group_column=stored.record.group_column,
+    )
+    alone = evaluate(alone, stored.counter(rows.batch, rule.target_class).count(alone))
+    [found] = alone.rules
     assert found.p_value is not None
-    adjusted = min(1.0, found.p_value * rules_tried)
-    found = replace(found, p_adjusted=adjusted, reliable=adjusted <= _CONFIG.wilson.alpha)
-    return Judgement(found, rows, rules_tried, remembered_note(truth.remembered, group))
+    found = with_adjusted_p(found, min(1.0, found.p_value * rules_tried), MANUAL_CONFIG.wilson.alpha)
+    return Judgement(found, rows, rules_tried, alone.notes)
 
 
 def _as_set(stored: StoredRows, rules: Sequence[Rule], target_class: Label) -> RuleSet:
@@ -98,16 +88,12 @@ def _as_set(stored: StoredRows, rules: Sequence[Rule], target_class: Label) -> R
         target_class=target_class,
         rules=tuple(replace(rule, rank=rank) for rank, rule in enumerate(rules, 1)),
         ordered=False,
-        config=_CONFIG,
+        config=MANUAL_CONFIG,
         feature_columns=stored.features,
         holdout_basis=source.holdout_basis,
         # Not the model's own, or a superseded set could be asked for by id, with p-values for no count at all.
         fingerprint=content_hash(ENGINE, source.fingerprint),
     )
-
-
-def _side(stored: StoredRows, rows: Rows, target_class: Label) -> Side:
-    return Side(rows, target_class, stored.record.labels, None, stored.record.group_column)
 
 
 def columns_of(rules: Sequence[Rule]) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 
 from rulewood.durable import move_into_place, sync
-from rulewood_sql.catalog import FORMAT_VERSION, Catalog
+from rulewood_sql.catalog import FORMAT_VERSION, TABLES_VERSION, Catalog
 from rulewood_sql.database import edit_database
 from rulewood_sql.published import with_lost_manual_sets
 from rulewood_sql.store import Store, stamp
@@ -30,7 +30,7 @@ def publish(store: Store, current: Catalog, wanted: Catalog, *, rebuild: bool = 
     if os.name != "nt":
         database.chmod(0o444)
     catalog_file = database.with_name(store.catalog_file.name)
-    stamped = wanted.model_copy(update={"database_stamp": stamp(database)})
+    stamped = wanted.model_copy(update={"database_stamp": stamp(database), "tables_version": TABLES_VERSION})
     catalog_file.write_bytes(stamped.as_stored())
     sync(catalog_file)
     # Left by someone who wrote to the old file, it would make the new one unopenable.

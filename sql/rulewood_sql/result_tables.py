@@ -1,5 +1,6 @@
 """An answer of `get_rules` as tables, for a terminal and for a notebook."""
 
+from rulewood.formatting import reading_order, verdict_text
 from rulewood.rules.display import (
     Table,
     class_text,
@@ -8,7 +9,6 @@ from rulewood.rules.display import (
     set_title,
     tables_html,
     tables_text,
-    verdict_text,
 )
 from rulewood_sql.results import RuleSetCard, RulesResult
 
@@ -28,7 +28,8 @@ def _tables(result: RulesResult) -> list[Table]:
         for card in result.classes
     ]
     more = [Table(f"There is more: ask for page={result.next_page}.", [])] if result.next_page else []
-    return [Table(result.message, [], [*result.notes, *classes]), *map(_set_table, result.rulesets), *more]
+    cards = sorted(result.rulesets, key=lambda card: reading_order(card.engine))
+    return [Table(result.message, [], [*result.notes, *classes]), *map(_set_table, cards), *more]
 
 
 def _set_table(card: RuleSetCard) -> Table:
@@ -37,10 +38,9 @@ def _set_table(card: RuleSetCard) -> Table:
             # A page can start in the middle of a set, and an id ends with the rank.
             rule.rule_id.rpartition("-")[2],
             rule.text,
-            rule.points,
             rule.train,
             rule.test,
-            verdict_text(rule.holds_up, rule.reliable),
+            verdict_text(rule),
         )
         for rule in card.rules
     ]

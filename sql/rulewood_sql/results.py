@@ -50,6 +50,8 @@ class RuleCard(_Result):
     points: Sparse[int | None] = None
     holds_up: str | None
     reliable: bool | None
+    may_add_nothing: Sparse[bool | None] = None
+    """True when Test does not confirm what the rule adds to its list or scorecard."""
     train: Numbers | None
     test: Numbers | None
     n_alternatives: Sparse[int | None] = None

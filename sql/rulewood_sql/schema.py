@@ -86,8 +86,12 @@ RULES: Schema = {
     "rank": ("INTEGER", "The rule's place in its set, from 1."),
     **_RULE,
     "points": ("INTEGER", "A scorecard rule's points, negative if it speaks against the class; else null."),
-    "p_adjusted": ("DOUBLE", "Fisher's one-sided p on Test, Holm-adjusted over the call that published it."),
-    "reliable": ("BOOLEAN", "Whether p_adjusted is at most alpha."),
+    "p_adjusted": (
+        "DOUBLE",
+        "The larger one-sided Test p-value, of the rule alone and of what it adds to its list or scorecard, "
+        "Holm-adjusted over the call that published it.",
+    ),
+    "reliable": ("BOOLEAN", "Whether the rule holds up and p_adjusted is at most alpha."),
     "holdout_basis": _BASIS,
     "test_base_rate": _BASE_RATE,
     **_sided(NUMBERS),

@@ -28,7 +28,14 @@ from rulewood.mine import MiningResult, mine_dataset
 from rulewood.rules import Columns, Label, RuleSet
 from rulewood.scoring.truth import make_truth
 from rulewood_sql import schema
-from rulewood_sql.aggregates import SAMPLE_WEIGHT, measured, sampling_rates, tally_query, weighted_by
+from rulewood_sql.aggregates import (
+    SAMPLE_WEIGHT,
+    copied_columns,
+    measured,
+    sampling_rates,
+    tally_query,
+    weighted_by,
+)
 from rulewood_sql.catalog import Entry
 from rulewood_sql.predicates import predicate, quote_name
 from rulewood_sql.set_tables import Row, set_tables
@@ -78,8 +85,15 @@ def mine_spark(
         dataset = replace(dataset, train=train, fingerprint=content_hash(dataset.fingerprint, orders))
     search = config if sample[SAMPLE_WEIGHT].eq(1).all() else weighted_by(config, SAMPLE_WEIGHT)
     mined = mine_dataset(dataset, search)
-    cells = _counted(mined.rulesets, rows, target, group_column, config)
-    exact = measured(mined.rulesets, cells, dataset.classes, weight_column=value.weight_column)
+    copied = copied_columns(dataset)
+    cells = _counted(mined.rulesets, rows, target, _group_sql(group_column, copied), config)
+    exact = measured(
+        mined.rulesets,
+        cells,
+        dataset.classes,
+        weight_column=value.weight_column,
+        groups_are_copies=bool(copied),
+    )
     # Other rows can give the same sample, so the id must cover the counts too.
     named = [
         replace(each, ruleset_id=content_hash(each.ruleset_id, _counts(each))[:ID_DIGITS]) for each in exact
@@ -252,8 +266,16 @@ def _dataset(model: Any, sample: pd.DataFrame, target: str, config: RulesConfig,
     )
 
 
+def _group_sql(group_column: str | None, copied: Sequence[str]) -> str | None:
+    if not copied:
+        return None if group_column is None else quote_name(group_column, "spark")
+    # The hash skips nulls, so it must be told where they are.
+    cells = (f"{cell}, isnull({cell})" for cell in (quote_name(name, "spark") for name in copied))
+    return f"xxhash64({', '.join(cells)})"
+
+
 def _counted(
-    rulesets: Sequence[RuleSet], rows: "DataFrame", target: str, group_column: str | None, config: RulesConfig
+    rulesets: Sequence[RuleSet], rows: "DataFrame", target: str, group_sql: str | None, config: RulesConfig
 ) -> pd.DataFrame:
     def quoted(name: str | None) -> str | None:
         return None if name is None else quote_name(name, "spark")
@@ -267,7 +289,7 @@ def _counted(
         split_sql=_SIDE,
         weight_sql=quoted(config.value.weight_column),
         value_sql=quoted(config.value.value_column),
-        group_sql=quoted(group_column),
+        group_sql=group_sql,
     )
     rows.createTempView(view)
     try:

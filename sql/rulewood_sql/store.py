@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from rulewood.durable import PARTIAL_SUFFIX, move_into_place, write_durably
 from rulewood.errors import RulewoodError
-from rulewood_sql.catalog import FORMAT_VERSION, Catalog, Entry, ModelRecord
+from rulewood_sql.catalog import FORMAT_VERSION, TABLES_VERSION, Catalog, Entry, ModelRecord
 from rulewood_sql.checksums import is_whole, matches_checksum, seal
 from rulewood_sql.paths import file_stamp
 
@@ -101,8 +101,8 @@ class Store:
         ]
 
     def shows(self, catalog: Catalog) -> bool:
-        """Whether rules.duckdb is the very file that was built for this catalog."""
-        return catalog.database_stamp == stamp(self.database)
+        """Whether rules.duckdb is the very file that was built for this catalog, with today's tables."""
+        return catalog.database_stamp == stamp(self.database) and catalog.tables_version == TABLES_VERSION
 
     @contextmanager
     def locked(self) -> Iterator[Catalog]:

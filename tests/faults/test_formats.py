@@ -6,7 +6,7 @@ import pytest
 
 from rulewood import RulewoodError, cache
 from rulewood_server.cli import main
-from rulewood_sql import Workspace
+from rulewood_sql import Workspace, publishing, store
 from rulewood_sql.catalog import FORMAT_VERSION
 from tests.faults.make_stored_workspace import shown
 from tests.workspace.helpers import assert_one_meaning, customers, read
@@ -23,6 +23,9 @@ def test_the_stored_workspace_opens_whole(request, monkeypatch, later):
     monkeypatch.setattr(cache, "ALGORITHM_VERSION", cache.ALGORITHM_VERSION + later)
     stored = request.getfixturevalue("stored")
     expected = json.loads((Path(__file__).with_name("format_1") / "shown.json").read_text())
+    for row in expected["own rules"]:
+        if (points := row[4]) is not None:  # A scorecard's rules now read as their points.
+            row[2] = f"{row[2].rpartition(' -> ')[0]} -> {points:+} point{'s' * (abs(points) > 1)}"
     assert shown(stored) == expected
     engines = {"positive_miner", "sequential", "scorecard", "all_class", "manual"}
     assert {ruleset.engine for ruleset in stored.rulesets("own")} == engines
@@ -35,6 +38,14 @@ def test_the_stored_workspace_opens_whole(request, monkeypatch, later):
     assert_one_meaning(stored, "imported", customers(300), "churn")
     stored.add_model("own", customers(200, seed=9), "churn", replace=True)
     assert read(stored, "SELECT count(*) AS n FROM own__rows WHERE _split = 'march'") == [{"n": 100}]
+
+
+def test_tables_of_an_older_version_are_rebuilt_once(stored, monkeypatch):
+    built = stored.database.stat().st_ino
+    for module in (store, publishing):
+        monkeypatch.setattr(module, "TABLES_VERSION", module.TABLES_VERSION + 1)
+    rebuilt = Workspace(stored.folder).database.stat().st_ino
+    assert built != rebuilt == Workspace(stored.folder).database.stat().st_ino
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def test_test_labels_change_no_rule(graded, kind):
     before, after = graded.mine(kind=kind), shuffled.mine(kind=kind)
     assert texts(before) == texts(after)
     assert [ruleset.train for ruleset in before.rulesets] == [ruleset.train for ruleset in after.rulesets]
-    assert before.message is None
+    assert before.message.startswith("On Test, the") and "sequential list" in before.message
     assert after.message.startswith("No rule was confirmed on 3,000 Test rows")
 
 
@@ -131,12 +131,6 @@ def test_held_out_rows_that_repeat_mining_rows_are_reported(graded):
     leaky = graded._replace(X_test=pd.concat([graded.X[:7], graded.X_test[7:]]))
     assert leaky.extract().notes[0].startswith("7 of the 3,000 Test rows repeat")
     assert graded.extract().notes == ()
-
-
-def test_a_list_names_the_rules_that_add_rows_below_the_base_rate(graded):
-    ruleset = graded.extract(engine="sequential")
-    below = [str(rule.rank) for rule in ruleset if rule.train_cascade.precision < graded.y.mean()]
-    assert below and f"added by rule {', '.join(below)} are below" in ruleset.notes[0]
 
 
 def test_the_library_never_splits_unasked_and_changes_nothing(graded):

@@ -8,9 +8,10 @@ from sklearn import metrics as sk
 from rulewood import RulesConfig
 from rulewood.config import Wilson
 from rulewood.rules import Interval, Rule, RuleSet
-from rulewood.scoring.measure import with_test_numbers, with_train_numbers
+from rulewood.rules.summary import headline
+from rulewood.scoring.evaluate import Counts, evaluate
 from rulewood.scoring.metrics import Scorer
-from rulewood.scoring.significance import adjust_p_values, headline
+from rulewood.scoring.significance import adjust_p_values
 from rulewood.scoring.tally import Truth, tally_rows
 from tests.mining import tables
 
@@ -29,7 +30,7 @@ def judge(tp, fp, other_positives, other_negatives, points=None, basis="provided
     tally = tally_rows(fired[:, None], Truth(positive.astype(int)))
     rule = Rule((Interval("x", low=0),), 1, points=points)
     ruleset = RuleSet("0" * 12, "business", "sequential", 1, (rule,), True, RulesConfig(), ("x",), basis)
-    return with_test_numbers(with_train_numbers(ruleset, tally), tally, 0.5)
+    return evaluate(ruleset, Counts(tally, tally, model_average_precision=0.5))
 
 
 @pytest.mark.parametrize("engine", ["positive_miner", "sequential"])
@@ -85,10 +86,13 @@ def test_p_values_are_fishers_and_holm_spans_the_call(graded):
         assert rule.p_value == pytest.approx(
             stats.fisher_exact(table, "greater").pvalue, rel=1e-6, abs=1e-300
         )
-    ordered = sorted(rules, key=lambda rule: rule.p_value)
-    holm = np.minimum(1, np.maximum.accumulate([r.p_value * (len(rules) - i) for i, r in enumerate(ordered)]))
+    ordered = sorted(rules, key=lambda rule: max(rule.p_value, rule.p_added or 0))
+    joint = [max(rule.p_value, rule.p_added or 0) for rule in ordered]
+    holm = np.minimum(1, np.maximum.accumulate(joint * np.arange(len(rules), 0, -1)))
     assert [rule.p_adjusted for rule in ordered] == pytest.approx(holm, rel=1e-9, abs=1e-300)
-    assert [rule.reliable for rule in ordered] == (holm <= 0.05).tolist()
+    assert [rule.reliable for rule in ordered] == [
+        p <= 0.05 and rule.holds_up == "holds_up" for p, rule in zip(holm, ordered, strict=True)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -111,13 +115,16 @@ def test_labels_that_the_model_may_have_seen_confirm_nothing():
     [ruleset] = adjust_p_values([judge(50, 0, 50, 900, basis="split_model_may_have_seen")])
     rule = ruleset.rules[0]
     assert (rule.holds_up, rule.p_value, rule.reliable, ruleset.test.model_average_precision) == (None,) * 4
-    assert headline([ruleset]).startswith("Give `holdout`")
+    assert headline([ruleset]).startswith("On Test rows that the model may have seen")
+    assert "Give `holdout`" in headline([ruleset])
 
 
 def test_the_headline_says_what_was_not_confirmed():
-    assert headline(adjust_p_values([judge(50, 0, 50, 900)])) is None
+    assert headline(adjust_p_values([judge(50, 0, 50, 900)])).endswith(
+        "1 of 1 rules are reliable on the Test rows."
+    )
     assert (
-        headline(adjust_p_values([judge(3, 27, 97, 873)]))
+        headline(adjust_p_values([judge(3, 27, 97, 873)])).split(":")[0] + "."
         == "No rule was confirmed on 1,000 Test rows with 100 positives."
     )
     assert headline(adjust_p_values([judge(0, 30, 10, 960)])).endswith("too few positives to tell.")

@@ -109,7 +109,7 @@ def test_cards_and_overlap_show_the_counts_of_the_tables(workspace):
     for rule_id, tp, support in rules.rows:
         card = page.split(f"<code>{rule_id}</code>")[1].split("</article>")[0]
         assert re.search(rf'class="test">{tp / support:.1%}</b>\s*<small>{tp} of {support}<', card)
-    ruleset = workspace.rulesets("shop")[0]
+    ruleset = next(each for each in workspace.rulesets("shop") if each.engine == "sequential")
     both = workspace.query(
         "SELECT count(*) FILTER (WHERE a.rule_id LIKE '%-1' AND b.rule_id LIKE '%-2') FROM shop__rules_fired a "
         f"JOIN shop__rules_fired b USING (row_id) WHERE a.split = 'test' AND a.ruleset_id = '{ruleset.ruleset_id}' "
@@ -183,7 +183,7 @@ def test_prompts_and_instructions_teach_the_tools(workspace):
 
 
 def test_rules_show_as_tables(workspace, answer):
-    ruleset = workspace.rulesets("shop")[0]
+    ruleset = next(each for each in workspace.rulesets("shop") if each.engine == "sequential")
     rule = ruleset.rules[0]
     result = MiningResult((ruleset,), (Outcome("scorecard", 1, reason="It broke.", failed=True),), False)
     counts = f"{rule.test.tp / rule.test.support:.1%} ({rule.test.tp}/{rule.test.support})"

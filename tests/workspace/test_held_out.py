@@ -56,7 +56,8 @@ def test_each_kind_states_its_basis(workspace, table):
     business, mirror = (workspace.get_rules("seen", kind=kind) for kind in ("business", "model"))
     assert "our own LightGBM" in business.notes[0]
     assert business.rulesets[0].rules[0].holds_up == "holds_up"
-    assert mirror.message.startswith("Give `holdout`")
+    assert mirror.message.startswith("On Test rows that the model may have seen")
+    assert "Give `holdout`" in mirror.message
     rules = [rule for ruleset in mirror.rulesets for rule in ruleset.rules]
     assert {(rule.holds_up, rule.reliable) for rule in rules} == {(None, None)}
     assert rules[0].test.agreement > 0.8

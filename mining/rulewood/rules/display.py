@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING, Protocol
 
+from rulewood.formatting import percent, verdict_text
 from rulewood.rules.columns import Label
 from rulewood.rules.text import label_text, name_text
 
@@ -49,36 +50,13 @@ def _html_row(tag: str, cells: Sequence[str]) -> str:
     return "<tr>" + "".join(f'<{tag} style="text-align:left">{escape(c)}</{tag}>' for c in cells) + "</tr>"
 
 
-def percent(rate: float | None) -> str:
-    """To a tenth, with more digits where that would read as none or all."""
-    if rate is None:
-        return "n/a"
-    if 0 < rate < 0.01:
-        return f"{100 * rate:.2g}%"
-    return ">99.9%" if 0.9995 <= rate < 1 - 1e-12 else f"{rate:.1%}"
-
-
-def amount(number: float | None) -> str:
-    if number is None:
-        return "n/a"
-    return f"{number:,.0f}" if abs(number) >= 1000 else f"{number:.4g}"
-
-
 def class_text(label: Label) -> str:
     return name_text(label) if isinstance(label, str) else label_text(label)
 
 
-def verdict_text(holds_up: str | None, reliable: bool | None) -> str:
-    if holds_up == "holds_up":
-        return "reliable" if reliable else "holds up, may be chance" if reliable is False else "holds up"
-    return (holds_up or "no verdict").replace("_", " ")
-
-
-def rule_row(
-    rank: str, text: str, points: int | None, train: Counted | None, test: Counted | None, verdict: str
-) -> list[str]:
+def rule_row(rank: str, text: str, train: Counted | None, test: Counted | None, verdict: str) -> list[str]:
     sides = [f"{percent(s.precision):>6} ({s.tp:,}/{s.support:,})" if s else "n/a" for s in (train, test)]
-    return [rank, *sides, verdict, text if points is None else f"{text} {points:+d} points"]
+    return [rank, *sides, verdict, text]
 
 
 def set_title(engine: str, target_class: Label | None, *details: str) -> str:
@@ -95,15 +73,14 @@ def rule_table(rule: "Rule") -> Table:
     return Table("Rule", [_row(rule)])
 
 
-def ruleset_table(ruleset: "RuleSet") -> Table:
-    notes = [*set_notes(ruleset.empty_reason, ruleset.score_cutoff), *ruleset.notes]
+def ruleset_table(ruleset: "RuleSet", *opening: str) -> Table:
+    notes = [*opening, *set_notes(ruleset.empty_reason, ruleset.score_cutoff), *ruleset.notes]
     title = set_title(ruleset.engine, ruleset.target_class, ruleset.kind, ruleset.ruleset_id)
     return Table(title, [_row(rule) for rule in ruleset], notes)
 
 
 def _row(rule: "Rule") -> list[str]:
-    verdict = verdict_text(rule.holds_up, rule.reliable)
-    return rule_row(str(rule.rank or ""), rule.text, rule.points, rule.train, rule.test, verdict)
+    return rule_row(str(rule.rank or ""), rule.text, rule.train, rule.test, verdict_text(rule))
 
 
 def tables_text(tables: Sequence[Table]) -> str:

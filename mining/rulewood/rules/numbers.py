@@ -2,6 +2,9 @@
 
 import math
 from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
 
 from rulewood.rules.columns import Label
 
@@ -97,6 +100,8 @@ class SetMetrics:
     """Lists over all classes only, as are the next two."""
     accuracy: float | None = None
     accuracy_against_model: float | None = None
+    total_weight: Annotated[float | None, Field(exclude_if=lambda total: total is None)] = None
+    """With a weight_column: its sum over the labelled rows."""
 
     @property
     def base_rate(self) -> float | None:

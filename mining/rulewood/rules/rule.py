@@ -9,11 +9,11 @@ from pydantic import Field
 from rulewood.arrays import Bools, Floats
 from rulewood.config import Text
 from rulewood.rules.columns import Columns, Label
-from rulewood.rules.display import rule_table
+from rulewood.rules.display import class_text, rule_table
 from rulewood.rules.fuzzy import FIRING_STRENGTH, Graded, membership_of
 from rulewood.rules.kinds import Condition
 from rulewood.rules.numbers import Metrics
-from rulewood.rules.text import DEFAULT_TEXT, label_text, name_text
+from rulewood.rules.text import DEFAULT_TEXT
 
 Verdict = Literal["holds_up", "does_not_hold_up", "too_few_rows"]
 
@@ -44,12 +44,21 @@ class Rule:
 
     holds_up: Verdict | None = None
     p_value: float | None = None
+    """Of the rule alone."""
     p_adjusted: float | None = None
-    """Holm's adjustment over every rule of the call that returned this one."""
+    """The larger of `p_value` and `p_added`, by Holm's adjustment over every rule of the call that returned it."""
     reliable: bool | None = None
+    """Whether it holds up and `p_adjusted` is at most alpha."""
 
     alternatives: tuple["Rule", ...] = ()
     """Other rules that cover nearly the same rows."""
+
+    p_added: Annotated[float | None, Field(exclude_if=lambda p: p is None)] = field(
+        default=None, kw_only=True
+    )
+    """Of what the rule adds: its own rows in a list, its points given the other rules in a scorecard."""
+    may_add_nothing: Annotated[bool, Field(exclude_if=lambda so: not so)] = field(default=False, kw_only=True)
+    """Whether `p_added` is above alpha, even before any adjustment."""
 
     # The set stores these two once, and hands them to its rules.
     array_columns: Annotated[tuple[str, ...], Field(exclude=True)] = field(default=(), compare=False)
@@ -65,10 +74,14 @@ class Rule:
 
     @property
     def text(self) -> str:
-        label = self.target_class
-        return (
-            f"{self.condition_text} -> [{name_text(label) if isinstance(label, str) else label_text(label)}]"
-        )
+        if self.points is None:
+            return f"{self.condition_text} -> [{class_text(self.target_class)}]"
+        return f"{self.condition_text} -> {self.points:+d} point{'s' * (abs(self.points) != 1)}"
+
+    @property
+    def speaks_against(self) -> bool:
+        """Whether it has minus points, and so makes its class less likely."""
+        return (self.points or 0) < 0
 
     @property
     def columns(self) -> tuple[str, ...]:

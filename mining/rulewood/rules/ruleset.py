@@ -17,6 +17,7 @@ from rulewood.rules.columns import Columns, Label
 from rulewood.rules.display import ruleset_table
 from rulewood.rules.numbers import SetMetrics
 from rulewood.rules.rule import Rule
+from rulewood.rules.summary import headline
 
 FORMAT_VERSION = 1
 
@@ -89,10 +90,10 @@ class RuleSet:
         return "\n".join([title, *(f"{rule.rank}. {rule.text}" for rule in self.rules)])
 
     def __str__(self) -> str:
-        return ruleset_table(self).text()
+        return ruleset_table(self, headline([self])).text()
 
     def _repr_html_(self) -> str:
-        return ruleset_table(self).html()
+        return ruleset_table(self, headline([self])).html()
 
     def fires(self, rows: Any) -> Bools:
         """Which rules fire on which rows, shaped (rows, rules)."""

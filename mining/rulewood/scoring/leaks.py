@@ -4,52 +4,49 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from rulewood.arrays import Bools, Floats, Ints
-from rulewood.rules import RuleSet
-from rulewood.scoring.truth import Side
+from rulewood.rules.ruleset import first_fired
+from rulewood.scoring.tally import Tally
 
 # In standard errors, and as a correlation: from here Train labels clearly tell a group's Test labels.
 _CLEAR = 2.0
 _LEAST_CORRELATION = 0.05
+_CONSEQUENCE = (
+    "Test numbers include them and flatter; verdicts and p-values rest on the other Test rows alone."
+)
 
 
-class Grouped(NamedTuple):
-    """Rows, or cells of like rows."""
+class _Grouped(NamedTuple):
+    """Cells of like rows."""
 
     group: Ints
-    """Negative for none."""
     label: Ints
     first_rule: Ints
     rows: Ints
     """How many labelled rows each entry stands for."""
 
-    def only(self, kept: Bools) -> "Grouped":
-        return Grouped(*(column[kept] for column in self))
+    def only(self, kept: Bools) -> "_Grouped":
+        return _Grouped(*(column[kept] for column in self))
 
 
-def remembered_rows(ruleset: RuleSet, train: Side, test: Side, group_column: str | None) -> Bools | None:
-    """The Test rows of groups that Train has too, if labels stick to groups beyond what the rules explain.
+def remembered_cells(train: Tally, test: Tally, n_rules: int) -> Bools | None:
+    """Find the Test cells of groups that Train has too, if labels stick to groups beyond what the rules explain.
 
     A rule that merely recognises such a group passes Test. Where labels do not stick, those rows are fair
     evidence, and in monthly snapshots they are often the only Test rows there are.
     """
-    if group_column is None:
+    if train.group is None or test.group is None:
         return None
-    group, _ = pd.factorize(pd.concat([side.columns.series(group_column) for side in (train, test)]))
-    sides = [
-        Grouped(groups, side.label, ruleset.first_match(side.columns), side.labelled.astype(np.int8))
-        for side, groups in zip((train, test), np.split(group, [len(train.label)]), strict=True)
-    ]
-    return remembered_cells(*sides)
+    return _remembered(
+        _Grouped(train.group, train.label, first_fired(train.fired[:, :n_rules]), train.rows),
+        _Grouped(test.group, test.label, first_fired(test.fired[:, :n_rules]), test.rows),
+    )
 
 
-def remembered_cells(train: Grouped, test: Grouped) -> Bools | None:
-    """As `remembered_rows`, for rows that may be counted into cells."""
-    train = train.only((train.rows > 0) & (train.group >= 0))
+def _remembered(train: _Grouped, test: _Grouped) -> Bools | None:
     rows = np.bincount(train.group, train.rows, minlength=test.group.max(initial=0) + 1)
-    shared: Bools = np.append(rows > 0, False)[test.group] & (test.rows > 0)
+    shared: Bools = rows[test.group] > 0
     if not shared.any():
         return None
     test = test.only(shared)
@@ -64,16 +61,18 @@ def remembered_cells(train: Grouped, test: Grouped) -> Bools | None:
     return None
 
 
-def _unexplained(cells: Grouped, code: int) -> Floats:
+def _unexplained(cells: _Grouped, code: int) -> Floats:
     outcome, rule = cells.label == code, cells.first_rule + 1
     rates = np.bincount(rule, outcome * cells.rows) / np.maximum(np.bincount(rule, cells.rows), 1)
     return np.asarray(outcome - rates[rule], dtype=np.float64)
 
 
-def remembered_note(remembered: Bools | Ints | None, group_column: str | None) -> tuple[str, ...]:
-    if remembered is None:
-        return ()
-    return (
-        f"{int(remembered.sum()):,} Test rows have a {group_column!r} that is in Train and tends to keep its label. "
-        "Test numbers include them and flatter; verdicts and p-values rest on the other Test rows alone.",
-    )
+def remembered_note(n_rows: int, group_column: str | None) -> str:
+    """Say which Test rows are no evidence. With no column, the groups are copies of one row."""
+    if group_column is None:
+        return f"{n_rows:,} Test rows are copies of Train rows. {_CONSEQUENCE}"
+    return f"{n_rows:,} Test rows have a {group_column!r} that is in Train and tends to keep its label. {_CONSEQUENCE}"
+
+
+def is_remembered_note(note: str) -> bool:
+    return note.endswith(_CONSEQUENCE)

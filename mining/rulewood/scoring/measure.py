@@ -10,7 +10,6 @@ from rulewood.rules import Label, Metrics, Rule, RuleSet, SetMetrics
 from rulewood.rules.numbers import ClassMetrics, ScoreBand
 from rulewood.rules.ruleset import first_fired
 from rulewood.scoring.metrics import Scorer, average_precision
-from rulewood.scoring.significance import fisher_p_value, verdict
 from rulewood.scoring.tally import Tally
 
 
@@ -19,28 +18,11 @@ def with_train_numbers(ruleset: RuleSet, tally: Tally) -> RuleSet:
     measurement = _Measurement(ruleset, tally, "train")
     if ruleset.score_cutoff is None:
         measurement.ruleset = replace(ruleset, match_rates=measurement.match_rates())
-    measured = measurement.apply()
-    return replace(measured, notes=measured.notes + _tail_note(measured))
-
-
-def _tail_note(ruleset: RuleSet) -> tuple[str, ...]:
-    """A verdict is about a rule alone, so it cannot show that a rule adds only unlikely rows to its list."""
-    if ruleset.kind != "business" or ruleset.target_class is None:
-        return ()
-    below = [
-        str(rule.rank)
-        for rule in ruleset
-        if rule.train_cascade and rule.train_cascade.lift is not None and rule.train_cascade.lift < 1
-    ]
-    note = (
-        f"In the {ruleset.engine} list for {ruleset.target_class!r}, the Train rows added by rule {', '.join(below)} "
-        "are below the base rate. They help to rank rows; to flag only likely ones, stop the list earlier."
-    )
-    return (note,) if below else ()
+    return measurement.apply()
 
 
 def with_test_numbers(ruleset: RuleSet, tally: Tally, model_average_precision: float | None) -> RuleSet:
-    """The set with its Test numbers and verdicts. It must have its Train numbers and its holdout basis."""
+    """The set with its Test numbers, and without any earlier verdicts. It must have its Train numbers."""
     return _Measurement(ruleset, tally, "test").apply(model_average_precision)
 
 
@@ -49,7 +31,6 @@ class _Measurement:
         self.ruleset, self.tally, self.side = ruleset, tally, side
         self.fired = tally.fired[:, : len(ruleset)]
         self.first = first_fired(self.fired)
-        self._labels_are_unseen = ruleset.holdout_basis != "split_model_may_have_seen"
         self._scorers: dict[tuple[int, bool], Scorer] = {}
 
     def apply(self, model_average_precision: float | None = None) -> RuleSet:
@@ -104,23 +85,9 @@ class _Measurement:
         of_model = None if self.tally.decided is None else self._scorer(rule.target_class, of_model=True)
         numbers[f"{self.side}_agreement"] = of_model.measure(fired) if of_model else None
         if self.side == "test":
-            numbers |= dict.fromkeys(["holds_up", "p_value", "p_adjusted", "reliable"])
-            if rule.conditions and self._labels_are_unseen:
-                numbers |= self._judgement(rule, fired, labels)
+            numbers |= dict.fromkeys(["holds_up", "p_value", "p_added", "p_adjusted", "reliable"])
+            numbers["may_add_nothing"] = False
         return numbers
-
-    def _judgement(self, rule: Rule, fired: Bools, labels: Scorer) -> dict[str, Any]:
-        config, against = self.ruleset.config, (rule.points or 0) < 0
-        if self.tally.evidence is not self.tally:
-            labels = Scorer(self.tally.evidence, labels.outcome, config.wilson)
-        step = -1 if against else 1
-        p_value = fisher_p_value(
-            labels.effective_counts(fired)[::step], labels.effective_counts(~fired)[::step]
-        )
-        return {
-            "p_value": p_value,
-            "holds_up": verdict(labels.measure(fired), p_value, config, against=against),
-        }
 
     def _set_numbers(self, target: Label, model_average_precision: float | None) -> SetMetrics:
         ruleset, tally, labels = self.ruleset, self.tally, self._scorer(target)
@@ -137,7 +104,7 @@ class _Measurement:
             flagged=labels.measure(flagged),
             curve=tuple(map(labels.measure, steps)),
             average_precision=average_precision(scores, labels.outcome, tally.weight),
-            model_average_precision=model_average_precision if self._labels_are_unseen else None,
+            model_average_precision=model_average_precision,
             agreement=None if tally.decided is None else self._scorer(target, of_model=True).measure(flagged),
             score_table=tuple(
                 ScoreBand(low, high, labels.measure((scores >= low) & (scores <= high)))
@@ -186,6 +153,9 @@ class _Measurement:
         covered, shared = int(rows[n_fired > 0].sum()), int(rows[n_fired > 1].sum())
         return {
             "rows": int(rows.sum()),
+            "total_weight": float(self.tally.weight.sum())
+            if self.ruleset.config.value.weight_column
+            else None,
             "unlabelled_rows": self.tally.unlabelled_rows,
             "overlap": shared / covered if covered else None,
         }

@@ -7,8 +7,6 @@ from rulewood.config import RulesConfig
 from rulewood.rules import Metrics, Rule, RuleSet
 from rulewood.rules.rule import Verdict
 
-FEW_TEST_POSITIVES = 50
-
 
 def fisher_p_value(covered: Sequence[int], rest: Sequence[int]) -> float:
     """Fisher's one-sided exact test that `covered` is richer in its first count than `rest` is."""
@@ -31,7 +29,9 @@ def verdict(test: Metrics, p_value: float, config: RulesConfig, *, against: bool
 
 def adjust_p_values(rulesets: Sequence[RuleSet]) -> list[RuleSet]:
     """The sets with `p_adjusted` and `reliable` filled in, by Holm's method over all their rules."""
-    p_values = sorted(rule.p_value for ruleset in rulesets for rule in ruleset if rule.p_value is not None)
+    p_values = sorted(
+        p for ruleset in rulesets for rule in ruleset if (p := _joint_p_value(rule)) is not None
+    )
     adjusted: dict[float, float] = {}
     highest = 0.0
     for position, p_value in enumerate(p_values):
@@ -39,9 +39,8 @@ def adjust_p_values(rulesets: Sequence[RuleSet]) -> list[RuleSet]:
         adjusted[p_value] = highest
 
     def judged(rule: Rule, alpha: float) -> Rule:
-        if rule.p_value is None:
-            return rule
-        return replace(rule, p_adjusted=adjusted[rule.p_value], reliable=adjusted[rule.p_value] <= alpha)
+        p_value = _joint_p_value(rule)
+        return rule if p_value is None else with_adjusted_p(rule, adjusted[p_value], alpha)
 
     return [
         replace(ruleset, rules=tuple(judged(rule, ruleset.config.wilson.alpha) for rule in ruleset))
@@ -49,24 +48,11 @@ def adjust_p_values(rulesets: Sequence[RuleSet]) -> list[RuleSet]:
     ]
 
 
-def headline(rulesets: Sequence[RuleSet]) -> str | None:
-    """What a result must say first, when its adjusted sets hold no confirmed rule."""
-    if not rulesets or any(rule.reliable for ruleset in rulesets for rule in ruleset):
-        return None
-    if any(ruleset.holdout_basis == "split_model_may_have_seen" for ruleset in rulesets):
-        return (
-            "Give `holdout` rows that the model never trained on to get verdicts: it may have seen these Test "
-            "rows, so their label numbers flatter. Agreement with the model still counts."
-        )
-    tested = [ruleset.test for ruleset in rulesets if ruleset.test is not None]
-    if not tested:
-        return "No rule was checked, as there are no Test rows. Train numbers flatter: give held-out rows."
-    positives = {ruleset.target_class: ruleset.test.positives for ruleset in rulesets if ruleset.test}
-    fewest, most = min(positives.values()), max(positives.values())
-    count = f"{most:,} positives" if fewest == most else f"{fewest:,} to {most:,} positives a class"
-    sentence = f"No rule was confirmed on {tested[0].rows:,} Test rows with {count}."
-    if most < FEW_TEST_POSITIVES:
-        return f"{sentence} These are too few positives to tell."
-    if fewest < FEW_TEST_POSITIVES:
-        return f"{sentence} Under {FEW_TEST_POSITIVES} positives are too few to tell."
-    return sentence
+def with_adjusted_p(rule: Rule, p_adjusted: float, alpha: float) -> Rule:
+    """Set the adjusted p-value, and with it whether the rule is reliable."""
+    return replace(rule, p_adjusted=p_adjusted, reliable=rule.holds_up == "holds_up" and p_adjusted <= alpha)
+
+
+def _joint_p_value(rule: Rule) -> float | None:
+    """A rule must pass alone and add to its set. The larger p-value tests both at once, with no further adjustment."""
+    return None if rule.p_value is None else max(rule.p_value, rule.p_added or 0.0)

@@ -26,8 +26,6 @@ class Truth:
     net_value: Floats | None = None
     """What flagging the row gains or costs, before its weight."""
     group: Ints | None = None
-    remembered: Bools | None = None
-    """Among rows with a group: those that count in the numbers, but not as evidence for a verdict."""
     classes: tuple[Label, ...] = ()
     """What the codes stand for; empty for one class against the rest."""
 
@@ -51,7 +49,6 @@ class Tally:
     label: Ints
     decided: Ints | None
     group: Ints | None
-    remembered: Bools | None
     rows: Ints
     weight: Floats
     squared_weight: Floats
@@ -64,12 +61,9 @@ class Tally:
         """What rules are chosen to find: the model's decisions for kind `model`, else the labels."""
         return self.label if self.decided is None else self.decided
 
-    @cached_property
-    def evidence(self) -> "Tally":
-        """The same cells, with those emptied that are no evidence for a verdict."""
-        if self.remembered is None:
-            return self
-        fresh = ~self.remembered
+    def without(self, cells: Bools) -> "Tally":
+        """The same cells, with these emptied."""
+        fresh = ~cells
         return replace(
             self,
             rows=self.rows * fresh,
@@ -103,7 +97,6 @@ def tally_rows(fired: Bools, truth: Truth) -> Tally:
         label=truth.label[example],
         decided=None if truth.decided is None else truth.decided[example],
         group=None if truth.group is None else truth.group[example],
-        remembered=None if truth.remembered is None else truth.remembered[example],
         rows=rows[kept],
         weight=total(weight),
         squared_weight=total(None if weight is None else weight**2),

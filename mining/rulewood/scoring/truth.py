@@ -36,8 +36,9 @@ class Side:
     ) -> None:
         """`model_classes` is empty for a regressor or ranker, and None when there is no model."""
         self._rows, self._target_class, self._classes = rows, target_class, classes
-        self._model_classes, self._group_column = model_classes, group_column
+        self._model_classes, self.group_column = model_classes, group_column
         self.columns = Columns(rows.frame)
+        self.class_codes = rows.labels
         self.label = coded_labels(rows.labels, classes, target_class)
         self.score_sign: Literal[1, -1] = 1
         """-1 where a regressor's output is lower on the class, so that a higher score always speaks for it."""
@@ -122,7 +123,7 @@ class Side:
             decided=self.decisions(threshold)
             if config.kind == "model" and self._model_classes is not None
             else None,
-            group_column=self._group_column,
+            group_column=self.group_column,
             classes=self._classes if self._target_class is None else (),
         )
         if (sampled := self._rows.weights) is None:
@@ -167,7 +168,7 @@ def make_truth(
         net_value=np.where(label == 1, hit_values(columns, label, value), -value.cost_per_fp)
         if value.has_money
         else None,
-        group=None if group_column is None else _group_numbers(columns.series(group_column)),
+        group=None if group_column is None else group_numbers(columns.series(group_column)),
         classes=classes,
     )
 
@@ -212,7 +213,7 @@ def decision_threshold(train: Side, config: RulesConfig) -> tuple[float | None, 
     return threshold, (note,)
 
 
-def _group_numbers(column: "pd.Series") -> Ints:
+def group_numbers(column: "pd.Series") -> Ints:
     """A number per group. A row without a group is one of its own."""
     numbers, groups = pd.factorize(column)
     alone = numbers < 0

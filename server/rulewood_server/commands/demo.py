@@ -32,7 +32,7 @@ def demo(
             rows = tumours.data.assign(diagnosis=tumours.target_names[tumours.target])
             added = store.add_model("demo", rows, "diagnosis", positive_label="malignant", progress=progress)
             rules = store.get_rules("demo", max_rules=5, max_conditions=3, progress=progress)
-        terminal.say(DEMO_TITLE, added.message)
-        terminal.show_rules(rules)
+        terminal.say(DEMO_TITLE)
+        terminal.show_rules(rules, added.message)
         if rules.example_query:
             terminal.show_answer(store.query(rules.example_query))

@@ -116,11 +116,11 @@ def mine(
         rules = all_pages(
             lambda page: worker.call("get_rules", progress, model=name, config=config, page=page)
         )
-    terminal.say(added.message, *added.model.notes, to_stderr=as_json)
     if as_json:
+        terminal.say(added.message, *added.model.notes, to_stderr=True)
         typer.echo(rules.model_dump_json())
     else:
-        terminal.show_rules(rules)
+        terminal.show_rules(rules, added.message, *added.model.notes)
 
 
 def _name_from_file(data: Path) -> str:

@@ -51,15 +51,15 @@ class AllRows:
         scan = scan_sql(source.parts, record.renamed_columns)
         return cls(record, scan, source.label_sql, split, record.group_column, check)
 
-    def measured(self, rulesets: Sequence[RuleSet]) -> list[RuleSet]:
-        """Sets of one call, which share their weight and value columns."""
+    def measured(self, rulesets: Sequence[RuleSet], copied: Sequence[str] = ()) -> list[RuleSet]:
+        """Sets of one call, which share their weight and value columns. Rows equal in `copied` are one group."""
         value, labels = rulesets[0].config.value, self.record.labels
-        cells = self._cells(rulesets, value)
+        cells = self._cells(rulesets, value, copied)
         cells["class_label"] = np.array([None, *labels], dtype=object)[cells["class_label"].to_numpy()]
         # Adjusted p-values belong to a call, and these sets go to the cache.
         return [
             replace(each, rules=tuple(replace(rule, p_adjusted=None, reliable=None) for rule in each))
-            for each in aggregates.measured(rulesets, cells, labels)
+            for each in aggregates.measured(rulesets, cells, labels, groups_are_copies=bool(copied))
         ]
 
     def tallies(self, rulesets: Sequence[RuleSet], split: str) -> dict[str, Tally]:
@@ -85,12 +85,13 @@ class AllRows:
             for number, each in enumerate(plain)
         }
 
-    def _cells(self, rulesets: Sequence[RuleSet], value: Value) -> pd.DataFrame:
+    def _cells(self, rulesets: Sequence[RuleSet], value: Value, copied: Sequence[str] = ()) -> pd.DataFrame:
         renamed = self.record.renamed_columns
 
         def column(name: str | None) -> str | None:
             return None if name is None else quote_name(renamed.get(name, name))
 
+        row_hash = f"hash({', '.join(quote_name(renamed.get(name, name)) for name in copied)})"
         query = aggregates.tally_query(
             rulesets,
             # Worked out once for each row, and not again for each set.
@@ -100,7 +101,7 @@ class AllRows:
             split_sql="_split",
             weight_sql=column(value.weight_column),
             value_sql=column(value.value_column),
-            group_sql=column(self.group_column),
+            group_sql=row_hash if copied else column(self.group_column),
             column_names=renamed,
         )
         with connected() as connection:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from rulewood.formatting import amount, percent
 from rulewood.rules import Metrics, RuleSet
-from rulewood.rules.display import amount, percent
 
 
 @dataclass(frozen=True)

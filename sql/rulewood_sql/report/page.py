@@ -8,8 +8,9 @@ from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from rulewood import formatting
 from rulewood.rules import Label, RuleSet, display
-from rulewood.scoring.significance import headline
+from rulewood.rules.summary import headline
 from rulewood_sql.report import charts
 
 # With more sets than this, each starts folded and the overview leads to it.
@@ -36,16 +37,14 @@ def render_report(
 ) -> str:
     """The page. `overlaps` holds, by ruleset_id, the number of Test rows on which both of two rules fire."""
     style = files(__package__).joinpath("report.css").read_text(encoding="utf-8")
-    rules = [rule for ruleset in rulesets for rule in ruleset if rule.conditions]
     template = _environment().get_template("report.html")
     return template.render(
         title=title,
-        rulesets=rulesets,
+        rulesets=sorted(rulesets, key=lambda ruleset: formatting.reading_order(ruleset.engine)),
         rule_id=rule_id,
         overlaps=overlaps,
-        warning=headline(rulesets),
-        n_rules=len(rules),
-        n_reliable=sum(bool(rule.reliable) for rule in rules),
+        headline=headline(rulesets),
+        any_reliable=any(rule.reliable for ruleset in rulesets for rule in ruleset),
         notes=list(dict.fromkeys(note for ruleset in rulesets for note in ruleset.notes)),
         folded=len(rulesets) > _MOST_OPEN_SETS,
         style=style,
@@ -63,9 +62,9 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "percent": display.percent,
-        "amount": display.amount,
-        "verdict": lambda rule: display.verdict_text(rule.holds_up, rule.reliable),
+        "percent": formatting.percent,
+        "amount": formatting.amount,
+        "verdict": formatting.verdict_text,
         "label": _label,
         "set_name": lambda ruleset: _ENGINE_NAMES.get(ruleset.engine, ruleset.engine),
     }

@@ -1,0 +1,202 @@
+"""The opening of an answer: what acting on the rules does, what went wrong on Test, and how many are reliable."""
+
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+from rulewood.formatting import amount, percent
+from rulewood.rules.display import class_text
+from rulewood.rules.numbers import Metrics, SetMetrics
+
+if TYPE_CHECKING:
+    from rulewood.rules.ruleset import RuleSet
+
+FEW_TEST_POSITIVES = 50
+
+# A rule falls far when it loses this share of its Train precision, or this much of it outright.
+_FAR_SHARE = 1 / 3
+_FAR_POINTS = 0.2
+_MOST_NAMED = 4
+_LABEL_CHARS = 40
+_ROUNDING = 1e-9
+
+
+def headline(rulesets: Sequence["RuleSet"]) -> str:
+    """Sum up sets whose p-values are adjusted. The first sentence gives the decision."""
+    if not rulesets:
+        return ""
+    leading = _leading(rulesets)
+    others = [each for each in rulesets if not any(each is lead for lead in leading)]
+    decision = _decision(leading) + _warnings([*leading, *others]) if leading else None
+    tested = [each.test for each in rulesets if each.test is not None]
+    if not tested:
+        opening = decision and f"On Train, {decision}."
+        closing = "No rule was checked, as there are no Test rows. Train numbers flatter: give held-out rows."
+    elif any(each.holdout_basis == "split_model_may_have_seen" for each in leading or rulesets):
+        opening = decision and f"On Test rows that the model may have seen, {decision}."
+        closing = (
+            "Give `holdout` rows that the model never trained on to get verdicts: these label numbers flatter. "
+            "Agreement with the model still counts."
+        )
+    elif any(rule.reliable for each in rulesets for rule in each):
+        opening, closing = decision and f"On Test, {decision}.", _reliable_count(rulesets, leading)
+    else:
+        opening, closing = _unconfirmed(rulesets, tested[0].rows, decision)
+    return " ".join(filter(None, [opening, closing, _best_value(rulesets)]))
+
+
+def _leading(rulesets: Sequence["RuleSet"]) -> list["RuleSet"]:
+    """Choose the set to act on, or one engine's set for each class. Test numbers have no say in it."""
+    usable = [each for each in rulesets if each.train and any(rule.conditions for rule in each)]
+    one_class = len({each.target_class for each in rulesets} - {None}) == 1
+
+    def preference(ruleset: "RuleSet") -> tuple[bool, ...]:
+        decides = ruleset.ordered or ruleset.score_cutoff is not None
+        fits = (ruleset.target_class is None) != one_class
+        return ruleset.engine != "manual", ruleset.kind == "business", decides, fits, ruleset.ordered
+
+    if not usable:
+        return []
+    best = max(usable, key=preference)
+    if best.target_class is None:
+        return [best]
+    alike = [each for each in usable if (each.kind, each.engine) == (best.kind, best.engine)]
+    return list({each.target_class: each for each in alike if each.target_class is not None}.values())
+
+
+def _name(ruleset: "RuleSet", *, with_class: bool = False) -> str:
+    noun = "" if ruleset.engine == "scorecard" else " list" if ruleset.ordered else " set"
+    name = f"the {'model-mirroring ' * (ruleset.kind == 'model')}{ruleset.engine}{noun}"
+    if with_class and ruleset.target_class is not None:
+        return f"{name} for class {class_text(ruleset.target_class)[:_LABEL_CHARS]}"
+    return name
+
+
+def _decision(leading: Sequence["RuleSet"]) -> str:
+    wholes = [whole for each in leading if (whole := each.test or each.train)]
+    if leading[0].target_class is None:
+        return f"{_name(leading[0])} {_all_class_figures(wholes[0])}"
+
+    def mean(name: str) -> str:
+        rates = [rate for whole in wholes if (rate := getattr(whole, name)) is not None]
+        return percent(fmean(rates) if rates else None)
+
+    subject = (
+        _name(leading[0], with_class=True)
+        if len(leading) == 1
+        else f"averaged over the {len(leading)} classes that have one, {_name(leading[0])} of a class"
+    )
+    if not any(whole.flagged.support for whole in wholes):
+        return f"{subject} flags none of {wholes[0].rows:,} rows, where the base rate is {mean('base_rate')}"
+    return (
+        f"{subject} flags {mean('coverage')} of {wholes[0].rows:,} rows, with precision {mean('precision')} "
+        f"against a base rate of {mean('base_rate')}, and recall {mean('recall')}"
+    )
+
+
+def _all_class_figures(whole: SetMetrics) -> str:
+    commonest = max((each.metrics.base_rate or 0 for each in whole.classes), default=None)
+    return (
+        f"is right on {percent(whole.accuracy)} of {whole.rows:,} rows against a base rate of "
+        f"{percent(commonest)} for the commonest class, with precision {percent(whole.precision)} and recall "
+        f"{percent(whole.recall)} averaged over the classes, and decides {percent(whole.coverage)} by a rule "
+        "other than its default"
+    )
+
+
+def _warnings(rulesets: Sequence["RuleSet"]) -> str:
+    """Name the limits that Test overruns and the rules that fall far, in the order of the sets."""
+    many_classes = len({each.target_class for each in rulesets} - {None}) > 1
+    clauses = []
+    for find, what in ((_overruns, "limits are overrun"), (_falls, "rules fall far")):
+        found = [text for each in rulesets for text in find(each, _name(each, with_class=many_classes))]
+        # A count in place of a single clause would save nothing.
+        if len(found) > _MOST_NAMED + 1:
+            found[_MOST_NAMED:] = [f"{len(found) - _MOST_NAMED} more {what}"]
+        clauses += found
+    return f"; but {'; '.join(clauses)}" if clauses else ""
+
+
+def _overruns(ruleset: "RuleSet", name: str) -> Iterator[str]:
+    train, test, value = ruleset.train, ruleset.test, ruleset.config.value
+    if train is None or test is None or ruleset.target_class is None:
+        return
+    budget, floor = value.alert_budget, value.precision_floor
+    if budget is not None and budget >= 1:
+        # A count is of Train rows, and Test may be another size.
+        total = train.rows if value.weight_column is None else train.total_weight
+        budget = budget / total if total else None
+    if budget is not None and test.coverage is not None and test.coverage > budget + _ROUNDING:
+        yield f"{name} overruns alert_budget, flagging {_beside(test.coverage, budget)}"
+    if floor is not None and test.precision is not None and test.precision < floor - _ROUNDING:
+        yield f"{name} misses precision_floor, at {_beside(test.precision, floor)}"
+
+
+def _beside(rate: float, limit: float) -> str:
+    """Show a rate and its limit with enough digits to tell them apart."""
+    digits = next((n for n in range(3, 12) if f"{100 * rate:.{n}g}" != f"{100 * limit:.{n}g}"), 12)
+    return f"{100 * rate:.{digits}g}% against {100 * limit:.{digits}g}%"
+
+
+def _falls(ruleset: "RuleSet", name: str) -> Iterator[str]:
+    for rank, rule in enumerate(ruleset, start=1):
+        views = ((rule.train, rule.test, ""), (rule.train_cascade, rule.test_cascade, " on the rows it adds"))
+        for train, test, where in views if rule.conditions else ():
+            if train and test and _falls_far(train, test, against=rule.speaks_against):
+                verb = "has minus points and rises" if rule.speaks_against else "falls"
+                yield (
+                    f"rule {rank} of {name} {verb} from {percent(train.precision)} on Train to "
+                    f"{percent(test.precision)}{where}"
+                )
+                break
+
+
+def _falls_far(train: Metrics, test: Metrics, *, against: bool) -> bool:
+    """Whether precision got worse by a lot, and beyond chance: the two intervals do not meet."""
+    high, low = (test, train) if against else (train, test)
+    if high.precision is None or low.precision is None:
+        return False
+    is_far = high.precision - low.precision >= min(_FAR_POINTS, _FAR_SHARE * high.precision)
+    return is_far and (low.precision_upper or 0) < (high.precision_lower or 0)
+
+
+def _reliable_count(rulesets: Sequence["RuleSet"], leading: Sequence["RuleSet"]) -> str:
+    def count(sets: Sequence["RuleSet"]) -> str:
+        rules = [rule for each in sets for rule in each if rule.conditions]
+        return f"{sum(bool(rule.reliable) for rule in rules)} of {len(rules)}"
+
+    sentence = f"{count(rulesets)} rules are reliable on the Test rows"
+    if not leading or count(leading) == count(rulesets):
+        return f"{sentence}."
+    return f"{sentence}: {count(leading)} in {_name(leading[0])}{'s' * (len(leading) > 1)}."
+
+
+def _unconfirmed(rulesets: Sequence["RuleSet"], rows: int, decision: str | None) -> tuple[str, str]:
+    positives = [each.test.positives for each in rulesets if each.test]
+    fewest, most = min(positives), max(positives)
+    count = f"{most:,} positives" if fewest == most else f"{fewest:,} to {most:,} positives a class"
+    opening = (
+        f"No rule was confirmed on {rows:,} Test rows with {count}{f': {decision}' if decision else ''}."
+    )
+    if most < FEW_TEST_POSITIVES:
+        return opening, "These are too few positives to tell."
+    return opening, f"Under {FEW_TEST_POSITIVES} positives are too few to tell." * (
+        fewest < FEW_TEST_POSITIVES
+    )
+
+
+def _best_value(rulesets: Sequence["RuleSet"]) -> str | None:
+    """When money is asked about, name the set that earns most on Train, with its Test figures."""
+
+    def earned(ruleset: "RuleSet") -> float:
+        return (ruleset.train.flagged.net_value or 0) if ruleset.train and ruleset.rules else 0
+
+    best = max(rulesets, key=earned)
+    if not earned(best) or best.test is None or len({each.target_class for each in rulesets}) > 1:
+        return None
+    if len(rulesets) == 1:
+        return f"Its net value on Test is {amount(best.test.flagged.net_value)}."
+    return (
+        f"The {best.engine} set {best.ruleset_id} earns most on Train. On Test it flags "
+        f"{best.test.coverage or 0:.2%} of the rows, for a net value of {best.test.flagged.net_value:,.2f}."
+    )

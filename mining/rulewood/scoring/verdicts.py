@@ -1,0 +1,63 @@
+"""Judging each rule on Test: whether it holds up alone, and whether it adds anything to its set."""
+
+from dataclasses import replace
+from functools import cache
+
+from rulewood.arrays import Bools
+from rulewood.rules import Label, Metrics, Rule, RuleSet
+from rulewood.rules.ruleset import first_fired
+from rulewood.scoring.conditional import points_p_values
+from rulewood.scoring.metrics import Scorer
+from rulewood.scoring.significance import fisher_p_value, verdict
+from rulewood.scoring.tally import Tally
+
+
+def with_verdicts(ruleset: RuleSet, evidence: Tally) -> RuleSet:
+    """Add verdicts and unadjusted p-values to a set that has its Test numbers."""
+    config = ruleset.config
+
+    @cache
+    def scorer(label: Label) -> Scorer:
+        code = evidence.classes.index(label) if ruleset.target_class is None else 1
+        return Scorer(evidence, evidence.label == code, config.wilson, with_value=False)
+
+    def judged(rule: Rule, fired: Bools) -> Rule:
+        labels, against = scorer(rule.target_class), rule.speaks_against
+        p_value = _p_value(labels, fired, against=against)
+        return replace(
+            rule, p_value=p_value, holds_up=verdict(labels.measure(fired), p_value, config, against=against)
+        )
+
+    fired = evidence.fired[:, : len(ruleset)]
+    p_added: list[float | None] = [None] * len(ruleset)
+    if ruleset.score_cutoff is not None:
+        p_added = [*points_p_values(evidence, [rule.speaks_against for rule in ruleset])]
+    elif ruleset.ordered:
+        first = first_fired(fired)
+        # Some Test rows may be no evidence, and the rows that a rule adds must beat the base rate with them too.
+        p_added = [
+            _p_value(scorer(rule.target_class), first == position) if _beats_base(rule.test_cascade) else 1.0
+            for position, rule in enumerate(ruleset)
+        ]
+    spare_columns, rules = iter(evidence.fired.T[len(ruleset) :]), []
+    for rule, column, p_value in zip(ruleset, fired.T, p_added, strict=True):
+        rule = replace(
+            rule, alternatives=tuple(judged(other, next(spare_columns)) for other in rule.alternatives)
+        )
+        if rule.conditions:
+            unconfirmed = p_value is not None and p_value > config.wilson.alpha
+            rule = replace(judged(rule, column), p_added=p_value, may_add_nothing=unconfirmed)
+        rules.append(rule)
+    return replace(ruleset, rules=tuple(rules))
+
+
+def _p_value(labels: Scorer, selected: Bools, *, against: bool = False) -> float:
+    """Test that the selected rows are richer in the class than the base rate, or if `against`, poorer."""
+    step = -1 if against else 1
+    return fisher_p_value(
+        labels.effective_counts(selected)[::step], labels.effective_counts(~selected)[::step]
+    )
+
+
+def _beats_base(added: Metrics | None) -> bool:
+    return added is not None and (added.lift or 0) > 1
