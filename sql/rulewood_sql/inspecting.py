@@ -1,6 +1,7 @@
 """`inspect_tree`: the nodes of one stored tree, or one node's path, ranges and neighbours, a page at a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel
@@ -8,7 +9,7 @@ from pydantic_core import to_json
 
 from rulewood.errors import RulewoodError
 from rulewood.models import Tree, load_ensemble
-from rulewood.rules import Condition, Label
+from rulewood.rules import Condition, InSet, Label
 from rulewood_sql.results import Sparse
 from rulewood_sql.store import Store
 
@@ -69,8 +70,13 @@ _Item = tuple[str, Any]
 
 def load_tree(store: Store, model: str, tree: int) -> Tree:
     entry = store.catalog().entry(model)
-    trees = store.record(entry).kinds["model"].trees
-    return load_ensemble(store.models / entry.content_id / f"{trees}.ensemble").tree(tree)
+    record = store.record(entry)
+    ensemble = load_ensemble(store.models / entry.content_id / f"{record.kinds['model'].trees}.ensemble")
+    tests = tuple(
+        replace(test, order=record.ordered_columns.get(test.column, ())) if isinstance(test, InSet) else test
+        for test in ensemble.tests
+    )
+    return replace(ensemble, tests=tests).tree(tree)
 
 
 def inspect_tree(store: Store, model: str, index: int, node: int | None, page: int | None) -> TreeResult:

@@ -4,12 +4,10 @@ Each term of the AND is logic on one column. Its answer can change only at the c
 asking it about those, and about one value from each gap between them, gives the conditions that mean the same.
 """
 
-import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby
 from typing import Any
 
 import sqlglot
@@ -19,7 +17,8 @@ from sqlglot.errors import SqlglotError
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.frames.align import label_meaning
 from rulewood.frames.features import Feature
-from rulewood.rules import Condition, InSet, Interval, InTuples, Label, Missing, Rule, merge_conditions
+from rulewood.rules import Condition, InSet, InTuples, Label, Missing, Rule, merge_conditions
+from rulewood.rules.spans import spans
 from rulewood_sql.predicates import predicate
 
 MAX_CHARS = 1_000_000
@@ -246,7 +245,7 @@ class _TermReader:
         is_text = self._holds_text or (isinstance(value, str) and not self._holds_numbers)
         if cast == "TEXT" or (is_text and cast is None):
             raise RulewoodError(
-                f"Column {self._name!r} holds labels, which have no order. List those that you mean, with IN."
+                f"Column {self._name!r} holds labels, which have no order in SQL. List those that you mean, with IN."
             )
         bound = float(self._number(value))
         self._has_bounds = True
@@ -319,36 +318,20 @@ def _constant(node: exp.Expr) -> Label:
 def _ranges(name: str, test: _Test, constants: set[float]) -> list[Condition]:
     """The range from the lowest number that passes to the highest, less each gap within it."""
     missing = bool(test.when_null)
-    probes = sorted({-math.inf, *constants, *(math.nextafter(value, math.inf) for value in constants)})
-    starts = [(passes, next(run)) for passes, run in groupby(probes, test.passes)]
-    ends = [*(start for _, start in starts[1:]), None]
-    runs = [
-        (passes, _span(name, start, end, constants))
-        for (passes, start), end in zip(starts, ends, strict=True)
-    ]
+    runs = spans(name, test.passes, constants)
     kept = [position for position, (passes, _) in enumerate(runs) if passes]
     if not kept:
         return [Missing(name, of_numbers=True) if missing else InSet(name, ())]
     first, last = runs[kept[0]][1], runs[kept[-1]][1]
-    conditions: list[Condition] = [
-        replace(first, high=last.high, high_closed=last.high_closed, missing=missing)
-    ]
-    for _, gap in runs[kept[0] + 1 : kept[-1] : 2]:
+    whole = replace(first, high=last.high, high_closed=last.high_closed, missing=missing)
+    gaps = [gap for _, gap in runs[kept[0] + 1 : kept[-1] : 2]]
+    # Each gap says what a missing value does, so a range with no bounds would add nothing to them.
+    conditions: list[Condition] = [] if gaps and whole.low is None and whole.high is None else [whole]
+    for gap in gaps:
         if gap.low is not None and gap.low == gap.high:
-            conditions.append(InSet(name, (gap.low,), negated=True, missing=True))
+            conditions.append(InSet(name, (gap.low,), negated=True, missing=missing))
         else:
-            sides = replace(gap, high=None, high_closed=True), replace(gap, low=None, low_closed=False)
+            shut = replace(gap, missing=not missing)
+            sides = replace(shut, high=None, high_closed=True), replace(shut, low=None, low_closed=False)
             conditions.append(InTuples(sides, ((True, True),), negated=True))
     return conditions
-
-
-def _span(name: str, start: float, end: float | None, constants: set[float]) -> Interval:
-    """`start <= x < end`, with bounds that the text names: any other probe is the float just above one."""
-    span = Interval(name)
-    if start > -math.inf:
-        named = start in constants
-        span = replace(span, low=start if named else math.nextafter(start, -math.inf), low_closed=named)
-    if end is not None:
-        named = end in constants
-        span = replace(span, high=end if named else math.nextafter(end, -math.inf), high_closed=not named)
-    return span

@@ -16,6 +16,11 @@ from rulewood.rules.text import DEFAULT_TEXT, label_text, name_text, number_text
 # JSON has no infinity, and pydantic's default would write an infinite bound as null: no bound at all.
 Bound = Annotated[float, PlainSerializer(lambda x: x if math.isfinite(x) else str(x), when_used="json")]
 
+LIGHTGBM_ZERO = float(np.float32(1e-35))
+"""LightGBM reads every number up to this size as 0, so its splits at zero lie here."""
+# Smaller numbers round to 0 in float32, and larger ones to infinity.
+_FLOAT32_ZERO, _FLOAT32_MAX = 2.0**-150, float(np.finfo(np.float32).max)
+
 
 @dataclass(frozen=True)
 class Marker:
@@ -30,6 +35,11 @@ class Marker:
 
     def mask(self, numbers: Floats) -> Bools:
         return (numbers >= self.low) & (numbers <= self.high)
+
+    @property
+    def is_only_zero(self) -> bool:
+        """Whether it is 0 and what float32 rounds to 0, as the gaps of a sparse matrix are to XGBoost."""
+        return self.value == 0 and self.high <= _FLOAT32_ZERO
 
 
 @dataclass(frozen=True)
@@ -142,7 +152,41 @@ class Interval(OnColumn):
         inside = self.contains(np.arange(len(order), dtype=np.float64))
         return InSet(self.column, tuple(compress(order, inside)), missing=self.missing, order=order)
 
+    @property
+    def as_written(self) -> "Interval":
+        """The interval as its text states it, with 0 for an edge of what a model reads as 0."""
+        written = self
+        if self.low is not None and _is_edge_of_zero(self.low):
+            written = replace(written, low=0.0, low_closed=self.low < 0)
+        if self.high is not None and _is_edge_of_zero(self.high):
+            written = replace(written, high=0.0, high_closed=self.high > 0)
+        return written
+
     def _render(self, name: str, style: Text) -> str:
+        if plainer := self._with_infinity_missing():
+            return plainer._render(name, style)
+        text = self.as_written._bounds_text(name)
+        if not self.marker_matters:
+            return text + _or_missing(self.missing)
+        if self.marker and self.marker.is_only_zero:
+            # Zero comes first, since on a 0/1 column it decides and the bound does not.
+            return f"{name} = 0 or {text} or missing" if self.missing else f"{name} != 0 and {text}"
+        return text + _or_missing(self.missing) + _marker_text(self.marker)
+
+    def _with_infinity_missing(self) -> "Interval | Missing | None":
+        """CatBoost parts missing values from the rest at an end of float32, so an infinity goes with them."""
+        for sign, inner, outer in ((-1, self.low, self.high), (1, self.high, self.low)):
+            edge, infinity = sign * _FLOAT32_MAX, Marker(*[sign * math.inf] * 3)
+            if self.marker or not _is_near(outer if self.missing else inner, edge):
+                continue
+            if (inner if self.missing else outer) is None:
+                return Missing(self.column, not self.missing, infinity)
+            if not self.missing:
+                rest = replace(self, low=None) if sign < 0 else replace(self, high=None)
+                return replace(rest, marker=infinity)
+        return None
+
+    def _bounds_text(self, name: str) -> str:
         if self.high is None:
             low = -math.inf if self.low is None else self.low
             text = f"{name} {'>=' if self.low_closed or self.low is None else '>'} {number_text(low)}"
@@ -152,7 +196,7 @@ class Interval(OnColumn):
             text = f"{name} {'<=' if self.high_closed else '<'} {number_text(self.high)}"
             if self.low is not None:
                 text = f"{number_text(self.low)} {'<=' if self.low_closed else '<'} {text}"
-        return text + _or_missing(self.missing) + _marker_text(self.marker if self.marker_matters else None)
+        return text
 
 
 @dataclass(frozen=True)
@@ -236,7 +280,20 @@ class Missing(OnColumn):
         return replace(self, negated=not self.negated)
 
     def _render(self, name: str, style: Text) -> str:
+        if self.marker and self.marker.is_only_zero:
+            return f"{name} != 0" if self.negated else f"{name} = 0 or missing"
         return f"{name} {'is not' if self.negated else 'is'} missing{_marker_text(self.marker)}"
+
+
+def _is_edge_of_zero(bound: float) -> bool:
+    # A step that casts to float32 moves the edge a little. A plain 1e-35 is someone's own number.
+    return abs(bound) != 1e-35 and (
+        _is_near(abs(bound), LIGHTGBM_ZERO) or _is_near(abs(bound), _FLOAT32_ZERO)
+    )
+
+
+def _is_near(bound: float | None, edge: float) -> bool:
+    return bound is not None and math.isclose(bound, edge, rel_tol=1e-6)
 
 
 def _or_missing(missing: bool) -> str:

@@ -63,6 +63,8 @@ class Linear(Rendered):
         return text
 
     def _body(self, style: Text) -> str:
+        if self.bound == math.inf and self.above == self.missing:
+            return f"{self.sum_text} {'is' if self.missing else 'is not'} missing"
         text = (
             self._comparison() or f"{self.sum_text} {'>' if self.above else '<='} {number_text(self.bound)}"
         )

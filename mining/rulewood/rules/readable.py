@@ -8,7 +8,7 @@ import numpy as np
 
 from rulewood.arrays import Floats
 from rulewood.rules.columns import Columns
-from rulewood.rules.conditions import Interval
+from rulewood.rules.conditions import InSet, Interval, Missing
 from rulewood.rules.kinds import Condition
 from rulewood.rules.linear import Linear
 from rulewood.rules.tuples import InTuples
@@ -18,7 +18,12 @@ _SCOUTED_VALUES = 1_000
 
 
 def with_readable_bounds(condition: Condition, columns: Columns) -> Condition:
-    """The condition with each `>` and `<=` bound shortened. It selects the same rows of `columns`."""
+    """The condition with each `>` and `<=` bound shortened, or gone if it parts no values.
+
+    It selects the same rows of `columns`.
+    """
+    if isinstance(condition, InSet):
+        return replace(condition, order=columns.order(condition.column) or condition.order)
     if isinstance(condition, Linear):
         return replace(condition, bound=readable_bound(condition.bound, condition.values(columns)))
     if isinstance(condition, InTuples):
@@ -26,14 +31,48 @@ def with_readable_bounds(condition: Condition, columns: Columns) -> Condition:
             _shortened(part, columns) if isinstance(part, Interval) else part for part in condition.parts
         )
         return replace(condition, parts=tuple(parts))
-    return _shortened(condition, columns) if isinstance(condition, Interval) else condition
+    if isinstance(condition, Interval):
+        condition = _without_idle_bounds(_shortened(condition, columns), columns)
+    return _zero_as_a_number(condition, columns) if isinstance(condition, Missing) else condition
+
+
+def _values(condition: Interval | Missing, columns: Columns) -> Floats:
+    """The column without the cells that the condition's marker stands for."""
+    values = columns.numbers(condition.column)
+    return values[~condition.marker.mask(values)] if condition.marker else values
+
+
+def _without_idle_bounds(condition: Interval, columns: Columns) -> Interval | Missing:
+    """Libraries part missing values from the rest with a bound beyond all values, which says nothing."""
+    values = _values(condition, columns)
+    ends = np.array([np.fmin.reduce(values, initial=np.nan), np.fmax.reduce(values, initial=np.nan)])
+    if np.isnan(ends).any():
+        return condition
+    above, below = replace(condition, high=None), replace(condition, low=None)
+    pass_low, pass_high = above.contains(ends), below.contains(ends)
+    all_pass, none_pass = pass_low.all() and pass_high.all(), not (pass_low.any() and pass_high.any())
+    if all_pass or none_pass:
+        absent = Missing(condition.column, not condition.missing, condition.marker, of_numbers=True)
+        is_missing_test = none_pass == condition.missing
+        return replace(absent, approximate=condition.approximate) if is_missing_test else condition
+    return below if pass_low.all() else above if pass_high.all() else condition
+
+
+def _zero_as_a_number(condition: Missing, columns: Columns) -> Interval | Missing:
+    """Where 0 counts as missing in a column of flags or counts, `is not missing` means `> 0`."""
+    marker = condition.marker
+    if marker is None or marker.value != 0:
+        return condition
+    if not np.array_equal(
+        columns.numbers(condition.column) <= 0, marker.mask(columns.numbers(condition.column))
+    ):
+        return condition
+    above_zero = Interval(condition.column, low=0.0, approximate=condition.approximate)
+    return above_zero if condition.negated else above_zero.negate()
 
 
 def _shortened(condition: Interval, columns: Columns) -> Interval:
-    values = columns.numbers(condition.column)
-    if condition.marker:
-        values = values[~condition.marker.mask(values)]
-    short = condition
+    values, short = _values(condition, columns), condition
     if condition.low is not None and not condition.low_closed:
         short = replace(short, low=readable_bound(condition.low, values), model_low=condition.low)
     if condition.high is not None and condition.high_closed:

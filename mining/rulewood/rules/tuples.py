@@ -70,6 +70,14 @@ class InTuples(Rendered):
         return replace(self, negated=not self.negated)
 
     def _body(self, style: Text) -> str:
+        from rulewood.rules.answers import answers_text  # It merges conditions, and merging knows tuples.
+
+        questions = [part for part in self.parts if not isinstance(part, str)]
+        if len(questions) == len(self.parts):
+            listed = {tuple(map(bool, member)) for member in self.tuples}
+            if words := answers_text(questions, listed, self.negated, style):
+                return words
+
         def member_text(member: tuple[Label, ...]) -> str:
             cells = (
                 label_text(value) if isinstance(part, str) else "yes" if value else "no"

@@ -38,7 +38,7 @@ def changes(condition: object, row: Row) -> Iterator[Change]:
 
 @changes.register
 def _interval(condition: Interval, row: Row) -> Iterator[Change]:
-    column, name = condition.column, name_text(condition.column)
+    column, name, condition = condition.column, name_text(condition.column), condition.as_written
     ends = []
     if condition.low is not None:
         ends.append((condition.low, condition.low_closed, 1, "at least" if condition.low_closed else "above"))

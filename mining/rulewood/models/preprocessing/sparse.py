@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from rulewood.arrays import Floats
+from rulewood.rules.conditions import LIGHTGBM_ZERO
 
 # LightGBM splits off negative numbers here. In an array, it first rounds this very number to zero.
-_TINY = -float(np.float32(1e-35))
+_TINY = -LIGHTGBM_ZERO
 _BELOW_TINY = float(np.nextafter(_TINY, -1))
 
 

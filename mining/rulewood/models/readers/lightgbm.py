@@ -15,9 +15,8 @@ from rulewood.models.reader import NO_SET, Coding, RawTrees, class_columns, dama
 from rulewood.models.readers.lightgbm_tables import is_categorical, place_tables
 from rulewood.rules import Columns, Label, Marker
 from rulewood.rules.columns import plain_label
+from rulewood.rules.conditions import LIGHTGBM_ZERO
 
-# LightGBM reads every number this close to zero as zero.
-_ZERO = float(np.float32(1e-35))
 # The bits of `decision_type`, and the kinds of missing value in the two bits above them.
 _CATEGORICAL, _DEFAULT_LEFT = 1, 2
 _NOTHING_MISSING, _ZERO_MISSING, _NAN_MISSING = 0, 1, 2
@@ -130,8 +129,10 @@ class ModelText:
 
 def _around_zero(threshold: Floats) -> Floats:
     """Thresholds that route a number as LightGBM does after it has rounded tiny ones to zero."""
-    below = np.where((threshold >= -_ZERO) & (threshold < 0), np.nextafter(-_ZERO, -1), threshold)
-    return np.where((threshold >= 0) & (threshold < _ZERO), _ZERO, below)
+    below = np.where(
+        (threshold >= -LIGHTGBM_ZERO) & (threshold < 0), np.nextafter(-LIGHTGBM_ZERO, -1), threshold
+    )
+    return np.where((threshold >= 0) & (threshold < LIGHTGBM_ZERO), LIGHTGBM_ZERO, below)
 
 
 class LightGBMReader:
@@ -175,7 +176,7 @@ class LightGBMReader:
             own_codes: tuple[int, ...] = ()
             if is_categorical(info) and position not in tables:
                 own_codes = tuple(sorted({int(code) for code in re.findall(r"(?<![-\d])\d+", info)})) or (0,)
-            marker = Marker(0.0, -_ZERO, _ZERO) if position in zero_missing else None
+            marker = Marker(0.0, -LIGHTGBM_ZERO, LIGHTGBM_ZERO) if position in zero_missing else None
             codings.append(Coding(tables.get(position), own_codes, marker))
         return codings
 
