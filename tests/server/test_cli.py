@@ -93,3 +93,10 @@ def test_mine_a_condition_split_by_time(run):
     options = ["--target", '"left" = 0', "--time-column", "age", "--max-rules", "1"]
     code, text, _ = run("mine", "2024 shop.csv", *options)
     assert code == 0 and "positive class is True" in text and "Test is the rows with 'age' from" in text
+
+
+def test_an_order_is_one_line_of_csv(run):
+    mine = ["mine", "2024 shop.csv", "--target", "left", "--engine", "ripper", "--name", "shop"]
+    assert run(*mine, "--ordered", f'{MARKUP}=b, c,[red]a,"d, e"')[0] == 0
+    [model] = json.loads(run("models", "shop", "--json")[1])["models"]
+    assert model["ordered_columns"] == {MARKUP: ["b", "c", "[red]a", "d, e"]}

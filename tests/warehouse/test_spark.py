@@ -113,3 +113,14 @@ def test_true_false_labels_decimals_and_groups_with_no_model(frame, rows):
     assert ruleset.feature_columns == ("a",)
     predicted = ruleset.predict(pd.DataFrame({"a": test["a.b"].round(4)}))
     assert ruleset.test.accuracy == pytest.approx(np.mean(predicted == (test.y == "yes")))
+
+
+def test_an_ordered_column_gives_a_range_and_is_checked_on_all_rows(spark):
+    sizes = ["S", "M", "L", "XL", "XXL"]
+    rows = pd.DataFrame({"size": sizes * 100, "y": [0, 0, 0, 1, 1] * 100})
+    frame, config = spark.createDataFrame(pa.Table.from_pandas(rows)), RulesConfig(engine="ripper")
+    result = rulewood_sql.mine_spark(None, frame, "y", ordered_columns={"size": sizes}, config=config)
+    rule = result.rulesets[0].rules[0]
+    assert (rule.text, rule.train.support) == ('(size is "XL" or above) -> [1]', 200)
+    with pytest.raises(RulewoodError, match="holds 'S', which ordered_columns does not list"):
+        rulewood_sql.mine_spark(None, frame, "y", ordered_columns={"size": sizes[1:]}, config=config)
