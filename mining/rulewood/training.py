@@ -15,11 +15,17 @@ from rulewood.rules.columns import label_order
 from rulewood.rules.series import is_series
 
 # Raise it with any change that can give another model for the same rows.
-TRAINING_VERSION = 1
+TRAINING_VERSION = 2
 
 ROUNDS = 100
 # On a smaller table, threads spend longer waiting for each other than working, above all on a busy machine.
 _THREADS_FROM_CELLS = 1_000_000
+# LightGBM's `cat_smooth` is also the fewest rows that a label needs to be split on.
+_LEAST_LABEL_ROWS = 3
+# Small labels are used when their chi-square is this many standard errors above chance,
+_LEAST_EVIDENCE = 4.0
+# and they explain this share of the target's variance.
+_LEAST_EXPLAINED = 0.02
 
 
 def feature_for(column: "pd.Series[Any]") -> Feature:
@@ -50,8 +56,10 @@ def train_model(
     rows = pd.DataFrame({feature.name: _column(columns, feature) for feature in features}, copy=False)
     # LightGBM refuses many names. Under its stand-ins, the reader takes the names from `rows` by position.
     nameless = rows.set_axis([f"Column_{position}" for position in range(len(features))], axis="columns")
+    parameters = _parameters(counts, len(features))
+    nameless, parameters["cat_smooth"] = _admit_small_labels(nameless, target, parameters["cat_smooth"])
     booster = lightgbm.train(
-        _parameters(counts, len(features)),
+        parameters,
         lightgbm.Dataset(
             nameless, target, weight=None if weights is None else weights[labelled] / weights[labelled].mean()
         ),
@@ -71,6 +79,43 @@ def _column(columns: Columns, feature: Feature) -> Any:
     seen = sorted((labels[code] for code in np.unique(codes) if code >= 0), key=label_order)
     categories: Any = pd.Index(labels)
     return pd.Categorical.from_codes(codes, categories).set_categories(seen)
+
+
+def _admit_small_labels(rows: pd.DataFrame, target: Ints, least_rows: int) -> tuple[pd.DataFrame, int]:
+    """Lower the rows that a label needs, if the smaller labels of some column predict the target.
+
+    LightGBM has one such limit for all columns, and only estimates a label's rows. So small labels that are
+    noise are blanked. That changes no routing: a blank goes the way of every label that a split does not name.
+    """
+    predictive, blanked = False, {}
+    for name, column in rows.select_dtypes("category").items():
+        codes = column.cat.codes.to_numpy(dtype=np.int64)
+        label_rows = np.bincount(codes + 1)[codes + 1]
+        is_small = (codes >= 0) & (label_rows < least_rows)
+        explained = _explained_share(
+            np.where(is_small & (label_rows >= _LEAST_LABEL_ROWS), codes, -1), target
+        )
+        predictive |= explained > _LEAST_EXPLAINED
+        if not explained:
+            blanked[str(name)] = column.mask(is_small)
+    return rows.assign(**blanked), _LEAST_LABEL_ROWS if predictive else least_rows
+
+
+def _explained_share(codes: Ints, target: Ints) -> float:
+    """The labels' chi-square beyond chance, for each row of the table; 0 if it may be noise. -1 is no label."""
+    judged = codes >= 0
+    if not judged.any():
+        return 0.0
+    shares = np.bincount(target) / len(target)
+    n_classes, labels = len(shares), np.unique(codes[judged], return_inverse=True)[1]
+    observed = np.zeros((labels.max() + 1, n_classes))
+    np.add.at(observed, (labels, target[judged]), 1)
+    sizes = observed.sum(axis=1)
+    expected = sizes[:, None] * shares
+    excess = ((observed - expected) ** 2 / expected).sum() - len(sizes) * (n_classes - 1)
+    # The exact variance of Pearson's statistic, which for small counts is far above the usual 2 (k - 1).
+    variance = (2 * (n_classes - 1) + ((1 / shares).sum() - n_classes**2 - 2 * n_classes + 2) / sizes).sum()
+    return float(excess / len(target)) if excess > _LEAST_EVIDENCE * np.sqrt(variance) else 0.0
 
 
 def _parameters(class_counts: Ints, n_features: int) -> dict[str, Any]:

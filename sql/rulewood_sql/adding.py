@@ -17,7 +17,7 @@ from rulewood.models import FittedModel
 from rulewood.models.no_model import NoModel
 from rulewood.rules import Label
 from rulewood.scoring.metrics import average_precision
-from rulewood.training import train_model
+from rulewood.training import TRAINING_VERSION, train_model
 from rulewood_sql.batch_storing import with_batches_of
 from rulewood_sql.catalog import FORMAT_VERSION, Catalog, Entry, KindRecord, ModelRecord, Trees, check_name
 from rulewood_sql.columns import OUR_COLUMNS, renamed_for_sql, sql_type, to_arrow
@@ -26,7 +26,7 @@ from rulewood_sql.giveaways import find_giveaways
 from rulewood_sql.intake import Request, take_in
 from rulewood_sql.large.listing import parquet_files
 from rulewood_sql.model_folder import Scored, write_model
-from rulewood_sql.plan import Plan, make_plan
+from rulewood_sql.plan import Plan, make_plan, without_clocks
 from rulewood_sql.published import with_manual_rules
 from rulewood_sql.publishing import publish
 from rulewood_sql.results import AddModelResult, ClassCount, Progress
@@ -57,7 +57,14 @@ def add_model(
 ) -> AddModelResult:
     check_name(name)
     progress("Reading the rows", 0.0)
-    plan = _plan(request, sample_rows)
+    given = _plan(request, sample_rows)
+    if not replace and (holder := _trained_by_earlier_version(store.catalog(), name, given)):
+        if kept := store.intact_record(holder.content_id):
+            with store.locked() as catalog:
+                publish(store, catalog, catalog)  # Rebuilds a database that is missing.
+            return _result(holder, kept, "unchanged")
+        replace = True  # Its files are damaged, and those trees cannot be trained again.
+    plan = without_clocks(given, keep=request.feature_columns)
     # Refuse a taken name before training, and again under the lock.
     _action(store.catalog(), name, plan, replace)
     content = None if store.intact_record(plan.content_id) else build_content(plan, progress)
@@ -72,6 +79,16 @@ def add_model(
         publish(store, catalog, catalog.with_entry(entry), rebuild=mends)
         record = store.record(entry)
     progress("Added", 1.0)
+    return _result(entry, record, action)
+
+
+def _trained_by_earlier_version(catalog: Catalog, name: str, plan: Plan) -> Entry | None:
+    """The model of this name, if it holds the same content with trees from an earlier way of training."""
+    holder, earlier_ids = catalog.find(name), map(plan.content_id_at, range(1, TRAINING_VERSION))
+    return holder if holder and holder.content_id in earlier_ids else None
+
+
+def _result(entry: Entry, record: ModelRecord, action: Action) -> AddModelResult:
     return AddModelResult(
         message=_message(entry, record, action),
         action=action,

@@ -1,5 +1,6 @@
 """Deciding, before anything is trained or written, which rows are Test and which columns are features."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,8 @@ import pandas as pd
 from rulewood.arrays import Bools, Floats, Ints
 from rulewood.config import Kind
 from rulewood.errors import RulewoodError, listing
+from rulewood.frames.align import column_named
+from rulewood.frames.clocks import clock_columns, clocks_note
 from rulewood.frames.features import Feature
 from rulewood.frames.identifiers import is_date, is_id_like, marks_split, repeats
 from rulewood.frames.repeats import count_repeats, repeats_note
@@ -20,12 +23,13 @@ from rulewood.rules import Label
 from rulewood.rules.series import is_series
 from rulewood.training import TRAINING_VERSION, feature_for
 from rulewood_sql.catalog import FORMAT_VERSION, Basis, LargeSource, Trees
-from rulewood_sql.cells import MISSING_WORDS, is_text, stray_words
+from rulewood_sql.cells import MISSING_WORDS, is_text, stray_words, without_blanks
 from rulewood_sql.intake import Intake, Request, check_holdout_columns
 from rulewood_sql.masks import check_both_answers, check_not_an_amount
 from rulewood_sql.splitting import Split, split_rows
 
 ID_LIKE = "id-like"
+CLOCK = "only counts time"
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,9 +85,13 @@ class Plan:
     @cached_property
     def content_id(self) -> str:
         """A hash of all that decides the model's folder. It needs no training, so a repeat is told quickly."""
+        return self.content_id_at(TRAINING_VERSION)
+
+    def content_id_at(self, training_version: int) -> str:
+        """The `content_id` under one version of our own training."""
         parts = self.sampled.source.parts if self.sampled else ()
         return content_hash(
-            [FORMAT_VERSION, TRAINING_VERSION, self.rows_id, self.imported and self.imported.ensemble.digest],
+            [FORMAT_VERSION, training_version, self.rows_id, self.imported and self.imported.ensemble.digest],
             [
                 self.target,
                 self.id_column,
@@ -144,6 +152,29 @@ def make_plan(intake: Intake, split: Split | None = None) -> Plan:
     repeated = _repeat_notes(plan, features) if intake.gives_test_rows else ()
     return replace(
         plan, notes=intake.notes + split_notes + repeated + _shared_group_notes(plan) + _label_notes(plan)
+    )
+
+
+def without_clocks(plan: Plan, keep: Sequence[str]) -> Plan:
+    """Set aside the features that only count the time of `time_column`, other than those to `keep`."""
+    if plan.time_column is None:
+        return plan
+    features = plan.imported.ensemble.features if plan.imported else plan.own_features
+    settled = {*plan.set_aside, *(column_named(name, list(plan.frame.columns)) for name in keep)}
+    judged = [feature for feature in features if feature.name not in settled]
+    clocks = clock_columns(plan.frame, judged, without_blanks(plan.frame[plan.time_column]))
+    if not clocks:
+        return plan
+    note = f"{clocks_note(clocks, plan.time_column)} To use one anyway, name it in feature_columns."
+    own_features = tuple(feature for feature in plan.own_features if feature.name not in clocks)
+    if plan.own_features and not own_features:
+        raise RulewoodError(f"No column is left to find rules in. {note}")
+    return replace(
+        plan,
+        set_aside=tuple(sorted([*plan.set_aside, *clocks])),
+        unused_columns=plan.unused_columns | dict.fromkeys(clocks, CLOCK),
+        own_features=own_features,
+        notes=(*plan.notes, note),
     )
 
 

@@ -13,6 +13,7 @@ from rulewood.cache import ID_DIGITS
 from rulewood.config import RulesConfig, Value
 from rulewood.dataset import Dataset, Rows, build_dataset
 from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood.frames.clocks import clock_columns, clocks_note
 from rulewood.frames.marks import marked_test
 from rulewood.frames.orders import (
     Orders,
@@ -62,6 +63,7 @@ def mine_spark(
     test_value: Label | None = None,
     group_column: str | None = None,
     ordered_columns: Orders | None = None,
+    time_column: str | None = None,
     config: RulesConfig | None = None,
     sample_rows: int = 200_000,
     seed: int = 0,
@@ -71,11 +73,12 @@ def mine_spark(
 
     Test is `holdout`, or the rows that `split_column` marks; the model must not have trained on them. With
     neither there are no verdicts. `ordered_columns` gives the labels of a text column, lowest first.
+    No rule uses `time_column`, or a column that only counts its time.
     `options` are `class_labels` and `missing_value`.
     """
     config = config or RulesConfig()
     value = config.value
-    _check_columns(frame, target, group_column, value.weight_column, value.value_column)
+    _check_columns(frame, target, group_column, time_column, value.weight_column, value.value_column)
     rows = _with_sides(frame, holdout, split_column, test_value, "train")
     orders = {} if ordered_columns is None else _orders(rows, ordered_columns)
     sample = _sample(rows.drop(split_column) if split_column else rows, target, sample_rows, seed)
@@ -84,6 +87,8 @@ def mine_spark(
         train = replace(dataset.train, frame=with_orders(dataset.train.frame, orders))
         dataset = replace(dataset, train=train, fingerprint=content_hash(dataset.fingerprint, orders))
     search = config if sample[SAMPLE_WEIGHT].eq(1).all() else weighted_by(config, SAMPLE_WEIGHT)
+    if time_column is not None:
+        dataset, search = _without_clocks(dataset, search, sample, time_column)
     mined = mine_dataset(dataset, search)
     copied = copied_columns(dataset)
     cells = _counted(mined.rulesets, rows, target, _group_sql(group_column, copied), config)
@@ -272,6 +277,17 @@ def _group_sql(group_column: str | None, copied: Sequence[str]) -> str | None:
     # The hash skips nulls, so it must be told where they are.
     cells = (f"{cell}, isnull({cell})" for cell in (quote_name(name, "spark") for name in copied))
     return f"xxhash64({', '.join(cells)})"
+
+
+def _without_clocks(
+    dataset: Dataset, config: RulesConfig, sample: pd.DataFrame, time_column: str
+) -> tuple[Dataset, RulesConfig]:
+    """Bar the time column from rules, and the features that only count its time."""
+    features = [feature for feature in dataset.ensemble.features if feature.name != time_column]
+    if clocks := clock_columns(sample, features, sample[time_column]):
+        dataset = replace(dataset, notes=(*dataset.notes, clocks_note(clocks, time_column)))
+    barred = {*config.exclude_columns, time_column, *clocks}
+    return dataset, config.model_copy(update={"exclude_columns": tuple(sorted(barred))})
 
 
 def _counted(

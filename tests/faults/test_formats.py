@@ -48,6 +48,16 @@ def test_tables_of_an_older_version_are_rebuilt_once(stored, monkeypatch):
     assert built != rebuilt == Workspace(stored.folder).database.stat().st_ino
 
 
+def test_adding_the_stored_rows_again_does_nothing_unless_asked_to_replace(stored):
+    before = shown(stored)
+    assert stored.add_model("own", customers(300), "churn").action == "unchanged"
+    assert shown(stored) == before
+    with pytest.raises(RulewoodError, match="is taken"):
+        stored.add_model("own", customers(301), "churn")
+    assert stored.add_model("own", customers(300), "churn", replace=True).action == "replaced"
+    assert stored.add_model("own", customers(300), "churn", replace=True).action == "unchanged"
+
+
 @pytest.mark.parametrize(
     "command",
     [

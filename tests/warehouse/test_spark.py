@@ -63,6 +63,16 @@ def test_holdout_with_the_users_weights(model, frame, rows):
     assert ruleset.test.precision == pytest.approx(np.average(covered.y == "yes", weights=covered.w))
 
 
+def test_no_rule_uses_a_column_that_counts_time(frame):
+    dated = frame.selectExpr("id", "part", "w", "id / 300 AS day", "IF(id < 9000 OR w > 0.9, 1, 0) AS y")
+    config = RulesConfig(engine="ripper")
+    (ruleset,) = rulewood_sql.mine_spark(
+        None, dated, "y", split_column="part", time_column="id", config=config, sample_rows=2000
+    ).rulesets
+    assert {column for rule in ruleset for column in rule.columns} == {"w"}
+    assert any("only counting time: 'day'" in note for note in ruleset.notes)
+
+
 def test_it_never_splits_unasked_and_repeats_itself(model, frame):
     config = RulesConfig(engine="sequential")
     first, again = (
