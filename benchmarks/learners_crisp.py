@@ -12,6 +12,9 @@ from sklearn.tree import DecisionTreeClassifier
 from rulewood.learners import C45RulesClassifier, CBAClassifier
 
 LEARNERS = {"c45rules": C45RulesClassifier(), "cba": CBAClassifier()}
+# For a million rows, the limits under which the search has most to do.
+WIDE = {"max_rules": 200, "max_conditions": 12, "weigh_up_rare_classes": False}
+WIDEST = {"c45rules": {"min_support": 2}, "cba": {"min_support": 1, "max_candidates": 80_000}}
 
 
 def accuracy():
@@ -26,7 +29,7 @@ def accuracy():
 
 def million(name):
     X, y = datasets.make_classification(1_050_000, 20, n_informative=8, random_state=0)
-    for learner in (LEARNERS[name], DecisionTreeClassifier(max_depth=3)):
+    for learner in (LEARNERS[name].set_params(**WIDE, **WIDEST[name]), DecisionTreeClassifier(max_depth=3)):
         start = time.process_time()
         learner.fit(X[:1_000_000], y[:1_000_000])
         seconds = time.process_time() - start

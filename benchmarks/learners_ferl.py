@@ -20,7 +20,7 @@ def learners() -> dict[str, Any]:
     return {
         "tree, depth 3": DecisionTreeClassifier(max_depth=3, random_state=0),
         "FERL": FERLClassifier(),
-        "FERL, mdlp": FERLClassifier(partition="mdlp"),
+        "FERL, quantile": FERLClassifier(partition="quantile"),
         "FERL, learned": FERLClassifier(split_mode="learned"),
     }
 

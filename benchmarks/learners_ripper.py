@@ -20,6 +20,8 @@ from sklearn.metrics import f1_score
 from benchmarks.tables import cpu_time, load_table
 
 TABLES = ("adult", "bank", "credit", "mammography", "telco")
+# The peer has no limits and no class weights.
+UNLIMITED = {"max_rules": 200, "max_conditions": 12, "min_support": 1, "weigh_up_rare_classes": False}
 PEER_PACKAGES = ("wittgenstein==0.3.5", "pandas<3", "scikit-learn")
 
 
@@ -39,7 +41,7 @@ def measure(name):
 
     table = load_table(name)
     RipperClassifier().fit(table.X[:500], table.y[:500].index % 2)  # Loads the compiled kernels.
-    model, seconds = cpu_time(RipperClassifier().fit, table.X, table.y)
+    model, seconds = cpu_time(RipperClassifier(**UNLIMITED).fit, table.X, table.y)
     f1 = f1_score(table.y_test, model.predict(table.X_test))
     return {"table": name, "F1": f1, "rules": len(model.rules_) - 1, "s": seconds}
 
@@ -69,7 +71,7 @@ def million():
 
     X, y = make_classification(1_100_000, 20, n_informative=8, random_state=0)
     start = time.perf_counter()
-    model, seconds = cpu_time(RipperClassifier().fit, X[:1_000_000], y[:1_000_000])
+    model, seconds = cpu_time(RipperClassifier(**UNLIMITED).fit, X[:1_000_000], y[:1_000_000])
     print(f"{time.perf_counter() - start:.1f} s, {seconds:.1f} s of CPU, {len(model.rules_)} rules")
     print(f"Test accuracy {model.score(X[1_000_000:], y[1_000_000:]):.3f}")
     print(f"Peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")

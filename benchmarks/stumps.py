@@ -42,7 +42,12 @@ def our_tree(stump, max_depth=3, seed=0):
     from rulewood.engines.stumps.registry import STUMPS
     from rulewood.learners import StumpTreeClassifier
 
-    return StumpTreeClassifier(base_stumps=STUMPS[stump](Stumps()), max_depth=max_depth, random_state=seed)
+    return StumpTreeClassifier(
+        base_stumps=STUMPS[stump](Stumps()),
+        max_depth=max_depth,
+        weigh_up_rare_classes=False,
+        random_state=seed,
+    )
 
 
 def peer_tree(stump):

@@ -101,7 +101,7 @@ def test_rules_come_from_the_given_model(learner):
     from_array = learner(stump).fit(X.to_numpy(), y)
     np.testing.assert_array_equal(from_array.predict(X.to_numpy()), model.predict(X))
     unfitted = RandomForestClassifier(5, max_depth=3, random_state=0)
-    assert cross_val_score(learner(unfitted), X, y, cv=2).min() > 0.7
+    assert cross_val_score(learner(unfitted), X, y, cv=2, scoring="roc_auc").min() > 0.7
     learner(unfitted).fit(X, y)
     assert not hasattr(unfitted, "estimators_")
 

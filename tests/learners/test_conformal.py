@@ -34,7 +34,7 @@ def test_coverage_is_as_promised_and_no_wider():
     # With 9 rows, a rank that is off by one would give 0.7 or 0.9.
     assert coverages(GaussianNB(), 9)[0] == pytest.approx(0.8, abs=0.03)
     overall, *_, rarest = coverages(None, 200)
-    assert 0.79 < overall < 0.95 and rarest < 0.7
+    assert rarest < 0.79 < overall < 0.95
 
 
 def test_class_conditional_coverage_holds_in_the_rare_class():

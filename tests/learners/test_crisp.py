@@ -40,7 +40,9 @@ def test_association_rules_match_brute_force(seed):
         parts = (part for size in range(1, len(chosen)) for part in combinations(chosen, size))
         if supported.max() >= max(0.6 * found.sum(), 1) and all((counts(p) > 0).sum() > 1 for p in parts):
             expected[frozenset(chosen)] = (supported.argmax(), found.sum(), supported.max() / found.sum())
-    learner = CBAClassifier(min_class_support=0.1, min_rule_confidence=0.6, max_conditions=3)
+    learner = CBAClassifier(
+        min_class_support=0.1, min_rule_confidence=0.6, max_conditions=3, max_rules=200, min_support=1
+    )
     table = learner.association_rules(X, y)
     assert len(table) == len(expected) > 10
     for row in table.itertuples():

@@ -97,7 +97,7 @@ def naive_growth(terms, X, y):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_tree_is_that_of_a_naive_search(seed):
     X, y = blobs(seed)
-    model = FERLClassifier().fit(X, y)
+    model = FERLClassifier(partition="quantile", max_rules=200, max_depth=5).fit(X, y)
     paths = naive_growth([term for terms in model.fuzzy_partitions_.values() for term in terms], X, y)
     assert {node.conditions for node in model.nodes_} == set(paths)
 
@@ -218,7 +218,7 @@ def test_pruning_and_limits(mode):
     assert pruned.score(X, y) >= full.score(X, y) - 0.01 * (len(full.nodes_) - len(pruned.nodes_))
     np.testing.assert_allclose(bare.predict_proba(X[:1])[0], np.bincount(y) / len(y))
     assert bare.predict_set(X).all()
-    assert fit(max_rules=3).n_rules() == 3
+    assert len(fit(max_rules=3).rules_) == 3
     assert fit(max_depth=1).get_tree_stats()["depth"] == 1
 
 
@@ -287,10 +287,8 @@ def mine(X, y, **settings):
 @pytest.mark.parametrize("mode", MODES)
 def test_the_engine_lists_the_estimators_rules(mode):
     X, y = mixed()
-    model, ruleset = (
-        FERLClassifier(**mode).fit(X, y),
-        mine(X, y, max_rules=15, max_conditions=5, **{"partition": "quantile", **mode}),
-    )
+    mode = {**mode, "weigh_up_rare_classes": False}
+    model, ruleset = FERLClassifier(**mode).fit(X, y), mine(X, y, **mode)
     assert [(rule.text, rule.train) for rule in ruleset] == [(rule.text, rule.train) for rule in model.rules_]
     assert RuleSet.from_json(ruleset.to_json()).rules == ruleset.rules
     *rules, default = ruleset

@@ -88,7 +88,9 @@ def test_the_textbook_rule_covers_2_of_14_with_laplace_75_percent():
 @pytest.mark.parametrize("measure", MEASURES)
 def test_covering_learns_the_textbook_table(measure, beam_width):
     X, y = CUSTOMERS.drop(columns="buys"), CUSTOMERS.buys
-    model = SequentialCoveringClassifier(grow_measure=measure, beam_width=beam_width, prior_rows=2).fit(X, y)
+    model = SequentialCoveringClassifier(
+        grow_measure=measure, beam_width=beam_width, prior_rows=2, min_support=1
+    ).fit(X, y)
     assert model.score(X, y) == 1
     assert [rule.target_class for rule in model.rules_] == ["no", "no", "yes"]
 
@@ -98,7 +100,9 @@ def test_a_beam_finds_the_rule_that_a_greedy_start_misses():
     rows = [(1, 1, 1, 1)] * 8 + [(1, 1, 0, 1)] * 2 + [(1, 0, 0, 0), (0, 1, 0, 0)] * 20 + [(0, 0, 1, 0)]
     table = pd.DataFrame(rows, columns=["a", "b", "decoy", "y"])
     first_rules = [
-        SequentialCoveringClassifier(beam_width=width).fit(table.drop(columns="y"), table.y).rules_[0]
+        SequentialCoveringClassifier(beam_width=width, min_support=1, weigh_up_rare_classes=False)
+        .fit(table.drop(columns="y"), table.y)
+        .rules_[0]
         for width in (1, 3)
     ]
     greedy, wide = ({condition.column for condition in rule.conditions} for rule in first_rules)

@@ -204,7 +204,8 @@ def test_best_takes_the_better_stump_and_random_follows_the_probabilities():
 
     def drawn():
         trees = (
-            StumpTreeClassifier(base_stumps=stumps, max_depth=1, random_state=seed) for seed in range(60)
+            StumpTreeClassifier(base_stumps=stumps, stump_selection="random", max_depth=1, random_state=seed)
+            for seed in range(60)
         )
         return [type(tree.fit(X, y).root_.stump) for tree in trees]
 

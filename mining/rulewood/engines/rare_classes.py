@@ -2,20 +2,27 @@
 
 import numpy as np
 
-from rulewood.arrays import Floats
+from rulewood.arrays import Floats, Ints
 from rulewood.engines.job import Job
 
 # Of the commonest class's weight. Even weights would flag far more rows than a rare class has.
-_LEAST_SHARE = 0.4
+LEAST_SHARE = 0.4
 
 
-def class_factors(job: Job) -> Floats:
+def class_factors(job: Job, least_share: float = LEAST_SHARE) -> Floats:
     """What each class's rows are weighed up by. No reported number uses it."""
     if not job.config.growth.weigh_up_rare_classes:
         return np.ones(len(job.classes))
     known, weight = job.outcome >= 0, job.truth.weight
-    totals = np.bincount(job.outcome[known], None if weight is None else weight[known], len(job.classes))
-    least = _LEAST_SHARE * totals.max()
+    return factors_for(
+        np.bincount(job.outcome[known], None if weight is None else weight[known], len(job.classes)),
+        least_share,
+    )
+
+
+def factors_for(totals: Floats | Ints, least_share: float = LEAST_SHARE) -> Floats:
+    """The factors for classes with these total weights."""
+    least = least_share * totals.max()
     return np.asarray(np.maximum(least / np.where(totals > 0, totals, least), 1))
 
 

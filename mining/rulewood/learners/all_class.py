@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+from rulewood.learners.base import DEFAULTS
 from rulewood.learners.lists import ListClassifier
 from rulewood.learners.mined import MinedClassifier
 
@@ -19,13 +20,13 @@ class AllClassRuleClassifier(MinedClassifier, ListClassifier):
         self,
         estimator: Any = None,
         *,
-        max_rules: int = 10,
-        max_conditions: int = 4,
-        min_support: int = 10,
-        metric: str = "macro_f1",
-        min_confidence: float = 0.0,
-        min_coverage: float = 0.0,
-        random_state: int = 0,
+        max_rules: int = DEFAULTS.max_rules,
+        max_conditions: int = DEFAULTS.max_conditions,
+        min_support: int = DEFAULTS.acceptance.min_support,
+        metric: str = DEFAULTS.classifier.metric,
+        min_confidence: float = DEFAULTS.classifier.min_confidence,
+        min_coverage: float = DEFAULTS.classifier.min_coverage,
+        random_state: int = DEFAULTS.growth.seed,
     ) -> None:
         self.estimator = estimator
         self.max_rules = max_rules

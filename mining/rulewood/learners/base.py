@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from rulewood.arrays import Ints
 from rulewood.config import RulesConfig
-from rulewood.dataset import check_label_count, dataset_of
+from rulewood.dataset import Dataset, check_label_count, dataset_of
 from rulewood.errors import RulewoodError
 from rulewood.frames.align import align_frame
 from rulewood.frames.features import Feature
@@ -21,6 +21,9 @@ from rulewood.models.no_model import NoModel
 from rulewood.rules import Label, Rule, RuleSet
 from rulewood.rules.columns import as_frame
 from rulewood.training import feature_for
+
+DEFAULTS = RulesConfig()
+"""Every estimator takes its defaults from here, so that it agrees with its engine."""
 
 
 class RuleLearner(BaseEstimator):  # type: ignore[misc]
@@ -136,5 +139,7 @@ class RuleClassifier(ClassifierMixin, RuleLearner):  # type: ignore[misc]
 
     def _learn(self, frame: pd.DataFrame, labels: Ints, config: RulesConfig) -> RuleSet:
         """Run an engine that needs no model."""
-        dataset = dataset_of(NoModel(self._features), [(frame, self.classes_[labels])])
-        return mine_dataset(dataset, config).rulesets[0]
+        return mine_dataset(self._dataset(frame, labels), config).rulesets[0]
+
+    def _dataset(self, frame: pd.DataFrame, labels: Ints) -> Dataset:
+        return dataset_of(NoModel(self._features), [(frame, self.classes_[labels])])

@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar, Self
 
+from rulewood.learners.base import DEFAULTS
 from rulewood.learners.lists import ListClassifier
 
 
@@ -11,12 +12,7 @@ class _CoveringClassifier(ListClassifier):
     def fit(self, X: Any, y: Any) -> Self:
         frame = self._fit_rows(X)
         classes, labels = self._fit_labels(frame, y)
-        config = self._config(
-            engine="ripper",
-            reduced_error_pruning=self._prunes,
-            max_candidates=None,
-            weigh_up_rare_classes=False,
-        )
+        config = self._config(engine="ripper", reduced_error_pruning=self._prunes)
         self.ruleset_ = self._learn(frame, labels, config)
         self._count_classes(X, classes, labels)
         return self
@@ -34,15 +30,17 @@ class SequentialCoveringClassifier(_CoveringClassifier):
     def __init__(
         self,
         *,
-        grow_measure: str = "foil_gain",
-        beam_width: int = 1,
-        prior_rows: float = 10.0,
-        grow_thresholds: int = 64,
+        grow_measure: str = DEFAULTS.ripper.grow_measure,
+        beam_width: int = DEFAULTS.ripper.beam_width,
+        prior_rows: float = DEFAULTS.ripper.prior_rows,
+        grow_thresholds: int = DEFAULTS.ripper.grow_thresholds,
+        # Unpruned rules are small, and as few as the engine allows would miss most of a class.
         max_rules: int = 200,
-        max_conditions: int = 12,
-        min_support: int = 1,
-        max_search_rows: int = 100_000,
-        random_state: int = 0,
+        max_conditions: int = DEFAULTS.max_conditions,
+        min_support: int = DEFAULTS.acceptance.min_support,
+        max_search_rows: int = DEFAULTS.growth.max_search_rows,
+        weigh_up_rare_classes: bool = DEFAULTS.growth.weigh_up_rare_classes,
+        random_state: int = DEFAULTS.growth.seed,
     ) -> None:
         self.grow_measure = grow_measure
         self.beam_width = beam_width
@@ -52,6 +50,7 @@ class SequentialCoveringClassifier(_CoveringClassifier):
         self.max_conditions = max_conditions
         self.min_support = min_support
         self.max_search_rows = max_search_rows
+        self.weigh_up_rare_classes = weigh_up_rare_classes
         self.random_state = random_state
 
 
@@ -67,14 +66,15 @@ class RipperClassifier(_CoveringClassifier):
     def __init__(
         self,
         *,
-        optimisation_passes: int = 2,
-        slack_bits: float = 64.0,
-        grow_thresholds: int = 64,
-        max_rules: int = 200,
-        max_conditions: int = 12,
-        min_support: int = 1,
-        max_search_rows: int = 100_000,
-        random_state: int = 0,
+        optimisation_passes: int = DEFAULTS.ripper.optimisation_passes,
+        slack_bits: float = DEFAULTS.ripper.slack_bits,
+        grow_thresholds: int = DEFAULTS.ripper.grow_thresholds,
+        max_rules: int = DEFAULTS.max_rules,
+        max_conditions: int = DEFAULTS.max_conditions,
+        min_support: int = DEFAULTS.acceptance.min_support,
+        max_search_rows: int = DEFAULTS.growth.max_search_rows,
+        weigh_up_rare_classes: bool = DEFAULTS.growth.weigh_up_rare_classes,
+        random_state: int = DEFAULTS.growth.seed,
     ) -> None:
         self.optimisation_passes = optimisation_passes
         self.slack_bits = slack_bits
@@ -83,4 +83,5 @@ class RipperClassifier(_CoveringClassifier):
         self.max_conditions = max_conditions
         self.min_support = min_support
         self.max_search_rows = max_search_rows
+        self.weigh_up_rare_classes = weigh_up_rare_classes
         self.random_state = random_state

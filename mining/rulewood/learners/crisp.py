@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from rulewood.dataset import dataset_of
 from rulewood.engines import Job
 from rulewood.engines.cba import mine_associations
+from rulewood.learners.base import DEFAULTS
 from rulewood.learners.lists import ListClassifier
-from rulewood.models.no_model import NoModel
 from rulewood.rules import Rule
 from rulewood.search.items import Items, LabelledRows
 
@@ -21,9 +20,7 @@ class _CrispClassifier(ListClassifier):
     def fit(self, X: Any, y: Any) -> Self:
         frame = self._fit_rows(X)
         classes, labels = self._fit_labels(frame, y)
-        self.ruleset_ = self._learn(
-            frame, labels, self._config(engine=self._engine, weigh_up_rare_classes=False)
-        )
+        self.ruleset_ = self._learn(frame, labels, self._config(engine=self._engine))
         self._count_classes(X, classes, labels)
         return self
 
@@ -39,18 +36,20 @@ class C45RulesClassifier(_CrispClassifier):
     def __init__(
         self,
         *,
-        confidence_factor: float = 0.25,
-        tree_leaves: int = 256,
-        max_rules: int = 200,
-        max_conditions: int = 12,
-        min_support: int = 2,
-        random_state: int = 0,
+        confidence_factor: float = DEFAULTS.c45.confidence_factor,
+        tree_leaves: int = DEFAULTS.c45.tree_leaves,
+        max_rules: int = DEFAULTS.max_rules,
+        max_conditions: int = DEFAULTS.max_conditions,
+        min_support: int = DEFAULTS.acceptance.min_support,
+        weigh_up_rare_classes: bool = DEFAULTS.growth.weigh_up_rare_classes,
+        random_state: int = DEFAULTS.growth.seed,
     ) -> None:
         self.confidence_factor = confidence_factor
         self.tree_leaves = tree_leaves
         self.max_rules = max_rules
         self.max_conditions = max_conditions
         self.min_support = min_support
+        self.weigh_up_rare_classes = weigh_up_rare_classes
         self.random_state = random_state
 
 
@@ -66,15 +65,16 @@ class CBAClassifier(_CrispClassifier):
     def __init__(
         self,
         *,
-        min_class_support: float = 0.01,
-        min_rule_confidence: float = 0.5,
-        intervals: str = "mdlp",
-        n_intervals: int = 3,
-        max_candidates: int | None = 80_000,
-        max_rules: int = 200,
-        max_conditions: int = 12,
-        min_support: int = 1,
-        random_state: int = 0,
+        min_class_support: float = DEFAULTS.association.min_class_support,
+        min_rule_confidence: float = DEFAULTS.association.min_rule_confidence,
+        intervals: str = DEFAULTS.association.intervals,
+        n_intervals: int = DEFAULTS.association.n_intervals,
+        max_candidates: int | None = DEFAULTS.budget.max_candidates,
+        max_rules: int = DEFAULTS.max_rules,
+        max_conditions: int = DEFAULTS.max_conditions,
+        min_support: int = DEFAULTS.acceptance.min_support,
+        weigh_up_rare_classes: bool = DEFAULTS.growth.weigh_up_rare_classes,
+        random_state: int = DEFAULTS.growth.seed,
     ) -> None:
         self.min_class_support = min_class_support
         self.min_rule_confidence = min_rule_confidence
@@ -84,6 +84,7 @@ class CBAClassifier(_CrispClassifier):
         self.max_rules = max_rules
         self.max_conditions = max_conditions
         self.min_support = min_support
+        self.weigh_up_rare_classes = weigh_up_rare_classes
         self.random_state = random_state
 
     def association_rules(self, X: Any, y: Any) -> pd.DataFrame:
@@ -94,8 +95,7 @@ class CBAClassifier(_CrispClassifier):
         miner = clone(self)
         frame = miner._fit_rows(X)
         classes, labels = miner._fit_labels(frame, y)
-        dataset = dataset_of(NoModel(miner._features), [(frame, miner.classes_[labels])])
-        job = Job(dataset, miner._config(engine="cba", weigh_up_rare_classes=False), None)
+        job = Job(miner._dataset(frame, labels), miner._config(engine="cba"), None)
         sampled, ranked, _ = mine_associations(job)
         ones = np.ones(len(frame))
         rows = LabelledRows(job.train.columns, job.outcome.astype(np.int64), ones, ones, len(classes))

@@ -10,22 +10,23 @@ from sklearn.utils.validation import check_is_fitted
 
 from rulewood.arrays import Bools, Floats
 from rulewood.cache import ID_DIGITS
-from rulewood.engines.fuzzy.growth import fit_tree
+from rulewood.engines import Job
+from rulewood.engines.ferl import tree_and_list
 from rulewood.engines.fuzzy.terms import Term
 from rulewood.engines.fuzzy.tree import strengths
 from rulewood.errors import RulewoodError, listing
 from rulewood.hashing import content_hash
-from rulewood.learners.base import RuleClassifier
+from rulewood.learners.base import DEFAULTS, RuleClassifier
 from rulewood.rules import Columns, Fuzzy, Rule, RuleSet
 from rulewood.rules.evidence import Evidence, combine_evidence
 from rulewood.scoring.measure import with_train_numbers
-from rulewood.scoring.tally import Truth, tally_set
+from rulewood.scoring.tally import tally_set
 
 
 class FERLClassifier(RuleClassifier):
     """A greedy tree of fuzzy rules, which vote for a class and say how much they do not know.
 
-    `max_rules` limits the leaves. `fuzzy_partitions` maps a column to its terms, and each term's name to the
+    `max_rules` limits `ruleset_`. `fuzzy_partitions` maps a column to its terms, and each term's name to the
     four corners of a trapezoid. `discount` is the k by which a rule of s rows keeps s / (s + k) of its
     evidence. The other parameters are the settings of `rulewood.config.fuzzy.Fuzzy`.
 
@@ -38,20 +39,21 @@ class FERLClassifier(RuleClassifier):
     def __init__(
         self,
         *,
-        max_rules: int = 15,
-        max_depth: int = 5,
-        split_mode: str = "fixed",
-        partition: str = "quantile",
-        n_partitions: int = 3,
-        overlap_frac: float = 0.8,
+        max_rules: int = DEFAULTS.max_rules,
+        max_depth: int = DEFAULTS.max_conditions,
+        split_mode: str = DEFAULTS.fuzzy.split_mode,
+        partition: str = DEFAULTS.fuzzy.partition,
+        n_partitions: int = DEFAULTS.fuzzy.n_partitions,
+        overlap_frac: float = DEFAULTS.fuzzy.overlap_frac,
         fuzzy_partitions: Mapping[str, Mapping[str, Sequence[float]]] | None = None,
-        learned_width: str | float = "bootstrap",
-        learned_n_boot: int = 25,
-        min_improvement: float = 0.01,
-        patience: int = 3,
-        ccp_alpha: float = 0.0,
+        learned_width: str | float = DEFAULTS.fuzzy.learned_width,
+        learned_n_boot: int = DEFAULTS.fuzzy.learned_n_boot,
+        min_improvement: float = DEFAULTS.fuzzy.min_improvement,
+        patience: int = DEFAULTS.fuzzy.patience,
+        ccp_alpha: float = DEFAULTS.fuzzy.ccp_alpha,
         discount: float = 0.0,
-        random_state: int = 0,
+        weigh_up_rare_classes: bool = DEFAULTS.growth.weigh_up_rare_classes,
+        random_state: int = DEFAULTS.growth.seed,
     ) -> None:
         self.max_rules = max_rules
         self.max_depth = max_depth
@@ -66,25 +68,26 @@ class FERLClassifier(RuleClassifier):
         self.patience = patience
         self.ccp_alpha = ccp_alpha
         self.discount = discount
+        self.weigh_up_rare_classes = weigh_up_rare_classes
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
         frame = self._fit_rows(X)
         classes, labels = self._fit_labels(frame, y)
-        config, columns, weight = self._config(engine="ferl"), Columns(frame), np.ones(len(frame))
+        config = self._config(engine="ferl")
         _check_discount(self.discount)
-        tree = fit_tree(self._features, columns, labels, weight, len(classes), config, self._given_terms())
+        job = Job(self._dataset(frame, labels), config, None)
+        tree, listed = tree_and_list(job, self._given_terms())
         self.tree_, self.fuzzy_partitions_ = tree, tree.partitions
         names = tuple(self._columns)
         self.nodes_: tuple[Rule, ...] = tuple(
             replace(tree.rule(path, shares, classes), array_columns=names)
             for path, shares in zip(tree.paths, tree.shares, strict=True)
         )
-        listed = tree.rule_list(columns, labels, weight, classes)
-        rules = tuple(replace(rule, rank=rank) for rank, rule in enumerate(listed, start=1))
+        rules = tuple(replace(rule, rank=rank) for rank, rule in enumerate(listed.rules, start=1))
         ruleset_id = content_hash([repr((rule.conditions, rule.class_shares)) for rule in rules])[:ID_DIGITS]
         ruleset = RuleSet(ruleset_id, "business", "ferl", None, rules, True, config, names)
-        tally = tally_set(ruleset, columns, Truth(labels, classes=classes))
+        tally = tally_set(ruleset, job.train.columns, job.truth)
         self.ruleset_ = with_train_numbers(ruleset, tally)
         return self
 

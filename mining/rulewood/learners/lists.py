@@ -22,7 +22,7 @@ class ListClassifier(RuleClassifier):
         self._predicted = np.array([classes.index(rule.target_class) for rule in self.rules_])
         self.class_counts_ = np.zeros((len(self.rules_), len(classes)), dtype=np.int64)
         np.add.at(self.class_counts_, (self._deciding(X), labels), 1)
-        self._shares = np.array(list(map(_shares_led_by, self.class_counts_, self._predicted)))
+        self._shares = np.array(list(map(shares_led_by, self.class_counts_, self._predicted)))
 
     def predict(self, X: Any) -> NDArray[Any]:
         deciding = self._deciding(X)
@@ -38,7 +38,7 @@ class ListClassifier(RuleClassifier):
         return self.ruleset_.first_match(rows)
 
 
-def _shares_led_by(counts: Ints, leader: int) -> Floats:
+def shares_led_by(counts: Ints | Floats, leader: int) -> Floats:
     """The shares nearest to the observed ones in which `leader` is the largest.
 
     A metric that favours rare classes gives them rules where they are outnumbered. The leader is then pooled

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from rulewood.arrays import Bools, Floats, Ints
 from rulewood.errors import RulewoodError
+from rulewood.learners.base import DEFAULTS
 from rulewood.learners.mined import MinedClassifier
 from rulewood.search.logistic import Cells
 
@@ -18,18 +19,19 @@ class ScorecardClassifier(MinedClassifier):
     """At most `max_rules` rules with whole-number points. A higher sum makes `classes_[1]` likelier.
 
     `estimator` is a tree model: fitted, unfitted (a clone is fitted), or None for our own LightGBM.
-    Once fitted, a row's log-odds are `intercept_ + slope_ * points`.
+    Once fitted, a row's log-odds are `intercept_ + slope_ * points`, and `cutoff_` is the least score
+    that is predicted as `classes_[1]`.
     """
 
     def __init__(
         self,
         estimator: Any = None,
         *,
-        max_rules: int = 10,
-        max_conditions: int = 4,
-        min_support: int = 10,
-        max_points: int = 100,
-        random_state: int = 0,
+        max_rules: int = DEFAULTS.max_rules,
+        max_conditions: int = DEFAULTS.max_conditions,
+        min_support: int = DEFAULTS.acceptance.min_support,
+        max_points: int = DEFAULTS.scorecard.max_points,
+        random_state: int = DEFAULTS.growth.seed,
     ) -> None:
         self.estimator = estimator
         self.max_rules = max_rules
@@ -52,7 +54,9 @@ class ScorecardClassifier(MinedClassifier):
                 "Use AllClassRuleClassifier, or a yes/no target."
             )
         self.ruleset_ = self._mine(X, frame, classes, labels, engine="scorecard", target_class=classes[1])
-        self.intercept_, self.slope_ = _calibrate(self.points(X), labels == 1)
+        points = self.points(X)
+        self.intercept_, self.slope_ = _calibrate(points, labels == 1)
+        self.cutoff_ = _cutoff(points, labels == 1)
         return self
 
     def points(self, X: Any) -> Ints:
@@ -69,8 +73,8 @@ class ScorecardClassifier(MinedClassifier):
         return np.column_stack([expit(-log_odds), expit(log_odds)])
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The likelier class."""
-        is_second = self.decision_function(X) > 0
+        """The class by `cutoff_`. A rare class is seldom the likelier one, even where it is worth a flag."""
+        is_second = self.points(X) >= self.cutoff_
         return np.asarray(self.classes_[is_second.astype(np.intp)])
 
     @property
@@ -98,6 +102,19 @@ class ScorecardClassifier(MinedClassifier):
             *(f"{rule.points:+5d}  {rule.condition_text}" for rule in self.rules_),
             self.score_table_.round(3).to_string(index=False),
         ]
+
+
+def _cutoff(points: Ints, positive: Bools) -> int:
+    """The least score of the positive class that gives the rarer class its best F1."""
+    scores, level = np.unique(points, return_inverse=True)
+    if len(scores) == 1:
+        return int(scores[0]) + int(positive.mean() <= 0.5)
+    rows_below, hits_below = np.bincount(level).cumsum()[:-1], np.bincount(level, positive).cumsum()[:-1]
+    if positive.mean() <= 0.5:
+        half_f1 = (positive.sum() - hits_below) / (len(points) - rows_below + positive.sum())
+    else:
+        half_f1 = (rows_below - hits_below) / (rows_below + (~positive).sum())
+    return int(scores[1 + half_f1.argmax()])
 
 
 def _calibrate(points: Ints, positive: Bools) -> tuple[float, float]:

@@ -14,13 +14,15 @@ from sklearn.utils.validation import _check_sample_weight, check_array, check_is
 from rulewood.arrays import Floats, Ints
 from rulewood.config import RulesConfig
 from rulewood.dataset import check_label_count
+from rulewood.engines.rare_classes import factors_for
 from rulewood.engines.stumps.axis import AxisStumpClassifier, AxisStumpRegressor
 from rulewood.engines.stumps.base import Table
 from rulewood.engines.stumps.clusters import ClusterGrower
 from rulewood.engines.stumps.splitter import Target
 from rulewood.engines.stumps.tree import Grower, TreeNode, choices_of
 from rulewood.errors import RulewoodError
-from rulewood.learners.base import RuleClassifier, RuleLearner
+from rulewood.learners.base import DEFAULTS, RuleClassifier, RuleLearner
+from rulewood.learners.lists import shares_led_by
 from rulewood.rules import Columns, Label, Rule, RuleSet, merge_conditions
 
 
@@ -33,12 +35,12 @@ class _StumpTree(RuleLearner):
         self,
         *,
         base_stumps: Any = None,
-        stump_selection: str = "random",
-        max_depth: int | None = 4,
+        stump_selection: str = DEFAULTS.stumps.stump_selection,
+        max_depth: int | None = DEFAULTS.max_conditions,
         max_leaf_nodes: int | None = None,
         min_samples_split: int = 2,
         min_samples_leaf: int = 1,
-        random_state: Any = 0,
+        random_state: Any = DEFAULTS.growth.seed,
     ) -> None:
         self.base_stumps = base_stumps
         self.stump_selection = stump_selection
@@ -156,21 +158,49 @@ class StumpTreeClassifier(_StumpTree, RuleClassifier):
     """A tree whose nodes are split by `base_stumps`, by default on a threshold or a category.
 
     `base_stumps` is a stump, or a list of stumps, of (probability, stump) or of (probability, stump, data types).
-    `stump_selection` is "random", to draw one at each node, or "best", to try them all.
+    `stump_selection` is "best", to try them all at each node, or "random", to draw one.
     """
+
+    def __init__(
+        self,
+        *,
+        base_stumps: Any = None,
+        stump_selection: str = DEFAULTS.stumps.stump_selection,
+        max_depth: int | None = DEFAULTS.max_conditions,
+        max_leaf_nodes: int | None = None,
+        min_samples_split: int = 2,
+        # Not the engine's `min_support`: under a floor in rows, a weight of 2 would differ from a repeated row.
+        min_samples_leaf: int = 1,
+        weigh_up_rare_classes: bool = DEFAULTS.growth.weigh_up_rare_classes,
+        random_state: Any = DEFAULTS.growth.seed,
+    ) -> None:
+        super().__init__(
+            base_stumps=base_stumps,
+            stump_selection=stump_selection,
+            max_depth=max_depth,
+            max_leaf_nodes=max_leaf_nodes,
+            min_samples_split=min_samples_split,
+            min_samples_leaf=min_samples_leaf,
+            random_state=random_state,
+        )
+        self.weigh_up_rare_classes = weigh_up_rare_classes
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         frame = self._fit_rows(X)
         classes, labels = self._fit_labels(frame, y)
-        self._grow(
-            frame, Target(labels.astype(np.int64), _weights(sample_weight, frame), len(classes)), classes
-        )
-        self._set_rules([classes[code] for code in self._values.argmax(axis=1)])
+        weights, factors = _weights(sample_weight, frame), np.ones(len(classes))
+        if self.weigh_up_rare_classes:
+            factors = factors_for(np.bincount(labels, weights, len(classes)))
+        self._grow(frame, Target(labels.astype(np.int64), weights * factors[labels], len(classes)), classes)
+        predicted = self._values.argmax(axis=1)
+        self._shares = np.array(list(map(shares_led_by, self._values / factors, predicted)))
+        self._set_rules([classes[code] for code in predicted])
         return self
 
     def predict_proba(self, X: Any) -> Floats:
+        """The Train class shares of each row's leaf, levelled where the leaf's class is not the commonest."""
         leaves = self.apply(X)
-        return np.asarray(self._values[leaves])
+        return np.asarray(self._shares[leaves])
 
     def predict(self, X: Any) -> NDArray[Any]:
         codes = self.predict_proba(X).argmax(axis=1)
@@ -207,13 +237,13 @@ class StumpTreeCluster(ClusterMixin, _StumpTree):  # type: ignore[misc]
         self,
         *,
         base_stumps: Any = None,
-        stump_selection: str = "random",
-        max_depth: int | None = 4,
+        stump_selection: str = DEFAULTS.stumps.stump_selection,
+        max_depth: int | None = DEFAULTS.max_conditions,
         max_leaf_nodes: int | None = None,
         min_samples_split: int = 2,
         min_samples_leaf: int = 5,
         bic_eps: float | None = 0.0,
-        random_state: Any = 0,
+        random_state: Any = DEFAULTS.growth.seed,
     ) -> None:
         super().__init__(
             base_stumps=base_stumps,

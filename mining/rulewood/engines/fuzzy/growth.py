@@ -31,11 +31,11 @@ def fit_tree(
     weight: Floats,
     n_classes: int,
     config: RulesConfig,
+    deadline: float,
     given: Mapping[str, tuple[Term, ...]] | None = None,
     most_witnesses: float = math.inf,
 ) -> FuzzyTree:
     """Fit rows that all have a label and a positive weight. `given` replaces those columns' partitions."""
-    deadline = time.monotonic() + (config.budget.time_budget_s or math.inf)
     totals = np.bincount(labels, weight, n_classes)
     first_seen = np.full(n_classes, len(labels))
     np.minimum.at(first_seen, labels, np.arange(len(labels)))
