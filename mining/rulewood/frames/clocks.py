@@ -54,7 +54,7 @@ def _is_clock(column: "pd.Series[Any]", is_number: bool, times: Floats) -> bool:
         # Labels have no order, so half of the rows give them one, and the other half judge it.
         codes = pd.factorize(column)[0]
         usual_time = pd.Series(times[::2]).groupby(codes[::2]).mean()
-        return _rises_with(usual_time.reindex(codes[1::2], fill_value=times.mean()).to_numpy(), times[1::2])
+        return _rises_with(np.asarray(usual_time.reindex(codes[1::2], fill_value=times.mean())), times[1::2])
     values = _ranks(column.to_numpy(dtype=np.float64))
     # The months from October to March start again, but never come back to a value that they had.
     unwrapped = (values - values[0]) % len(values)
@@ -70,4 +70,4 @@ def _rises_with(values: Floats, times: Floats) -> bool:
 
 
 def _ranks(values: Floats) -> Floats:
-    return pd.Series(values).rank().to_numpy()
+    return np.asarray(pd.Series(values).rank(), dtype=np.float64)
