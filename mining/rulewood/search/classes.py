@@ -48,8 +48,22 @@ class ClassListSearch:
 
     def run(self, max_rules: int) -> tuple[list[ClassRule], int]:
         """The rules in order, and the default class."""
-        rules: list[ClassRule] = refine(self._search, self._step, [], max_rules)
+        visited: list[list[ClassRule]] = []
+
+        def step(others: list[ClassRule], taken_out: ClassRule | None, fresh: int) -> list[ClassRule]:
+            visited.append(self._step(others, taken_out, fresh))
+            return visited[-1]
+
+        refine(self._search, step, [], max_rules)
+        # Taking a rule out can turn the default to its class, and then the search may not find it again.
+        rules = max(map(list, dict.fromkeys(map(tuple, reversed(visited)))), key=self._worth)
         return rules, int(self._state(rules).predicted[-1])
+
+    def _worth(self, rules: Sequence[ClassRule]) -> float:
+        """The metric less the cost of the conditions. A list that breaks a floor is worth least."""
+        state, literals = self._state(rules), [literal for rule in rules for literal in rule.literals]
+        cost = self._cost * self._search.encoded.cost[literals].sum()
+        return float(state.metric - cost) if self._is_confident(state) else -np.inf
 
     def _state(self, rules: Sequence[ClassRule]) -> _State:
         segment = self._search.segments(self._plain, [rule.literals for rule in rules])[0].astype(np.intp)
