@@ -22,6 +22,8 @@ from rulewood_sql.results import (
 
 # Under 4,000 tokens, since JSON that is full of numbers takes one for about three characters.
 PAGE_CHARS = 12_000
+# The text of alternatives must not take an answer past about 2,500 tokens.
+BRIEF_CHARS = 7_500
 # Kept free for what differs between calls with the same sets, so that their pages break at the same rules.
 _RESERVED_CHARS = 500
 _MOST_REPLACED = 12
@@ -71,8 +73,8 @@ def rules_page(answer: Answer, page: int, replaced: Sequence[str] = ()) -> Rules
 
 
 def _pages(cards: list[RuleSetCard], room: int) -> list[Page]:
-    if len(full := _packed(cards, room)) == 1:
-        return [*full]
+    if sum(map(_size, cards)) <= room - (PAGE_CHARS - BRIEF_CHARS):
+        return [cards]
     for rule in (rule for card in cards for rule in card.rules):
         rule.alternatives = []
     full = _packed(cards, room)

@@ -41,4 +41,4 @@ def test_the_most_fraud_value_within_a_budget(tmp_path):
     command = [sys.executable, "-m", "rulewood_server", "mine", "cards.csv", "--workspace", "workspace"]
     text = subprocess.check_output([*command, *options.split()], cwd=tmp_path, encoding="utf-8")
     assert f"net value on Test is {listed['net_value']:,.2f}" in text
-    assert f"flagged from a score of {answer['rulesets'][1]['score_cutoff']}" in text and "Points" in text
+    assert f"flagged from a score of {answer['rulesets'][1]['score_cutoff']}" in text and "points" in text

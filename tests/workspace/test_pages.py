@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from rulewood_sql import cards
 from rulewood_sql.cards import PAGE_CHARS
 from tests.workspace.helpers import read
 
@@ -38,6 +39,16 @@ def test_page_one_has_the_best_rule_of_every_class(workspace, n_classes):
     assert best == {row["target_class"]: row["text"] for row in read(workspace, leading)}
     assert len(best) == n_classes
     assert len(workspace.list_models("m").model_dump_json()) < PAGE_CHARS
+
+
+def test_alternatives_give_way_to_keep_an_answer_brief(workspace, monkeypatch):
+    workspace.add_model("m", grid(2000, 2).pipe(lambda rows: rows.assign(twin=rows.a + rows.c / 100)), "y")
+    whole = workspace.get_rules("m", engine="positive_miner", max_rules=1)
+    monkeypatch.setattr(cards, "BRIEF_CHARS", len(whole.model_dump_json()) - 1)
+    brief = workspace.get_rules("m", engine="positive_miner", max_rules=1)
+    [before], [after] = whole.rulesets[0].rules, brief.rulesets[0].rules
+    assert len(before.alternatives) == after.n_alternatives and not after.alternatives
+    assert len(brief.model_dump_json()) <= cards.BRIEF_CHARS and brief.next_page is None
 
 
 def test_a_wide_table_is_described_briefly(workspace):
