@@ -14,7 +14,7 @@ from rulewood.hashing import content_hash
 from rulewood.rules import Label, RuleSet
 
 # Raise it with any change that can give other rules or numbers for the same input.
-ALGORITHM_VERSION = 1
+ALGORITHM_VERSION = 2
 
 ID_DIGITS = 12
 
@@ -43,7 +43,8 @@ def plan_tasks(
     ]
     tasks = []
     for engine, target_class in pairs:
-        narrowed = config.model_copy(update={"engine": engine, "target_class": target_class})
+        own = {"engine": engine, "target_class": target_class, "max_rules": config.most_rules(engine)}
+        narrowed = config.model_copy(update=own)
         key = content_hash(ALGORITHM_VERSION, fingerprint, _settings_read(narrowed, engine))
         tasks.append(Task(engine, target_class, narrowed, key[:ID_DIGITS]))
     return tasks

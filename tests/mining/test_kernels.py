@@ -6,14 +6,12 @@ import pytest
 from rulewood import RulesConfig
 from rulewood.dataset import build_dataset
 from rulewood.engines import Job
-from rulewood.search import kernels
-from rulewood.search.judges import Mirror, Ranking
-from rulewood.search.search import Amounts
+from rulewood.search.judges import Earnings, Flags
 
 
-@pytest.fixture(scope="module")
-def job(graded):
-    return Job(build_dataset(graded.model, graded.X, graded.y), RulesConfig(smooth=False), 1)
+@pytest.fixture(scope="module", params=["business", "model"])
+def job(graded, request):
+    return Job(build_dataset(graded.model, graded.X, graded.y), RulesConfig(kind=request.param), 1)
 
 
 def random_rules(search, count, seed):
@@ -30,38 +28,28 @@ def test_every_literal_holds_on_the_rows_of_its_condition(job):
         assert (search.mask((literal,)) == job.rule((literal,)).fires(rows)).all()
 
 
-def test_a_list_is_scored_by_its_average_precision_with_the_rule_in_its_best_place(job):
-    search, target, mass = job.start_search(), job.sample.target, job.mass
+def test_a_set_is_scored_by_the_f1_of_the_rows_that_it_flags(job):
+    search, target, mass = job.start_search(), job.target, job.mass
     others = random_rules(search, 4, seed=0)
-
-    def average_precision(rules):
-        taken, total = np.zeros(len(mass), bool), 0.0
-        for covered in [*map(search.mask, rules), np.ones(len(mass), bool)]:
-            gain = (target * mass)[covered & ~taken].sum()
-            taken |= covered
-            total += gain * (target * mass)[taken].sum() / max(mass[taken].sum(), 1e-9)
-        return total / (target * mass).sum()
-
-    amounts = Amounts.of(target * mass, mass)
-    goal = search.goal(
-        kernels.LIST_PRECISION,
-        amounts,
-        [0, 1e-9, 0],
-        min_mass=0,
-        condition_cost=0,
-        segments=search.segments(amounts, others),
-    )
-    for found in search.score(goal, random_rules(search, 20, seed=1)):
-        by_place = [average_precision([*others[:at], found.literals, *others[at:]]) for at in range(5)]
-        assert found.score == pytest.approx(max(by_place), abs=1e-5)
-        assert by_place[found.place] == pytest.approx(max(by_place), abs=1e-5)
+    flagged = np.any([search.mask(rule) for rule in others], axis=0)
+    goal = Flags(search, target, mass, 0).goal(others)
+    for found in search.score(goal._replace(min_mass=0.0), random_rules(search, 20, seed=1)):
+        both = flagged | search.mask(found.literals)
+        assert found.score == pytest.approx(
+            2 * (target * mass) @ both / (mass @ both + mass @ target), abs=1e-5
+        )
 
 
-@pytest.mark.parametrize("judge", [Ranking, Mirror])
-def test_a_climb_ends_where_no_single_change_helps(job, judge):
+@pytest.mark.parametrize("by_value", [False, True])
+def test_a_climb_ends_where_no_single_change_helps(job, by_value):
     search = job.start_search()
     axis = search.encoded.axis
-    goal = judge(search, job.sample.target, job.mass).goal(random_rules(search, 1, seed=2))
+    judge = (
+        Earnings(search, job.target - 0.5, job.mass, job.sample.label, 0.1, 0.0)
+        if by_value
+        else Flags(search, job.target, job.mass, 1e-4)
+    )
+    goal = judge.goal(random_rules(search, 1, seed=2))
     climbed = search.improve(goal, [(), *random_rules(search, 3, seed=3)])
     assert climbed
     for found in climbed:
@@ -76,6 +64,5 @@ def test_a_climb_ends_where_no_single_change_helps(job, judge):
 @pytest.mark.parametrize("settings", [{}, {"max_search_rows": 1000}])
 def test_the_sample_stands_for_all_the_rows(graded, settings):
     job = Job(build_dataset(graded.model, graded.X, graded.y), RulesConfig(**settings), 1)
-    for mass in (job.mass, job.sample.sharp_stands_for):
-        assert mass.sum() == pytest.approx(len(graded.y), rel=0.02)
-        assert mass[job.sample.label == 1].sum() == pytest.approx(graded.y.sum())
+    assert job.mass.sum() == pytest.approx(len(graded.y), rel=0.02)
+    assert job.mass[job.sample.label == 1].sum() == pytest.approx(graded.y.sum())

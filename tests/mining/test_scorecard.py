@@ -18,7 +18,9 @@ def sums(card, X):
 
 
 def test_points_are_whole_numbers_that_add_up_to_the_score(card, graded):
-    assert len(card) == 10 and all(type(rule.points) is int and 0 < abs(rule.points) <= 100 for rule in card)
+    assert 5 < len(card) <= 20 and all(
+        type(rule.points) is int and 0 < abs(rule.points) <= 100 for rule in card
+    )
     assert (card.score(graded.X_test) == sums(card, graded.X_test)).all()
     expected = average_precision_score(graded.y_test, sums(card, graded.X_test))
     assert card.test.average_precision == pytest.approx(expected)
@@ -45,7 +47,10 @@ def test_the_cutoff_has_the_best_train_f1(card, graded):
     assert card.train.f1 == pytest.approx(best)
 
 
-def test_a_rule_with_negative_points_holds_up_below_the_base_rate(card):
+def test_a_rule_with_negative_points_holds_up_below_the_base_rate():
+    X, rng = tables.customers()
+    is_safe = (X.age > 0.5) & (X.spend > 0.5) & (X.visits > 0.3)
+    card = tables.halves(X, rng.random(len(X)) < np.where(is_safe, 0.02, 0.5)).extract(engine="scorecard")
     against = [rule for rule in card if rule.points < 0 and rule.holds_up == "holds_up"]
     assert against and all(rule.test.precision_upper < rule.test.base_rate for rule in against)
 

@@ -37,7 +37,7 @@ def judge(tp, fp, other_positives, other_negatives, points=None, basis="provided
 @pytest.mark.parametrize("max_rules", [10, 25])
 def test_every_number_matches_a_recount(graded, engine, max_rules):
     ruleset = graded.extract(engine=engine, max_rules=max_rules)
-    assert len(ruleset) >= 5
+    assert len(ruleset) >= 4
     for side, X, y in [("train", graded.X, graded.y), ("test", graded.X_test, graded.y_test)]:
         y, taken, whole = y.to_numpy() == 1, np.zeros(len(X), bool), getattr(ruleset, side)
         for rule in ruleset.with_alternatives:

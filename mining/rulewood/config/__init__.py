@@ -64,13 +64,14 @@ class RulesConfig(Settings):
     kind: Kind = "business"
     target_class: bool | int | float | str | None = None
     """By default the positive class of two, or each class of more."""
-    max_rules: int = Field(10, ge=1, le=200)
+    max_rules: int | None = Field(None, ge=1, le=200)
+    """By default 10, or 20 for a scorecard, most of whose rules are a single condition."""
     max_conditions: int = Field(4, ge=1, le=12)
     max_trees: int | None = Field(100, ge=1)
     """The rounds whose splits and paths are read. It never limits the model's predictions."""
     exclude_columns: tuple[str, ...] = ()
     exact_bounds: bool = False
-    """Keep the model's bounds in place of readable ones."""
+    """Keep to the model's own splits, with its bounds and its side for a missing value."""
     score_threshold: float | None = None
     """Kind `model`: mirror `score >= threshold` in place of the predicted class."""
     min_test_rows: int = Field(20, ge=1)
@@ -97,6 +98,10 @@ class RulesConfig(Settings):
         if self.engine == "all":
             return ("positive_miner", "sequential")
         return (self.engine,) if isinstance(self.engine, str) else self.engine
+
+    def most_rules(self, engine: Engine) -> int:
+        """`max_rules`, or else the engine's default."""
+        return self.max_rules or (20 if engine == "scorecard" else 10)
 
     @model_validator(mode="before")
     @classmethod

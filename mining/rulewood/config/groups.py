@@ -13,9 +13,9 @@ class Growth(Settings):
     effort: int = Field(1, ge=1, le=100)
     """Multiplies the rounds of refinement, and about as much the time."""
     model_trust: float = Field(0.7, ge=0, le=1)
-    """The share of the search's target that is the model's probability; the rest is the label."""
+    """How far the search follows the model's probability in place of the label."""
     smooth: bool = True
-    """With few positives, search on slightly moved copies of the rows, so that bounds fit less noise."""
+    """With few positives, follow a cross-validated estimate of each row's risk, so that rules fit less noise."""
     weigh_up_rare_classes: bool = True
     """Engines that learn from the rows aim at accuracy, and without this may give a rare class no rule."""
     max_search_rows: int = Field(100_000, ge=1_000)

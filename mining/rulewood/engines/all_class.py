@@ -3,10 +3,12 @@
 import numpy as np
 
 from rulewood.arrays import Bools
+from rulewood.engines.bounds import Stakes, settled
 from rulewood.engines.class_lists import deciding_enough
 from rulewood.engines.job import Job, NothingToSearch, Proposal
 from rulewood.rules import Rule
-from rulewood.search.classes import ClassListSearch
+from rulewood.rules.ruleset import fire_rules, first_fired
+from rulewood.search.classes import ClassListSearch, ClassRule
 
 
 def all_class(job: Job) -> Proposal:
@@ -17,9 +19,11 @@ def all_class(job: Job) -> Proposal:
         # Without its default the list could not predict.
         commonest = job.classes[np.bincount(sample.label, job.mass).argmax()]
         return Proposal((Rule((), commonest),), ordered=True, empty_reason=str(nothing))
-    found, default = ClassListSearch(search, sample.target, job.mass, sample.label).run(
-        job.rules_before_default
-    )
+    lists = ClassListSearch(search, job.target, job.mass, sample.label)
+    found, default = lists.run(job.rules_before_default)
+    rules = [job.rule(rule.literals, job.classes[rule.code]) for rule in found]
+    if job.follows_the_rows:
+        rules = _settled(job, lists, found, rules, default)
     floors, weight = job.config.classifier, job.truth.full_weight
 
     def keeps_floors(rule: Rule, decided: Bools) -> bool:
@@ -31,7 +35,21 @@ def all_class(job: Job) -> Proposal:
             covered >= floors.min_coverage * weight.sum() and right >= floors.min_confidence * covered
         )
 
-    rules, _ = deciding_enough(
-        job, [job.rule(rule.literals, job.classes[rule.code]) for rule in found], keeps_floors
-    )
+    rules, _ = deciding_enough(job, rules, keeps_floors)
     return Proposal((*rules, Rule((), job.classes[default])), ordered=True, stopped=search.stopped)
+
+
+def _settled(
+    job: Job, lists: ClassListSearch, found: list[ClassRule], rules: list[Rule], default: int
+) -> list[Rule]:
+    """Each rule is settled on the rows that reach it, against the class that later rules would give them."""
+    fired, codes = fire_rules(rules, job.search_rows), np.array([*(rule.code for rule in found), default])
+    labels = np.eye(len(job.classes))[job.sample.label]
+    for place in range(len(rules)):
+        fallback = codes[place + 1 :][first_fired(fired[:, place + 1 :])]
+        observed, expected = (lists.gains(found, place, fallback, target) for target in (labels, job.target))
+        reaching = job.mass * (first_fired(fired[:, :place]) < 0)
+        stakes = Stakes.of(observed, expected, expected**2).times(reaching)
+        rules[place] = settled(rules[place], job.search_rows, stakes)
+        fired[:, place] = rules[place].fires(job.search_rows)
+    return rules

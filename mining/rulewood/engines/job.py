@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -11,19 +11,27 @@ from rulewood.arrays import Bools, Floats, Ints, Map
 from rulewood.config import RulesConfig
 from rulewood.dataset import Dataset
 from rulewood.engines.limits import Limits
+from rulewood.engines.missing_evidence import needs_evidence
+from rulewood.engines.worth import Worth
 from rulewood.frames.features import Feature
 from rulewood.frames.targets import NO_LABEL
-from rulewood.rules import Condition, Label, Metrics, Rule
+from rulewood.rules import Columns, Condition, Interval, Label, Metrics, Rule
 from rulewood.rules.readable import with_readable_bounds
 from rulewood.rules.ruleset import StopReason, fire_rules
 from rulewood.scoring.metrics import Scorer
 from rulewood.scoring.tally import tally_rows
 from rulewood.scoring.truth import Side, decision_threshold, hit_values
-from rulewood.search.encoding import Literals, Vocabulary, encode
+from rulewood.search.business_splits import business_splits
+from rulewood.search.encoding import encode
 from rulewood.search.kernels import Encoded
+from rulewood.search.pool import Literals, SplitPool
 from rulewood.search.sample import Sample, draw_class_sample, draw_sample
 from rulewood.search.search import Search
-from rulewood.search.splits import SplitPool, choose_splits
+from rulewood.search.splits import choose_splits
+from rulewood.search.teacher import can_teach, taught_risk
+
+# A model's decisions hold no noise, so they need less steadying than labels.
+_TEACHER_SHARE = {"business": 0.7, "model": 0.55}
 
 
 @dataclass(frozen=True)
@@ -100,6 +108,21 @@ class Job:
             )
         return draw_sample(self.outcome, weight, probabilities, growth)
 
+    @cached_property
+    def search_rows(self) -> Columns:
+        return self.train.columns.take(self.sample.positions)
+
+    @cached_property
+    def target(self) -> Floats:
+        """What the search fits: the sample's target, steadied by a teacher where one of two classes has few rows."""
+        sample = self.sample
+        is_binary = sample.target.ndim == 1 or len(self.classes) == 2
+        if not (self.config.growth.smooth and is_binary and can_teach(sample.label)):
+            return sample.target
+        risk = taught_risk(self.start_search(), sample.label, self.mass)
+        risk = risk if sample.target.ndim == 1 else np.column_stack([1 - risk, risk])
+        return sample.target + _TEACHER_SHARE[self.config.kind] * (risk - sample.target)
+
     @property
     def mass(self) -> Floats:
         """Each search row's weight, in Train rows."""
@@ -114,20 +137,25 @@ class Job:
         )
 
     @cached_property
-    def worth(self) -> Floats:
-        """What flagging each search row is expected to bring: its target, or money when value is sought."""
-        target, value = self.sample.target, self.config.value
+    def worth(self) -> Worth:
+        """What flagging each search row brings: a positive, or money when value is sought."""
+        label, value = self.sample.label, self.config.value
         if not self.seeks_value:
-            return target
+            return Worth.of(self.target, label, self.mass)
         if_positive = hit_values(self.train.columns, self.truth.label, value)[self.sample.positions]
-        worth = target * if_positive - (1 - target) * value.cost_per_fp
-        if not (worth > 0).any():
+        worth = Worth.of(self.target, label, self.mass, if_positive, value.cost_per_fp)
+        if not (worth.expected > 0).any():
             raise NothingToSearch("No Train row is worth more than flagging it costs.")
         return worth
 
     @cached_property
     def limits(self) -> Limits:
         return Limits(self.config.value, self.truth)
+
+    @property
+    def follows_the_rows(self) -> bool:
+        """Whether bounds and the side for a missing value come from the Train rows, and not from the model."""
+        return needs_evidence(self.config)
 
     @cached_property
     def _pool(self) -> SplitPool:
@@ -136,14 +164,24 @@ class Job:
         pool = choose_splits(
             self._ensemble, config.max_trees, config.exclude_columns, config.max_conditions, self.target_class
         )
+        if self.follows_the_rows:
+            least = config.acceptance.min_support
+            pool = business_splits(pool, self.plain_features, self.search_rows, self.sample, least, self.each)
         if not pool.axes:
             outside = " outside exclude_columns" if config.exclude_columns else ""
-            raise NothingToSearch(f"The model's trees have no split{outside} to build a rule from.")
+            if self.follows_the_rows:
+                raise NothingToSearch(f"No column{outside} varies on the Train rows.")
+            hint = (
+                " The trees may lean on an excluded column: fit or add the model without it."
+                if outside
+                else ""
+            )
+            raise NothingToSearch(f"The model's trees have no split{outside} to build a rule from.{hint}")
         return pool
 
     @cached_property
-    def _encoding(self) -> tuple[Encoded, Vocabulary]:
-        return encode(self._ensemble, self._pool, self.train.columns, self.sample, self.each)
+    def _encoded(self) -> Encoded:
+        return encode(self._pool, self.search_rows, self.each)
 
     def deadline(self) -> float:
         """When, by `time.monotonic`, an engine that starts now must stop."""
@@ -152,7 +190,7 @@ class Job:
     @property
     def rules_before_default(self) -> int:
         """The default counts as one of a list's rules, but never as its only one."""
-        return max(self.config.max_rules - 1, 1)
+        return max(self.config.most_rules("all_class") - 1, 1)
 
     def rows_behind(self, sampled_labels: Ints) -> Floats:
         """How many Train rows each row of a sample by class stands for, whatever their weights."""
@@ -162,20 +200,35 @@ class Job:
     def start_search(self) -> Search:
         """A search with its own random numbers and budgets, so that no engine depends on another."""
         deadline = self.deadline()
-        return Search(self._encoding[0], self._pool.paths, self.config, deadline, self.each)
+        return Search(self._encoded, self._pool.paths, self.config, deadline, self.each)
 
     def rule(self, literals: Literals, label: Label | None = None) -> Rule:
-        """The rule for some literals, with the model's bounds. Only a job for all classes needs the `label`."""
+        """The rule for some literals. Only a job for all classes needs the `label`."""
         label = self.target_class if label is None else label
         assert label is not None
-        return Rule(self._encoding[1].conditions(literals), label)
+        return Rule(self._pool.conditions(literals), label)
 
     def fires(self, rules: Sequence[Rule]) -> Bools:
         """Where the rules fire among all the labelled Train rows, shaped (rows, rules)."""
         return fire_rules(rules, self.train.columns, self.each) & self.truth.labelled[:, None]
 
+    def flags(self, rules: Sequence[Rule]) -> Bools:
+        """The labelled Train rows on which any of the rules fires."""
+        return np.asarray(self.fires(rules).any(axis=1))
+
     def readable(self, condition: Condition) -> Condition:
-        return condition if self.config.exact_bounds else with_readable_bounds(condition, self.train.columns)
+        if self.config.exact_bounds:
+            return condition
+        condition = with_readable_bounds(condition, self.train.columns)
+        if self.follows_the_rows and isinstance(condition, Interval):
+            return replace(condition, model_low=None, model_high=None)
+        return condition
+
+    def stands_out(self, rows: Bools) -> bool:
+        """Whether these are `min_support` Train rows, with the outcome clearly more often than all rows have it."""
+        metrics = self.measure(rows)
+        enough = metrics.support >= self.config.acceptance.min_support
+        return enough and (metrics.precision_lower or 0) > (metrics.base_rate or 0)
 
     def measure(self, fired: Bools) -> Metrics:
         """Exact numbers against the outcome, on all Train rows."""

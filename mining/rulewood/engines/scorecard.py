@@ -5,38 +5,91 @@ from dataclasses import replace
 import numpy as np
 
 from rulewood.arrays import Floats, Ints
+from rulewood.engines.bounds import Stakes, settled
 from rulewood.engines.job import Job, Proposal
+from rulewood.rules import Rule
+from rulewood.rules.ruleset import fire_rules
 from rulewood.scoring.tally import Tally, tally_rows
 from rulewood.search.additive import AdditiveSearch
+from rulewood.search.kernels import Bitset
+from rulewood.search.search import Search, as_bitset
 
 _MOST_BANDS = 12
+# In log-likelihood: what a rule adds that tells most of the story, and for each condition what any rule must add,
+# what one picked by chance adds, and what is rarely chance even as the best of thousands.
+_STRONG_RULE = 50.0
+_LEAST_EVIDENCE, _CHANCE_EVIDENCE, _CLEAR_EVIDENCE = 0.3, 3.0, 7.0
 
 
 def scorecard(job: Job) -> Proposal:
     search, least = job.start_search(), job.config.acceptance.min_support
-    additive = AdditiveSearch(search, job.sample.target, job.mass)
-    found, weights = additive.run(job.sample.sharp_stands_for)
+    additive = AdditiveSearch(search, job.target, job.mass)
+    found, weights = additive.run()
+    rules = [job.rule(literals) for literals in found]
+    if job.follows_the_rows:
+        rules = _settled(job, additive, rules, weights)
     # The search sees support through its sample, so the gate is applied again on all the rows.
-    fired = job.fires([job.rule(literals) for literals in found])
-    kept = np.flatnonzero(np.count_nonzero(fired, axis=0) >= least)
+    fired = job.fires(rules)
+    covers = [as_bitset(column) for column in fire_rules(rules, job.search_rows).T]
+    support = np.count_nonzero(fired, axis=0)
+    parts_enough = np.minimum(support, np.count_nonzero(job.truth.labelled) - support) >= least
+    # Rounding can bring two rules to the same rows, and one then takes the weight of both.
+    distinct = {covers[position].tobytes(): position for position in np.flatnonzero(parts_enough)}
+    kept = _borne_out(job, search, covers, np.array([*distinct.values()], dtype=np.intp), rules)
     if not len(kept):
         reason = f"No rule that covers min_support={least} Train rows stands out from chance."
         return Proposal((), ordered=False, stopped=search.stopped, empty_reason=reason)
 
-    points = np.zeros(len(found), dtype=np.int64)
-    cells, _ = additive.cells([found[position] for position in kept])
-    points[kept] = cells.whole_points(weights[kept], job.config.scorecard.max_points)
+    points = np.zeros(len(rules), dtype=np.int64)
+    cells, _ = additive.cells_of([covers[position] for position in kept])
+    weights, _ = cells.fit(np.append(weights[0], weights[1:][kept]))
+    points[kept] = cells.whole_points(weights[1:], job.config.scorecard.max_points)
     tally = tally_rows(fired, job.truth)
     levels = _Levels(tally, tally.fired @ points)
     cutoff = levels.best_cutoff(job)
     order = [position for position in np.argsort(-points, kind="stable") if points[position]]
     return Proposal(
-        tuple(replace(job.rule(found[position]), points=int(points[position])) for position in order),
+        tuple(replace(rules[position], points=int(points[position])) for position in order),
         ordered=False,
         stopped=search.stopped,
         score_cutoff=cutoff,
         score_bands=levels.bands(cutoff, lowest=int(points[points < 0].sum())),
     )
+
+
+def _settled(job: Job, additive: AdditiveSearch, rules: list[Rule], weights: Floats) -> list[Rule]:
+    """Each rule is settled by the log-likelihood that its weight adds, given the others."""
+    fired, label, target = fire_rules(rules, job.search_rows), job.sample.label, job.target
+    for place, weight in enumerate(weights[1:]):
+        without = weights[0] + fired @ weights[1:] - weight * fired[:, place]
+        if_miss = np.logaddexp(0, without) - np.logaddexp(0, without + weight)
+        stakes = Stakes.of(if_miss + weight * label, if_miss + weight * target, if_miss * (if_miss + weight))
+        stakes = stakes.times(additive.fitted_mass / additive.literal_cost)
+        rules[place] = settled(rules[place], job.search_rows, stakes)
+        fired[:, place] = rules[place].fires(job.search_rows)
+    return rules
+
+
+def _borne_out(job: Job, search: Search, covers: list[Bitset], kept: Ints, rules: list[Rule]) -> Ints:
+    """The rules that the labels themselves bear out, given the others. The weakest goes first.
+
+    Where evidence fades gradually, many weak rules together still rank new rows better. But where a few strong ones
+    are followed by what chance would give, the rest is clutter.
+    """
+    by_labels = AdditiveSearch(search, job.sample.label.astype(np.float64), job.mass)
+    lengths, weights = np.array([len(rule.conditions) for rule in rules]), np.zeros(len(kept) + 1)
+    least = _LEAST_EVIDENCE
+    while len(kept):
+        cells, _ = by_labels.cells_of([covers[position] for position in kept])
+        weights, _ = cells.fit(weights)
+        evidence = cells.evidence(weights)
+        each, weak = evidence / lengths[kept], evidence < _STRONG_RULE
+        if 0 < weak.sum() < len(kept) and np.median(each[weak]) < _CHANCE_EVIDENCE:
+            least = _CLEAR_EVIDENCE
+        if each.min() >= least:
+            break
+        kept, weights = np.delete(kept, each.argmin()), np.delete(weights, each.argmin() + 1)
+    return kept
 
 
 class _Levels:

@@ -74,7 +74,7 @@ def _grow(job: Job, sample: Sample) -> tuple["TreeNode", StopReason | None]:
         config.stumps.stump_selection if job.features else "best",
         np.random.default_rng(config.growth.seed),
         max_depth=config.max_conditions,
-        max_leaves=_LEAVES_PER_RULE * config.max_rules,
+        max_leaves=_LEAVES_PER_RULE * config.most_rules("stump_tree"),
         min_samples_leaf=config.acceptance.min_support,
     )
     for root in grower.steps():

@@ -20,7 +20,7 @@ class AllClassRuleClassifier(MinedClassifier, ListClassifier):
         self,
         estimator: Any = None,
         *,
-        max_rules: int = DEFAULTS.max_rules,
+        max_rules: int | None = DEFAULTS.max_rules,
         max_conditions: int = DEFAULTS.max_conditions,
         min_support: int = DEFAULTS.acceptance.min_support,
         metric: str = DEFAULTS.classifier.metric,

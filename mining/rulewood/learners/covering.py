@@ -69,7 +69,7 @@ class RipperClassifier(_CoveringClassifier):
         optimisation_passes: int = DEFAULTS.ripper.optimisation_passes,
         slack_bits: float = DEFAULTS.ripper.slack_bits,
         grow_thresholds: int = DEFAULTS.ripper.grow_thresholds,
-        max_rules: int = DEFAULTS.max_rules,
+        max_rules: int | None = DEFAULTS.max_rules,
         max_conditions: int = DEFAULTS.max_conditions,
         min_support: int = DEFAULTS.acceptance.min_support,
         max_search_rows: int = DEFAULTS.growth.max_search_rows,

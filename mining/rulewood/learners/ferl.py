@@ -39,7 +39,7 @@ class FERLClassifier(RuleClassifier):
     def __init__(
         self,
         *,
-        max_rules: int = DEFAULTS.max_rules,
+        max_rules: int | None = DEFAULTS.max_rules,
         max_depth: int = DEFAULTS.max_conditions,
         split_mode: str = DEFAULTS.fuzzy.split_mode,
         partition: str = DEFAULTS.fuzzy.partition,

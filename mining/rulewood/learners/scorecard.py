@@ -27,7 +27,7 @@ class ScorecardClassifier(MinedClassifier):
         self,
         estimator: Any = None,
         *,
-        max_rules: int = DEFAULTS.max_rules,
+        max_rules: int | None = DEFAULTS.max_rules,
         max_conditions: int = DEFAULTS.max_conditions,
         min_support: int = DEFAULTS.acceptance.min_support,
         max_points: int = DEFAULTS.scorecard.max_points,

@@ -13,9 +13,9 @@ from rulewood.rules import Condition, InSet, Interval, Missing
 from rulewood.rules.columns import plain_label
 from rulewood.rules.ruleset import StopReason
 from rulewood.search.data_splits import MOST_LABELS
-from rulewood.search.encoding import Literals
 from rulewood.search.items import ROUNDING, ClassRule, Items, LabelledRows
 from rulewood.search.mdlp import mdlp_cuts
+from rulewood.search.pool import Literals
 
 
 def association_items(rows: LabelledRows, features: Sequence[Feature], config: RulesConfig) -> Items:

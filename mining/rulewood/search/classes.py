@@ -9,13 +9,13 @@ from scipy.sparse import csc_array
 from rulewood.arrays import Floats, Ints
 from rulewood.config import Classifier
 from rulewood.search import kernels
-from rulewood.search.encoding import Literals
 from rulewood.search.lists import refine
+from rulewood.search.pool import Literals
 from rulewood.search.search import Amounts, Search
 
-# What a condition must add to stay: in the metric, or in a small table so many rows' worth of it.
-_CONDITION_COST = 2e-4
-_CONDITION_COST_IN_ROWS = 0.5
+# What a condition must add to stay: in the metric, and in a small table so many rows' worth of it.
+_CONDITION_COST = 4e-4
+_CONDITION_COST_IN_ROWS = 0.3
 _CLASSES_TRIED = 2
 _TINY = 1e-12
 
@@ -44,7 +44,7 @@ class ClassListSearch:
         self._present = np.bincount(label, minlength=target.shape[1]) > 0
         self._plain = Amounts.of(mass, mass)
         self._least_mass = max(search.config.acceptance.min_support, self._settings.min_coverage * mass.sum())
-        self._cost = max(_CONDITION_COST, _CONDITION_COST_IN_ROWS / mass.sum())
+        self._cost = _CONDITION_COST + _CONDITION_COST_IN_ROWS / mass.sum()
 
     def run(self, max_rules: int) -> tuple[list[ClassRule], int]:
         """The rules in order, and the default class."""
@@ -61,9 +61,16 @@ class ClassListSearch:
 
     def _worth(self, rules: Sequence[ClassRule]) -> float:
         """The metric less the cost of the conditions. A list that breaks a floor is worth least."""
-        state, literals = self._state(rules), [literal for rule in rules for literal in rule.literals]
-        cost = self._cost * self._search.encoded.cost[literals].sum()
+        state = self._state(rules)
+        cost = self._cost * sum(self._search.length(rule.literals) for rule in rules)
         return float(state.metric - cost) if self._is_confident(state) else -np.inf
+
+    def gains(self, rules: Sequence[ClassRule], place: int, fallback: Ints, target: Floats) -> Floats:
+        """What each row gains, in conditions' cost, when a rule decides it in place of its `fallback` class."""
+        worth, price = self._slopes(*self._outcome(self._state(rules)))
+        code = rules[place].code
+        earned = worth[fallback] * target[np.arange(len(target)), fallback] - price[fallback]
+        return np.asarray((worth[code] * target[:, code] - price[code] - earned) / self._cost)
 
     def _state(self, rules: Sequence[ClassRule]) -> _State:
         segment = self._search.segments(self._plain, [rule.literals for rule in rules])[0].astype(np.intp)
@@ -114,7 +121,7 @@ class ClassListSearch:
             for rule, place in dict.fromkeys(self._proposals(state, worth, price, start, min(fresh, 1))):
                 tried = [*others[:place], rule, *others[place:]]
                 after = self._state(tried)
-                score = after.metric - self._cost * self._search.encoded.cost[list(rule.literals)].sum()
+                score = after.metric - self._cost * self._search.length(rule.literals)
                 if score > best and rule not in others and self._is_confident(after):
                     best, rules, chosen, priced = score, tried, rule, after
         return rules

@@ -1,20 +1,15 @@
 """Rows as the kernels read them: a bin per row and axis, and a bitset per literal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from rulewood.arrays import Bools, Ints, Map
-from rulewood.models.ensemble import NO_TEST, Ensemble
-from rulewood.rules import Columns, Condition, InTuples, merge_conditions
+from rulewood.arrays import Bools, Floats, Ints, Map
+from rulewood.rules import Columns, InTuples
 from rulewood.rules.tuples import part_values
 from rulewood.search.kernels import Encoded, literal_bitsets
-from rulewood.search.sample import Sample, blur_bins
-from rulewood.search.splits import SplitPool, reading_cost
-
-Literals = tuple[int, ...]
-"""A rule during the search: sorted literals, all of which must hold."""
+from rulewood.search.pool import SplitPool, Tests, Thresholds
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,42 +18,18 @@ class Axis:
     """A bin per row. Rows share a bin when every split of the axis sends them the same way."""
     goes_left: Bools
     """Shaped (splits, bins)."""
-    costs: list[float]
+    costs: Floats | list[float]
+    """For each split, or shaped (splits, 2) for each of its literals."""
 
 
-@dataclass(frozen=True, eq=False)
-class Vocabulary:
-    """Turns literals back into conditions."""
-
-    ensemble: Ensemble
-    entries: Ints
-
-    def conditions(self, literals: Iterable[int]) -> tuple[Condition, ...]:
-        splits = ((self.ensemble.split(int(self.entries[literal // 2])), literal % 2) for literal in literals)
-        return merge_conditions(split.negate() if goes_right else split for split, goes_right in splits)
-
-
-def encode(
-    ensemble: Ensemble,
-    pool: SplitPool,
-    train: Columns,
-    sample: Sample,
-    each: Map = map,
-) -> tuple[Encoded, Vocabulary]:
+def encode(pool: SplitPool, rows: Columns, each: Map = map) -> Encoded:
     """Encode the rows for a pool that has at least one split. `each` may work on several axes at once."""
-    columns = train.take(sample.positions)
 
-    def encode_axis(entries: Ints) -> Axis:
-        if ensemble.test[entries[0]] != NO_TEST:
-            return _by_tests(ensemble, entries, columns)
-        axis = _by_thresholds(ensemble, entries, columns)
-        if sample.is_blurred:
-            copies, rng = axis.bins[sample.n_originals :], np.random.default_rng(int(entries[0]))
-            copies[:] = blur_bins(copies, axis.goes_left.shape[1] - 1, sample.blur, rng)
-        return axis
+    def encode_axis(splits: Thresholds | Tests) -> Axis:
+        return _by_tests(splits, rows) if isinstance(splits, Tests) else _by_thresholds(splits, rows)
 
-    encoded = join_axes(list(each(encode_axis, pool.axes)), pool.widths)
-    return encoded, Vocabulary(ensemble, np.concatenate(pool.axes))
+    widths = np.repeat([len(axis.columns) for axis in pool.axes], np.diff(pool.first_split))
+    return join_axes(list(each(encode_axis, pool.axes)), widths)
 
 
 def join_axes(axes: Sequence[Axis], widths: Ints) -> Encoded:
@@ -80,25 +51,30 @@ def join_axes(axes: Sequence[Axis], widths: Ints) -> Encoded:
         split_end=split_end.astype(np.uint32),
         bitsets=literal_bitsets(bins, int(first_bin[-1]), step_bin, step_keep, split_end),
         axis=np.repeat(np.arange(len(axes)), [2 * len(axis.costs) for axis in axes]),
-        cost=np.repeat(np.concatenate([axis.costs for axis in axes]), 2),
+        cost=np.concatenate([_literal_costs(axis) for axis in axes]),
         width=np.repeat(widths, 2),
     )
 
 
-def _by_thresholds(ensemble: Ensemble, entries: Ints, columns: Columns) -> Axis:
-    feature = ensemble.features[int(ensemble.feature[entries[0]])]
-    values = columns.numbers(feature.name)
-    edges, edge_of_split = np.unique(ensemble.threshold[entries], return_inverse=True)
+def _literal_costs(axis: Axis) -> Floats:
+    n_splits = len(axis.costs)
+    return np.broadcast_to(np.reshape(axis.costs, (n_splits, -1)), (n_splits, 2)).ravel()
+
+
+def _by_thresholds(splits: Thresholds, columns: Columns) -> Axis:
+    feature = splits.feature
+    values = columns.numbers(feature.name) if splits.order is None else columns.ranks(feature.name)
+    edges, edge_of_split = np.unique(splits.edges, return_inverse=True)
     bins = np.searchsorted(edges, values)
     missing = np.isnan(values) | feature.marker.mask(values) if feature.marker else np.isnan(values)
     bins[missing] = len(edges) + 1
     goes_left = np.arange(len(edges) + 2) <= edge_of_split[:, None]
-    goes_left[:, -1] = ensemble.missing_left[entries]
-    return Axis(bins, goes_left, [1.0] * len(entries))
+    goes_left[:, -1] = splits.missing_left
+    return Axis(bins, goes_left, splits.costs)
 
 
-def _by_tests(ensemble: Ensemble, entries: Ints, columns: Columns) -> Axis:
-    tests = [ensemble.split(entry) for entry in entries.tolist()]
+def _by_tests(splits: Tests, columns: Columns) -> Axis:
+    tests = [left for left, _ in splits.sides]
     # A test is tried once for each distinct value, not for each row.
     value: Ints = np.zeros(len(columns), dtype=np.int64)
     for part in tests[0].parts if isinstance(tests[0], InTuples) else tests[0].columns:
@@ -108,9 +84,11 @@ def _by_tests(ensemble: Ensemble, entries: Ints, columns: Columns) -> Axis:
     example[value] = np.arange(len(value))
     examples = columns.take(example)
     passes = np.array([test.mask(examples) for test in tests])
-    signature = (passes.astype(np.uint64) << np.arange(len(tests), dtype=np.uint64)[:, None]).sum(axis=0)
-    _, first, bin_of_value = np.unique(signature, return_index=True, return_inverse=True)
-    return Axis(bin_of_value[value], passes[:, first], [reading_cost(test) for test in tests])
+    signature = np.ascontiguousarray(np.packbits(passes, axis=0).T)
+    _, first, bin_of_value = np.unique(
+        signature.view(f"V{signature.shape[1]}").ravel(), return_index=True, return_inverse=True
+    )
+    return Axis(bin_of_value[value], passes[:, first], splits.costs)
 
 
 def _renumber(keys: Ints) -> Ints:

@@ -10,8 +10,8 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from rulewood.arrays import Floats, Ints
 from rulewood.compiling import kernel
 from rulewood.rules import Columns, Condition
-from rulewood.search.encoding import Literals
 from rulewood.search.kernels import Bitset
+from rulewood.search.pool import Literals
 from rulewood.search.search import as_bitset
 
 # Sums of weights that differ by less are equal but for rounding.

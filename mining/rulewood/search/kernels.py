@@ -19,7 +19,7 @@ from rulewood.compiling import kernel
 
 Bitset = NDArray[np.uint64]
 
-LIST_PRECISION, LIST_GAIN, UNION_VALUE, UNION_F1, DENSITY, NEWTON = range(6)
+LIST_GAIN, UNION_VALUE, UNION_F1, DENSITY, NEWTON = range(5)
 REFUSED = -1e30
 # Gains are scaled to at most 1 in all, so this outweighs any of them.
 OUTSIDE_LIMITS = 10.0
@@ -117,9 +117,7 @@ def _list_rows(covered: Bitset, rows: NDArray[np.uint32]) -> int:
 @kernel
 def _score(goal: Goal, sums: Ints, scores: Floats, places: Ints) -> None:
     """Score candidates from their packed sums, shaped (segments, candidates), and give each its list place."""
-    if goal.kind == LIST_PRECISION:
-        _score_in_list(goal, sums, scores, places)
-    elif goal.kind == LIST_GAIN:
+    if goal.kind == LIST_GAIN:
         _score_gain_in_list(goal, sums, scores, places)
     elif goal.kind == UNION_VALUE:
         _score_value(goal, sums, scores)
@@ -137,6 +135,7 @@ def _score_alone(goal: Goal, sums: Ints, scores: Floats) -> None:
         mass = (sums[0, candidate] & _MASS_MASK) * goal.mass_unit
         if goal.kind == UNION_F1:
             score = _union_f1(gain, mass, settings[0], settings[1], settings[2])
+            score = score if gain >= settings[3] * mass else REFUSED
         else:
             score = _density(gain, mass, settings[0], settings[1], settings[2])
         scores[candidate] = score if mass >= goal.min_mass else REFUSED
@@ -161,11 +160,12 @@ def _density(gain: float, mass: float, base_rate: float, prior_mass: float, most
 def _score_newton(goal: Goal, sums: Ints, scores: Floats) -> None:
     """The log-likelihood that one Newton step on all the weights wins, with each candidate added.
 
-    Gains are gradients and masses hessians. The settings are the ridge, then for each segment its coordinates
-    in an orthonormal basis of the other rules. What that basis spans of a candidate is nothing new.
+    Gains are gradients and masses hessians. The settings are the ridge, the factor on a rule that would lower the
+    score, then for each segment its coordinates in an orthonormal basis of the other rules. What that basis spans
+    of a candidate is nothing new.
     """
     n_segments, n_candidates = sums.shape
-    n_basis = (len(goal.settings) - 1) // n_segments
+    n_basis = (len(goal.settings) - 2) // n_segments
     total, spanned = np.zeros(n_candidates, np.int64), np.zeros((n_basis, n_candidates))
     for segment in range(n_segments):
         of_segment = sums[segment]
@@ -173,7 +173,7 @@ def _score_newton(goal: Goal, sums: Ints, scores: Floats) -> None:
             total[candidate] += of_segment[candidate]
             scores[candidate] = (of_segment[candidate] & _MASS_MASK) * goal.mass_unit
         for direction in range(n_basis):
-            coordinate, along = goal.settings[1 + segment * n_basis + direction], spanned[direction]
+            coordinate, along = goal.settings[2 + segment * n_basis + direction], spanned[direction]
             for candidate in range(n_candidates):
                 along[candidate] += coordinate * scores[candidate]
     for candidate in range(n_candidates):
@@ -184,7 +184,8 @@ def _score_newton(goal: Goal, sums: Ints, scores: Floats) -> None:
         new = mass
         for direction in range(n_basis):
             new -= spanned[direction, candidate] ** 2
-        scores[candidate] = 0.5 * gain * gain / (max(new, 0.0) + goal.settings[0]) if mass > 0 else REFUSED
+        won = 0.5 * gain * gain / (max(new, 0.0) + goal.settings[0]) * (1.0 if gain > 0 else goal.settings[1])
+        scores[candidate] = won if mass > 0 else REFUSED
 
 
 @kernel
@@ -199,10 +200,12 @@ def _score_value(goal: Goal, sums: Ints, scores: Floats) -> None:
         both = sums[0, candidate] + sums[1, candidate]
         added = (both & _MASS_MASK) * goal.mass_unit
         gain, mass = gain_so_far + (both >> MASS_BITS) * goal.gain_unit, mass_so_far + added
-        hits = hits_so_far + (sums[1, candidate] & _MASS_MASK) * goal.mass_unit
+        added_hits = (sums[1, candidate] & _MASS_MASK) * goal.mass_unit
+        hits = hits_so_far + added_hits
         outside = max(mass / most_mass - 1, 0.0) + max(least_precision - hits / (mass + _TINY) - 1e-6, 0.0)
         score = gain - price * mass - (OUTSIDE_LIMITS * (1 + outside) if outside > 0 else 0.0)
-        scores[candidate] = score if added >= goal.min_mass else REFUSED
+        adds_enough = added >= goal.min_mass and added_hits >= goal.settings[6] * added
+        scores[candidate] = score if adds_enough else REFUSED
 
 
 @kernel
@@ -215,47 +218,6 @@ def _score_gain_in_list(goal: Goal, sums: Ints, scores: Floats, places: Ints) ->
             gain = (taken >> MASS_BITS) * goal.gain_unit
             if gain > scores[candidate] and (taken & _MASS_MASK) * goal.mass_unit >= goal.min_mass:
                 scores[candidate], places[candidate] = gain, k
-
-
-@kernel
-def _score_in_list(goal: Goal, sums: Ints, scores: Floats, places: Ints) -> None:
-    """The average precision of a list with each candidate put in its best place.
-
-    Segment k holds the rows whose first rule is k, and the last one those that no rule covers. A candidate
-    at place i takes its rows from segments i and up, so one walk from the last segment scores every place.
-    """
-    prior_gain, prior_mass, min_precision = goal.settings[0], goal.settings[1], goal.settings[2]
-    gain_unit, mass_unit, min_mass = goal.gain_unit, goal.mass_unit, goal.min_mass
-    n_segments, n_candidates = len(goal.gains), len(scores)
-    gain_before, mass_before, earned_before = np.zeros((3, n_segments + 1))
-    for k in range(n_segments):
-        gain_before[k + 1] = gain_before[k] + goal.gains[k]
-        mass_before[k + 1] = mass_before[k] + goal.masses[k]
-        precision = (gain_before[k + 1] + prior_gain) / (mass_before[k + 1] + prior_mass)
-        earned_before[k + 1] = earned_before[k] + goal.gains[k] * precision
-    per_positive = 1 / (gain_before[-1] + _TINY)
-
-    taken_gain, taken_mass = np.zeros(n_candidates), np.zeros(n_candidates)
-    earned_after, precision_after = np.zeros(n_candidates), np.zeros(n_candidates)
-    for candidate in range(n_candidates):
-        precision_after[candidate] = (gain_before[-1] + prior_gain) / (mass_before[-1] + prior_mass)
-        scores[candidate] = REFUSED
-        places[candidate] = 0
-    for k in range(n_segments - 1, -1, -1):
-        of_segment, segment_gain, earned = sums[k], goal.gains[k], earned_before[k]
-        gain_above, mass_above = gain_before[k] + prior_gain, mass_before[k] + prior_mass
-        for candidate in range(n_candidates):
-            own_gain = (of_segment[candidate] >> MASS_BITS) * gain_unit
-            gain = taken_gain[candidate] + own_gain
-            mass = taken_mass[candidate] + (of_segment[candidate] & _MASS_MASK) * mass_unit
-            after = earned_after[candidate] + (segment_gain - own_gain) * precision_after[candidate]
-            precision = (gain_above + gain) / (mass_above + mass)
-            score = (earned + gain * precision + after) * per_positive
-            better = (score > scores[candidate]) & (mass >= min_mass) & (gain >= min_precision * mass)
-            scores[candidate] = score if better else scores[candidate]
-            places[candidate] = k if better else places[candidate]
-            taken_gain[candidate], taken_mass[candidate] = gain, mass
-            earned_after[candidate], precision_after[candidate] = after, precision
 
 
 @kernel

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import Protocol, TypeVar
 
-from rulewood.search.encoding import Literals
 from rulewood.search.kernels import Goal
+from rulewood.search.pool import Literals
 from rulewood.search.search import Search
 
 _PASSES = 3
 _FRESH_STARTS = 2
+_STRICTNESS = (0.0, 0.6, 0.85, 0.95)
+_SHAKES = 24
+_MOST_SHAKEN_RULES = 3
 
 Member = TypeVar("Member")
 Step = Callable[[list[Member], Member | None, int], list[Member]]
@@ -17,8 +20,13 @@ rule added, or the others as they are if no rule earns its place."""
 
 
 class Judge(Protocol):
-    def goal(self, others: Sequence[Literals]) -> Goal:
-        """The goal that scores a rule by the worth of the set that it makes with `others`."""
+    condition_cost: float
+
+    def goal(self, others: Sequence[Literals], strictness: float = 0.0) -> Goal:
+        """The goal that scores a rule by the worth of the set that it makes with `others`.
+
+        As `strictness` goes from 0 to 1, the goal asks for more precise rules than are best.
+        """
 
 
 def refine(
@@ -46,19 +54,41 @@ def _filled(search: Search, step: Step[Member], rules: list[Member], max_rules: 
 
 
 def search_set(
-    search: Search, judge: Judge, start: Sequence[Literals] = (), passes: int = _PASSES
+    search: Search, judge: Judge, start: Sequence[Literals], passes: int, strictness: float = 0.0
 ) -> list[Literals]:
     """Up to `max_rules` rules in order, each worth more to the judge than its conditions cost."""
 
     def step(others: list[Literals], taken_out: Literals | None, fresh: int) -> list[Literals]:
-        goal = judge.goal(others)
+        goal = judge.goal(others, strictness)
         worth_without = search.worth_without(goal)
         for found in search.improve(goal, [taken_out or ()], fresh):
             if found.score > worth_without and found.literals not in others:
                 return [*others[: found.place], found.literals, *others[found.place :]]
         return others
 
-    return refine(search, step, start, search.config.max_rules, passes)
+    return refine(search, step, start, search.config.most_rules("sequential"), passes)
+
+
+def best_set(search: Search, judge: Judge) -> list[Literals]:
+    """The best of several searches, which start from nothing and then from parts of the best so far.
+
+    One broad rule often beats each of the narrow ones that together would beat it, and no single change gets from
+    the one to the others. So a search first fills the set under a stricter goal.
+    """
+
+    def worth(rules: list[Literals]) -> float:
+        return search.worth_without(judge.goal(rules)) - judge.condition_cost * sum(map(search.length, rules))
+
+    def attempt(start: list[Literals], strictness: float) -> list[Literals]:
+        return search_set(search, judge, search_set(search, judge, start, 0, strictness), 1)
+
+    rng, best = search.rng, max((attempt([], strictness) for strictness in _STRICTNESS), key=worth)
+    for _ in range(_SHAKES * search.config.growth.effort):
+        if not search.has_budget():
+            break
+        kept = [best[place] for place in rng.permutation(len(best))[rng.integers(_MOST_SHAKEN_RULES) + 1 :]]
+        best = max(best, attempt(kept, rng.choice(_STRICTNESS[:-1])), key=worth)
+    return search_set(search, judge, best, 1)
 
 
 def best_first(search: Search, judge: Judge, rules: Sequence[Literals]) -> list[Literals]:

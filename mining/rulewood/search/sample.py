@@ -1,12 +1,11 @@
 """The weighted rows that a search runs on, and the target that it fits."""
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from rulewood.arrays import Bools, Floats, Ints
+from rulewood.arrays import Floats, Ints
 from rulewood.config import Growth
 from rulewood.frames.targets import NO_LABEL
 
@@ -16,32 +15,16 @@ Scores = Callable[[Ints], Floats]
 _DOUBTFUL_ROWS = 3_000
 _LEAST_KEEP_CHANCE = 0.1
 
-_BLURRED_POSITIVES = 5_000
-_MOST_COPIES = 30
-_BLUR_AT_ONE_POSITIVE = 1.1
-_MOST_BLUR = 0.1
-_SHARP_SHARE = 0.3
-
 
 @dataclass(frozen=True, eq=False)
 class Sample:
     positions: Ints
-    """Among the Train rows. A blurred copy repeats the position of its original."""
+    """Among the Train rows."""
     stands_for: Floats
     """How many Train rows of average weight each one stands for."""
     label: Ints
     target: Floats
     """The label, blended with the model's probability: the same on average, and far less noisy."""
-    n_originals: int
-    """The rows after these are blurred copies."""
-    sharp_stands_for: Floats
-    """As `stands_for`, with all the weight on the originals."""
-    blur: float = 0.0
-    """How far a copy's numbers are moved, as a share of the copies' ranks."""
-
-    @property
-    def is_blurred(self) -> bool:
-        return self.n_originals < len(self.positions)
 
 
 def draw_class_sample(
@@ -59,7 +42,7 @@ def draw_class_sample(
             belief *= (stands_for @ target) / (stands_for @ belief + 1e-9)
             belief /= belief.sum(axis=1, keepdims=True)
         target += growth.model_trust * (belief - target)
-    return Sample(positions, stands_for, label[positions], target, len(positions), stands_for)
+    return Sample(positions, stands_for, label[positions], target)
 
 
 def draw_sample(coded: Ints, weight: Floats | None, probabilities: Scores | None, growth: Growth) -> Sample:
@@ -68,7 +51,7 @@ def draw_sample(coded: Ints, weight: Floats | None, probabilities: Scores | None
     positions, stands_for = stratified(coded, weight, growth.max_search_rows, rng)
     label = coded[positions]
     if probabilities is None or not growth.model_trust:
-        return Sample(positions, stands_for, label, label.astype(np.float64), len(positions), stands_for)
+        return Sample(positions, stands_for, label, label.astype(np.float64))
 
     belief = _shifted_to(float(np.average(label, weights=stands_for)), probabilities(positions), stands_for)
     target = growth.model_trust * belief + (1 - growth.model_trust) * label
@@ -81,45 +64,7 @@ def draw_sample(coded: Ints, weight: Floats | None, probabilities: Scores | None
     n_positives = len(positions) - len(negatives)
     chance = np.clip(max(_DOUBTFUL_ROWS, n_positives / 2) / np.maximum(doubt_rank, 1), _LEAST_KEEP_CHANCE, 1)
     kept = np.diff(np.floor(np.cumsum(chance) + rng.random()), prepend=0) > 0
-    mass = (stands_for / chance)[kept]
-    sample = Sample(positions[kept], mass, label[kept], target[kept], len(mass), mass)
-    return _with_blurred_copies(sample, doubt_rank[kept] <= 2 * n_positives) if growth.smooth else sample
-
-
-def _with_blurred_copies(sample: Sample, contested: Bools) -> Sample:
-    """Spread most of each contested row's weight over copies whose numbers get moved a little.
-
-    With few positives, a search draws its bounds tightly round the ones it has, and misses the next.
-    """
-    n_positives = int(sample.label.sum())
-    per_positive = min(_MOST_COPIES, _BLURRED_POSITIVES // n_positives)
-    if per_positive < 3:
-        return sample
-    copies = np.where(sample.label, per_positive, per_positive // 2) * contested
-    original = np.repeat(np.arange(len(copies)), copies)
-    source = np.concatenate([np.arange(len(copies)), original])
-    share = np.concatenate([np.where(contested, _SHARP_SHARE, 1), (1 - _SHARP_SHARE) / copies[original]])
-    return replace(
-        sample,
-        positions=sample.positions[source],
-        stands_for=sample.stands_for[source] * share,
-        label=sample.label[source],
-        target=sample.target[source],
-        sharp_stands_for=np.pad(sample.stands_for, (0, len(original))),
-        blur=min(_MOST_BLUR, _BLUR_AT_ONE_POSITIVE / math.sqrt(n_positives)),
-    )
-
-
-def blur_bins(bins: Ints, n_ordered: int, blur: float, rng: np.random.Generator) -> Ints:
-    """Move each of the ordered bins by a random step in rank. A bin that many rows share is hard to leave."""
-    counts = np.bincount(bins, minlength=n_ordered + 1)[:n_ordered]
-    ends = np.cumsum(counts)
-    ordered = bins < n_ordered
-    rank = (ends - counts / 2)[bins[ordered]] + rng.standard_normal(ends[-1]) * blur * ends[-1]
-    reflected = ends[-1] - np.abs(ends[-1] - np.abs(rank))
-    moved = bins.copy()
-    moved[ordered] = np.repeat(np.arange(n_ordered), counts).take(reflected.astype(np.intp), mode="clip")
-    return moved
+    return Sample(positions[kept], (stands_for / chance)[kept], label[kept], target[kept])
 
 
 def stratified(

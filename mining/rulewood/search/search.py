@@ -11,9 +11,8 @@ from rulewood.arrays import Bools, Floats, Ints, Map
 from rulewood.config import RulesConfig
 from rulewood.rules.ruleset import StopReason
 from rulewood.search import kernels
-from rulewood.search.encoding import Literals
 from rulewood.search.kernels import MASS_BITS, Bitset, Encoded, Goal
-from rulewood.search.splits import NO_LITERAL
+from rulewood.search.pool import NO_LITERAL, Literals
 
 Segments = NDArray[np.uint8]
 
@@ -62,6 +61,9 @@ class Search:
         self._slots = 2 * config.max_conditions
         self._one_segment = np.zeros(self.n_rows, dtype=np.uint8)
         most = config.budget.max_candidates
+        if not len(paths):
+            # A model with no usable split has no paths, so single literals are the starts.
+            paths = np.arange(len(encoded.axis), dtype=np.int32)[:, None]
         self._paths = paths[: None if most is None else max(most // 2, 1)]
         self._held: set[Literals] = set()
 
@@ -129,10 +131,9 @@ class Search:
         both_sides_of_a_split = (0, 1)
         return self.score(goal._replace(min_mass=0.0, condition_cost=0.0), [both_sides_of_a_split])[0].score
 
-    def shortened(self, goal: Goal, rule: Literals) -> Literals:
-        """The rule without the literals that do not earn their cost."""
-        best = max(self.score(goal, [rule, *shorter_rules(rule)]), key=lambda found: found.score).literals
-        return rule if best == rule else self.shortened(goal, best)
+    def length(self, rule: Literals) -> float:
+        """How many plain conditions the rule costs."""
+        return float(self.encoded.cost[list(rule)].sum())
 
     def improve(
         self, goal: Goal, starts: Sequence[Literals], fresh: int = 0, barred_axis: int | None = None

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
 
 import numpy as np
 
 from rulewood.arrays import Floats, Ints
 from rulewood.models.ensemble import LEAF, NO_TEST, Ensemble
-from rulewood.rules import Condition, InSet, InTuples, Label
+from rulewood.rules import InTuples, Label
+from rulewood.search.pool import NO_LITERAL, SplitPool, Tests, Thresholds, reading_cost
 
 # Fewer, often used splits search faster than all of them, and fit less of the noise.
 SPLITS_PER_AXIS = 40
@@ -17,31 +17,8 @@ MOST_AXES = 128
 _MOST_NODES = 100_000
 _ENOUGH_OWN_TREES = 20
 
-# What a literal costs in the search, in units of a plain one: a long set has to earn the space it takes.
-_COST_PER_LABEL = 0.1
-_COST_PER_TUPLE_VALUE = 0.25
 # No one reads a longer set of tuples, so it is used only when the model has no other split.
 _MOST_TUPLES = 6
-
-NO_LITERAL = -1
-
-
-@dataclass(frozen=True, eq=False)
-class SplitPool:
-    """Split `s` gives two literals: `2 * s` for the rows that go left, and `2 * s + 1` for the others."""
-
-    axes: list[Ints]
-    """For each column, or tuple of columns, a node entry per chosen split. Splits are numbered in this order."""
-    paths: Ints
-    """The last few literals on the way to each node, the most used first, padded with NO_LITERAL."""
-    widths: Ints
-    """For each split, the columns that it reads. Each counts as a condition."""
-
-
-def reading_cost(test: Condition) -> float:
-    if isinstance(test, InTuples):
-        return len(test.parts) * (1 + _COST_PER_TUPLE_VALUE * max(len(test.tuples) - 1, 0))
-    return 1 + _COST_PER_LABEL * max(len(test.labels) - 1, 0) if isinstance(test, InSet) else 1.0
 
 
 def choose_splits(
@@ -70,7 +47,17 @@ def choose_splits(
         axes.append(chosen)
         n_splits += len(chosen)
     paths = _paths(split_of_node, width[entries], parent, went_right, depth)
-    return SplitPool(axes, paths, width[np.concatenate([entries[:0], *axes])])
+    return SplitPool([_axis(ensemble, chosen) for chosen in axes], paths)
+
+
+def _axis(ensemble: Ensemble, entries: Ints) -> Thresholds | Tests:
+    if ensemble.test[entries[0]] == NO_TEST:
+        feature = ensemble.features[int(ensemble.feature[entries[0]])]
+        costs = np.ones((len(entries), 2))
+        return Thresholds(feature, ensemble.threshold[entries], ensemble.missing_left[entries], costs)
+    tests = [ensemble.split(entry) for entry in entries.tolist()]
+    costs = np.array([[reading_cost(test)] * 2 for test in tests])
+    return Tests([(test, test.negate()) for test in tests], costs)
 
 
 def _roots(ensemble: Ensemble, max_trees: int | None, for_class: Label | None) -> Ints:

@@ -119,7 +119,7 @@ class _Grower:
             n_leaves = sum(not node.children for node in nodes)
             after = max(n_leaves + 1, 1 + self.learned)
             witnesses = after if self.learned else len(nodes) + 1
-            if after > self._config.max_rules or witnesses > most_witnesses:
+            if after > self._config.most_rules("ferl") or witnesses > most_witnesses:
                 return False
             options = []
             for node in (self.root, *nodes):
