@@ -45,7 +45,7 @@ class Cells:
         return weights, float(gain @ log_odds - mass @ np.logaddexp(0, log_odds) - 0.5 * penalty @ weights**2)
 
     def evidence(self, weights: Floats) -> Floats:
-        """About the log-likelihood that each rule adds to the others at the fitted weights: half of Wald's statistic."""
+        """About the log-likelihood that each rule adds to the others: half of Wald's statistic."""
         expected = sigmoid(self.design @ weights)
         hessian = (self.design.T * (self.sums[:, 1] * expected * (1 - expected))) @ self.design
         variance = np.linalg.inv(hessian + RIDGE * np.eye(len(weights))).diagonal()
