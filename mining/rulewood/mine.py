@@ -210,6 +210,15 @@ def _run_on_sample(
         finish(task, next(counted) if isinstance(result, RuleSet) else result)
 
 
+def _with_exclusions(reason: str | None, task: Task) -> str | None:
+    if reason is None or not task.config.exclude_columns or task.engine in LEARNER_ENGINES:
+        return reason
+    return (
+        f"{reason} The trees may lean on an excluded column, and then hold no splits for what stands in for it: "
+        "fit or add the model without that column."
+    )
+
+
 def _outcome(task: Task, result: RuleSet | Exception) -> Outcome:
     if isinstance(result, RuleSet):
         return Outcome(task.engine, task.target_class, len(result), result.stopped, result.empty_reason)
@@ -269,7 +278,7 @@ class _ClassMiner:
             score_sign=job.train.score_sign,
             group_column=self._dataset.group_column,
             stopped=proposal.stopped,
-            empty_reason=proposal.empty_reason,
+            empty_reason=_with_exclusions(proposal.empty_reason, task),
             notes=self._dataset.notes + job.notes,
         )
 

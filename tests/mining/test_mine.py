@@ -70,7 +70,7 @@ def test_no_rules_is_a_result_that_names_the_gate(graded):
     assert len(result.rulesets[0]) == 0 and "min_lift=50" in result.outcomes[0].reason
     assert result.rulesets[0].to_dataframe().shape[0] == 0
     no_splits = graded._replace(model=tables.fit(graded.X, graded.y, min_child_samples=10**6))
-    assert all("no split" in outcome.reason for outcome in no_splits.mine(exact_bounds=True).outcomes)
+    assert all("no split" in outcome.reason for outcome in no_splits.mine().outcomes)
 
 
 def test_kind_model_mirrors_a_small_tree_exactly():

@@ -158,10 +158,3 @@ def test_a_label_that_was_never_seen_fires_no_rule_on_a_column_of_few(graded):
         c for engine in OWN_ENGINES for c in conditions(graded.extract(engine=engine)) if isinstance(c, InSet)
     ]
     assert sets and not any(condition.negated for condition in sets)
-
-
-def test_a_model_with_no_split_still_gives_business_rules(planted):
-    listed = planted._replace(model=tables.fit(planted.X, planted.y, min_child_samples=10**6)).extract(
-        engine="sequential"
-    )
-    assert sorted(sorted(rule.columns) for rule in listed) == [["age", "spend"], ["plan", "visits"]]

@@ -21,6 +21,8 @@ def frame(workspace, table, ruleset, order):
 @pytest.fixture(scope="module", params=["business", "model"])
 def mined(request, tmp_path_factory):
     workspace, table = Workspace(tmp_path_factory.mktemp("engines")), customers(1200)
+    # A near twin of a column gives the standalone rules alternatives.
+    table["days"] = table["tenure"] * 30 + np.random.default_rng(0).integers(0, 90, len(table))
     workspace.add_model("m", table, "churn")
     result = all_pages(lambda page: workspace.get_rules("m", engine=ENGINES, kind=request.param, page=page))
     is_test = np.array([row["_split"] == "test" for row in read(workspace, "FROM m__rows ORDER BY row_id")])
@@ -139,7 +141,7 @@ def test_an_amount_that_gives_the_outcome_away_is_refused(workspace, table, sett
 
 def test_later_pages_do_not_repeat_a_search_that_the_clock_stopped(workspace, table, monkeypatch):
     workspace.add_model("m", table, "churn")
-    monkeypatch.setattr(cards, "PAGE_CHARS", 1500)
+    monkeypatch.setattr(cards, "PAGE_CHARS", 500)
     first = workspace.get_rules("m", time_budget_s=1e-9)
     assert first.rulesets[0].stopped == "time_budget" and first.next_page == 2
     assert workspace.get_rules("m", time_budget_s=1e-9, page=2).cached

@@ -45,7 +45,7 @@ def test_a_model_fitted_on_shuffled_labels_confirms_no_more_than_chance(workspac
     # At 5%, more than 2 of 10 happens once in 90 times.
     assert sum(confirms_a_rule(seed, True) for seed in range(10)) <= 2
     # The leak is real: falsely told that the model never saw the rows, the same check is fooled.
-    assert sum(confirms_a_rule(seed, False) for seed in range(4)) >= 2
+    assert sum(confirms_a_rule(seed, False) for seed in range(10)) >= 3
 
 
 def test_each_kind_states_its_basis(workspace, table):

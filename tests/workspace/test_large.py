@@ -39,7 +39,7 @@ def write(frame, folder):
 def check_exact(workspace, result, frame, is_test):
     (ruleset,) = workspace.rulesets("m")
     fired = ruleset.fires(Columns(frame))
-    assert len(ruleset) > 1
+    assert len(ruleset) > (ruleset.kind == "business")
     labelled, positive = frame.fraud.notna().to_numpy(), (frame.fraud == 1).to_numpy()
     expected = [
         [int((rows & side & which).sum()) for side in (~is_test, is_test) for which in (labelled, positive)]

@@ -25,8 +25,8 @@ def grid(n_rows, n_classes):
 
 
 def test_long_sets_run_over_pages(workspace):
-    workspace.add_model("m", grid(3000, 2).rename(columns={"a": "a long name " * 50}), "y")
-    assert len(all_pages(workspace, max_rules=60, max_overlap=0.95)) > 1
+    workspace.add_model("m", grid(3000, 2).rename(columns={"a": "a long name " * 100}), "y")
+    assert len(all_pages(workspace, engine=("scorecard", "sequential"))) > 1
 
 
 @pytest.mark.parametrize("n_classes", [6, 50])

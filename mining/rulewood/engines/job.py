@@ -8,7 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from rulewood.arrays import Bools, Floats, Ints, Map
-from rulewood.config import RulesConfig
+from rulewood.config import RulesConfig, Wilson
 from rulewood.dataset import Dataset
 from rulewood.engines.limits import Limits
 from rulewood.engines.missing_evidence import needs_evidence
@@ -32,6 +32,8 @@ from rulewood.search.teacher import can_teach, taught_risk
 
 # A model's decisions hold no noise, so they need less steadying than labels.
 _TEACHER_SHARE = {"business": 0.7, "model": 0.55}
+# Three standard errors. A later rule is the best of thousands on the rows that are left, so less is often chance.
+_LATER_RULES = Wilson(alpha=0.00135)
 
 
 @dataclass(frozen=True)
@@ -169,14 +171,7 @@ class Job:
             pool = business_splits(pool, self.plain_features, self.search_rows, self.sample, least, self.each)
         if not pool.axes:
             outside = " outside exclude_columns" if config.exclude_columns else ""
-            if self.follows_the_rows:
-                raise NothingToSearch(f"No column{outside} varies on the Train rows.")
-            hint = (
-                " The trees may lean on an excluded column: fit or add the model without it."
-                if outside
-                else ""
-            )
-            raise NothingToSearch(f"The model's trees have no split{outside} to build a rule from.{hint}")
+            raise NothingToSearch(f"The model's trees have no split{outside} to build a rule from.")
         return pool
 
     @cached_property
@@ -224,13 +219,14 @@ class Job:
             return replace(condition, model_low=None, model_high=None)
         return condition
 
-    def stands_out(self, rows: Bools) -> bool:
-        """Whether these are `min_support` Train rows, with the outcome clearly more often than all rows have it."""
-        metrics = self.measure(rows)
+    def stands_out(self, added: Bools, *, is_first: bool) -> bool:
+        """Whether a rule adds `min_support` Train rows, which have the outcome clearly more often than all do."""
+        is_strict = not is_first and self.config.kind == "business"
+        metrics = self.measure(added, _LATER_RULES if is_strict else None)
         enough = metrics.support >= self.config.acceptance.min_support
         return enough and (metrics.precision_lower or 0) > (metrics.base_rate or 0)
 
-    def measure(self, fired: Bools) -> Metrics:
+    def measure(self, fired: Bools, wilson: Wilson | None = None) -> Metrics:
         """Exact numbers against the outcome, on all Train rows."""
         tally = tally_rows(fired[:, None], self.truth)
-        return Scorer(tally, tally.outcome == 1, self.config.wilson).measure(tally.fired[:, 0])
+        return Scorer(tally, tally.outcome == 1, wilson or self.config.wilson).measure(tally.fired[:, 0])

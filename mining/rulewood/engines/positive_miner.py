@@ -227,7 +227,9 @@ class _Miner:
         job, flagged = self._job, self._flagged(others)
         added, gain = new.fired & ~flagged, job.mass * np.maximum(job.worth.observed, 0)
         caught, more = gain @ flagged[job.sample.positions], gain @ added[job.sample.positions]
-        adds_enough = not others or (more >= _LEAST_ADDED_SHARE * caught and job.stands_out(added))
+        adds_enough = not others or (
+            more >= _LEAST_ADDED_SHARE * caught and job.stands_out(added, is_first=False)
+        )
         return bool(adds_enough) and job.limits.allow_rows(new.fired | flagged)
 
     def _are_near_copies(self, first: _Accepted, second: _Accepted) -> bool:

@@ -169,7 +169,9 @@ def _passing_gates(job: Job, rules: Sequence[Rule]) -> tuple[Rule, ...]:
     # A list may pass its floor as a whole although its first rules alone do not.
     fits = job.limits.allow_rows(first_fired(fired) >= 0)
     for rule, column in zip(rules, fired.T, strict=True):
-        if job.stands_out(column & ~flagged) and (fits or job.limits.allow_rows(flagged | column)):
+        if job.stands_out(column & ~flagged, is_first=not kept) and (
+            fits or job.limits.allow_rows(flagged | column)
+        ):
             kept.append(rule)
             flagged |= column
     return tuple(kept) if len(kept) == len(rules) or not fits else _passing_gates(job, kept)

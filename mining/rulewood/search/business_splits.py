@@ -14,7 +14,7 @@ from rulewood.rules import Columns, InSet, Missing
 from rulewood.rules.columns import Label, plain_label
 from rulewood.search.pool import NO_LITERAL, SplitPool, Tests, Thresholds, reading_cost
 from rulewood.search.sample import Sample
-from rulewood.search.splits import MOST_AXES, SPLITS_PER_AXIS
+from rulewood.search.splits import SPLITS_PER_AXIS
 
 _QUANTILES = 10
 _QUANTILE_ROWS = 4_000
@@ -30,12 +30,14 @@ BARRED = 1e9
 def business_splits(
     of_model: SplitPool, features: Sequence[Feature], rows: Columns, sample: Sample, least: int, each: Map
 ) -> SplitPool:
-    """Splits for each of the features that varies, with the model's paths restated in them.
+    """Splits for each of the features that the model splits on, with the model's paths restated in them.
 
     `rows` are the sample's. A missing value may pass a literal only if at least `least` Train rows lack that value.
     """
     used = {axis.columns[0]: place for place, axis in enumerate(of_model.axes) if len(axis.columns) == 1}
-    features = sorted(features, key=lambda feature: used.get(feature.name, len(used)))[:MOST_AXES]
+    named = {feature.name: feature for feature in features}
+    read = dict.fromkeys(name for axis in of_model.axes for name in axis.columns)
+    features = [named[name] for name in read if name in named]
     known = _Rows.of(rows, sample, least)
 
     def splits_of(feature: Feature) -> tuple[Thresholds | Tests, Ints] | None:

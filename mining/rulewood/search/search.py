@@ -62,7 +62,7 @@ class Search:
         self._one_segment = np.zeros(self.n_rows, dtype=np.uint8)
         most = config.budget.max_candidates
         if not len(paths):
-            # A model with no usable split has no paths, so single literals are the starts.
+            # None of the model's paths may be usable, so single literals are the starts.
             paths = np.arange(len(encoded.axis), dtype=np.int32)[:, None]
         self._paths = paths[: None if most is None else max(most // 2, 1)]
         self._held: set[Literals] = set()
