@@ -141,7 +141,8 @@ def test_an_amount_that_gives_the_outcome_away_is_refused(workspace, table, sett
 
 def test_later_pages_do_not_repeat_a_search_that_the_clock_stopped(workspace, table, monkeypatch):
     workspace.add_model("m", table, "churn")
-    monkeypatch.setattr(cards, "PAGE_CHARS", 500)
+    monkeypatch.setattr(cards, "PAGE_CHARS", 1500)
+    monkeypatch.setattr(cards, "BRIEF_CHARS", 1500)
     first = workspace.get_rules("m", time_budget_s=1e-9)
     assert first.rulesets[0].stopped == "time_budget" and first.next_page == 2
     assert workspace.get_rules("m", time_budget_s=1e-9, page=2).cached

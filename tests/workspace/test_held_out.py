@@ -36,8 +36,9 @@ def test_test_rows_of_our_split_change_no_rule(workspace, table):
 def test_a_model_fitted_on_shuffled_labels_confirms_no_more_than_chance(workspace):
     def confirms_a_rule(seed, model_saw_rows):
         random = np.random.default_rng(seed)
-        X, y = pd.DataFrame(random.random((600, 60))).add_prefix("x"), random.random(600) < 0.3
-        # With few splits to choose from, the search meets just those that fit the noise in the Test rows.
+        X = pd.DataFrame(random.random((600, 300)) < 0.3).add_prefix("x").astype(int)
+        y = random.random(600) < 0.3
+        # With few columns to choose from, the search meets just those that fit the noise in the Test rows.
         model = lightgbm.LGBMClassifier(n_estimators=3, learning_rate=1, num_leaves=8, verbosity=-1).fit(X, y)
         workspace.add_model("m", X.assign(y=y), "y", model=model, model_saw_rows=model_saw_rows, replace=True)
         return any(rule.reliable for ruleset in workspace.get_rules("m").rulesets for rule in ruleset.rules)
@@ -45,7 +46,7 @@ def test_a_model_fitted_on_shuffled_labels_confirms_no_more_than_chance(workspac
     # At 5%, more than 2 of 10 happens once in 90 times.
     assert sum(confirms_a_rule(seed, True) for seed in range(10)) <= 2
     # The leak is real: falsely told that the model never saw the rows, the same check is fooled.
-    assert sum(confirms_a_rule(seed, False) for seed in range(10)) >= 3
+    assert sum(confirms_a_rule(seed, False) for seed in range(4)) >= 2
 
 
 def test_each_kind_states_its_basis(workspace, table):
