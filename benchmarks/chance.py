@@ -12,10 +12,10 @@ from numpy.random import Generator
 
 from rulewood.config import RulesConfig
 from rulewood.mine import MiningResult, mine_dataset
-from rulewood_sql.adding import build_content
-from rulewood_sql.intake import Request, take_in
-from rulewood_sql.model_folder import ModelFolder, write_model
-from rulewood_sql.plan import make_plan
+from rulewood_sql.operations.add_model import build_content
+from rulewood_sql.sources.intake import Request, take_in
+from rulewood_sql.sources.plan import make_plan
+from rulewood_sql.store.model import ModelFolder, write_model
 
 # A true rate of 5% stays within 28 of 400 runs 97 times in 100.
 MOST_RELIABLE = 28 / 400

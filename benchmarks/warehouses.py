@@ -11,9 +11,9 @@ import pandas as pd
 from lightgbm import LGBMClassifier
 
 from rulewood import mine_rules
-from rulewood_sql.aggregates import measured, tally_query
-from tests.warehouse.conftest import local_spark
-from tests.warehouse.postgres import running_postgres
+from rulewood_sql.sources.tally_sql import measured, tally_query
+from tests.sql.conftest import local_spark
+from tests.sql.sqltext.postgres import running_postgres
 
 FEATURES = [f"x{number}" for number in range(10)]
 

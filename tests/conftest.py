@@ -1,8 +1,11 @@
 import os
+import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
+
+import rulewood_sql
 
 # Tests run on every core at once, where OpenMP threads that spin while waiting starve each other.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
@@ -32,11 +35,17 @@ def real_table(shared_data):
     return load
 
 
+@pytest.fixture
+def stored(tmp_path):
+    """A copy of the stored workspace, with the models `own` and `imported`."""
+    released = Path(__file__).parent / "sql" / "store" / "format_1" / "workspace"
+    return rulewood_sql.Workspace(shutil.copytree(released, tmp_path / "stored"))
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A worker takes a file at a time, but all of tests/warehouse at once, so that Spark starts only once."""
+    """A worker takes a file at a time, but all the files that use Spark at once, so that it starts only once."""
+    with_spark = {item.path for item in items if "spark" in item.fixturenames or "spark" in item.name}
     for item in items:
-        file = item.nodeid.partition("::")[0]
-        item.add_marker(
-            pytest.mark.xdist_group("warehouse" if item.path.parent.name == "warehouse" else file)
-        )
+        group = "spark" if item.path in with_spark else item.nodeid.partition("::")[0]
+        item.add_marker(pytest.mark.xdist_group(group))

@@ -17,10 +17,10 @@ from rulewood.frames.targets import default_class, encode_labels
 from rulewood.hashing import content_hash
 from rulewood.models import Ensemble, FittedModel, open_model
 from rulewood.models.no_model import NoModel
+from rulewood.models.training import feature_for
 from rulewood.rules import Columns, Label, RuleSet
 from rulewood.rules.columns import as_frame
 from rulewood.rules.ruleset import HoldoutBasis
-from rulewood.training import feature_for
 
 # With fewer rows, the library predicts in about the time that it takes to set up.
 _SUMMED_FROM_ROWS = 6_000

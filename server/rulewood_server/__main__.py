@@ -1,3 +1,3 @@
-from rulewood_server.cli import main
+from rulewood_server.cli.main import main
 
 main()

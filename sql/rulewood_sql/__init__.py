@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rulewood_sql.exports.as_python import to_python
     from rulewood_sql.exports.as_sql import to_sql
-    from rulewood_sql.predicates import predicate, strength_sql
-    from rulewood_sql.spark import mine_spark as mine_spark
-    from rulewood_sql.spark import spark_tables as spark_tables
+    from rulewood_sql.sources.spark import mine_spark as mine_spark
+    from rulewood_sql.sources.spark import spark_tables as spark_tables
+    from rulewood_sql.sqltext.predicates import predicate, strength_sql
     from rulewood_sql.workspace import Workspace
 
 # The Spark functions are left out, so that `import *` works without PySpark.
@@ -17,10 +17,10 @@ __all__ = ["Workspace", "predicate", "strength_sql", "to_python", "to_sql"]
 # Loaded on first use, so that the server can list its tools before pandas is imported.
 _HOMES = {
     "Workspace": "workspace",
-    "mine_spark": "spark",
-    "predicate": "predicates",
-    "spark_tables": "spark",
-    "strength_sql": "predicates",
+    "mine_spark": "sources.spark",
+    "predicate": "sqltext.predicates",
+    "spark_tables": "sources.spark",
+    "strength_sql": "sqltext.predicates",
     "to_python": "exports.as_python",
     "to_sql": "exports.as_sql",
 }

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rulewood.errors import RulewoodError
-from rulewood_sql.store import Store
+from rulewood_sql.store.folder import Store
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,14 +19,21 @@ if TYPE_CHECKING:
     from rulewood.config import RulesConfig
     from rulewood.models import Tree
     from rulewood.rules import RuleSet
-    from rulewood_sql.catalog import Catalog
-    from rulewood_sql.explaining import Explanation
-    from rulewood_sql.exports import Export
-    from rulewood_sql.inspecting import TreeResult
-    from rulewood_sql.manual_rules import TestedRule
-    from rulewood_sql.removing import Pruning, Removal
-    from rulewood_sql.results import AddModelResult, Label, ModelList, Progress, QueryResult, RulesResult
-    from rulewood_sql.scoring_data import ScoredBatch
+    from rulewood_sql.operations.export_rules import Export
+    from rulewood_sql.operations.inspect_tree import TreeResult
+    from rulewood_sql.operations.remove import Pruning, Removal
+    from rulewood_sql.operations.score_data import ScoredBatch
+    from rulewood_sql.operations.test_rule import TestedRule
+    from rulewood_sql.results.explanation import Explanation
+    from rulewood_sql.results.replies import (
+        AddModelResult,
+        Label,
+        ModelList,
+        Progress,
+        QueryResult,
+        RulesResult,
+    )
+    from rulewood_sql.store.catalog import Catalog
 
 
 class Workspace:
@@ -78,8 +85,8 @@ class Workspace:
         A folder or glob of Parquet files is not copied. Rules are searched on about `sample_rows` of its rows
         and counted on all: see docs/large-tables.md.
         """
-        from rulewood_sql.adding import add_model
-        from rulewood_sql.intake import Request
+        from rulewood_sql.operations.add_model import add_model
+        from rulewood_sql.sources.intake import Request
 
         request = Request(
             data=data,
@@ -107,7 +114,7 @@ class Workspace:
 
     def list_models(self, name: str | None = None) -> ModelList:
         """Every model in brief, or one with its columns and classes."""
-        from rulewood_sql.describing import list_models
+        from rulewood_sql.operations.list_models import list_models
 
         return list_models(self._store, name)
 
@@ -121,25 +128,25 @@ class Workspace:
         **settings: Any,
     ) -> RulesResult:
         """Mine rules or read them from the cache, and publish them. `settings` override those of `config`."""
-        from rulewood_sql.getting_rules import get_rules, with_settings
+        from rulewood_sql.operations.get_rules import get_rules, with_settings
 
         return get_rules(self._store, model, with_settings(config, settings), page, progress or _silent)
 
     def published_rules(self, model: str, config: RulesConfig, page: int = 1) -> RulesResult | None:
         """What `get_rules` would return if that needs no mining and no publishing; else None."""
-        from rulewood_sql.getting_rules import published_rules
+        from rulewood_sql.operations.get_rules import published_rules
 
         return published_rules(self._store, model, config, page)
 
     def is_mined(self, model: str, config: RulesConfig) -> bool:
         """Whether the cache has every set that `get_rules` would return."""
-        from rulewood_sql.getting_rules import is_mined
+        from rulewood_sql.operations.get_rules import is_mined
 
         return is_mined(self._store, model, config)
 
     def rulesets(self, model: str, ruleset_id: str | None = None) -> list[RuleSet]:
         """The sets that are in the model's tables, or just the one of its cached sets that is named."""
-        from rulewood_sql.published import chosen_rulesets
+        from rulewood_sql.store.published import chosen_rulesets
 
         return chosen_rulesets(self._store, self._store.catalog().entry(model), ruleset_id)
 
@@ -152,7 +159,7 @@ class Workspace:
         ruleset_id: str | None = None,
     ) -> Explanation:
         """The rules that a stored row, or one with these values, fires, and those that it just misses."""
-        from rulewood_sql.explaining import explain_row
+        from rulewood_sql.operations.explain_row import explain_row
 
         if row_id is not None:
             self._refuse_large(model, "explain_row by row_id", "Pass the row's values instead.")
@@ -168,7 +175,7 @@ class Workspace:
         ruleset_id: str | None = None,
     ) -> TestedRule:
         """Measure a rule written as a SQL WHERE. With `keep`, publish it under the engine `manual`."""
-        from rulewood_sql.manual_rules import test_rule
+        from rulewood_sql.operations.test_rule import test_rule
 
         self._refuse_large(
             model, "test_rule", "Run the WHERE on the files, or add one file as another model."
@@ -188,7 +195,7 @@ class Workspace:
         progress: Progress | None = None,
     ) -> ScoredBatch:
         """Fire the rules on new rows, publish them under the name `batch`, and report drift."""
-        from rulewood_sql.scoring_data import score_data
+        from rulewood_sql.operations.score_data import score_data
 
         return score_data(
             self._store,
@@ -204,25 +211,25 @@ class Workspace:
         self, model: str, format: str, *, ruleset_id: str | None = None, dialect: str = "duckdb"
     ) -> Export:
         """Write rules as sql, python, json, csv or an html report, to a new file in the folder `exports`."""
-        from rulewood_sql.exports import export_rules
+        from rulewood_sql.operations.export_rules import export_rules
 
         return export_rules(self._store, model, format, ruleset_id, dialect)
 
     def remove_model(self, name: str, *, confirm: bool = False) -> Removal:
         """Delete a model and its tables. It takes `confirm` when manual rules or batches would go with it."""
-        from rulewood_sql.removing import remove_model
+        from rulewood_sql.operations.remove import remove_model
 
         return remove_model(self._store, name, confirm=confirm)
 
     def prune_cache(self) -> Pruning:
         """Delete the cached rule sets that are neither published nor manual."""
-        from rulewood_sql.removing import prune_cache
+        from rulewood_sql.operations.remove import prune_cache
 
         return prune_cache(self._store)
 
     def tree(self, model: str, tree: int = 0) -> Tree:
         """One tree of the imported model, or else of the one that was trained here."""
-        from rulewood_sql.inspecting import load_tree
+        from rulewood_sql.operations.inspect_tree import load_tree
 
         return load_tree(self._store, model, tree)
 
@@ -230,15 +237,15 @@ class Workspace:
         self, model: str, tree: int = 0, *, node: int | None = None, page: int | None = 1
     ) -> TreeResult:
         """A tree's nodes, or one node's ranges, path and neighbours. `page=None` gives every page at once."""
-        from rulewood_sql.inspecting import inspect_tree
+        from rulewood_sql.operations.inspect_tree import inspect_tree
 
         return inspect_tree(self._store, model, tree, node, page)
 
     def query(self, sql: str, max_rows: int = 100) -> QueryResult:
         """Run one read-only statement on the published tables."""
-        from rulewood_sql.label_reads import record_reads
-        from rulewood_sql.query import run_query
-        from rulewood_sql.query_notes import query_notes
+        from rulewood_sql.operations.label_reads import record_reads
+        from rulewood_sql.tables.query_notes import query_notes
+        from rulewood_sql.tables.sandbox import run_query
 
         catalog = self._store.catalog()
         if not self._store.shows(catalog):
@@ -267,7 +274,7 @@ class Workspace:
         with self._store.locked() as catalog:
             # Often another process was only between its two renames, and has finished by now.
             if not self._store.shows(catalog):
-                from rulewood_sql.publishing import publish
+                from rulewood_sql.tables.publish import publish
 
                 publish(self._store, catalog, catalog)
             return self._store.catalog()

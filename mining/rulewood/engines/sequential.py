@@ -164,7 +164,8 @@ def _settled(job: Job, rules: list[Rule], found: _Found) -> list[Rule]:
 
 def _passing_gates(job: Job, rules: Sequence[Rule]) -> tuple[Rule, ...]:
     """The search sees rows through its sample and its estimates, so the gates are applied to all the labels."""
-    kept, flagged = [], np.zeros(len(job.outcome), dtype=np.bool_)
+    kept: list[Rule] = []
+    flagged = np.zeros(len(job.outcome), dtype=np.bool_)
     fired = job.fires(rules)
     # A list may pass its floor as a whole although its first rules alone do not.
     fits = job.limits.allow_rows(first_fired(fired) >= 0)

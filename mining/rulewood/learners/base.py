@@ -18,9 +18,9 @@ from rulewood.frames.features import Feature
 from rulewood.frames.targets import NO_LABEL, encode_labels
 from rulewood.mine import mine_dataset
 from rulewood.models.no_model import NoModel
+from rulewood.models.training import feature_for
 from rulewood.rules import Label, Rule, RuleSet
 from rulewood.rules.columns import as_frame
-from rulewood.training import feature_for
 
 DEFAULTS = RulesConfig()
 """Every estimator takes its defaults from here, so that it agrees with its engine."""

@@ -12,8 +12,8 @@ from rulewood.dataset import dataset_of
 from rulewood.learners.base import RuleClassifier
 from rulewood.mine import mine_dataset
 from rulewood.models import open_model
+from rulewood.models.training import train_model
 from rulewood.rules import Label, RuleSet
-from rulewood.training import train_model
 
 
 class MinedClassifier(RuleClassifier):

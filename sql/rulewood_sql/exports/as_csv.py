@@ -5,10 +5,10 @@ import io
 from collections.abc import Mapping, Sequence
 
 from rulewood.rules import RuleSet
-from rulewood_sql.catalog import Entry
-from rulewood_sql.predicates import predicate
-from rulewood_sql.schema import RULES
-from rulewood_sql.set_tables import set_tables
+from rulewood_sql.sqltext.predicates import predicate
+from rulewood_sql.store.catalog import Entry
+from rulewood_sql.tables.schema import RULES
+from rulewood_sql.tables.set_tables import set_tables
 
 _FORMULA_SIGNS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # The last four are the full-width forms.
 

@@ -1,0 +1,172 @@
+"""What a column's cells mean: numbers, booleans or labels, and which of them are missing."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulewood.errors import RulewoodError
+from rulewood.frames.spellings import respelled
+from rulewood.frames.written_numbers import (
+    DecimalMark,
+    first_percentage,
+    look_written,
+    may_group_by_points,
+    plain_spelling,
+)
+from rulewood.rules import Label
+from rulewood.rules.series import checked_lists, is_series
+
+# What pandas reads as missing, and so what was missing to a model trained on the same file.
+MISSING_WORDS = frozenset(
+    {"", "NA", "N/A", "n/a", "#N/A", "#N/A N/A", "#NA", "<NA>", "NULL", "null", "None"}
+    | {"NaN", "nan", "-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"}
+)
+_TRUTH = {"true": True, "false": False}
+_HEAD = 100
+_EXACT_INTEGER = 2**53
+_MANY_NUMBERS = 20
+_FEW_WORDS = 3
+
+
+def means_missing(cell: str) -> bool:
+    return cell.strip() in MISSING_WORDS
+
+
+def is_text(column: "pd.Series[Any]") -> bool:
+    return isinstance(column.dtype, pd.StringDtype)
+
+
+def plain(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """A column of Python objects or Arrow values in the pandas type that holds it; text if none does."""
+    if isinstance(column.dtype, pd.SparseDtype):
+        return pd.Series(column.to_numpy(), name=column.name)
+    if column.dtype != object and not isinstance(column.dtype, pd.ArrowDtype):
+        return column
+    if is_series(column):
+        return pd.Series(checked_lists(column).to_numpy(zero_copy_only=False), column.index, name=column.name)
+    if pd.api.types.is_numeric_dtype(column) and "decimal" not in str(column.dtype):
+        return column
+    match pd.api.types.infer_dtype(column):
+        case "boolean":
+            return column.astype("boolean")
+        case "integer":
+            return parsed(column.astype("str"), from_file=False)
+        case "floating" | "mixed-integer-float":
+            return column.astype("Float64").astype("float64")
+        case "date" | "datetime" | "datetime64" | "bytes":
+            return column
+    return column.astype("str")
+
+
+def parsed(
+    column: "pd.Series[Any]", *, from_file: bool, decimal: DecimalMark | None = None
+) -> "pd.Series[Any]":
+    """Text that spells only numbers as those numbers, exactly. In a file, true and false are booleans too.
+
+    Among numbers `NA` is missing. Among labels it is one, as a country may be: only a file's blanks are missing.
+    Given the file's `decimal` mark, numbers may be written as people do.
+    """
+    if not is_text(column):
+        return column
+    if (numbers := _column_numbers(column, decimal)) is not None:
+        mapper = {pa.int64(): pd.Int64Dtype()}.get if numbers.null_count else None
+        return pd.Series(numbers.to_pandas(types_mapper=mapper).array, name=column.name)
+    if not from_file:
+        return column
+    if {cell.strip().lower() for cell in set(column.unique()[:_HEAD]) - MISSING_WORDS} - {
+        ""
+    } <= _TRUTH.keys():
+        return column.str.strip().str.lower().map(_TRUTH).astype("boolean")
+    return file_labels(column)
+
+
+def file_labels(column: "pd.Series[Any]", known: Collection[Label] | None = None) -> "pd.Series[Any]":
+    """A file's text as labels. A model's `known` labels decide which of the words for missing are labels."""
+    missing = (column == "") | column.str.isspace()
+    if known is not None:
+        missing = (missing | column.isin(MISSING_WORDS)) & ~column.isin([str(label) for label in known])
+    return respelled(column.mask(missing), known or ())
+
+
+def check_percent_scale(
+    cells: "pd.Series[Any]", read: "pd.Series[Any]", usual: "pd.Series[Any] | None"
+) -> None:
+    """`12%` is read as 0.12. Refuse that unless the `usual` values of the column are on the same scale."""
+    example = first_percentage(cells) if is_text(cells) and pd.api.types.is_numeric_dtype(read) else None
+    if example and (usual is None or usual.astype("float64").abs().mean() > 10 * read.abs().mean()):
+        raise RulewoodError(
+            f"Column {cells.name!r} holds {example!r}, and the model may know 12% as 12 or as 0.12. Save that "
+            "column as plain numbers, on the scale that the model was trained on."
+        )
+
+
+def without_blanks(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """A column of times or marks, in which no word for missing can be a label."""
+    if pd.api.types.is_numeric_dtype(column) or pd.api.types.is_datetime64_any_dtype(column):
+        return column
+    return column.mask(column.astype("str").str.strip().isin({*MISSING_WORDS, "NaT"}))
+
+
+def stray_words(column: "pd.Series[Any]") -> list[str]:
+    """The few words that keep a column of numbers from being read as one, such as `?` or `unknown`."""
+    distinct = column.dropna().unique() if is_text(column) else []
+    if len(distinct) <= _MANY_NUMBERS or len(_words(distinct[:_HEAD])) > _HEAD // 2:
+        return []
+    words = _words(distinct)
+    if len(words) > max(_FEW_WORDS, len(distinct) // 20):
+        return []
+    # With no word among them, the numbers may still be written in two ways.
+    return words or _clashing(pd.Series(distinct, dtype="str"))
+
+
+def _clashing(cells: "pd.Series[str]") -> list[str]:
+    written = cells[pd.to_numeric(cells.str.strip(), errors="coerce").isna() & look_written(cells)]
+    return list(written[:_FEW_WORDS])
+
+
+def _words(cells: Iterable[str]) -> list[str]:
+    text = pd.Series(cells, dtype="str").str.strip()
+    return list(
+        text[pd.to_numeric(text, errors="coerce").isna() & ~text.isin(MISSING_WORDS) & ~look_written(text)]
+    )
+
+
+def _column_numbers(column: "pd.Series[Any]", decimal: DecimalMark | None) -> pa.Array | None:
+    cells = pa.array(column)
+    # A cast reads every cell before it fails, so labels are told by their first few.
+    head = _present(cells[:_HEAD])
+    numbers = None if _numbers(head) is None else _numbers(_present(cells))
+    if numbers is not None and (decimal in (".", "unknown") or pa.types.is_integer(numbers.type)):
+        return numbers
+    if decimal is None or not look_written(head.drop_null().to_pandas()).all():
+        return numbers
+    text = pd.Series(_present(cells).to_pandas(), name=column.name).dropna()
+    if numbers is not None and not may_group_by_points(text, decimal):
+        return numbers
+    spelled = plain_spelling(text, decimal)
+    return None if spelled is None else _numbers(pa.array(spelled.reindex(range(len(column)))))
+
+
+def _present(cells: pa.Array) -> pa.Array:
+    trimmed = pc.utf8_trim_whitespace(cells)
+    return pc.if_else(pc.is_in(trimmed, pa.array(sorted(MISSING_WORDS), trimmed.type)), None, trimmed)
+
+
+def _numbers(cells: pa.Array) -> pa.Array | None:
+    """None when a cell is no number, or is a code that a number would change: `007`, or one of 20 digits."""
+    try:
+        floats = cells.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    if not pc.all(pc.equal(floats, pc.trunc(floats))).as_py():
+        return floats
+    if pc.any(pc.match_substring_regex(cells.filter(pc.starts_with(cells, "0")), r"^0\d")).as_py():
+        return None
+    try:
+        return cells.cast(pa.int64())
+    except pa.ArrowInvalid:
+        is_long_code = pc.all(pc.ascii_is_decimal(cells)).as_py() and pc.max(floats).as_py() > _EXACT_INTEGER
+        return None if is_long_code else floats

@@ -1,0 +1,32 @@
+"""`rulewood test-rule`."""
+
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from rulewood_server.cli.commands.options import JsonOption, WorkspaceOption, workspace_folder
+
+
+def test_rule(
+    model: Annotated[str, Argument(help="The model's name in the workspace.")],
+    where: Annotated[str, Argument(help="The rule as a SQL WHERE: tests of columns, joined by AND.")],
+    keep: Annotated[bool, Option("--keep", help="Publish it under the engine manual.")] = False,
+    target_class: Annotated[
+        str | None, Option("--class", help="The rule's class. Default: the positive one.")
+    ] = None,
+    ruleset_id: Annotated[str | None, Option(help="Compare with this set alone.")] = None,
+    as_json: JsonOption = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Measure a rule of your own, and see what it adds to the mined ones."""
+    from rulewood_server.cli.render_manual import show_tested_rule
+    from rulewood_sql import Workspace
+
+    result = Workspace(workspace_folder(workspace)).test_rule(
+        model, where, keep=keep, target_class=target_class, ruleset_id=ruleset_id
+    )
+    if as_json:
+        typer.echo(result.model_dump_json())
+    else:
+        show_tested_rule(result)

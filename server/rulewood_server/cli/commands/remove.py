@@ -1,0 +1,25 @@
+"""`rulewood remove`."""
+
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from rulewood.errors import RulewoodError
+from rulewood_server.cli.commands.options import JsonOption, WorkspaceOption, workspace_folder
+
+
+def remove(
+    name: Annotated[str, Argument(help="The model's name.")],
+    confirm: Annotated[bool, Option("--confirm", help="Also delete its manual rules and batches.")] = False,
+    as_json: JsonOption = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Delete a model and its tables."""
+    from rulewood_sql import Workspace
+
+    try:
+        removal = Workspace(workspace_folder(workspace)).remove_model(name, confirm=confirm)
+    except RulewoodError as error:
+        raise RulewoodError(str(error).replace("confirm=True", "--confirm")) from None
+    typer.echo(removal.model_dump_json() if as_json else removal.message)

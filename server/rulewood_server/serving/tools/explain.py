@@ -1,0 +1,25 @@
+"""One row's rules."""
+
+import asyncio
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from rulewood_server.runtime.jobs import AsyncProgress
+from rulewood_server.runtime.service import Service
+from rulewood_server.serving.tools.base import READS, Tool
+
+
+class ExplainRow(Tool):
+    """For a row_id or values: the rules that fire, each set's decision, and near misses with what to change."""
+
+    tool_name = "explain_row"
+    hints = READS
+
+    model: str
+    row_id: int | None = None
+    values: dict[str, Any] | None = Field(None, description="By column")
+    ruleset_id: str | None = None
+
+    async def run(self, service: Service, progress: AsyncProgress) -> BaseModel:
+        return await asyncio.to_thread(service.workspace.explain_row, **dict(self))

@@ -1,0 +1,374 @@
+"""`add_model`: storing a model with its rows, and publishing those rows."""
+
+import dataclasses
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from rulewood.arrays import Floats, Ints
+from rulewood.config import Kind
+from rulewood.errors import RulewoodError, listing
+from rulewood.frames.features import Feature
+from rulewood.frames.leakage import find_giveaways
+from rulewood.frames.orders import with_orders
+from rulewood.frames.targets import NO_LABEL
+from rulewood.hashing import content_hash
+from rulewood.models import FittedModel
+from rulewood.models.no_model import NoModel
+from rulewood.models.training import TRAINING_VERSION, train_model
+from rulewood.rules import Label
+from rulewood.scoring.metrics import average_precision
+from rulewood_sql.operations.batch_storing import with_batches_of
+from rulewood_sql.operations.list_models import describe_model
+from rulewood_sql.results.replies import AddModelResult, ClassCount, Progress
+from rulewood_sql.sources.intake import Request, take_in
+from rulewood_sql.sources.parquet.listing import parquet_files
+from rulewood_sql.sources.plan import Plan, make_plan, without_clocks
+from rulewood_sql.store.catalog import (
+    FORMAT_VERSION,
+    Catalog,
+    Entry,
+    KindRecord,
+    ModelRecord,
+    Trees,
+    check_name,
+)
+from rulewood_sql.store.columns import OUR_COLUMNS, renamed_for_sql, sql_type, to_arrow
+from rulewood_sql.store.folder import Store
+from rulewood_sql.store.model import Scored, write_model
+from rulewood_sql.store.published import with_manual_rules
+from rulewood_sql.tables.publish import publish
+
+Action = Literal["added", "replaced", "unchanged"]
+Content = tuple[ModelRecord, pa.Table, dict[Trees, Scored], Floats | None]
+
+_MOST_GIVEAWAYS = 5
+_ONLY_SERIES_NOTE = (
+    "Every feature is a series, so no model was trained. The engine 'stump_tree' reads series."
+)
+_OWN_TREES_NOTE = (
+    "The imported model may have trained on the Test rows, so kind 'business' takes its trees from our own "
+    "LightGBM, fitted on the Train half with the model's columns. Give `holdout`, or model_saw_rows=False, "
+    "to use the model's."
+)
+
+
+def add_model(
+    store: Store,
+    name: str,
+    request: Request,
+    *,
+    replace: bool,
+    progress: Progress,
+    sample_rows: int | None = None,
+) -> AddModelResult:
+    check_name(name)
+    progress("Reading the rows", 0.0)
+    given = _plan(request, sample_rows)
+    if not replace and (holder := _trained_by_earlier_version(store.catalog(), name, given)):
+        if kept := store.intact_record(holder.content_id):
+            with store.locked() as catalog:
+                publish(store, catalog, catalog)  # Rebuilds a database that is missing.
+            return _result(holder, kept, "unchanged")
+        replace = True  # Its files are damaged, and those trees cannot be trained again.
+    plan = without_clocks(given, keep=request.feature_columns)
+    # Refuse a taken name before training, and again under the lock.
+    _action(store.catalog(), name, plan, replace)
+    content = None if store.intact_record(plan.content_id) else build_content(plan, progress)
+    progress("Publishing the rows", 0.8)
+    with store.locked() as catalog:
+        action = _action(catalog, name, plan, replace)
+        mends = False
+        if not store.intact_record(plan.content_id):
+            _write(store, plan.content_id, content or build_content(plan, progress))
+            mends = any(held.content_id == plan.content_id for held in catalog.models)
+        entry = _entry(store, catalog.find(name), name, plan.content_id)
+        publish(store, catalog, catalog.with_entry(entry), rebuild=mends)
+        record = store.record(entry)
+    progress("Added", 1.0)
+    return _result(entry, record, action)
+
+
+def _trained_by_earlier_version(catalog: Catalog, name: str, plan: Plan) -> Entry | None:
+    """The model of this name, if it holds the same content with trees from an earlier way of training."""
+    holder, earlier_ids = catalog.find(name), map(plan.content_id_at, range(1, TRAINING_VERSION))
+    return holder if holder and holder.content_id in earlier_ids else None
+
+
+def _result(entry: Entry, record: ModelRecord, action: Action) -> AddModelResult:
+    return AddModelResult(
+        message=_message(entry, record, action),
+        action=action,
+        model=describe_model(entry, record, detailed=True),
+    )
+
+
+def _plan(request: Request, sample_rows: int | None) -> Plan:
+    if parquet_files(request.data) or parquet_files(request.holdout):
+        from rulewood_sql.sources.parquet.sampling import plan_sample
+
+        return plan_sample(request, sample_rows)
+    if sample_rows is not None:
+        raise RulewoodError("sample_rows applies to a folder or glob of Parquet files. Leave it out.")
+    return make_plan(take_in(request))
+
+
+def _action(catalog: Catalog, name: str, plan: Plan, replace: bool) -> Action:
+    holder = catalog.find(name)
+    if holder is None:
+        return "added"
+    if holder.content_id == plan.content_id:
+        return "unchanged"
+    if not replace:
+        raise RulewoodError(
+            f"The name {holder.name!r} is taken by a model with other rows, trees or settings. Choose another "
+            "name, or pass replace=True to put this one in its place."
+        )
+    if plan.sampled and holder.manual:
+        raise RulewoodError(
+            f"{holder.name!r} has manual rules, which cannot be measured on a folder of files. Choose another name."
+        )
+    return "replaced"
+
+
+def _entry(store: Store, holder: Entry | None, name: str, content_id: str) -> Entry:
+    """A model that replaces another takes over its batches and manual rules."""
+    entry = Entry(name=name, content_id=content_id)
+    if holder is None:
+        return entry
+    if holder.content_id == content_id:
+        return holder
+    entry = with_batches_of(store, holder, entry.model_copy(update={"manual": holder.manual}))
+    return with_manual_rules(store, entry)
+
+
+def _write(store: Store, content_id: str, content: Content) -> None:
+    written = store.new_scratch()
+    write_model(written, *content)
+    store.put_in_place(written, store.models / content_id)
+
+
+def build_content(plan: Plan, progress: Progress) -> Content:
+    models: dict[Trees, FittedModel] = {"imported": plan.imported} if plan.imported else {}
+    series = tuple(feature for feature in plan.own_features if feature.kind == "series")
+    if plain := [feature for feature in plan.own_features if feature.kind != "series"]:
+        progress("Training LightGBM", 0.1)
+        # To training, a Test row is a row with no label, which it leaves out.
+        labels = np.where(plan.is_test, NO_LABEL, plan.labels)
+        models["own"] = train_model(
+            with_orders(plan.frame, plan.orders),
+            plain,
+            labels,
+            plan.classes,
+            lambda done: progress("Training LightGBM", 0.1 + done / 2),
+            plan.sampled.weights if plan.sampled else None,
+        )
+    progress("Scoring the rows", 0.6)
+    trees = {role: _scored(plan, model) for role, model in models.items()}
+    if series:
+        trees["own"] = _with_series(trees.get("own"), series, len(plan.frame))
+    renamed = renamed_for_sql(list(plan.frame.columns))
+    source = {renamed.get(name, name): to_arrow(plan.frame[name]) for name in plan.frame.columns}
+    ours = _our_columns(plan, trees[plan.sources["model"][0]])
+    record = _record(plan, trees, renamed, {name: sql_type(column) for name, column in source.items()})
+    return (
+        record,
+        pa.table(dict(zip(OUR_COLUMNS, ours, strict=True)) | source),
+        trees,
+        plan.sampled.weights if plan.sampled else None,
+    )
+
+
+def _with_series(own: Scored | None, series: tuple[Feature, ...], n_rows: int) -> Scored:
+    """No tree reads a series. It comes after the model's own features, for the learners to find."""
+    if own is None:
+        return Scored(NoModel(series).ensemble, np.full((n_rows, 1), np.nan), (), (_ONLY_SERIES_NOTE,))
+    ensemble = dataclasses.replace(own.ensemble, features=own.ensemble.features + series)
+    return dataclasses.replace(own, ensemble=ensemble)
+
+
+def _scored(plan: Plan, model: FittedModel) -> Scored:
+    """The model's scores, restated for a target that is a condition on what the model predicts."""
+    ensemble, scores = model.ensemble, model.scores(model.align(plan.frame))
+    if model is not plan.imported or not plan.is_mask:
+        return Scored(ensemble, scores, ensemble.classes)
+    if plan.true_classes is not None:
+        chance = scores[:, [label in plan.true_classes for label in ensemble.classes]].sum(axis=1).clip(0, 1)
+        note = f"The model's score is its probability of {listing(plan.true_classes) or 'no class'} in all."
+        return Scored(ensemble, np.column_stack([1 - chance, chance]), (False, True), (note,))
+    if len(ensemble.classes) > 2:
+        # These say nothing of the condition. As text, class 1 cannot be taken for True.
+        return Scored(ensemble, scores, tuple(map(str, ensemble.classes)))
+    false, true = (scores[~plan.is_test & (plan.labels == code), 0] for code in (0, 1))
+    if not ensemble.classes and true.mean() < false.mean():
+        note = "The model's output is lower where the target is true, so its score is minus that output."
+        return Scored(ensemble, -scores, (), (note,))
+    return Scored(ensemble, scores, ensemble.classes)
+
+
+def _our_columns(plan: Plan, model: Scored) -> list[pa.Array]:
+    def as_labels(codes: Ints) -> pa.Array:
+        return pa.array(plan.classes).take(pa.array(codes, mask=codes == NO_LABEL))
+
+    # A class of the model that no row has, or a regressor's one column, has no label to predict.
+    own = model.classes
+    codes = np.array(
+        [plan.classes.index(label) if label in plan.classes else NO_LABEL for label in own] or [NO_LABEL]
+    )
+    scores = None if plan.positive_label is None else _class_scores(model, plan.positive_label)
+    return [
+        pa.array(plan.sampled.row_ids if plan.sampled else np.arange(len(plan.labels))),
+        pa.array(["train", "test"]).take(plan.is_test.astype(np.int8)),
+        as_labels(plan.labels),
+        as_labels(codes[model.scores.argmax(axis=1)]),
+        pa.array(model.scores.max(axis=1) if scores is None else scores, from_pandas=True),
+    ]
+
+
+def _class_scores(model: Scored, label: Label) -> Floats | None:
+    return model.scores[:, model.classes.index(label)] if label in model.classes else None
+
+
+def _record(
+    plan: Plan, trees: dict[Trees, Scored], renamed: dict[str, str], types: dict[str, str]
+) -> ModelRecord:
+    role, basis = plan.sources["model"]
+    train, test = (
+        [round(plan.weights[side & (plan.labels == code)].sum()) for code in range(len(plan.classes))]
+        for side in (~plan.is_test, plan.is_test)
+    )
+    precision, base_rate = _test_quality(plan, trees[role])
+    kinds = {kind: _kind_record(plan, kind, trees) for kind in plan.sources}
+    notes = list(kinds["business"].notes)
+    if plan.imported and plan.own_features:
+        notes += [*trees["imported"].notes, *_own_model_notes(plan, trees["own"])]
+    return ModelRecord(
+        format_version=FORMAT_VERSION,
+        target=plan.target,
+        target_column=None if plan.is_mask else plan.target,
+        classes=tuple(
+            ClassCount(label=c, train=a, test=b) for c, a, b in zip(plan.classes, train, test, strict=True)
+        ),
+        positive_label=plan.positive_label,
+        train_rows=round(plan.weights[~plan.is_test].sum()),
+        test_rows=round(plan.weights[plan.is_test].sum()),
+        large=plan.sampled.source if plan.sampled else None,
+        library=trees[role].ensemble.library,
+        imported=plan.imported is not None,
+        kinds=kinds,
+        column_types=types,
+        renamed_columns=renamed,
+        unused_columns=plan.unused_columns,
+        ordered_columns=plan.orders,
+        id_column=plan.id_column,
+        group_column=plan.group_column,
+        time_column=plan.time_column,
+        split_column=plan.split_column,
+        test_average_precision=None if basis == "split_model_may_have_seen" else precision,
+        test_base_rate=base_rate,
+        notes=tuple(notes),
+        giveaways=find_giveaways(
+            plan.frame,
+            [
+                feature.name
+                for feature in trees[role].ensemble.features
+                if feature.name not in plan.set_aside and feature.kind != "series"
+            ],
+            np.where(plan.is_test, NO_LABEL, plan.labels),
+            plan.classes,
+        ),
+    )
+
+
+def _kind_record(plan: Plan, kind: Kind, trees: dict[Trees, Scored]) -> KindRecord:
+    role, basis = plan.sources[kind]
+    ensemble = trees[role].ensemble
+    notes = plan.notes + trees[role].notes + ((_OWN_TREES_NOTE,) if plan.imported and role == "own" else ())
+    return KindRecord(
+        trees=role,
+        holdout_basis=basis,
+        fingerprint=content_hash(plan.rows_id, ensemble.digest, ensemble.feature_names, basis, notes),
+        features=ensemble.feature_names,
+        score_classes=trees[role].classes,
+        barred_columns=tuple(name for name in plan.set_aside if name in ensemble.feature_names),
+        notes=notes,
+    )
+
+
+def _own_model_notes(plan: Plan, own: Scored) -> list[str]:
+    precision, base_rate = _test_quality(plan, own)
+    notes = (
+        []
+        if precision is None
+        else [f"Our LightGBM has Test AP {precision:.3g}; the base rate is {base_rate:.3g}."]
+    )
+    offered = plan.imported.ensemble.feature_names if plan.imported else ()
+    if dropped := [name for name in offered if name not in own.ensemble.feature_names]:
+        notes.append(f"Our LightGBM leaves out {listing(dropped)}, which the imported model reads.")
+    return notes
+
+
+def _test_quality(plan: Plan, model: Scored) -> tuple[float | None, float | None]:
+    """The model's Test AP and the base rate: of the positive class, or else their means over the classes."""
+    tested = plan.is_test & (plan.labels != NO_LABEL)
+    precisions, rates = [], []
+    for label in plan.classes if plan.positive_label is None else [plan.positive_label]:
+        positive = plan.labels[tested] == plan.classes.index(label)
+        scores = _class_scores(model, label) if model.classes else model.scores[:, 0]
+        if positive.any():
+            rates.append(np.average(positive, weights=plan.weights[tested]))
+            if scores is not None and model.ensemble.n_trees:
+                precisions.append(average_precision(scores[tested], positive, plan.weights[tested]))
+    known = [precision for precision in precisions if precision is not None]
+    return (float(np.mean(known)) if known else None), (float(np.mean(rates)) if rates else None)
+
+
+def _message(entry: Entry, record: ModelRecord, action: Action) -> str:
+    if action == "unchanged":
+        return f"{entry.name!r} already holds this model and these rows. Nothing changed.{_giveaway_warning(record)}"
+    sentences = [
+        f"{action.title()} {entry.name!r}, with {record.train_rows:,} Train and {record.test_rows:,} Test rows."
+        + _giveaway_warning(record)
+    ]
+    if record.large:
+        sentences.append(
+            f"The files are not copied: the row tables hold a sample of {record.large.sample_rows:,} rows."
+        )
+    if entry.additions:
+        sentences.append(f"It keeps its {entry.additions}.")
+    n_published = sum(len(held.reliable) for held in entry.published if held.engine == "manual")
+    if n_published < len(entry.manual):
+        sentences.append(
+            "Left out of the tables, as this model lacks their columns or class: "
+            f"{len(entry.manual) - n_published:,} of the manual rules."
+        )
+    if record.positive_label is not None:
+        sentences.append(f"The positive class is {record.positive_label!r}.")
+    if record.test_average_precision is not None:
+        whose = "The model" if record.imported else "The LightGBM trained on the Train rows"
+        basis = " on the weighted sample" if record.large else ""
+        sentences.append(
+            f"{whose} has Test AP {record.test_average_precision:.3g}{basis}; "
+            f"the base rate is {record.test_base_rate:.3g}."
+        )
+    if record.unused_columns:
+        sentences.append(f"No rule will use {listing(record.unused_columns, 6)}.")
+    if record.kinds["model"].holdout_basis == "split_model_may_have_seen":
+        sentences.append(
+            "Give `holdout` rows that the model never trained on to get verdicts for kind 'model'."
+        )
+    return " ".join(sentences)
+
+
+def _giveaway_warning(record: ModelRecord) -> str:
+    if not record.giveaways:
+        return ""
+    found = [f"{name!r} {reason}" for name, reason in record.giveaways.items()]
+    rows = "sampled Train rows" if record.large else "Train rows"
+    rest = f"; and {len(found) - _MOST_GIVEAWAYS:,} more" if len(found) > _MOST_GIVEAWAYS else ""
+    return (
+        f" Check for a column that gives the target away: on the {rows}, {'; '.join(found[:_MOST_GIVEAWAYS])}"
+        f"{rest}. Rules on a column that is known only after the outcome pass Test and fail in use: name it in "
+        "exclude_columns, and add the model again with replace=True."
+    )

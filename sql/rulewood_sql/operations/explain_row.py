@@ -1,0 +1,224 @@
+"""`explain_row`: fire every rule on one row, and show as much as an answer has room for."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood.rules import Condition, FuzzyLabel, InSet, InTuples, Label, Linear, Rule, RuleSet
+from rulewood_sql.operations.explained_fuzzy import failing, membership, row_evidence
+from rulewood_sql.operations.explained_rows import Row, StoredRows
+from rulewood_sql.operations.near_misses import changes, shortfall
+from rulewood_sql.results.cards import score_table
+from rulewood_sql.results.explanation import (
+    Check,
+    Decision,
+    ExplainedRule,
+    ExplainedSet,
+    Explanation,
+    NearMiss,
+)
+from rulewood_sql.results.replies import Numbers, rounded
+from rulewood_sql.store.catalog import Entry
+from rulewood_sql.store.folder import Store
+from rulewood_sql.store.published import chosen_rulesets
+
+# The rest of 11,000 characters is kept for the message.
+_ROOM = 10_400
+_SETS_ALWAYS_SHOWN = 12
+_MOST_TRIES = 300
+_MOST_UNSEEN = 5
+_LONGEST_VALUE = 100
+_MOST_VALUES = 4
+
+
+def explain_row(
+    store: Store, model: str, row_id: int | None, values: Mapping[str, Any] | None, ruleset_id: str | None
+) -> Explanation:
+    if (row_id is None) == (values is None):
+        raise RulewoodError("Give either row_id, for a stored row, or values, by column name.")
+    if not isinstance(row_id, Integral | None):
+        raise RulewoodError(
+            f"row_id is a whole number from the rows table, not {row_id!r}. Look it up there."
+        )
+    entry = store.catalog().entry(model)
+    rulesets = chosen_rulesets(store, entry, ruleset_id)
+    if not rulesets:
+        raise RulewoodError(f"The model {entry.name!r} has no published rules. Call get_rules first.")
+    stored, answer = StoredRows(store, entry), Explanation(model=entry.name, row_id=row_id)
+    conditions = [condition for ruleset in rulesets for rule in ruleset for condition in rule.conditions]
+    columns = dict.fromkeys(name for condition in conditions for name in condition.columns)
+    if row_id is not None:
+        row, answer.split, answer.label = stored.read(int(row_id), columns)
+    else:
+        row, absent = stored.given(values or {}, columns)
+        answer.notes = list(islice(_unseen_labels(conditions, row), _MOST_UNSEEN))
+        if absent:
+            answer.notes.append(f"Not given, so counted as missing: {listing(absent, 20)}.")
+    _fill(answer, [_Firing(entry, ruleset, row) for ruleset in rulesets])
+    return answer
+
+
+class _Firing:
+    """One set on one row."""
+
+    def __init__(self, entry: Entry, ruleset: RuleSet, row: Row) -> None:
+        self.entry, self.ruleset, self.row = entry, ruleset, row
+        self.failed = [failing(rule, row) for rule in ruleset]
+        self.fired = [position for position, failed in enumerate(self.failed) if not failed]
+        self.missed = [position for position, failed in enumerate(self.failed) if len(failed) == 1]
+        self.decision = self._decide(self.fired)
+
+    def head(self) -> ExplainedSet:
+        ruleset, score = self.ruleset, self.decision.score or 0
+        return ExplainedSet(
+            ruleset_id=ruleset.ruleset_id,
+            kind=ruleset.kind,
+            engine=ruleset.engine,
+            target_class=ruleset.target_class,
+            decision=self.decision,
+            score_cutoff=ruleset.score_cutoff,
+            band=next(
+                (band for band in score_table(ruleset) if band.min_score <= score <= band.max_score), None
+            ),
+            evidence=row_evidence(ruleset, self.row),
+            n_fired=len(self.fired),
+            n_near_misses=len(self.missed),
+        )
+
+    def card(self, position: int) -> ExplainedRule:
+        rule, failed = self.ruleset.rules[position], self.failed[position]
+        card = ExplainedRule(
+            rule_id=self._rule_id(position),
+            target_class=rule.target_class if self.ruleset.target_class is None else None,
+            points=rule.points,
+            strength=float(rule.strength(self.row)[0]) if rule.is_fuzzy else None,
+            met=[
+                self._check(rule, each) for place, each in enumerate(rule.conditions) if place not in failed
+            ],
+            holds_up=rule.holds_up,
+            reliable=rule.reliable,
+            test=_evidence(rule),
+        )
+        return self._near_miss(card, rule, rule.conditions[failed[0]]) if failed else card
+
+    def _near_miss(self, card: ExplainedRule, rule: Rule, failed: Condition) -> NearMiss:
+        miss = NearMiss(**dict(card), failed=self._check(rule, failed), change=shortfall(failed, self.row))
+        for change in islice(changes(failed, self.row), _MOST_TRIES):
+            if rule.fires(changed := self.row.changed(change.values))[0]:
+                after = self._decide(np.flatnonzero(self.ruleset.fires(changed)[0]).tolist())
+                field = "predicted_class" if self.ruleset.target_class is None else "flagged"
+                miss.change, miss.new_values, miss.new_decision = change.text, change.values, after
+                miss.changes_decision = getattr(after, field) != getattr(self.decision, field)
+                break
+        return miss
+
+    def _decide(self, positions: list[int]) -> Decision:
+        ruleset, fired = self.ruleset, np.zeros((1, len(self.ruleset)), dtype=np.bool_)
+        fired[0, positions] = True
+        decision = Decision(flagged=bool(ruleset.flags_of(fired)[0]))
+        if ruleset.score_cutoff is not None:
+            decision.score = int(ruleset.scores_of(fired)[0])
+        if ruleset.ordered and positions:
+            decision.deciding_rule = self._rule_id(positions[0])
+        if ruleset.target_class is None and positions:
+            decision.predicted_class = ruleset.rules[positions[0]].target_class
+        return decision
+
+    def _check(self, rule: Rule, condition: Condition) -> Check:
+        names, cells = condition.columns, self.row.cells
+        if isinstance(condition, Linear):
+            # The missing ones first, since they decide.
+            names = tuple(sorted(names, key=lambda name: cells[name] is not None)[:_MOST_VALUES])
+        values = {name: _shown(cells[name]) for name in names}
+        degree = rounded(membership(condition, self.row)) if rule.is_fuzzy else None
+        check = Check(condition=condition.render(rule.style), values=values, membership=degree)
+        if isinstance(condition, Linear):
+            total = float(condition.values(self.row)[0])
+            check.computed = "missing" if math.isnan(total) else _shown(total)
+            check.more_values = len(condition.columns) - len(names) or None
+        return check
+
+    def _rule_id(self, position: int) -> str:
+        return self.entry.rule_id(self.ruleset.ruleset_id, position)
+
+
+def _fill(answer: Explanation, firings: list[_Firing]) -> None:
+    """Sets that flag the row come first. Fired rules go before near misses, a rule from each set in turn."""
+    firings = sorted(firings, key=lambda firing: not firing.decision.flagged)
+    steps: list[tuple[_Firing, int | None]] = [(firing, None) for firing in firings[:_SETS_ALWAYS_SHOWN]]
+    for group in ("fired", "missed"):
+        turns = [(turn, each, place) for each in firings for turn, place in enumerate(getattr(each, group))]
+        steps += [(firing, place) for _, firing, place in sorted(turns, key=lambda step: step[0])]
+    steps += [(firing, None) for firing in firings[_SETS_ALWAYS_SHOWN:]]
+    heads: dict[_Firing, ExplainedSet] = {}
+    room = _ROOM - len(answer.model_dump_json())
+    for firing, position in steps:
+        head = heads.get(firing) or firing.head()
+        card = None if position is None else firing.card(position)
+        room -= 0 if firing in heads else len(head.model_dump_json()) + len(',"fired":[],"near_misses":[],')
+        room -= len(card.model_dump_json()) + 1 if card else 0
+        if room < 0:
+            break
+        heads[firing] = head
+        if isinstance(card, NearMiss):
+            head.near_misses.append(card)
+        elif card:
+            head.fired.append(card)
+    answer.rulesets = [heads[firing] for firing in firings if firing in heads]
+    answer.message = _message(firings, answer.rulesets, is_whole=room >= 0)
+
+
+def _message(firings: list[_Firing], shown: list[ExplainedSet], *, is_whole: bool) -> str:
+    message = (
+        f"Sets that flag the row: {sum(each.decision.flagged for each in firings)} of {len(firings)}. "
+        f"Rules that fire: {sum(len(each.fired) for each in firings)}. "
+        f"Missed by one condition: {sum(len(each.missed) for each in firings)}."
+    )
+    if is_whole:
+        return message
+    return (
+        f"{message} There is room for {len(shown)} of the sets, {sum(len(each.fired) for each in shown)} fired "
+        f"rules and {sum(len(each.near_misses) for each in shown)} near misses."
+        + (" Give a ruleset_id to see more of one set." if len(firings) > 1 else "")
+    )
+
+
+def _evidence(rule: Rule) -> Numbers | None:
+    if (test := rule.test) is None:
+        return None
+    return Numbers(
+        support=test.support,
+        tp=test.tp,
+        precision=rounded(test.precision),
+        precision_lower=rounded(test.precision_lower),
+        precision_upper=rounded(test.precision_upper),
+        cascade_precision=rounded(rule.test_cascade.precision) if rule.test_cascade else None,
+    )
+
+
+def _unseen_labels(conditions: Sequence[Condition], row: Row) -> Iterator[str]:
+    parts = [part for each in conditions for part in (each.parts if isinstance(each, InTuples) else [each])]
+    names = (
+        part if isinstance(part, str) else part.column
+        for part in parts
+        if isinstance(part, str | InSet | FuzzyLabel)
+    )
+    for name in dict.fromkeys(names):
+        if (label := row.cells[name]) is not None and not row.stored.has_seen(name, label):
+            hint = suggestion(str(label), map(str, row.stored.some_values(name)))
+            yield f"No stored row has {_shown(label)!r} in {name!r}, so it fails `in` and passes `not in`.{hint}"
+
+
+def _shown(cell: Label | list[float | None] | None) -> Label | None:
+    """JSON has no infinity, and would show it as a missing value."""
+    if isinstance(cell, list):
+        rest = f", ... {len(cell) - _MOST_VALUES:,} more" if len(cell) > _MOST_VALUES else ""
+        return f"[{', '.join(map(str, cell[:_MOST_VALUES]))}{rest}]"
+    if isinstance(cell, str) and len(cell) > _LONGEST_VALUE:
+        return cell[:_LONGEST_VALUE] + "..."
+    return str(cell) if isinstance(cell, float) and math.isinf(cell) else cell

@@ -1,0 +1,178 @@
+"""`export_rules`: choose the sets, render them, and write a new file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood.rules import RuleSet
+from rulewood_sql.exports.as_csv import to_csv
+from rulewood_sql.exports.as_python import python_functions, to_python
+from rulewood_sql.exports.as_sql import TABLE, to_sql, unnameable
+from rulewood_sql.results.replies import Sparse
+from rulewood_sql.sqltext.dialects import dialect_named
+from rulewood_sql.store.catalog import Entry
+from rulewood_sql.store.folder import Store
+from rulewood_sql.store.model import ModelFolder
+from rulewood_sql.store.published import chosen_rulesets
+
+_SHORT_CHARS = 9_000
+_MOST_NAMED = 30
+
+
+class Export(BaseModel):
+    message: str
+    """How to use the file."""
+    model: str
+    format: str
+    ruleset_ids: list[str]
+    path: str
+    content: Sparse[str | None] = None
+    """The file's text, when it is short."""
+
+
+@dataclass(frozen=True)
+class _Subject:
+    entry: Entry
+    folder: ModelFolder
+    rulesets: list[RuleSet]
+    dialect: str
+
+    @property
+    def column_names(self) -> dict[str, str]:
+        """The columns that the rules read and that cannot keep the user's name in SQL."""
+        read = {name for ruleset in self.rulesets for rule in ruleset for name in rule.columns}
+        renamed = unnameable(self.folder.record.renamed_columns)
+        return {name: stored for name, stored in renamed.items() if name in read}
+
+
+class _Format(NamedTuple):
+    suffix: str
+    render: Callable[[_Subject], tuple[str, str]]
+    """Gives the file's text, and how to use it."""
+    runs: bool = False
+    encoding: str = "utf-8"
+
+
+def export_rules(store: Store, model: str, format: str, ruleset_id: str | None, dialect: str) -> Export:
+    if format not in _FORMATS:
+        raise RulewoodError(
+            f"There is no format {format!r}.{suggestion(format, _FORMATS)} Use {listing(_FORMATS)}."
+        )
+    dialect = dialect_named(dialect).name
+    form, entry = _FORMATS[format], store.catalog().entry(model)
+    rulesets = chosen_rulesets(store, entry, ruleset_id)
+    if not rulesets:
+        raise RulewoodError(f"The model {entry.name!r} has no published rules. Call get_rules first.")
+    if form.runs and len(rulesets) > 1:
+        raise RulewoodError(
+            f"A {format} export runs one rule set, and {entry.name!r} has {len(rulesets)}. "
+            f"Give one as ruleset_id: {_choices(rulesets)}."
+        )
+    folder = ModelFolder(store.models / entry.content_id, store.record(entry))
+    text, message = form.render(_Subject(entry, folder, rulesets, dialect))
+    ids = [ruleset.ruleset_id for ruleset in rulesets]
+    stem = f"{entry.name}_{ids[0] if len(ids) == 1 else 'rules'}"
+    path = _write_new(store.folder / "exports", stem, form.suffix, text.encode(form.encoding))
+    export = Export(
+        message=message, model=entry.name, format=format, ruleset_ids=ids, path=str(path), content=text
+    )
+    if len(export.model_dump_json()) > _SHORT_CHARS:
+        export.content = None
+    return export
+
+
+def write_unless_taken(path: Path, content: bytes) -> bool:
+    """Whether `path` now holds `content`. A file that is there already is never changed."""
+    try:
+        file = path.open("xb")
+    except FileExistsError:
+        return path.is_file() and path.read_bytes() == content
+    try:
+        with file:
+            file.write(content)
+    except OSError:
+        path.unlink()
+        raise
+    return True
+
+
+def _write_new(folder: Path, stem: str, suffix: str, content: bytes) -> Path:
+    paths = (folder / f"{stem}{f'_{number}' if number > 1 else ''}{suffix}" for number in count(1))
+    try:
+        folder.mkdir(exist_ok=True)
+        return next(path for path in paths if write_unless_taken(path, content))
+    except OSError as error:
+        raise RulewoodError(
+            f"The export cannot be written: {error}. Check that {folder} is a writable folder with free space."
+        ) from error
+
+
+def _choices(rulesets: list[RuleSet]) -> str:
+    named = [
+        f"{each.ruleset_id} ({each.kind}, {each.engine}, "
+        f"{'all classes' if each.target_class is None else f'class {each.target_class!r:.60}'})"
+        for each in rulesets[:_MOST_NAMED]
+    ]
+    rest = ", or another that list_models shows" if len(rulesets) > _MOST_NAMED else ""
+    return ", ".join(named) + rest
+
+
+def _renaming(subject: _Subject) -> str:
+    return "".join(
+        f" SQL cannot tell the column {name!r} by that name, so call it {stored!r}."
+        for name, stored in subject.column_names.items()
+    )
+
+
+def _sql(subject: _Subject) -> tuple[str, str]:
+    record = subject.folder.record
+    text = to_sql(
+        subject.rulesets[0],
+        dialect=subject.dialect,
+        column_names=subject.column_names,
+        other_columns=record.column_types,
+    )
+    return text, f"Put your table's name in place of {TABLE}, and run it.{_renaming(subject)}"
+
+
+def _python(subject: _Subject) -> tuple[str, str]:
+    (ruleset,) = subject.rulesets
+    calls = ", ".join(f"{name}(row)" for name in python_functions(ruleset))
+    return to_python(ruleset), f"Import the file, which needs only Python, and call {calls} with a dict."
+
+
+def _json(subject: _Subject) -> tuple[str, str]:
+    texts = [ruleset.to_json() for ruleset in subject.rulesets]
+    if len(texts) == 1:
+        return texts[0] + "\n", "Load it with rulewood.RuleSet.from_json(text)."
+    return (
+        "[\n" + ",\n".join(texts) + "\n]\n",
+        "A list of sets. Load it with [rulewood.RuleSet.from_json(json.dumps(one)) for one in json.loads(text)].",
+    )
+
+
+def _csv(subject: _Subject) -> tuple[str, str]:
+    text = to_csv(subject.entry, subject.rulesets, subject.dialect, subject.column_names)
+    return text, f"A row per rule. Its sql column is a WHERE for your own table.{_renaming(subject)}"
+
+
+def _html(subject: _Subject) -> tuple[str, str]:
+    from rulewood_sql.exports.report.stored import stored_report
+
+    text = stored_report(subject.entry, subject.folder, subject.rulesets)
+    return text, "Open the file in a browser. It needs no network."
+
+
+_FORMATS = {
+    "sql": _Format(".sql", _sql, runs=True),
+    "python": _Format(".py", _python, runs=True),
+    "json": _Format(".json", _json),
+    # Without a byte order mark, Excel reads a file in the system's code page.
+    "csv": _Format(".csv", _csv, encoding="utf-8-sig"),
+    "html": _Format(".html", _html),
+}

@@ -1,0 +1,206 @@
+"""`get_rules`: from the cache or the miner, into the tables, and back as a page of cards."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from pydantic import ValidationError
+
+from rulewood.cache import RuleCache, Task, plan_tasks
+from rulewood.config import RulesConfig
+from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood.hashing import content_hash
+from rulewood.rules import RuleSet
+from rulewood.scoring.significance import adjust_p_values
+from rulewood_sql.operations.amounts import amount_columns, amount_notes, refuse_telltale_amounts
+from rulewood_sql.results.cards import Answer, Failure, rules_page
+from rulewood_sql.results.replies import Progress, RulesResult
+from rulewood_sql.sources.parquet.listing import check_unchanged, unwritten
+from rulewood_sql.store.catalog import Entry, ModelRecord
+from rulewood_sql.store.folder import Store
+from rulewood_sql.store.published import as_published, keep_cached, load_published
+
+
+class _CallCache(RuleCache):
+    """The cache as one call sees it. Its later pages go on with what the clock cut short on page one."""
+
+    def __init__(self, store: Store, entry: Entry, tasks: Sequence[Task], page: int) -> None:
+        super().__init__(store.cache)
+        self.tasks = tasks
+        self._cut_short = {
+            task.ruleset_id: ruleset
+            for ruleset in (load_published(store, entry) if page > 1 else ())
+            if ruleset.stopped == "time_budget"
+            for task in tasks
+            if task.config == ruleset.config
+        }
+
+    def get(self, ruleset_id: str) -> RuleSet | None:
+        return self._cut_short[ruleset_id] if ruleset_id in self._cut_short else super().get(ruleset_id)
+
+
+class _Call:
+    """One request for a model's rules."""
+
+    def __init__(self, store: Store, entry: Entry, config: RulesConfig, page: int) -> None:
+        self._store, self._entry = store, entry
+        self._record = record = store.record(entry)
+        if record.large:
+            check_unchanged(record.large.parts, entry.name)
+        self._source = record.kinds[config.kind]
+        self._config = _for_model(config, record)
+        tasks = plan_tasks(self._source.fingerprint, record.labels, record.positive_label, self._config)
+        self._cache = _CallCache(store, entry, tasks, page)
+
+    def cached(self) -> Answer | None:
+        found = [self._cache.get(task.ruleset_id) for task in self._cache.tasks]
+        rulesets = [ruleset for ruleset in found if ruleset is not None]
+        if len(rulesets) < len(found):
+            return None
+        return self._answer(adjust_p_values(rulesets), cached=True)
+
+    def _answer(
+        self, rulesets: Sequence[RuleSet], *, cached: bool, failures: Sequence[Failure] = ()
+    ) -> Answer:
+        fired = self._store.fired / self._entry.fired_id if self._record.large else None
+        return Answer(self._entry, rulesets, cached, failures, amount_notes(rulesets, self._source), fired)
+
+    def write_fired(self, answer: Answer, progress: Progress) -> None:
+        if answer.fired_folder and unwritten(answer.rulesets, answer.fired_folder):
+            from rulewood_sql.sources.parquet.counting import AllRows
+
+            progress("Writing the fired rows", 0.9)
+            AllRows.of_model(self._entry, self._record).write_fired(
+                self._entry, answer.rulesets, answer.fired_folder
+            )
+
+    def answer(self, progress: Progress) -> Answer:
+        if cached := self.cached():
+            return cached
+        with self._store.mining(content_hash([task.ruleset_id for task in self._cache.tasks])):
+            return self.cached() or self._mined(progress)
+
+    def _mined(self, progress: Progress) -> Answer:
+        from rulewood.mine import mine_dataset
+        from rulewood_sql.store.model import ModelFolder
+
+        progress("Loading the rows", 0.0)
+        folder = ModelFolder(self._store.models / self._entry.content_id, self._record)
+        try:
+            dataset = folder.dataset(self._config.kind, amount_columns(self._config).values())
+        except OSError:
+            self._store.record(self._entry)  # Explains a folder that another process has just replaced.
+            raise
+        refuse_telltale_amounts(dataset, self._config, self._source)
+        if self._record.large:
+            from rulewood_sql.sources.parquet.counting import AllRows
+            from rulewood_sql.sources.tally_sql import copied_columns
+
+            all_rows = AllRows.of_model(self._entry, self._record)
+            dataset = replace(dataset, recount=partial(all_rows.measured, copied=copied_columns(dataset)))
+        mined = mine_dataset(
+            dataset,
+            self._config,
+            cache=self._cache,
+            progress=lambda step, done: progress(step, 0.1 + 0.8 * done),
+        )
+        failures = [
+            Failure(each.engine, each.target_class, each.reason) for each in mined.outcomes if each.failed
+        ]
+        return self._answer(mined.rulesets, cached=mined.cached, failures=failures)
+
+
+def with_settings(config: RulesConfig | None, settings: dict[str, Any]) -> RulesConfig:
+    if config is not None and not settings:
+        return config
+    try:
+        return RulesConfig.model_validate({**(config.model_dump() if config else {}), **settings})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        setting = f"{problem['loc'][-1]}: " if problem["loc"] else ""
+        raise RulewoodError(setting + problem["msg"].removeprefix("Value error, ")) from None
+
+
+def published_rules(store: Store, model: str, config: RulesConfig, page: int) -> RulesResult | None:
+    """The answer, if nothing has to be mined or published for it."""
+    if page < 1:
+        raise RulewoodError(f"There is no page {page}. Pages count from 1.")
+    catalog = store.catalog()
+    entry = catalog.entry(model)
+    answer = _Call(store, entry, config, page).cached()
+    if answer is None or _with_sets(entry, answer.rulesets) != entry or not store.shows(catalog):
+        return None
+    if answer.fired_folder and unwritten(answer.rulesets, answer.fired_folder):
+        return None
+    return rules_page(answer, page)
+
+
+def is_mined(store: Store, model: str, config: RulesConfig) -> bool:
+    return _Call(store, store.catalog().entry(model), config, 1).cached() is not None
+
+
+def get_rules(store: Store, model: str, config: RulesConfig, page: int, progress: Progress) -> RulesResult:
+    if (result := published_rules(store, model, config, page)) is not None:
+        return result
+    from rulewood_sql.tables.publish import publish
+
+    entry = store.catalog().entry(model)
+    call = _Call(store, entry, config, page)
+    answer = call.answer(progress)
+    call.write_fired(answer, progress)
+    progress("Publishing the rules", 0.9)
+    with store.locked() as catalog:
+        current = catalog.entry(model)
+        if (current.name, current.content_id) != (entry.name, entry.content_id):
+            raise RulewoodError(
+                f"The model {entry.name!r} was replaced while its rules were mined. Call again."
+            )
+        updated = _with_sets(current, answer.rulesets)
+        staying = {held.ruleset_id for held in updated.published}
+        # The page comes first, so that a wrong page number changes no table.
+        result = rules_page(
+            answer, page, [held.ruleset_id for held in current.published if held.ruleset_id not in staying]
+        )
+        keep_cached(store, answer.rulesets)
+        publish(store, catalog, catalog.with_entry(updated))
+    progress("Published", 1.0)
+    return result
+
+
+def _for_model(config: RulesConfig, record: ModelRecord) -> RulesConfig:
+    """The config in the source's names, with just the features to exclude, so that equal wishes share a key."""
+    source = record.kinds[config.kind]
+    amounts = {
+        setting: _source_name(setting, name, record) for setting, name in amount_columns(config).items()
+    }
+    excluded = {
+        *source.barred_columns,
+        *(_source_name("exclude_columns", name, record) for name in config.exclude_columns),
+    }
+    # A weight says how a row was sampled, which a new row cannot tell.
+    if "weight_column" in amounts and source.trees == "own":
+        excluded.add(amounts["weight_column"])
+    return config.model_copy(
+        update={
+            "exclude_columns": tuple(sorted(excluded.intersection(source.features))),
+            "value": config.value.model_copy(update=amounts),
+        }
+    )
+
+
+def _source_name(setting: str, name: str, record: ModelRecord) -> str:
+    """A column may be given by its own name, or by the one that it has in the tables."""
+    own_name = {stored: own for own, stored in record.renamed_columns.items()}
+    columns = [own_name.get(stored, stored) for stored in record.column_types]
+    if own_name.get(name, name) not in columns:
+        raise RulewoodError(
+            f"{setting} names {name!r}, which is not a column.{suggestion(name, columns)} "
+            f"The columns are {listing(columns)}."
+        )
+    return own_name.get(name, name)
+
+
+def _with_sets(entry: Entry, rulesets: Sequence[RuleSet]) -> Entry:
+    by_slot = {held.slot: held for held in (*entry.published, *map(as_published, rulesets))}
+    return entry.model_copy(update={"published": tuple(by_slot.values())})

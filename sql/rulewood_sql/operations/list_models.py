@@ -1,0 +1,101 @@
+"""`list_models`: what the workspace holds, in an answer that stays short however much that is."""
+
+from itertools import accumulate, islice
+
+from rulewood_sql.results.replies import BatchInfo, ModelInfo, ModelList, PublishedSet, rounded
+from rulewood_sql.store.catalog import Entry, ModelRecord
+from rulewood_sql.store.folder import Store
+
+TABLE_SUFFIXES = ("rules", "rules_fired", "decisions", "rows", "train", "rulesets", "curve", "alternatives")
+
+_COLUMN_CHARS = 2_000
+_MOST_CLASSES = 50
+_MOST_LISTED = 20
+_MOST_ADDITIONS = 8
+_WHERE_CHARS = 80
+_LIST_CHARS = 5_000
+_COPIED_FIELDS = {
+    *("target", "library", "imported", "positive_label"),
+    *("train_rows", "test_rows", "id_column", "group_column", "time_column", "split_column"),
+}
+
+
+def list_models(store: Store, name: str | None) -> ModelList:
+    catalog = store.catalog()
+    if name is not None:
+        entry = catalog.entry(name)
+        model = describe_model(entry, store.record(entry), detailed=True)
+        return ModelList(models=[model], database=str(store.database))
+    models, damaged, unlisted, size = [], [], [], 0
+    for entry in catalog.models:
+        if size > _LIST_CHARS:
+            unlisted.append(entry.name)
+        elif record := store.intact_record(entry.content_id):
+            # Only a lone model's columns and classes are sure to fit.
+            models.append(describe_model(entry, record, detailed=len(catalog.models) == 1))
+            size += len(models[-1].model_dump_json())
+        else:
+            damaged.append(entry.name)
+    notes = [f"The stored files of {name!r} are missing or damaged. Add it again." for name in damaged]
+    if unlisted:
+        notes.append(f"Ask by name for the other models: {', '.join(unlisted)}.")
+    return ModelList(models=models, database=str(store.database), notes=notes)
+
+
+def describe_model(entry: Entry, record: ModelRecord, *, detailed: bool) -> ModelInfo:
+    rulesets = [
+        PublishedSet(
+            **held.model_dump(exclude={"p_adjusted", "reliable"}),
+            n_rules=len(held.reliable),
+            n_reliable=held.reliable.count(True),
+        )
+        for held in entry.published[:_MOST_LISTED]
+    ]
+    info = ModelInfo(
+        name=entry.name,
+        **record.model_dump(include=_COPIED_FIELDS),
+        holdout_basis={kind: source.holdout_basis for kind, source in record.kinds.items()},
+        tables=[entry.table(suffix) for suffix in TABLE_SUFFIXES],
+        rulesets=rulesets,
+        test_average_precision=rounded(record.test_average_precision),
+        test_base_rate=rounded(record.test_base_rate),
+        batches=[BatchInfo(**batch.model_dump()) for batch in entry.batches[-_MOST_ADDITIONS:]],
+        manual_rules=[
+            rule.where[:_WHERE_CHARS] + "..." * (len(rule.where) > _WHERE_CHARS)
+            for rule in entry.manual[-_MOST_ADDITIONS:]
+        ],
+        notes=[
+            *_cut_note(len(entry.published), _MOST_LISTED, "rule sets", entry.table("rules")),
+            *_cut_note(len(entry.batches), _MOST_ADDITIONS, "batches", entry.table("rows")),
+            *_cut_note(len(entry.manual), _MOST_ADDITIONS, "manual rules", entry.table("rules")),
+        ],
+    )
+    if not detailed:
+        return info
+    orders = list(record.ordered_columns.items())
+    n_orders = sum(size <= _COLUMN_CHARS for size in accumulate(len(str(order)) for order in orders))
+    notes = [
+        *record.notes,
+        *info.notes,
+        *_cut_note(len(record.classes), _MOST_CLASSES, "classes", entry.table("rows")),
+        *_cut_note(len(record.unused_columns), _MOST_LISTED, "unused columns", None),
+        *_cut_note(len(orders), n_orders, "ordered columns", None),
+        *_cut_note(len(record.renamed_columns), _MOST_LISTED, "renamed columns", "duckdb_columns()"),
+    ]
+    sizes = accumulate(len(f'"{name}":"{kind}",') for name, kind in record.column_types.items())
+    n_listed = sum(size <= _COLUMN_CHARS for size in sizes)
+    details = {
+        "classes": list(record.classes[:_MOST_CLASSES]),
+        "ordered_columns": {name: list(order) for name, order in orders[:n_orders]},
+        "columns": dict(islice(record.column_types.items(), n_listed)),
+        "more_columns": len(record.column_types) - n_listed or None,
+        "unused_columns": dict(islice(record.unused_columns.items(), _MOST_LISTED)),
+        "renamed_columns": dict(islice(record.renamed_columns.items(), _MOST_LISTED)),
+        "notes": notes,
+    }
+    return info.model_copy(update=details)
+
+
+def _cut_note(count: int, shown: int, what: str, table: str | None) -> list[str]:
+    rest = f" Query {table} for the rest." if table else ""
+    return [f"Only {shown} of {count:,} {what} are listed.{rest}"] if count > shown else []

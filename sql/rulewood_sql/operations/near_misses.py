@@ -1,0 +1,167 @@
+"""For a condition that a row fails, the changes that may meet it, nearest first."""
+
+import math
+from collections.abc import Iterator
+from functools import singledispatch
+from typing import NamedTuple
+
+import numpy as np
+
+from rulewood.rules import (
+    Condition,
+    Distance,
+    Fuzzy,
+    FuzzyLabel,
+    InSet,
+    Interval,
+    InTuples,
+    Label,
+    Linear,
+    Missing,
+    Value,
+)
+from rulewood.rules.fuzzy import FIRING_STRENGTH
+from rulewood.rules.text import label_text, name_text, number_text
+from rulewood_sql.operations.explained_rows import Row
+
+
+class Change(NamedTuple):
+    text: str
+    values: dict[str, Label | None]
+
+
+@singledispatch
+def changes(condition: object, row: Row) -> Iterator[Change]:
+    """These are only proposals: the caller fires the rule to see whether one works."""
+    yield from ()
+
+
+@changes.register
+def _interval(condition: Interval, row: Row) -> Iterator[Change]:
+    column, name, condition = condition.column, name_text(condition.column), condition.as_written
+    ends = []
+    if condition.low is not None:
+        ends.append((condition.low, condition.low_closed, 1, "at least" if condition.low_closed else "above"))
+    if condition.high is not None:
+        ends.append(
+            (condition.high, condition.high_closed, -1, "at most" if condition.high_closed else "below")
+        )
+    now = row.numbers(column)[0]
+    for bound, closed, inward, words in sorted(ends, key=lambda end: abs(end[0] - now)):
+        value: float = bound if closed else math.nextafter(bound, inward * math.inf)
+        if math.isfinite(bound):
+            if row.holds_whole_numbers(column):
+                value = math.ceil(value) if inward > 0 else math.floor(value)
+            yield Change(f"{_verb(now, value)} {name} to {words} {number_text(bound)}", {column: value})
+    yield from _stored_values(column, row)
+
+
+@changes.register
+def _in_set(condition: InSet, row: Row) -> Iterator[Change]:
+    if not condition.negated:
+        yield from (_set_to(condition.column, label) for label in condition.labels)
+    listed = set(condition.labels)
+    stored = _stored_values(condition.column, row)
+    yield from (change for change in stored if change.values[condition.column] not in listed)
+
+
+@changes.register
+def _missing(condition: Missing, row: Row) -> Iterator[Change]:
+    if condition.negated:
+        yield from _stored_values(condition.column, row)
+    else:
+        yield _set_to(condition.column, None)
+
+
+@changes.register
+def _in_tuples(condition: InTuples, row: Row) -> Iterator[Change]:
+    for position, part in enumerate(condition.parts):
+        if isinstance(part, str):
+            listed = dict.fromkeys(member[position] for member in condition.tuples)
+            yield from (_set_to(part, label) for label in listed)
+        elif not part.mask(row)[0]:
+            yield next(changes(part, row))
+        elif isinstance(part, InSet) or (part.low is None) != (part.high is None):
+            yield next(changes(part.negate(), row))
+    for column in condition.columns:
+        yield from _stored_values(column, row)
+
+
+@changes.register
+def _fuzzy(condition: Fuzzy, row: Row) -> Iterator[Change]:
+    """How far up a slope is far enough depends on the rule's other memberships, so each step is proposed."""
+    column, (a, b, c, d) = condition.column, condition.corners
+    values = {*_slope_steps(a, b), *_slope_steps(d, c)}
+    if row.holds_whole_numbers(column):
+        values = {whole(value) for value in values for whole in (math.floor, math.ceil)}
+    now = row.numbers(column)[0]
+    # For a missing value none is nearest, so the fullest membership comes first.
+    degree = dict(zip(values, condition.degrees(np.array([*values], dtype=np.float64)), strict=True))
+    for value in sorted(values, key=lambda value: -degree[value] if math.isnan(now) else abs(value - now)):
+        if degree[value] >= FIRING_STRENGTH:
+            yield Change(f"{_verb(now, value)} {name_text(column)} to {number_text(value)}", {column: value})
+    yield from _stored_values(column, row)
+
+
+def _slope_steps(foot: float, top: float) -> list[float]:
+    """A slope's top, and round numbers along it that are at most a tenth of its width apart."""
+    if foot == top:
+        return [top] if math.isfinite(top) else []
+    digits = 1 - math.floor(math.log10(abs(top - foot)))
+    return [top, *(round(value, digits) for value in np.linspace(foot, top, 101).tolist())]
+
+
+@changes.register
+def _fuzzy_label(condition: FuzzyLabel, row: Row) -> Iterator[Change]:
+    yield from changes(condition.crisp(), row)
+
+
+@changes.register
+def _linear(condition: Linear, row: Row) -> Iterator[Change]:
+    """A column of a sum goes just past the bound. One of a distance takes the pivot's value, the farthest first."""
+    gap, inward = condition.bound - float(condition.values(row)[0]), 1 if condition.above else -1
+    moves: list[tuple[float, str, float]] = []
+    for weight, term in condition.terms:
+        if isinstance(term, Value) and weight:
+            now = float(term.values(row)[0])
+            value = _round_past(now, gap / weight, inward * weight > 0, row.holds_whole_numbers(term.column))
+            moves.append((abs(value - now) / (abs(now) or 1), term.column, value))
+        elif isinstance(term, Distance) and inward * weight < 0:
+            for column, value, scale in zip(term.columns, term.centre, term.scales, strict=True):
+                moves.append((-abs(float(row.numbers(column)[0]) - value) / scale, column, value))
+    for _, column, value in sorted(move for move in moves if math.isfinite(move[2])):
+        verb = _verb(row.numbers(column)[0], value)
+        yield Change(f"{verb} {name_text(column)} to {number_text(value)}", {column: value})
+
+
+def _round_past(now: float, step: float, upwards: bool, whole: bool) -> float:
+    """The first round number beyond `now + step`, to three digits of the step."""
+    digits = 0 if whole else 2 - math.floor(math.log10(abs(step or now or 1))) if math.isfinite(step) else 0
+    scaled = (now + step) * 10.0 ** min(digits, 300)
+    if not math.isfinite(scaled):
+        return math.nan
+    past = math.floor(scaled) + 1 if upwards else math.ceil(scaled) - 1
+    return past if whole else float(f"{past}e{-min(digits, 300)}")
+
+
+def shortfall(condition: Condition, row: Row) -> str:
+    """What to say when no proposal works."""
+    if not isinstance(condition, Linear) or math.isnan(now := condition.values(row)[0]):
+        return "no change of one value was found"
+    verb, words = ("raise", "above") if condition.above else ("lower", "at most")
+    return f"{verb} {condition.sum_text} from {number_text(now)} to {words} {number_text(condition.bound)}"
+
+
+def _verb(now: float, value: float) -> str:
+    return "set" if math.isnan(now) else "raise" if value > now else "lower"
+
+
+def _stored_values(column: str, row: Row) -> Iterator[Change]:
+    yield from (_set_to(column, value) for value in row.stored.some_values(column))
+    yield _set_to(column, None)
+
+
+def _set_to(column: str, value: Label | None) -> Change:
+    name = name_text(column)
+    text = f"leave {name} missing" if value is None else f"set {name} to {label_text(value)}"
+    return Change(text, {column: value})

@@ -1,0 +1,73 @@
+"""`remove_model` and `prune_cache`: the two operations that delete."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from rulewood.cache import ID_DIGITS, RuleCache
+from rulewood.errors import RulewoodError, listing
+from rulewood.rules import RuleSet
+from rulewood_sql.results.replies import Pruning, Removal
+from rulewood_sql.store.catalog import Catalog, Entry
+from rulewood_sql.store.folder import Store
+from rulewood_sql.tables.publish import publish
+
+__all__ = ["Pruning", "Removal", "prune_cache", "remove_model"]
+
+
+def remove_model(store: Store, name: str, *, confirm: bool) -> Removal:
+    with store.locked() as catalog:
+        entry = catalog.entry(name)
+        if (additions := entry.additions) and not confirm:
+            names = f" ({listing((batch.name for batch in entry.batches), 6)})" if entry.batches else ""
+            raise RulewoodError(
+                f"Removing {entry.name!r} would also delete its {additions}{names}, which mining cannot bring "
+                "back. Nothing was removed. Pass confirm=True to go ahead."
+            )
+        rest = catalog.model_copy(update={"models": tuple(held for held in catalog.models if held != entry)})
+        only_its = _fingerprints(store, entry) - _fingerprints(store, *rest.models)
+        # An edited copy of the database would keep the rows in its free blocks.
+        publish(store, catalog, rest, rebuild=True)
+        for path, ruleset in _unpublished(store, rest):
+            if ruleset is not None and ruleset.fingerprint in only_its:
+                path.unlink(missing_ok=True)
+    return Removal(
+        message=f"Removed {entry.name!r} and its tables{f', with its {additions}' if additions else ''}.",
+        model=entry.name,
+        n_batches=len(entry.batches),
+        n_manual_rules=len(entry.manual),
+    )
+
+
+def prune_cache(store: Store) -> Pruning:
+    """A miner that has yet to publish a pruned set still holds it, and writes it again under the lock."""
+    sizes = []
+    with store.locked() as catalog:
+        in_use = _fingerprints(store, *catalog.models)
+        for path, ruleset in _unpublished(store, catalog):
+            if ruleset is None or ruleset.engine != "manual" or ruleset.fingerprint not in in_use:
+                sizes.append(path.stat().st_size)
+                path.unlink()
+        kept = len(_cached_files(store))
+    return Pruning(
+        message=f"Rule sets deleted: {len(sizes):,} ({sum(sizes):,} bytes). Published or manual, and kept: {kept:,}.",
+        n_removed=len(sizes),
+        n_kept=kept,
+        bytes_freed=sum(sizes),
+    )
+
+
+def _fingerprints(store: Store, *entries: Entry) -> set[str]:
+    records = filter(None, (store.intact_record(entry.content_id) for entry in entries))
+    return {kind.fingerprint for record in records for kind in record.kinds.values()}
+
+
+def _cached_files(store: Store) -> list[Path]:
+    return list(store.cache.glob("[0-9a-f]" * ID_DIGITS + ".json"))
+
+
+def _unpublished(store: Store, catalog: Catalog) -> Iterator[tuple[Path, RuleSet | None]]:
+    """Each cached file that no model publishes, with its set unless it is damaged."""
+    published = {held.ruleset_id for entry in catalog.models for held in entry.published}
+    for path in _cached_files(store):
+        if path.stem not in published:
+            yield path, RuleCache(store.cache).get(path.stem)

@@ -1,5 +1,0 @@
-"""The report: one HTML page that needs no network and no script."""
-
-from rulewood_sql.report.page import render_report
-
-__all__ = ["render_report"]

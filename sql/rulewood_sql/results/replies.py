@@ -1,0 +1,312 @@
+"""What each operation returns. The server lists its tools from these, so they import nothing heavy."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, Field
+
+Label = bool | int | float | str
+Status = Literal["done", "running"]
+Progress = Callable[[str, float], None]
+"""Told what is being done, and the share of the work that is finished."""
+
+_T = TypeVar("_T")
+# A field that applies to some answers only. The others leave it out of their JSON, to save a reader's tokens.
+Sparse = Annotated[_T, Field(exclude_if=lambda value: value is None or value == [] or value == {})]
+
+
+def rounded(rate: float | None) -> float | None:
+    """Four significant digits, which is what results show. The tables keep every digit."""
+    return None if rate is None else float(f"{rate:.4g}")
+
+
+class _Result(BaseModel, defer_build=True):
+    """Built on first use, since the server imports these before it lists its tools."""
+
+
+class Numbers(_Result):
+    """A rule on the Train or the Test rows, against the true labels. Beside Test, Train is given in brief."""
+
+    support: int
+    tp: int
+    precision: float | None
+    precision_lower: Sparse[float | None] = None
+    precision_upper: Sparse[float | None] = None
+    recall: Sparse[float | None] = None
+    lift: Sparse[float | None] = None
+    net_value: Sparse[float | None] = None
+    agreement: Sparse[float | None] = None
+    """Kind `model`: the share of the covered rows on which the model decides likewise."""
+    cascade_precision: Sparse[float | None] = None
+    """Ordered lists: precision on the rows that earlier rules leave."""
+    cumulative_precision: Sparse[float | None] = None
+    """Lists for one class: of this rule and the earlier ones together, as is the next."""
+    cumulative_recall: Sparse[float | None] = None
+
+
+class RuleCard(_Result):
+    rule_id: str
+    text: str
+    points: Sparse[int | None] = None
+    holds_up: str | None
+    reliable: bool | None
+    may_add_nothing: Sparse[bool | None] = None
+    """True when Test does not confirm what the rule adds to its list or scorecard."""
+    train: Numbers | None
+    test: Numbers | None
+    n_alternatives: Sparse[int | None] = None
+    alternatives: Sparse[list[str]] = []
+    """Rules that cover nearly the same rows, when the answer has room. `NAME__alternatives` has them all."""
+
+
+class SetNumbers(_Result):
+    """A rule set as a whole, with each flagged row counted once. Over all classes, rates are macro means."""
+
+    rows: int
+    base_rate: Sparse[float | None] = None
+    flagged: int
+    coverage: float | None
+    precision: float | None
+    recall: float | None
+    net_value: Sparse[float | None] = None
+    average_precision: Sparse[float | None] = None
+    model_average_precision: Sparse[float | None] = None
+    average_precision_kept: Sparse[float | None] = None
+    accuracy: Sparse[float | None] = None
+    macro_f1: Sparse[float | None] = None
+    agreement_f1: Sparse[float | None] = None
+    agreement_accuracy: Sparse[float | None] = None
+
+
+class BandCard(_Result):
+    """The rows that score from `min_score` to `max_score`, and the class's rate among them."""
+
+    min_score: int
+    max_score: int
+    train_rows: int
+    train_rate: float | None
+    test_rows: int | None
+    test_rate: float | None
+
+
+class RuleSetCard(_Result):
+    ruleset_id: str | None
+    """None when the search failed."""
+    kind: str
+    engine: str
+    target_class: Label | None
+    """None for a list over all classes."""
+    holdout_basis: str
+    n_rules: int
+    """In the whole set; `rules` holds those on this page, in rank order."""
+    stopped: Sparse[str | None] = None
+    reason: Sparse[str | None] = None
+    """Why there are no rules."""
+    train: Sparse[SetNumbers | None] = None
+    test: Sparse[SetNumbers | None] = None
+    score_cutoff: Sparse[int | None] = None
+    """Scorecards: a row is flagged when its points add up to this or more."""
+    score_table: Sparse[list[BandCard]] = []
+    rules: list[RuleCard] = []
+
+
+class ClassCard(_Result):
+    """One class in brief, when there are too many for a page of their sets. Later pages have those."""
+
+    target_class: Label | None
+    n_rules: int
+    n_reliable: int
+    best_rule: Sparse[str | None] = None
+    test_precision: Sparse[float | None] = None
+    holds_up: Sparse[str | None] = None
+    reason: Sparse[str | None] = None
+    """Why one of its searches stopped, failed or found nothing."""
+
+
+class RulesResult(_Result):
+    message: str = ""
+    """What to know before reading the rules."""
+    status: Status = "done"
+    cached: bool = False
+    model: str = ""
+    notes: Sparse[list[str]] = []
+    rulesets: list[RuleSetCard] = []
+    classes: Sparse[list[ClassCard]] = []
+    replaced: Sparse[list[str]] = []
+    """The ids of the sets that this call took out of the tables."""
+    fired_rows: Sparse[str | None] = None
+    """For a folder of files: the folder that has all fired rows, in RULESET_ID.parquet for each set."""
+    example_query: str | None = None
+    next_page: int | None = None
+
+    def __str__(self) -> str:
+        from rulewood_sql.results.text import as_text
+
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        from rulewood_sql.results.text import as_html
+
+        return as_html(self)
+
+
+class ClassCount(_Result):
+    label: Label
+    train: int
+    test: int
+
+
+class PublishedSet(_Result):
+    ruleset_id: str
+    kind: str
+    engine: str
+    target_class: Label | None
+    n_rules: int
+    n_reliable: int
+
+
+class BatchInfo(_Result):
+    name: str
+    first_row_id: int
+    n_rows: int
+    n_labelled: int
+
+
+class ModelInfo(_Result):
+    """A stored model. Its columns and classes are given only when it is asked for by name."""
+
+    name: str
+    target: str
+    library: str
+    imported: bool
+    """False when the workspace trained the model."""
+    positive_label: Label | None
+    train_rows: int
+    test_rows: int
+    holdout_basis: dict[str, str]
+    """For each kind of rules."""
+    tables: list[str]
+    rulesets: list[PublishedSet] = []
+    batches: Sparse[list[BatchInfo]] = []
+    manual_rules: Sparse[list[str]] = []
+    """Each as it was written, cut short if it is long."""
+    classes: Sparse[list[ClassCount]] = []
+    columns: Sparse[dict[str, str]] = {}
+    """The source columns of `NAME__rows`, with their SQL types."""
+    more_columns: Sparse[int | None] = None
+    """How many columns are not listed; `DESCRIBE` gives them all."""
+    unused_columns: Sparse[dict[str, str]] = {}
+    """Source columns that no rule will use, each with the reason."""
+    ordered_columns: Sparse[dict[str, list[Label]]] = {}
+    """The labels, lowest first, of the columns that rules read in ranges."""
+    renamed_columns: Sparse[dict[str, str]] = {}
+    """For a source column whose name would clash in SQL, its name in the tables."""
+    id_column: Sparse[str | None] = None
+    group_column: Sparse[str | None] = None
+    time_column: Sparse[str | None] = None
+    split_column: Sparse[str | None] = None
+    test_average_precision: float | None = None
+    """The model's; with more than two classes, the mean over them."""
+    test_base_rate: float | None = None
+    notes: Sparse[list[str]] = []
+
+
+class AddModelResult(_Result):
+    message: str = ""
+    status: Status = "done"
+    action: Literal["added", "replaced", "unchanged"] | None = None
+    model: ModelInfo | None = None
+
+
+class ModelList(_Result):
+    models: list[ModelInfo]
+    database: str
+    """The path of rules.duckdb."""
+    notes: Sparse[list[str]] = []
+
+
+class QueryResult(_Result):
+    columns: list[str]
+    rows: list[list[Any]]
+    truncated: bool = False
+    notes: list[str] = []
+
+
+class Shift(_Result):
+    """A share on the Test rows and on a batch."""
+
+    test: float | None
+    batch: float | None
+    drifted: bool | None
+    """Whether the change is both large and beyond chance. None if either side has no rows to judge by."""
+
+
+class Change(_Result):
+    """One rule on a batch, or the rows that one set flags."""
+
+    ruleset_id: Sparse[str | None] = None
+    engine: Sparse[str | None] = None
+    target_class: Sparse[Label | None] = None
+    rule_id: Sparse[str | None] = None
+    text: Sparse[str | None] = None
+    rows: int
+    """The batch's rows that it covers."""
+    coverage: Shift
+    labelled_rows: Sparse[int | None] = None
+    precision: Sparse[Shift | None] = None
+
+    @property
+    def drifted(self) -> bool:
+        return any(shift.drifted for shift in (self.coverage, self.precision) if shift)
+
+
+class ScoredBatch(_Result):
+    message: str
+    status: Status = "done"
+    action: Literal["added", "replaced", "unchanged"]
+    model: str
+    batch: str
+    """The name that the rows are stored under."""
+    first_row_id: int
+    n_rows: int
+    n_labelled: int
+    notes: Sparse[list[str]] = []
+    rulesets: list[Change] = []
+    rules: list[Change] = []
+    fired_rows: Sparse[str | None] = None
+    """As in `RulesResult`."""
+    example_query: str | None = None
+
+    def brief(self, most_chars: int = 10_000) -> "ScoredBatch":
+        """As many sets and rules as fit: first those that drifted, and sets before rules."""
+        room = most_chars - len(self.model_dump_json(exclude={"rulesets", "rules"}))
+        kept = []
+        for change in sorted([*self.rulesets, *self.rules], key=lambda change: not change.drifted):
+            room -= len(change.model_dump_json()) + 1
+            if room >= 0:
+                kept.append(change)
+        left_out = len(self.rulesets) + len(self.rules) - len(kept)
+        note = (
+            f"{left_out:,} more sets and rules are not listed. Repeat the call with a ruleset_id for one set."
+        )
+        shown = {
+            "rulesets": [change for change in kept if change.rule_id is None],
+            "rules": [change for change in kept if change.rule_id is not None],
+            "notes": [*self.notes, note] if left_out else self.notes,
+        }
+        return self.model_copy(update=shown)
+
+
+class Removal(_Result):
+    message: str
+    status: Status = "done"
+    model: str
+    n_batches: int
+    n_manual_rules: int
+
+
+class Pruning(_Result):
+    message: str
+    n_removed: int
+    n_kept: int
+    bytes_freed: int

@@ -1,0 +1,86 @@
+"""Finding the table in a grid of text: below its titles, above its totals, and without its gaps."""
+
+import math
+import re
+from collections.abc import Sequence
+from statistics import median_low
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulewood.errors import listing
+from rulewood_sql.sources.files.sizes import Unreadable
+
+HEAD_ROWS = 200
+
+_FOOTER_ROWS = 5
+_TOTAL = re.compile(
+    r"(grand |sub)?totals?( .*)?|sum|summe|gesamt(summe|ergebnis)?|totaal|totale|average|mean"
+)
+
+
+def header_position(rows: Sequence[Sequence[str]]) -> int:
+    """The first row that is over half as full as the usual one. A title or an export's details are emptier."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    if not any(filled):
+        raise Unreadable("It is empty. Give a table with a header and rows.")
+    usual = median_low(count for count in filled if count)
+    # Only a file with no wider row is a table of one column.
+    least = min(max(filled), max(2, usual // 2 + 1))
+    return next(position for position, count in enumerate(filled) if count >= least)
+
+
+def trimmed_table(header: Sequence[str], body: pa.Table) -> tuple[pa.Table, tuple[str, ...]]:
+    """The rows and columns that hold data, under their names, and a note on any footer left out."""
+    # The name that pandas gives an empty header is the one that a model trained on this file knows.
+    body = body.rename_columns([name.strip() or f"Unnamed: {place}" for place, name in enumerate(header)])
+    body = body.select(
+        [
+            place
+            for place, name in enumerate(header)
+            if name.strip() or not pc.all(_blank(body[place])).as_py()
+        ]
+    )
+    body = _without_empty_rows(body)
+    footers: list[str] = []
+    while len(body) > 1 and len(footers) < _FOOTER_ROWS and (opening := _footer(body)):
+        footers.insert(0, opening[:40])
+        body = body.slice(0, len(body) - 1)
+    return body, (f"Left out as totals or a footer: the last rows, from {listing(footers)}.",) * bool(footers)
+
+
+def _blank(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.or_(pc.equal(pc.binary_length(cells), 0), pc.utf8_is_space(cells))
+
+
+def _without_empty_rows(body: pa.Table) -> pa.Table:
+    empty = None
+    for column in body.columns:
+        empty = _blank(column) if empty is None else pc.and_(empty, _blank(column))
+        if not pc.any(empty).as_py():
+            return body
+    return body if empty is None else body.filter(pc.invert(empty))
+
+
+def _footer(body: pa.Table) -> str | None:
+    """The first text of the last row, if that row speaks of the table and is not one of its own."""
+    last: list[str] = [column[-1].as_py().strip() for column in body.columns]
+    place, opening = next((place, cell) for place, cell in enumerate(last) if cell)
+    says_total = _TOTAL.fullmatch(opening.casefold().strip(": "))
+    is_remark = len(last) > 2 and " " in opening and not any(last[1:])
+    if not (says_total or is_remark or place):
+        return None
+    above = body.slice(0, len(body) - 1)
+    # A company may be named Total, but then its row is filled in, or it has others.
+    if (says_total or is_remark) and "" in last and pc.index(above[place], opening).as_py() < 0:
+        return opening
+    return opening if any(map(_is_sum, last, above.columns)) else None
+
+
+def _is_sum(cell: str, above: pa.ChunkedArray) -> bool:
+    if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", cell):
+        return False
+    numbers = pd.to_numeric(above.to_pandas(), errors="coerce").astype("float64")
+    # A few rare flags may add up to a real row's count by chance.
+    return bool((numbers > 0).sum() >= 10 and math.isclose(numbers.sum(), float(cell), rel_tol=1e-9))

@@ -1,0 +1,410 @@
+"""From a user's data, holdout and model to one typed table of rows, aligned with that model."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rulewood.arrays import Floats
+from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood.frames.align import align_frame, column_named, match_columns, renamed_like
+from rulewood.frames.cells import MISSING_WORDS, check_percent_scale, file_labels, is_text, parsed, plain
+from rulewood.frames.features import Feature
+from rulewood.frames.orders import (
+    Orders,
+    check_all_listed,
+    check_orders,
+    number_column_error,
+    spelled_order,
+    typed_orders,
+)
+from rulewood.frames.spellings import lookalike_notes, respelled, unified, unseen_notes
+from rulewood.models import FittedModel, load_model_file, open_model
+from rulewood.models.fitted import unnamed_column_count
+from rulewood.rules import Label
+from rulewood.rules.columns import as_numbers
+from rulewood.rules.series import checked_lists, is_series
+from rulewood_sql.sources.files.reading import Source, read_source
+from rulewood_sql.sqltext.parsing import Where
+from rulewood_sql.sqltext.targets import looks_like_condition, mask_labels, read_mask
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `Workspace.add_model` that decide what is stored."""
+
+    data: Any
+    target: str
+    model: Any = None
+    model_file: str | Path | None = None
+    holdout: Any = None
+    positive_label: Label | None = None
+    id_column: str | None = None
+    group_column: str | None = None
+    time_column: str | None = None
+    split_column: str | None = None
+    test_value: Label | None = None
+    feature_columns: Sequence[str] = ()
+    exclude_columns: Sequence[str] = ()
+    ordered_columns: Orders = field(default_factory=dict)
+    class_labels: Sequence[Label] | None = None
+    missing_value: float | None = None
+    model_saw_rows: bool = True
+    allow_pickle: bool = False
+    mask: Where | None = None
+    """The target as a condition. `take_in` fills it in, once it knows the columns."""
+
+    @property
+    def set_aside(self) -> dict[str, str]:
+        """The columns that the user keeps out of every rule, each with its role."""
+        roles = dict.fromkeys(self.exclude_columns, "excluded")
+        roles |= dict.fromkeys(self.mask.columns if self.mask else (), "read by the target")
+        named = {
+            self.group_column: "the group column",
+            self.id_column: "the id column",
+            self.time_column: "the time column",
+            self.split_column: "the split column",
+        }
+        return roles | {name: role for name, role in named.items() if name is not None}
+
+    def labels(self, frame: pd.DataFrame) -> "pd.Series[Any]":
+        return frame[self.target] if self.mask is None else mask_labels(self.mask, frame)
+
+
+@dataclass(frozen=True, eq=False)
+class Intake:
+    request: Request
+    frame: pd.DataFrame
+    """The data's rows, then the holdout's."""
+    n_data_rows: int
+    categories: frozenset[str]
+    """The columns that the user typed as categories."""
+    orders: dict[str, tuple[Label, ...]]
+    """Of the columns whose labels have one. `frame` itself is not typed by them."""
+    holdout_columns: tuple[str, ...] | None
+    imported: FittedModel | None
+    true_classes: tuple[Label, ...] | None
+    """The imported model's classes that meet the target, if that is a condition on the column that it predicts."""
+    notes: tuple[str, ...]
+
+    @property
+    def gives_test_rows(self) -> bool:
+        return self.holdout_columns is not None or self.request.split_column is not None
+
+    @property
+    def parts(self) -> list[pd.DataFrame]:
+        both = self.frame.iloc[: self.n_data_rows], self.frame.iloc[self.n_data_rows :]
+        return [part for part in both if len(part)]
+
+
+def take_in(request: Request) -> Intake:
+    data = read_source(request.data, "data")
+    request = checked_request(request, list(data.frame.columns))
+    as_given = _typed(data, request, keep_text=())
+    _check_no_series(request, as_given)
+    frame = _tidied(as_given, request) if data.is_text_file else as_given
+    if request.target not in frame.columns:
+        request = replace(request, mask=read_mask(request.target, frame))
+    _check_roles(request)
+    imported, true_classes = _open_for_labels(request, as_given, frame)
+    features = imported.ensemble.features if imported else ()
+    if imported and request.mask is None:
+        frame[request.target] = respelled(frame[request.target], imported.ensemble.classes)
+    parts, notes = [_for_model(frame, data, features)], data.notes
+    if request.holdout is not None:
+        holdout = read_source(request.holdout, "holdout")
+        parts.append(_holdout(request, holdout, parts[0], features))
+        notes += holdout.notes
+    rows = pd.concat(parts, ignore_index=True)
+    for name, dtype in rows.dtypes.items():
+        # Parts that differ in a column's type leave it as objects.
+        if pd.api.types.is_object_dtype(dtype):
+            rows[name] = plain(rows[name])
+    categories = frozenset(frame.select_dtypes("category").columns)
+    holdout_columns = tuple(parts[1].columns) if len(parts) > 1 else None
+    rows = align_frame(rows, features)
+    notes += (*unseen_notes(features, rows), *lookalike_notes(features))
+    orders = _orders(request, data.frame, rows, features)
+    # Whoever gives a column an order means it as a feature, however much it looks like an id or a date.
+    meant = [name for name in request.ordered_columns if name not in request.set_aside]
+    request = replace(request, feature_columns=[*request.feature_columns, *meant])
+    return Intake(
+        request, rows, len(frame), categories, orders, holdout_columns, imported, true_classes, notes
+    )
+
+
+def _orders(
+    request: Request, given: pd.DataFrame, rows: pd.DataFrame, features: Sequence[Feature]
+) -> dict[str, tuple[Label, ...]]:
+    """The orders that were asked for, and those that the data's types declare, in the spelling of `rows`."""
+    kinds = {feature.name: feature.kind for feature in features}
+    orders = {}
+    for given_name, listed in {**typed_orders(given), **request.ordered_columns}.items():
+        name, is_asked = column_named(given_name, list(rows.columns)), given_name in request.ordered_columns
+        is_label = is_text(rows[name]) or isinstance(given[given_name].dtype, pd.CategoricalDtype)
+        is_label = kinds[name] == "label" if name in kinds else is_label
+        if is_asked and not is_label:
+            raise number_column_error(given_name)
+        if is_asked or (is_label and given_name not in (request.target, *request.set_aside)):
+            orders[name] = spelled_order(given_name, listed, rows[name])
+        if is_asked:
+            check_all_listed(given_name, orders[name], rows[name])
+    return dict(sorted(orders.items()))
+
+
+def checked_request(request: Request, columns: list[str]) -> Request:
+    """The request, with columns named as the data spells them."""
+    _check_model_arguments(request)
+    _check_split_arguments(request)
+    check_orders(request.ordered_columns)
+    request = _with_names_of(request, columns)
+    _check_columns(request, columns)
+    return request
+
+
+def check_holdout_columns(columns: Sequence[str], needed: Collection[str | None]) -> None:
+    if absent := [name for name in needed if name is not None and name not in columns]:
+        raise RulewoodError(
+            f"The holdout lacks {listing(absent)}. It has {listing(columns)}."
+            f"{suggestion(absent[0], columns)} Give it the same columns as the data."
+        )
+
+
+def _check_model_arguments(request: Request) -> None:
+    if request.model is not None and request.model_file is not None:
+        raise RulewoodError("Both model and model_file were given. Give one.")
+    if request.model is None and request.model_file is None:
+        for argument in ("class_labels", "missing_value"):
+            if getattr(request, argument) is not None:
+                raise RulewoodError(f"{argument} describes your own model. Give that model, or leave it out.")
+
+
+def _check_split_arguments(request: Request) -> None:
+    given = [
+        name for name in ("holdout", "split_column", "time_column") if getattr(request, name) is not None
+    ]
+    if len(given) > 1:
+        raise RulewoodError(
+            f"{' and '.join(given)} each say which rows are Test. Give one; to keep a column out of the rules, "
+            "name it in exclude_columns."
+        )
+    if request.split_column is None:
+        if request.test_value is not None:
+            raise RulewoodError(
+                "test_value is the mark of the Test rows in split_column. Name that column too."
+            )
+    elif request.split_column in (request.id_column, request.group_column):
+        raise RulewoodError(
+            f"{request.split_column!r} is the split column, so it cannot be the id or the group too."
+        )
+
+
+def _with_names_of(request: Request, columns: list[str]) -> Request:
+    def named(name: str | None) -> str | None:
+        return name and column_named(name, columns)
+
+    return replace(
+        request,
+        target=column_named(request.target, columns),
+        id_column=named(request.id_column),
+        group_column=named(request.group_column),
+        time_column=named(request.time_column),
+        split_column=named(request.split_column),
+        feature_columns=[column_named(name, columns) for name in request.feature_columns],
+        exclude_columns=[column_named(name, columns) for name in request.exclude_columns],
+        ordered_columns={
+            column_named(name, columns): list(labels) for name, labels in request.ordered_columns.items()
+        },
+    )
+
+
+def _check_columns(request: Request, columns: list[str]) -> None:
+    named: dict[str, Sequence[str | None]] = {
+        "target": [] if looks_like_condition(request.target) else [request.target],
+        "id_column": [request.id_column],
+        "group_column": [request.group_column],
+        "time_column": [request.time_column],
+        "split_column": [request.split_column],
+        "feature_columns": request.feature_columns,
+        "exclude_columns": request.exclude_columns,
+        "ordered_columns": list(request.ordered_columns),
+    }
+    for argument, names in named.items():
+        for name in names:
+            if name is not None and name not in columns:
+                raise RulewoodError(
+                    f"{argument} names {name!r}, which is not a column of the data."
+                    f"{suggestion(str(name), columns)} Use one of {listing(columns, 30)}."
+                )
+
+
+def _check_roles(request: Request) -> None:
+    roles = request.set_aside
+    if request.mask and request.split_column in request.mask.columns:
+        raise RulewoodError(f"The target reads {request.split_column!r}, so that cannot split the rows too.")
+    if request.target in (*roles, *request.feature_columns, *request.ordered_columns):
+        raise RulewoodError(f"{request.target!r} is the target, so it can have no other role. Name it once.")
+    if both := [name for name in request.feature_columns if name in roles]:
+        raise RulewoodError(
+            f"{both[0]!r} is in feature_columns but is also {roles[both[0]]}. Choose one role."
+        )
+
+
+def _check_no_series(request: Request, frame: pd.DataFrame) -> None:
+    for role in ("target", "id_column", "group_column", "time_column", "split_column"):
+        if (name := getattr(request, role)) in frame.columns and is_series(frame[name]):
+            raise RulewoodError(
+                f"The {role} {name!r} holds lists. Name a column with one value in each cell."
+            )
+
+
+def _typed(source: Source, request: Request, keep_text: Collection[str]) -> pd.DataFrame:
+    # Where the user chose a type, digits in a target or an id are labels and stay as they are.
+    if not source.is_text_file:
+        keep_text = {*keep_text, request.target, *request.set_aside}
+
+    def typed(name: str, column: "pd.Series[Any]") -> "pd.Series[Any]":
+        if name not in keep_text:
+            decimal = source.decimal if source.is_text_file else None
+            try:
+                return parsed(plain(column), from_file=source.is_text_file, decimal=decimal)
+            except RulewoodError:
+                # Numbers that could be read two ways do no harm as the text of a column that no rule reads.
+                if name not in request.set_aside:
+                    raise
+        return file_labels(column) if source.is_text_file else plain(column)
+
+    return pd.DataFrame({name: typed(str(name), column) for name, column in source.frame.items()}, copy=False)
+
+
+def _tidied(frame: pd.DataFrame, request: Request) -> pd.DataFrame:
+    def tidied(name: object, column: "pd.Series[Any]") -> "pd.Series[Any]":
+        is_id = name in (request.id_column, request.group_column)
+        return column.str.strip() if is_id and is_text(column) else unified(column)
+
+    return pd.DataFrame({name: tidied(name, column) for name, column in frame.items()}, copy=False)
+
+
+def _open_for_labels(
+    request: Request, as_given: pd.DataFrame, tidied: pd.DataFrame
+) -> tuple[FittedModel | None, tuple[Label, ...] | None]:
+    """A model may have trained on labels with spaces around them, and some know their labels only as hashes."""
+    read = request.mask.columns if request.mask else [request.target]
+    frame = as_given.copy(deep=False)
+    for name in read:
+        frame[name] = tidied[name]
+    try:
+        return _open_imported(request, frame)
+    except RulewoodError:
+        if request.mask or frame[request.target].equals(as_given[request.target]):
+            raise
+    frame[request.target] = unified(as_given[request.target], trim=False)
+    return _open_imported(request, frame)
+
+
+def _for_model(frame: pd.DataFrame, source: Source, features: Sequence[Feature]) -> pd.DataFrame:
+    """Read a model's text labels from the cells as they were given, whatever they look like."""
+    frame = frame.copy(deep=False)
+    found = match_columns([feature.name for feature in features], list(frame.columns))
+    for name, feature in zip(found, features, strict=True):
+        cells, labels = source.frame[name], feature.labels
+        if any(isinstance(label, str) for label in labels):
+            frame[name] = (
+                file_labels(cells, labels) if source.is_text_file else respelled(plain(cells), labels)
+            )
+        else:
+            check_percent_scale(cells, frame[name], None)
+    return align_frame(frame, features)
+
+
+def _holdout(
+    request: Request, source: Source, data: pd.DataFrame, features: Sequence[Feature]
+) -> pd.DataFrame:
+    source = replace(source, frame=renamed_like(source.frame, list(data.columns)))
+    needed = [
+        *(request.mask.columns if request.mask else [request.target]),
+        request.id_column,
+        request.group_column,
+        *(feature.name for feature in features),
+    ]
+    check_holdout_columns(list(source.frame.columns), needed)
+    for name in data.columns.intersection(source.frame.columns):
+        if is_series(data[name]):
+            checked_lists(source.frame[name])
+    # The data was typed before its mask was known, and the holdout must be typed alike.
+    request = replace(request, mask=None)
+    # The data's types decide, so that a column of labels stays one where the holdout has only digits in it.
+    labels = [str(name) for name, column in data.items() if is_text(column) or _has_text_categories(column)]
+    holdout = _typed(source, request, labels)
+    if source.is_text_file:
+        holdout = _tidied(holdout, request)
+    for name in holdout.columns.intersection(labels).difference(
+        [request.id_column, request.group_column], sort=False
+    ):
+        holdout[name] = respelled(holdout[name], data[name].dropna().unique().tolist())
+    holdout = _for_model(holdout, source, features)
+    for name in data.select_dtypes(["number", "bool"]).columns.intersection(holdout.columns):
+        check_percent_scale(source.frame[name], holdout[name], data[name])
+        if is_text(holdout[name]) and name not in request.set_aside:
+            holdout[name] = _holdout_numbers(holdout[name])
+    return holdout
+
+
+def _holdout_numbers(column: "pd.Series[Any]") -> Floats:
+    """Otherwise one word in the holdout would turn the data's numbers into labels too."""
+    try:
+        return as_numbers(column.mask(column.isin(MISSING_WORDS)))
+    except RulewoodError as error:
+        raise RulewoodError(f"The holdout differs from the data. {error}") from None
+
+
+def _has_text_categories(column: "pd.Series[Any]") -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.inferred_type == "string"
+
+
+def _open_imported(
+    request: Request, frame: pd.DataFrame
+) -> tuple[FittedModel | None, tuple[Label, ...] | None]:
+    model = request.model
+    if request.model_file is not None:
+        model = load_model_file(request.model_file, allow_pickle=request.allow_pickle)
+    if model is None:
+        return None, None
+    count = unnamed_column_count(model, request.missing_value)
+    rows = frame if count is None else _by_position(frame, count, request)
+    opened = partial(
+        open_model, model, rows, class_labels=request.class_labels, missing_value=request.missing_value
+    )
+    if request.mask is None or len(request.mask.columns) > 1:
+        return opened(y=request.labels(frame), target=request.target), None
+    (name,) = request.mask.columns
+    # A classifier may predict the column, or the condition itself. Any other fault recurs in the second try.
+    with suppress(RulewoodError):
+        fitted = opened(y=frame[name], target=name)
+        classes = fitted.ensemble.classes
+        if not classes:
+            return fitted, None
+        if frame[name].isin(classes).any() and (len(classes) == 2 or frame[name].nunique() > 2):
+            meets = mask_labels(request.mask, pd.DataFrame({name: classes})).fillna(False)
+            return fitted, tuple(compress(classes, meets))
+    return opened(y=request.labels(frame), target=name), None
+
+
+def _by_position(frame: pd.DataFrame, n_features: int, request: Request) -> pd.DataFrame:
+    """The columns of a model that has no names: all but the target, less those set aside if they are too many."""
+    rows = frame if request.mask else frame.drop(columns=request.target)
+    for spare in (request.mask.columns if request.mask else (), request.set_aside):
+        if rows.shape[1] > n_features:
+            rows = rows.drop(columns=list(spare), errors="ignore")
+    if rows.shape[1] != n_features:
+        raise RulewoodError(
+            f"The model has no column names and reads {n_features} columns by position, but the data offers "
+            f"{rows.shape[1]}: {listing(rows.columns, 30)}. Keep its columns in the order it was trained on, and "
+            "name all others in exclude_columns."
+        )
+    return rows

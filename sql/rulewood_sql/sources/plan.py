@@ -1,0 +1,301 @@
+"""Deciding, before anything is trained or written, which rows are Test and which columns are features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rulewood.arrays import Bools, Floats, Ints
+from rulewood.config import Kind
+from rulewood.errors import RulewoodError, listing
+from rulewood.frames.align import column_named
+from rulewood.frames.cells import MISSING_WORDS, is_text, stray_words, without_blanks
+from rulewood.frames.clocks import clock_columns, clocks_note
+from rulewood.frames.features import Feature
+from rulewood.frames.identifiers import is_date, is_id_like, marks_split, repeats
+from rulewood.frames.repeats import count_repeats, repeats_note
+from rulewood.frames.targets import NO_LABEL, default_class, encode_labels, find_class
+from rulewood.hashing import content_hash
+from rulewood.models import FittedModel
+from rulewood.models.training import TRAINING_VERSION, feature_for
+from rulewood.rules import Label
+from rulewood.rules.series import is_series
+from rulewood_sql.sources.intake import Intake, Request, check_holdout_columns
+from rulewood_sql.sources.splitting import Split, split_rows
+from rulewood_sql.sqltext.targets import check_both_answers, check_not_an_amount
+from rulewood_sql.store.catalog import FORMAT_VERSION, Basis, LargeSource, Trees
+
+ID_LIKE = "id-like"
+CLOCK = "only counts time"
+
+
+@dataclass(frozen=True, eq=False)
+class Sampled:
+    """How a plan's rows stand for those of a large source."""
+
+    source: LargeSource
+    row_ids: Ints
+    weights: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    frame: pd.DataFrame
+    target: str
+    is_mask: bool
+    true_classes: tuple[Label, ...] | None
+    classes: tuple[Label, ...]
+    labels: Ints
+    positive_label: Label | None
+    is_test: Bools
+    id_column: str | None
+    group_column: str | None
+    time_column: str | None
+    split_column: str | None
+    set_aside: tuple[str, ...]
+    unused_columns: dict[str, str]
+    orders: dict[str, tuple[Label, ...]]
+    imported: FittedModel | None
+    own_features: tuple[Feature, ...]
+    """Those of the model that we train; empty if we train none."""
+    sources: dict[Kind, tuple[Trees, Basis]]
+    notes: tuple[str, ...]
+    sampled: Sampled | None = None
+
+    @property
+    def weights(self) -> Floats:
+        """How many rows of the source each row stands for."""
+        return self.sampled.weights if self.sampled else np.ones(len(self.labels))
+
+    @cached_property
+    def rows_id(self) -> str:
+        """A hash of all that mining reads, apart from the trees."""
+        rows: list[Any] = [self.frame, self.labels, self.is_test]
+        if self.orders:
+            rows.append(self.orders)
+        if self.sampled:
+            source = self.sampled.source
+            digests = [[file.digest for file in part.files] for part in source.parts]
+            rows.append([digests, source.is_test_sql, source.label_sql, source.hash_probe])
+        return content_hash(*rows, self.classes, self.positive_label, self.group_column, self.notes)
+
+    @cached_property
+    def content_id(self) -> str:
+        """A hash of all that decides the model's folder. It needs no training, so a repeat is told quickly."""
+        return self.content_id_at(TRAINING_VERSION)
+
+    def content_id_at(self, training_version: int) -> str:
+        """The `content_id` under one version of our own training."""
+        parts = self.sampled.source.parts if self.sampled else ()
+        return content_hash(
+            [FORMAT_VERSION, training_version, self.rows_id, self.imported and self.imported.ensemble.digest],
+            [
+                self.target,
+                self.id_column,
+                self.set_aside,
+                self.unused_columns,
+                self.sources,
+                self.true_classes,
+            ],
+            [(feature.name, feature.kind) for feature in self.own_features],
+            # Files that have moved are another model, which shares this one's rule sets.
+            *([part.pattern, [file.path for file in part.files]] for part in parts),
+        )
+
+
+def make_plan(intake: Intake, split: Split | None = None) -> Plan:
+    """`split` is given for a sample, whose source is split already."""
+    request, frame = intake.request, intake.frame
+    classes, (labels,) = encode_labels(_target(intake))
+    group_column = request.group_column
+    if group_column is None and request.id_column is not None and repeats(frame[request.id_column]):
+        group_column = request.id_column
+    left_out = _left_out(request, intake, ask=group_column is None)
+    offered = [name for name in frame.columns if name not in (request.target, *left_out)]
+    is_test, split_notes = split or split_rows(intake, labels, group_column, offered)
+    positive = default_class(classes, labels[~is_test])
+    if request.positive_label is not None:
+        positive = find_class(request.positive_label, classes)
+
+    sources = _sources(intake, request.model_saw_rows)
+    trains = any(trees == "own" for trees, _ in sources.values())
+    own_features = _own_features(request, intake, left_out) if trains else ()
+    features = intake.imported.ensemble.features if intake.imported else own_features
+    used = [feature.name for feature in features if feature.name not in request.set_aside]
+    kept = {*used, request.target}
+    plan = Plan(
+        frame=frame,
+        target=request.target,
+        is_mask=request.mask is not None,
+        true_classes=intake.true_classes,
+        classes=classes,
+        labels=labels,
+        positive_label=positive,
+        is_test=is_test,
+        id_column=request.id_column,
+        group_column=group_column,
+        time_column=request.time_column,
+        split_column=request.split_column,
+        set_aside=tuple(sorted(request.set_aside)),
+        unused_columns={
+            name: left_out.get(name, "not in the model") for name in frame.columns if name not in kept
+        },
+        orders={name: order for name, order in intake.orders.items() if name in used},
+        imported=intake.imported,
+        own_features=own_features,
+        sources=sources,
+        notes=(),
+    )
+    repeated = _repeat_notes(plan, features) if intake.gives_test_rows else ()
+    return replace(
+        plan, notes=intake.notes + split_notes + repeated + _shared_group_notes(plan) + _label_notes(plan)
+    )
+
+
+def without_clocks(plan: Plan, keep: Sequence[str]) -> Plan:
+    """Set aside the features that only count the time of `time_column`, other than those to `keep`."""
+    if plan.time_column is None:
+        return plan
+    features = plan.imported.ensemble.features if plan.imported else plan.own_features
+    settled = {*plan.set_aside, *(column_named(name, list(plan.frame.columns)) for name in keep)}
+    judged = [feature for feature in features if feature.name not in settled]
+    clocks = clock_columns(plan.frame, judged, without_blanks(plan.frame[plan.time_column]))
+    if not clocks:
+        return plan
+    note = f"{clocks_note(clocks, plan.time_column)} To use one anyway, name it in feature_columns."
+    own_features = tuple(feature for feature in plan.own_features if feature.name not in clocks)
+    if plan.own_features and not own_features:
+        raise RulewoodError(f"No column is left to find rules in. {note}")
+    return replace(
+        plan,
+        set_aside=tuple(sorted([*plan.set_aside, *clocks])),
+        unused_columns=plan.unused_columns | dict.fromkeys(clocks, CLOCK),
+        own_features=own_features,
+        notes=(*plan.notes, note),
+    )
+
+
+def _target(intake: Intake) -> "pd.Series[Any]":
+    labels = intake.request.labels(intake.frame)
+    if intake.request.mask:
+        check_both_answers(intake.request.target, labels)
+    elif not (intake.imported and intake.imported.ensemble.classes):
+        check_not_an_amount(labels)
+    return labels
+
+
+def _sources(intake: Intake, model_saw_rows: bool) -> dict[Kind, tuple[Trees, Basis]]:
+    """Whose trees each kind is mined from, and what its Test rows are worth."""
+    trees: Trees = "imported" if intake.imported else "own"
+    if intake.gives_test_rows:
+        return {"business": (trees, "provided"), "model": (trees, "provided")}
+    if intake.imported and model_saw_rows:
+        # Its paths carry the labels that it trained on, so rules built from them would pass Test on noise.
+        return {"business": ("own", "split"), "model": ("imported", "split_model_may_have_seen")}
+    return {"business": (trees, "split"), "model": (trees, "split")}
+
+
+def _left_out(request: Request, intake: Intake, *, ask: bool) -> dict[str, str]:
+    """The columns that our own model must not train on, each with the reason."""
+    left_out = request.set_aside
+    parts = intake.parts
+    for name, column in parts[0].items():
+        if name in (request.target, *left_out):
+            continue
+        if name in request.feature_columns and _is_splittable(column):
+            continue
+        if reason := _unfit(column, intake):
+            left_out[str(name)] = reason
+        if reason == ID_LIKE and ask and any(repeats(part[str(name)]) for part in parts):
+            raise RulewoodError(
+                f"Column {name!r} looks like an id, and its values repeat. If rows with the same value belong "
+                f"together, as one customer's do, pass group_column={name!r}: split by row, they would confirm "
+                f"false rules. If it is a real feature, pass feature_columns=[{name!r}]. To leave it out, pass "
+                f"exclude_columns=[{name!r}]."
+            )
+    return left_out
+
+
+def _unfit(column: "pd.Series[Any]", intake: Intake) -> str | None:
+    if is_series(column):
+        return None
+    if is_date(column):
+        return "a date"
+    if not _is_splittable(column):
+        return "neither numbers nor labels"
+    if marks_split(column):
+        return "train/test marks"
+    if column.name not in intake.categories and (words := stray_words(column)):
+        if intake.imported:
+            return "numbers mixed with words"
+        row = column.str.strip().isin(words).argmax() + 1
+        raise RulewoodError(
+            f"Column {column.name!r} holds numbers, but also {listing(words)}, first in row {row:,}. Empty or "
+            "correct those cells. "
+            "Or name it in feature_columns to read it as labels, or in exclude_columns to leave it out."
+        )
+    return ID_LIKE if is_id_like(column) else None
+
+
+def _is_splittable(column: "pd.Series[Any]") -> bool:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.categories.inferred_type in ("string", "integer", "floating", "boolean")
+    return is_text(column) or column.dtype.kind in "biuf"
+
+
+def _own_features(request: Request, intake: Intake, left_out: dict[str, str]) -> tuple[Feature, ...]:
+    if intake.imported:
+        offered = [Feature(feature.name, feature.kind) for feature in intake.imported.ensemble.features]
+    else:
+        offered = [
+            Feature(str(name), "label") if name in intake.categories else feature_for(column)
+            for name, column in intake.frame.items()
+            if name != request.target and column.iloc[: intake.n_data_rows].notna().any()
+        ]
+    features = tuple(feature for feature in offered if feature.name not in left_out)
+    if not features:
+        reasons = ", ".join(f"{name!r} is {reason}" for name, reason in list(left_out.items())[:12])
+        raise RulewoodError(
+            f"No column is left to find rules in: {reasons or 'the data holds only the target'}. Add columns "
+            "that describe the rows, or name those to use anyway in feature_columns."
+        )
+    if intake.holdout_columns is not None:
+        check_holdout_columns(intake.holdout_columns, [feature.name for feature in features])
+    return features
+
+
+def _repeat_notes(plan: Plan, features: tuple[Feature, ...]) -> tuple[str, ...]:
+    names = [feature.name for feature in features]
+    train, test = plan.frame.loc[~plan.is_test, names], plan.frame.loc[plan.is_test, names]
+    return repeats_note(count_repeats(train, test, names), len(test))
+
+
+def _shared_group_notes(plan: Plan) -> tuple[str, ...]:
+    notes = []
+    # An id that repeats can straddle the groups of another column.
+    for name in filter(None, dict.fromkeys([plan.group_column, plan.id_column])):
+        train, test = plan.frame[name][~plan.is_test], plan.frame[name][plan.is_test]
+        if shared := int(test.dropna().isin(train).sum()):
+            advice = "" if plan.time_column else "Hold out whole groups."
+            notes.append(
+                f"{shared:,} of the {len(test):,} Test rows share their {name!r} with a Train row, so Test "
+                f"numbers may flatter. {advice}"
+            )
+    return tuple(notes)
+
+
+def _label_notes(plan: Plan) -> tuple[str, ...]:
+    notes = []
+    if unlabelled := int((plan.labels == NO_LABEL).sum()):
+        notes.append(f"{unlabelled:,} rows have no label. Rules fire on them, but no number counts them.")
+    seen = set(np.unique(plan.labels[~plan.is_test]).tolist())
+    if unseen := [label for code, label in enumerate(plan.classes) if code not in seen]:
+        notes.append(f"Only Test rows have the label {listing(unseen)}, so it is a miss for every rule.")
+    if doubtful := [label for label in plan.classes if label in MISSING_WORDS]:
+        notes.append(
+            f"The target's {listing(doubtful)} is read as a class. If it means no label, empty those cells."
+        )
+    return tuple(notes)

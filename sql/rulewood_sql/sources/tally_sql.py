@@ -1,0 +1,255 @@
+"""Mining on a sample and counting on all rows: what DuckDB, Spark and PostgreSQL share."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+
+from rulewood.arrays import Bools, Floats, Ints
+from rulewood.config import RulesConfig, Value
+from rulewood.dataset import Dataset
+from rulewood.engines.limits import Limits
+from rulewood.errors import RulewoodError, listing
+from rulewood.frames.repeats import copy_groups
+from rulewood.frames.targets import NO_LABEL, encode_labels
+from rulewood.rules import Columns, Label, Rule, RuleSet
+from rulewood.scoring.evaluate import Counts, evaluate
+from rulewood.scoring.significance import adjust_p_values
+from rulewood.scoring.tally import Tally, Truth
+from rulewood.scoring.truth import coded_labels
+from rulewood_sql.sqltext.predicates import predicate
+
+Stratum = TypeVar("Stratum", bound=Hashable)
+
+SAMPLE_WEIGHT = "_sample_weight"
+"""The column that a sample is mined with: the user's weight, if any, over the row's sampling rate."""
+
+# Rules per whole number. This many fit an INTEGER, and survive a client that reads numbers as doubles.
+_BITS = 30
+
+
+def sampling_rates(class_counts: Mapping[Stratum, int], most_rows: int) -> dict[Stratum, float]:
+    """The share of each class to keep. Classes get equal room, and what a rare one leaves goes to the rest."""
+    if most_rows < 1:
+        raise RulewoodError(f"A sample needs at least one row, not {most_rows}.")
+    rates, room = {}, float(most_rows)
+    for done, (label, count) in enumerate(sorted(class_counts.items(), key=lambda pair: pair[1])):
+        kept = min(count, room / (len(class_counts) - done))
+        rates[label] = kept / count if count else 1.0
+        room -= kept
+    return {label: rates[label] for label in class_counts}
+
+
+def weighted_by(config: RulesConfig, column: str | None) -> RulesConfig:
+    return config.model_copy(update={"value": config.value.model_copy(update={"weight_column": column})})
+
+
+def copied_columns(sample: Dataset) -> tuple[str, ...]:
+    """The columns to group all rows by, if the sample's Test rows show copies and no group is named; else none."""
+    names, test = sample.ensemble.feature_names, sample.test
+    if sample.group_column is not None or test is None:
+        return ()
+    return () if copy_groups(Columns(test.frame), names, test.labels) is None else names
+
+
+def tally_query(
+    rulesets: Sequence[RuleSet],
+    table: str,
+    *,
+    dialect: str,
+    label_sql: str,
+    split_sql: str,
+    weight_sql: str | None = None,
+    value_sql: str | None = None,
+    group_sql: str | None = None,
+    column_names: Mapping[str, str] | None = None,
+) -> str:
+    """One scan of `table`, a FROM item, that counts rows by set, split, label and the rules that fire.
+
+    `label_sql` gives the label itself and `split_sql` 'train' or 'test'. `weight_sql` and `value_sql` give the
+    user's weight_column and value_column, never a sample's weight. Each set is grouped apart, so the result
+    grows with the sum of the sets' patterns and not their product; with `group_sql`, also with the groups.
+    """
+    double = "DOUBLE PRECISION" if dialect == "postgres" else "DOUBLE"
+    keys = {"set_number": "_rulewood_set", "side": split_sql, "class_label": label_sql}
+    keys |= _fired_words(rulesets, dialect, column_names)
+    amounts = {"w": f"CAST({weight_sql or 1} AS {double})", "v": f"CAST({value_sql or 0} AS {double})"}
+    if group_sql is not None:
+        # A row with no group is one of its own, so its cell must be able to be taken apart again.
+        keys |= {"group_key": group_sql, "lone_w": f"CASE WHEN ({group_sql}) IS NULL THEN {amounts['w']} END"}
+    # All three engines sort NaN above infinity, so an upper bound shuts both out.
+    good_w, good_v = "w >= 0 AND w <= 1e150", "abs(v) <= 1e150"
+    totals = {"n_rows": "count(*)"}
+    if weight_sql is not None:
+        totals["total_weight"] = f"sum(CASE WHEN {good_w} THEN w ELSE 0 END)"
+        totals["squared_weight"] = f"sum(CASE WHEN {good_w} THEN w * w ELSE 0 END)"
+        totals["bad_weights"] = f"count(*) - count(CASE WHEN {good_w} THEN 1 END)"
+    if value_sql is not None:
+        totals["total_value"] = f"sum(CASE WHEN {good_w} AND {good_v} THEN w * v ELSE 0 END)"
+        totals["bad_values"] = f"count(*) - count(CASE WHEN {good_v} THEN 1 END)"
+    numbers = ", ".join(f"({number})" for number in range(len(rulesets)))
+    return (
+        f"SELECT {', '.join(keys)}, {_named(totals)} FROM (SELECT {_named(keys | amounts)} FROM {table} "
+        f"CROSS JOIN (VALUES {numbers}) AS _rulewood_sets(_rulewood_set)) AS cells GROUP BY {', '.join(keys)}"
+    )
+
+
+def _named(expressions: Mapping[str, str]) -> str:
+    return ", ".join(f"{sql} AS {name}" for name, sql in expressions.items())
+
+
+def _fired_words(
+    rulesets: Sequence[RuleSet], dialect: str, column_names: Mapping[str, str] | None
+) -> dict[str, str]:
+    """Whole numbers with a bit for each rule of the row's set."""
+    branches: dict[str, list[str]] = {}
+    for number, ruleset in enumerate(rulesets):
+        rules = ruleset.with_alternatives
+        for first in range(0, len(rules), _BITS):
+            bits = " + ".join(
+                f"CASE WHEN {predicate(rule, dialect, column_names)} THEN {1 << bit} ELSE 0 END"
+                for bit, rule in enumerate(rules[first : first + _BITS])
+            )
+            branches.setdefault(f"fired_{first // _BITS}", []).append(
+                f"WHEN _rulewood_set = {number} THEN {bits}"
+            )
+    return {name: f"CASE {' '.join(whens)} ELSE 0 END" for name, whens in branches.items()}
+
+
+def measured(
+    rulesets: Sequence[RuleSet],
+    result_frame: pd.DataFrame,
+    classes: Sequence[Label],
+    *,
+    weight_column: str | None = None,
+    groups_are_copies: bool = False,
+) -> list[RuleSet]:
+    """The sets with the exact numbers and verdicts that the result of their `tally_query` gives.
+
+    A set mined with SAMPLE_WEIGHT gets the user's `weight_column` back in its config. Ids stay as they are.
+    """
+    known, (labels, _) = encode_labels(result_frame["class_label"], list(classes))
+    if strangers := [label for label in known if label not in classes]:
+        raise RulewoodError(f"The rows hold the labels {listing(strangers)}, besides {listing(classes)}.")
+    if not result_frame["side"].isin(["train", "test"]).all():
+        raise RulewoodError("split_sql must give 'train' or 'test' for every row.")
+    exact = []
+    for number, ruleset in enumerate(rulesets):
+        if ruleset.config.value.weight_column == SAMPLE_WEIGHT:
+            ruleset = replace(ruleset, config=weighted_by(ruleset.config, weight_column))
+        cells = result_frame.assign(code=labels)[result_frame["set_number"] == number]
+        exact.append(_measured_set(ruleset, with_group_numbers(cells), known, groups_are_copies))
+    return adjust_p_values(exact)
+
+
+def _measured_set(
+    sampled: RuleSet, cells: pd.DataFrame, classes: tuple[Label, ...], groups_are_copies: bool
+) -> RuleSet:
+    train, test = (tally_of(sampled, cells[cells["side"] == side], classes) for side in ("train", "test"))
+    notes = tuple(f"In the sample, {note}" if "Test rows repeat" in note else note for note in sampled.notes)
+    of_model = sampled.test.model_average_precision if sampled.test else None
+    counts = Counts(train, None if sampled.holdout_basis == "none" else test, groups_are_copies, of_model)
+    exact = evaluate(replace(sampled, notes=notes + _limits_note(sampled, train)), counts)
+    return _with_model_numbers(exact, sampled)
+
+
+def with_group_numbers(cells: pd.DataFrame) -> pd.DataFrame:
+    if "group_key" not in cells:
+        return cells
+    copies = np.where(cells["group_key"].isna(), cells["n_rows"], 1).astype(np.intp)
+    totals = cells.columns.intersection(
+        ["n_rows", "total_weight", "squared_weight", "bad_weights", "total_value", "bad_values"]
+    )
+    cells = cells.assign(**{name: cells[name].astype(float) / copies for name in totals})
+    cells = cells.take(np.repeat(np.arange(len(cells)), copies))
+    numbers, groups = pd.factorize(cells["group_key"])
+    return cells.assign(group_key=np.where(numbers < 0, len(groups) + np.arange(len(cells)), numbers))
+
+
+def tally_of(ruleset: RuleSet, cells: pd.DataFrame, classes: tuple[Label, ...]) -> Tally:
+    unlabelled = int(cells["n_rows"][cells["code"] == NO_LABEL].sum())
+    cells = cells[cells["code"] != NO_LABEL]
+    label = coded_labels(cells["code"].to_numpy(), classes, ruleset.target_class)
+    rows = cells["n_rows"].to_numpy(np.int64)
+    weight, squared = (
+        cells.get(name, cells["n_rows"]).to_numpy(np.float64) for name in ("total_weight", "squared_weight")
+    )
+    value = ruleset.config.value
+    if value.weight_column is not None and "total_weight" not in cells:
+        raise RulewoodError(f"These rules have the weight_column {value.weight_column!r}. Pass weight_sql.")
+    if "bad_weights" in cells and (bad := round(cells["bad_weights"].sum())):
+        raise RulewoodError(
+            f"weight_column is missing, negative or infinite on {bad:,} labelled rows. Fill those cells."
+        )
+    return Tally(
+        fired=_fired(cells, len(ruleset.with_alternatives)),
+        label=label,
+        decided=None,
+        group=cells["group_key"].to_numpy(np.intp) if "group_key" in cells else None,
+        rows=rows,
+        weight=weight,
+        squared_weight=squared,
+        net_value=_net_value(cells, label, weight, value) if value.has_money else None,
+        unlabelled_rows=unlabelled,
+        classes=classes if ruleset.target_class is None else (),
+    )
+
+
+def _fired(cells: pd.DataFrame, n_rules: int) -> Bools:
+    fired = np.empty((n_rules, len(cells)), dtype=np.bool_)
+    for position in range(n_rules):
+        word, bit = divmod(position, _BITS)
+        fired[position] = cells[f"fired_{word}"].to_numpy(np.int64) >> bit & 1
+    return fired.T
+
+
+def _net_value(cells: pd.DataFrame, label: Ints, weight: Floats, value: Value) -> Floats:
+    gain = weight * value.gain_per_tp
+    if value.value_column is not None:
+        if "total_value" not in cells:
+            raise RulewoodError(f"These rules have the value_column {value.value_column!r}. Pass value_sql.")
+        if bad := round(cells["bad_values"][label == 1].sum()):
+            raise RulewoodError(
+                f"value_column {value.value_column!r} is missing or infinite on {bad:,} positive rows. "
+                "Fill those cells."
+            )
+        gain = gain + cells["total_value"].to_numpy(np.float64)
+    return np.where(label == 1, gain, -value.cost_per_fp * weight)
+
+
+def _limits_note(ruleset: RuleSet, train: Tally) -> tuple[str, ...]:
+    limits = Limits(ruleset.config.value, Truth(train.label, weight=train.weight))
+    flagged = ruleset.flags_of(train.fired[:, : len(ruleset)])
+    if limits.allow_rows(flagged):
+        return ()
+    share, precision = limits.share_and_precision(flagged)
+    return (
+        f"The {ruleset.engine} set kept {limits.text} on the sample, but not on all Train rows: it flags "
+        f"{share * limits.total:,.0f} ({share:.3%}) at a precision of {precision:.4f}. Tighten the limit a "
+        "little, or take a larger sample.",
+    )
+
+
+def _with_model_numbers(exact: RuleSet, sampled: RuleSet) -> RuleSet:
+    """The database has no predictions, so the numbers that need them stay the sample's."""
+
+    def restored(rule: Rule, old: Rule) -> Rule:
+        others = tuple(map(restored, rule.alternatives, old.alternatives))
+        return replace(
+            rule, train_agreement=old.train_agreement, test_agreement=old.test_agreement, alternatives=others
+        )
+
+    train, test = (
+        replace(new, agreement=old.agreement, accuracy_against_model=old.accuracy_against_model)
+        if new and old
+        else new
+        for new, old in ((exact.train, sampled.train), (exact.test, sampled.test))
+    )
+    note = (
+        "Rules were searched on a sample and counted on all rows. Agreement with the model and the model's own "
+        "average precision need its predictions, so they are the sample's."
+    )
+    rules = tuple(map(restored, exact.rules, sampled.rules))
+    return replace(exact, rules=rules, train=train, test=test, notes=(*exact.notes, note))

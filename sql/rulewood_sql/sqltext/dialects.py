@@ -1,0 +1,121 @@
+"""What differs between SQL engines: a small table for each, which fills the leaves of one expression tree.
+
+sqlglot translates syntax, but not what a cast accepts, how NaN compares or how a literal is rounded.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood_sql.sqltext import literals
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """In each template, `{0}` is a column or a value."""
+
+    name: str
+    """Ours, and sqlglot's."""
+    number: str
+    """A column of any type as a double; NULL for blank text."""
+    nan_to_null: str
+    holds_nan: str
+    """Whether a column of any type holds NaN. In a text column, "nan" is a label like any other."""
+    double: Callable[[float], str]
+    text: Callable[[str], str] = literals.standard_text
+    identifier: Callable[[str], str] = literals.standard_name
+    number_among_words: str | None = None
+    """In place of `number`, if that fails on a word."""
+    bound: Callable[[float], str] | None = None
+    """A plainer `double`, for use beside a column."""
+    booleans: tuple[str, str] = ("FALSE", "TRUE")
+
+    def quote(self, name: str) -> str:
+        if not name or "\0" in name:
+            raise RulewoodError(f"SQL cannot name a column {name!r}. Rename it.")
+        return self.identifier(name)
+
+
+DUCKDB = Dialect(
+    "duckdb",
+    # A plain cast fails on the blank cells that turn a column of numbers into text.
+    number="TRY_CAST({0} AS DOUBLE)",
+    nan_to_null="NULLIF({0}, 'NaN')",
+    holds_nan="(TYPEOF({0}) IN ('FLOAT', 'DOUBLE') AND ISNAN(TRY_CAST({0} AS DOUBLE)))",
+    double=literals.with_exponent,
+    bound=literals.duckdb_bound,
+)
+_SPARK = Dialect(
+    "spark",
+    number="TRY_CAST({0} AS DOUBLE)",
+    nan_to_null="NANVL({0}, NULL)",
+    holds_nan="(TYPEOF({0}) IN ('float', 'double') AND CAST({0} AS STRING) = 'NaN')",
+    double=literals.with_exponent,
+    text=literals.escaped_text,
+    identifier=literals.spark_name,
+)
+_POSTGRES = Dialect(
+    "postgres",
+    # Every branch must compile for every type, and only text can be cast from all of them.
+    number="CASE PG_TYPEOF({0}) WHEN 'real'::REGTYPE THEN {0}::TEXT::REAL "
+    "WHEN 'boolean'::REGTYPE THEN {0}::TEXT::BOOLEAN::INT ELSE NULLIF(TRIM({0}::TEXT), '')::FLOAT8 END",
+    number_among_words="SUBSTRING({0}::TEXT FROM '^-?[0-9]+(?:[.][0-9]+)?(?:e[-+]?[0-9]+)?$')::FLOAT8",
+    nan_to_null="NULLIF({0}, 'NaN')",
+    holds_nan="(PG_TYPEOF({0})::TEXT IN ('real', 'double precision', 'numeric') AND {0}::TEXT = 'NaN')",
+    double=literals.postgres_double,
+    text=literals.postgres_text,
+)
+_SQLITE = Dialect(
+    "sqlite",
+    # A cast alone makes 0 of any text. The comparison converts only text that spells a number.
+    number="CASE WHEN {0} = CAST({0} AS NUMERIC) THEN CAST({0} AS REAL) END",
+    # SQLite makes NULL of every NaN.
+    nan_to_null="{0}",
+    holds_nan="0",
+    double=literals.sqlite_double,
+    text=literals.sqlite_text,
+    # In double quotes, the name of an absent column is read as text, with no error.
+    identifier=literals.backticked_name,
+    # TRUE would mean a column of that name.
+    booleans=("0", "1"),
+)
+_BIGQUERY = Dialect(
+    "bigquery",
+    # Not even SAFE_CAST compiles from BOOL to FLOAT64.
+    number="CASE CAST({0} AS STRING) WHEN 'true' THEN 1e0 WHEN 'false' THEN 0e0 "
+    "ELSE SAFE_CAST(CAST({0} AS STRING) AS FLOAT64) END",
+    nan_to_null="IF(IS_NAN({0}), NULL, {0})",
+    holds_nan="({0} <> {0})",
+    double=literals.bigquery_double,
+    text=literals.escaped_text,
+    identifier=literals.bigquery_name,
+)
+_SNOWFLAKE = Dialect(
+    "snowflake",
+    # TRY_CAST takes only text, and a double loses digits as text. A VARIANT keeps them, and takes booleans.
+    number="IFF(TRIM(TO_VARCHAR({0})) = '', NULL, TO_DOUBLE(TO_VARIANT({0})))",
+    number_among_words="TRY_TO_DOUBLE(TO_VARCHAR({0}))",
+    nan_to_null="NULLIF({0}, 'NaN'::DOUBLE)",
+    holds_nan="(TYPEOF(TO_VARIANT({0})) = 'DOUBLE' AND TO_VARCHAR({0}) = 'NaN')",
+    double=literals.snowflake_double,
+    text=literals.escaped_text,
+)
+_TRINO = Dialect(
+    "trino",
+    number="TRY_CAST({0} AS DOUBLE)",
+    nan_to_null="IF(IS_NAN({0}), NULL, {0})",
+    holds_nan="({0} <> {0})",
+    double=literals.trino_double,
+)
+
+DIALECTS = {each.name: each for each in (DUCKDB, _SPARK, _POSTGRES, _SQLITE, _BIGQUERY, _SNOWFLAKE, _TRINO)}
+_OTHER_NAMES = {"postgresql": "postgres", "databricks": "spark"}
+
+
+def dialect_named(name: str) -> Dialect:
+    plain = str(name).lower()
+    if found := DIALECTS.get(_OTHER_NAMES.get(plain, plain)):
+        return found
+    raise RulewoodError(
+        f"There is no SQL dialect {name!r}.{suggestion(plain, DIALECTS)} Use {listing(DIALECTS)}."
+    )

@@ -1,0 +1,253 @@
+"""The stored records: which models and rule sets a workspace shows, and what is known of each model."""
+
+import re
+from typing import Literal
+
+import xxhash
+from pydantic import BaseModel
+
+from rulewood.config import Kind
+from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood_sql.results.replies import ClassCount, Label
+from rulewood_sql.store.checksums import with_checksum
+
+FORMAT_VERSION = 1
+# Raise it when the same stored sets give other tables. An older rules.duckdb is then rebuilt.
+TABLES_VERSION = 2
+MAX_NAME_LENGTH = 48
+
+Trees = Literal["own", "imported"]
+Basis = Literal["provided", "split", "split_model_may_have_seen", "none"]
+
+
+class Published(BaseModel, frozen=True, defer_build=True):
+    """A rule set in the tables. Adjusted p-values belong to a call, so they are here and not in the cache."""
+
+    ruleset_id: str
+    kind: str
+    engine: str
+    target_class: Label | None
+    """None for a list over all classes."""
+    p_adjusted: tuple[float | None, ...]
+    reliable: tuple[bool | None, ...]
+
+    @property
+    def slot(self) -> tuple[str, str, Label | None]:
+        """The tables hold one set for each of these."""
+        return self.kind, self.engine, self.target_class
+
+
+class Batch(BaseModel, frozen=True, defer_build=True):
+    """Rows that `score_data` added. Their ids run on from `first_row_id`."""
+
+    name: str
+    content_id: str
+    """Names the folder of its rows, as they were read for the model."""
+    first_row_id: int
+    n_rows: int
+    n_labelled: int
+    source_id: str = ""
+    """Names the folder of its cells as they were given, from which a new model reads them again."""
+    rows_id: str = ""
+    """Equal for the same rows in any order."""
+    fractional_columns: tuple[str, ...] = ()
+    """Columns of whole numbers in which this batch has fractions."""
+
+    @property
+    def row_ids(self) -> range:
+        return range(self.first_row_id, self.first_row_id + self.n_rows)
+
+
+class ManualRule(BaseModel, frozen=True, defer_build=True):
+    """A rule that someone wrote and kept."""
+
+    where: str
+    conditions: str
+    """As JSON."""
+    target_class: Label
+    judged_on: str | None = None
+    """The rows that its verdict rests on; None if it has none."""
+    number: int
+
+
+class Entry(BaseModel, frozen=True, defer_build=True):
+    """A name, the content that it stands for, its published sets, and what the user has added to it."""
+
+    name: str
+    content_id: str
+    published: tuple[Published, ...] = ()
+    batches: tuple[Batch, ...] = ()
+    manual: tuple[ManualRule, ...] = ()
+    next_row_id: int = 0
+    """Past every id that a batch has had, so that a replaced batch's ids go to no other row."""
+
+    @property
+    def fractional_columns(self) -> set[str]:
+        """The columns that the batches turn into DOUBLE in the tables."""
+        return {name for batch in self.batches for name in batch.fractional_columns}
+
+    @property
+    def additions(self) -> str:
+        """Its manual rules and batches, counted in words. Empty if it has none."""
+        counts = (len(self.manual), "manual rule", "s"), (len(self.batches), "batch", "es")
+        return " and ".join(f"{n:,} {noun}{plural * (n > 1)}" for n, noun, plural in counts if n)
+
+    def batch(self, name: str) -> Batch | None:
+        return next((batch for batch in self.batches if batch.name.lower() == name.lower()), None)
+
+    @property
+    def fired_id(self) -> str:
+        """Names the folder of its Parquet files of fired rows, whose rule ids hold the name."""
+        return xxhash.xxh3_128_hexdigest(f"{self.name}-{self.content_id}".encode())
+
+    def table(self, suffix: str) -> str:
+        """A name is a plain identifier, so its tables need no quotes."""
+        return f"{self.name}__{suffix}"
+
+    def rule_id(self, ruleset_id: str, position: int) -> str:
+        """Models with the same content share their sets, so it takes the name to make the id unique."""
+        return f"{self.name}-{ruleset_id}-{position + 1}"
+
+
+class Catalog(BaseModel, frozen=True, defer_build=True):
+    """The only file of a workspace that changes. Everything else is immutable or derived from it."""
+
+    format_version: int
+    models: tuple[Entry, ...] = ()
+    database_stamp: tuple[int, int] | None = None
+    """The size and modification time of the rules.duckdb that shows this state."""
+    tables_version: int = 1
+    """The TABLES_VERSION that built that file."""
+
+    def as_stored(self) -> bytes:
+        return with_checksum(self.model_dump_json().encode())
+
+    def find(self, name: str) -> Entry | None:
+        """SQL ignores letter case, so names do too."""
+        return next((entry for entry in self.models if entry.name.lower() == name.lower()), None)
+
+    def entry(self, name: str) -> Entry:
+        if found := self.find(name):
+            return found
+        names = [entry.name for entry in self.models]
+        known = f"The models are {listing(names)}." if names else "The workspace is empty: add a model first."
+        raise RulewoodError(f"There is no model {name!r}.{suggestion(name, names)} {known}")
+
+    def with_entry(self, entry: Entry) -> "Catalog":
+        by_name = {held.name.lower(): held for held in (*self.models, entry)}
+        return self.model_copy(update={"models": tuple(by_name.values())})
+
+
+class KindRecord(BaseModel, frozen=True, defer_build=True):
+    """What one kind of rules is mined from."""
+
+    trees: Trees
+    holdout_basis: Basis
+    fingerprint: str
+    features: tuple[str, ...]
+    score_classes: tuple[Label, ...]
+    """What the stored scores speak for: the model's classes, unless the target is a condition on them."""
+    barred_columns: tuple[str, ...]
+    """Features of an imported model that the user keeps out of every rule."""
+    notes: tuple[str, ...]
+    """What every rule set of this kind repeats."""
+
+
+class SourceFile(BaseModel, frozen=True, defer_build=True):
+    path: str
+    n_rows: int
+    digest: str
+    stamp: tuple[int, int, int]
+    """While its size and times are these, the file need not be hashed again."""
+
+
+class SourcePart(BaseModel, frozen=True, defer_build=True):
+    """The Parquet files of one folder or glob."""
+
+    pattern: str
+    files: tuple[SourceFile, ...]
+    columns: tuple[str, ...]
+
+    @property
+    def n_rows(self) -> int:
+        return sum(file.n_rows for file in self.files)
+
+
+class LargeSource(BaseModel, frozen=True, defer_build=True):
+    """Files that stay where they are. The model's folder holds a weighted sample of their rows."""
+
+    parts: tuple[SourcePart, ...]
+    """The data, and any holdout."""
+    is_test_sql: str
+    label_sql: str
+    """A row's position among the classes; NULL if it has no label."""
+    hash_probe: str
+    sample_rows: int
+
+    @property
+    def _sample(self) -> str:
+        return f"sample of {self.sample_rows:,} of the {sum(part.n_rows for part in self.parts):,} rows"
+
+    @property
+    def note(self) -> str:
+        return (
+            f"Rules are searched on a weighted {self._sample}, and their Train and Test numbers are counted on all "
+            "rows. The row tables hold only the sample. The model's own AP, and so AP kept, is estimated from it."
+        )
+
+    @property
+    def row_tables_note(self) -> str:
+        return (
+            f"Train and Test rows here are only a {self._sample}, in which rare classes are over-represented, so "
+            "counts and rates on them are not the source's. The rules table has the exact numbers, and get_rules "
+            "gives the Parquet files of all fired rows."
+        )
+
+
+class ModelRecord(BaseModel, frozen=True, defer_build=True):
+    """`model.json`: all that can be said of a model without opening its rows."""
+
+    format_version: int
+    target: str
+    target_column: str | None
+    """None when the target is a condition."""
+    classes: tuple[ClassCount, ...]
+    positive_label: Label | None
+    train_rows: int
+    test_rows: int
+    library: str
+    imported: bool
+    kinds: dict[Kind, KindRecord]
+    column_types: dict[str, str]
+    """The SQL type of each source column, by its name in the tables."""
+    renamed_columns: dict[str, str]
+    unused_columns: dict[str, str]
+    id_column: str | None
+    group_column: str | None
+    time_column: str | None
+    split_column: str | None
+    test_average_precision: float | None
+    test_base_rate: float | None
+    notes: tuple[str, ...]
+    giveaways: dict[str, str] = {}
+    """Features that give the target away on the Train rows, each with the reason."""
+    ordered_columns: dict[str, tuple[Label, ...]] = {}
+    """The labels, lowest first, of each feature that has an order."""
+    large: LargeSource | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return self.train_rows + self.test_rows
+
+    @property
+    def labels(self) -> tuple[Label, ...]:
+        return tuple(count.label for count in self.classes)
+
+
+def check_name(name: str) -> None:
+    # A trailing underscore would run into the `__` that starts a table's suffix.
+    if len(name) > MAX_NAME_LENGTH or not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*", name):
+        raise RulewoodError(
+            f"{name[:100]!r} cannot name a model, whose tables are named after it. Start with a letter, and use "
+            f"up to {MAX_NAME_LENGTH} ASCII letters and digits with single underscores between, as in 'churn_v2'."
+        )

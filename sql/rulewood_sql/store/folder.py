@@ -1,0 +1,184 @@
+"""A workspace's folder: where each file is, and the lock under which they change."""
+
+import json
+import re
+import shutil
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from rulewood.durable import PARTIAL_SUFFIX, move_into_place, write_durably
+from rulewood.errors import RulewoodError
+from rulewood_server.runtime.paths import file_stamp
+from rulewood_sql.store.catalog import FORMAT_VERSION, TABLES_VERSION, Catalog, Entry, ModelRecord
+from rulewood_sql.store.checksums import is_whole, matches_checksum, seal
+
+RECORD_FILE = "model.json"
+
+# The user may keep files of their own here, so only names of this shape are ever deleted.
+_OUR_NAME = re.compile(r"[0-9a-f]{32}")
+# Rule sets are written without the lock, so a half-written one is only known to be abandoned by its age.
+_ABANDONED_AFTER_S = 3600
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.database = folder / "rules.duckdb"
+        self.catalog_file = folder / "catalog.json"
+        self.models = folder / "models"
+        self.batches = folder / "batches"
+        self.fired = folder / "fired"
+        self.cache = folder / "cache"
+        self._scratch = folder / "tmp"
+
+    def create(self) -> None:
+        """Start an empty workspace, unless the folder holds one."""
+        if self.catalog_file.exists():
+            return
+        with self._writing(), self._lock():
+            if self.catalog_file.exists():
+                return
+            if self.database.exists() or _our_folders(self.models):
+                raise RulewoodError(
+                    f"{self.folder} holds rules.duckdb or stored models, but no catalog.json that lists them. "
+                    "Restore that file, or use another folder."
+                )
+            for folder in (self.models, self.cache, self._scratch):
+                folder.mkdir(exist_ok=True)
+            write_durably(self.catalog_file, Catalog(format_version=FORMAT_VERSION).as_stored())
+
+    def refuse_unreadable(self) -> None:
+        """Raise, with nothing touched, if the folder holds a workspace that is damaged or of a newer format."""
+        if self.catalog_file.exists():
+            self.catalog()
+
+    def catalog(self) -> Catalog:
+        try:
+            stored = json.loads(content := self.catalog_file.read_bytes())
+            if stored["format_version"] <= FORMAT_VERSION:
+                # One wrong digit of a content id would have the sweep delete that model's folder.
+                if not matches_checksum(content):
+                    raise ValueError("wrong checksum")
+                return Catalog.model_validate(stored)
+        except (OSError, ValueError, KeyError, TypeError):
+            raise RulewoodError(
+                f"{self.catalog_file} cannot be read as a workspace's catalog: it is damaged, or was edited. "
+                "Restore it, or use another folder."
+            ) from None
+        raise RulewoodError(
+            f"The workspace {self.folder} has format {stored['format_version']}, and this version of Rulewood "
+            f"reads format {FORMAT_VERSION}. Upgrade Rulewood, or use another folder."
+        )
+
+    def intact_record(self, content_id: str) -> ModelRecord | None:
+        """A model's record, if its folder is there with every file whole."""
+        folder = self.models / content_id
+        with suppress(OSError, ValueError):
+            if is_whole(folder):
+                return ModelRecord.model_validate_json((folder / RECORD_FILE).read_bytes())
+        return None
+
+    def record(self, entry: Entry) -> ModelRecord:
+        if record := self.intact_record(entry.content_id):
+            return record
+        raise RulewoodError(
+            f"The stored files of model {entry.name!r} are missing or damaged, or it was just replaced. "
+            "Call again; if this stays, add the model again."
+        )
+
+    def damage_notes(self, entry: Entry) -> list[str]:
+        """A database that is built anew leaves a damaged batch out, so a count on it needs this warning."""
+        return [
+            f"The stored rows of batch {batch.name!r} of {entry.name!r} are damaged, and the tables may lack "
+            "them. Give score_data its file again."
+            for batch in entry.batches
+            if not is_whole(self.batches / batch.content_id)
+        ]
+
+    def shows(self, catalog: Catalog) -> bool:
+        """Whether rules.duckdb is the very file that was built for this catalog, with today's tables."""
+        return catalog.database_stamp == stamp(self.database) and catalog.tables_version == TABLES_VERSION
+
+    @contextmanager
+    def locked(self) -> Iterator[Catalog]:
+        """The right to change the workspace. Whatever the catalog does not name at the end is removed."""
+        self.refuse_unreadable()
+        with self._writing(), self._lock():
+            catalog = self.catalog()
+            try:
+                yield catalog
+            finally:
+                self._sweep()
+
+    @contextmanager
+    def mining(self, key: str) -> Iterator[None]:
+        """Wait for any other process that mines the same request, so that its sets are found in the cache."""
+        file = self._scratch / f"{key}.lock"
+        with self._writing():
+            try:
+                with FileLock(file):
+                    yield
+            finally:
+                # At worst, deleting it under a waiter has the same sets mined twice.
+                with suppress(OSError):
+                    file.unlink()
+
+    def new_scratch(self) -> Path:
+        """An empty folder that lasts while the lock is held."""
+        folder = self._scratch / uuid.uuid4().hex
+        folder.mkdir(parents=True)
+        return folder
+
+    def put_in_place(self, written: Path, target: Path) -> None:
+        """Give a finished scratch folder its lasting name, in place of a damaged folder if there is one."""
+        seal(written)
+        if target.exists():
+            target.replace(self.new_scratch() / "damaged")
+        target.parent.mkdir(exist_ok=True)
+        move_into_place(written, target)
+
+    def has_leftovers(self, catalog: Catalog) -> bool:
+        return bool(self._leftovers(catalog))
+
+    def _leftovers(self, catalog: Catalog) -> list[Path]:
+        named = {name for entry in catalog.models for name in (entry.content_id, entry.fired_id)}
+        for entry in catalog.models:
+            named.update(name for batch in entry.batches for name in (batch.content_id, batch.source_id))
+        stored = _our_folders(self.models) + _our_folders(self.batches) + _our_folders(self.fired)
+        return _our_folders(self._scratch) + [path for path in stored if path.name not in named]
+
+    def _sweep(self) -> None:
+        for folder in self._leftovers(self.catalog()):
+            shutil.rmtree(folder, ignore_errors=True)
+        for partial in self.cache.glob(f"*.json.*{PARTIAL_SUFFIX}"):
+            with suppress(OSError):
+                if time.time() - partial.stat().st_mtime > _ABANDONED_AFTER_S:
+                    partial.unlink()
+
+    def _lock(self) -> FileLock:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        return FileLock(self.folder / "catalog.lock")
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise RulewoodError(
+                f"The workspace {self.folder} cannot be written: {error}. Check that it is a writable folder "
+                "with free space, and call again."
+            ) from error
+
+
+def stamp(file: Path) -> tuple[int, int] | None:
+    """Without the inode, which differs between a host and a container that share the folder."""
+    return (whole := file_stamp(file)) and whole[1:]
+
+
+def _our_folders(parent: Path) -> list[Path]:
+    return [path for path in parent.glob("*") if _OUR_NAME.fullmatch(path.name)]

@@ -1,0 +1,56 @@
+"""Swapping in a new catalog together with the rules.duckdb that shows it."""
+
+import os
+import shutil
+from pathlib import Path
+
+import duckdb
+
+from rulewood.durable import move_into_place, sync
+from rulewood_sql.store.catalog import FORMAT_VERSION, TABLES_VERSION, Catalog
+from rulewood_sql.store.folder import Store, stamp
+from rulewood_sql.store.published import with_lost_manual_sets
+from rulewood_sql.tables.database import edit_database
+
+_WRITE_FAILURES = (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException)
+
+
+def publish(store: Store, current: Catalog, wanted: Catalog, *, rebuild: bool = False) -> None:
+    """Make `wanted` the workspace's state. The caller holds the lock, under which it read `current`.
+
+    The catalog is renamed last. A crash just before leaves a database that does not match the old catalog's
+    stamp, and such a file is rebuilt.
+    """
+    models = tuple(with_lost_manual_sets(store, entry) for entry in wanted.models)
+    wanted = wanted.model_copy(update={"models": models})
+    if wanted == current and store.shows(current) and not rebuild:
+        return
+    database, wanted = _built(store, None if rebuild or not store.shows(current) else current, wanted)
+    # A read-write session would lose its changes at the next swap. Windows cannot replace a read-only file.
+    if os.name != "nt":
+        database.chmod(0o444)
+    catalog_file = database.with_name(store.catalog_file.name)
+    stamped = wanted.model_copy(update={"database_stamp": stamp(database), "tables_version": TABLES_VERSION})
+    catalog_file.write_bytes(stamped.as_stored())
+    sync(catalog_file)
+    # Left by someone who wrote to the old file, it would make the new one unopenable.
+    Path(f"{store.database}.wal").unlink(missing_ok=True)
+    move_into_place(database, store.database)
+    move_into_place(catalog_file, store.catalog_file)
+
+
+def _built(store: Store, shown: Catalog | None, wanted: Catalog) -> tuple[Path, Catalog]:
+    """A new database: a copy of the one that shows `shown`, edited, or else one built from nothing."""
+    file = store.new_scratch() / store.database.name
+    if shown is not None and shown.models:
+        shutil.copyfile(store.database, file)
+    try:
+        return file, edit_database(file, store, shown or Catalog(format_version=FORMAT_VERSION), wanted)
+    except duckdb.Error as error:
+        if shown is None and isinstance(error, _WRITE_FAILURES):
+            raise OSError(str(error)) from error
+        if shown is None:
+            raise
+    # The copy may have been damaged within, which its stamp cannot show.
+    file.unlink(missing_ok=True)
+    return _built(store, None, wanted)

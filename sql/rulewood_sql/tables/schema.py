@@ -1,0 +1,274 @@
+"""The tables of one model: their columns, comments and views."""
+
+import re
+
+from rulewood.rules.ruleset import COUNT_COLUMNS
+from rulewood_sql.results.replies import Label
+from rulewood_sql.sqltext.predicates import quote_name, text_literal
+from rulewood_sql.store.catalog import Entry, ModelRecord
+
+# In place of a SQL type: that of the model's classes, so that `_label = target_class` needs no cast.
+LABEL = "LABEL"
+
+Schema = dict[str, tuple[str, str]]
+"""Each column's type and comment."""
+
+_ROW_ID = ("BIGINT", "The row's position from 0, counting on through the held-out rows and each batch.")
+_RULE_ID = ("VARCHAR", "Unique in the workspace, and never reused for another rule.")
+_SPLIT = (
+    "VARCHAR",
+    "train: the search used the row, so its numbers flatter. test: held out. Else the name of a batch.",
+)
+_SET: Schema = {
+    "ruleset_id": ("VARCHAR", "The rule set. Sets overlap, so filter to one before counting rows."),
+    "kind": ("VARCHAR", "business: where the true outcome is dense. model: what the model flags."),
+    "engine": ("VARCHAR", "The search that made the set. The rulesets table says how its rules combine."),
+    "target_class": (LABEL, "The class that the rule points to."),
+}
+_WHOLE_SET: Schema = {**_SET, "target_class": (LABEL, "The set's class; null for a list over all classes.")}
+_BASIS = ("VARCHAR", "Where Test rows came from: provided, split or split_model_may_have_seen.")
+_BASE_RATE = ("DOUBLE", "The class's share of the labelled Test rows.")
+
+ROW_TABLES = ("rows", "train", "rules_fired", "decisions")
+SIDES = ("train", "test")
+NUMBERS = {
+    "support": "labelled rows covered",
+    "tp": "covered rows of the class",
+    "fp": "covered rows of another class",
+    "coverage": "the share of labelled rows covered",
+    "precision": "the class's share of the covered rows",
+    "recall": "the share of the class that is covered",
+    "lift": "precision over the base rate",
+    "precision_lower": "the lower Wilson bound on precision",
+    "precision_upper": "the upper Wilson bound on precision",
+    "net_value": "gains less costs of flagging the covered rows; null unless a value was asked for",
+}
+PART_NUMBERS = ("support", "tp", "precision", "net_value")
+"""Those given for a part of a set's rows: a rule's share in a list, or a band of scores."""
+
+
+def _sided(comments: dict[str, str]) -> Schema:
+    counts = (*COUNT_COLUMNS, "rows", "flagged")
+    return {
+        f"{side}_{name}": ("BIGINT" if name.endswith(counts) else "DOUBLE", f"{side.title()}: {comment}.")
+        for side in SIDES
+        for name, comment in comments.items()
+    }
+
+
+def _part(prefix: str, which_rows: str) -> Schema:
+    return _sided({f"{prefix}_{name}": f"{which_rows}, {NUMBERS[name]}" for name in PART_NUMBERS})
+
+
+ROWS: Schema = {
+    "row_id": _ROW_ID,
+    "_split": _SPLIT,
+    "_label": (LABEL, "The true class; null when the row has none."),
+    "_predicted": (LABEL, "The model's predicted class; null for a regressor or ranker, and in a batch."),
+    "_score": (
+        "DOUBLE",
+        "The model's probability of the positive class, or of the predicted class when there is no positive "
+        "one. For a regressor or ranker, its output. Null in a batch.",
+    ),
+}
+_RULE: Schema = {
+    "text": ("VARCHAR", "The rule, for people to read."),
+    "sql": ("VARCHAR", "The rule's conditions, to run as a WHERE on the rows table. Never null."),
+    "n_conditions": ("INTEGER", "How many conditions the rule has; 0 for a list's default rule."),
+    "holds_up": (
+        "VARCHAR",
+        "The Test verdict: holds_up, does_not_hold_up or too_few_rows. Null if untested.",
+    ),
+}
+RULES: Schema = {
+    "rule_id": _RULE_ID,
+    **_SET,
+    "rank": ("INTEGER", "The rule's place in its set, from 1."),
+    **_RULE,
+    "points": ("INTEGER", "A scorecard rule's points, negative if it speaks against the class; else null."),
+    "p_adjusted": (
+        "DOUBLE",
+        "The larger one-sided Test p-value, of the rule alone and of what it adds to its list or scorecard, "
+        "Holm-adjusted over the call that published it.",
+    ),
+    "reliable": ("BOOLEAN", "Whether the rule holds up and p_adjusted is at most alpha."),
+    "holdout_basis": _BASIS,
+    "test_base_rate": _BASE_RATE,
+    **_sided(NUMBERS),
+    **_part("cascade", "in an ordered list, among the rows that earlier rules leave"),
+    **_sided({"agreement": "for kind model, the share of covered rows on which the model decides likewise"}),
+}
+ALTERNATIVES: Schema = {
+    "rule_id": ("VARCHAR", "The published rule that this one could stand in for."),
+    **_SET,
+    **_RULE,
+    **_sided(NUMBERS),
+}
+RULESETS: Schema = {
+    **_WHOLE_SET,
+    "n_rules": ("INTEGER", "How many rules the set has."),
+    "ordered": ("BOOLEAN", "Whether the first rule that fires decides."),
+    "score_cutoff": ("INTEGER", "A scorecard flags a row whose points add up to this or more; else null."),
+    "stopped": ("VARCHAR", "The budget that cut the search short: max_candidates or time_budget."),
+    "holdout_basis": _BASIS,
+    "test_base_rate": _BASE_RATE,
+    **_sided(
+        {
+            "rows": "labelled rows",
+            "flagged": "labelled rows that the set flags",
+            "coverage": "the share of labelled rows that the set flags",
+            "precision": "the class's share of the flagged rows; over all classes, the macro mean",
+            "recall": "the share of the class that is flagged; over all classes, the macro mean",
+            "f1": "F1; over all classes, the macro mean",
+            "accuracy": "for a list over all classes, the share of rows predicted rightly",
+            "net_value": "gains less costs of the flagged rows; null unless a value was asked for",
+            "average_precision": "average precision of the set's ranking of rows",
+            "agreement_f1": "for kind model and one class, F1 against the model's decisions",
+            "agreement_accuracy": "for kind model over all classes, accuracy against the model's decisions",
+        }
+    ),
+    "test_model_average_precision": ("DOUBLE", "The model's own; null if it may have seen the Test rows."),
+    "test_average_precision_kept": ("DOUBLE", "The set's Test average precision over the model's."),
+}
+CURVE: Schema = {
+    **_WHOLE_SET,
+    "step": ("INTEGER", "How many of the first rules, or of a scorecard's top bands, are taken together."),
+    "rule_id": ("VARCHAR", "The rule that this step adds; null for a scorecard."),
+    "min_score": ("INTEGER", "The lowest score of the band that this step adds; null if not a scorecard."),
+    "max_score": ("INTEGER", "The highest score of that band."),
+    **_sided({name: f"up to this step, {comment}" for name, comment in NUMBERS.items()}),
+    **_part("band", "in this band of scores alone"),
+}
+FIRED: Schema = {
+    "row_id": _ROW_ID,
+    "rule_id": _RULE_ID,
+    **_SET,
+    "split": _SPLIT,
+    "is_first": ("BOOLEAN", "In an ordered list, whether no earlier rule fires on the row; else null."),
+    "strength": ("DOUBLE", "How fully the rule fires: 1, or for a fuzzy rule from 0.5 to 1."),
+}
+DECISIONS: Schema = {
+    "row_id": _ROW_ID,
+    **_SET,
+    "target_class": (LABEL, "The set's class. For a list over all classes, the row's predicted class."),
+    "split": _SPLIT,
+    "flagged": (
+        "BOOLEAN",
+        "For a scorecard, whether score reaches its cutoff. Else whether a rule other than a default fires.",
+    ),
+    "first_rule_id": ("VARCHAR", "The best-ranked rule that fires, which in an ordered list decides."),
+    "n_fired": ("BIGINT", "How many rules of the set fire on the row, a default rule included."),
+    "score": ("DOUBLE", "A scorecard's sum of points, 0 when no rule fires; null for other sets."),
+}
+
+_TABLES = {
+    "rules": ("TABLE", RULES, "One row per published rule, with its Train and Test numbers."),
+    "rulesets": ("TABLE", RULESETS, "One row per published rule set, with its numbers as a whole."),
+    "curve": (
+        "TABLE",
+        CURVE,
+        "One row per set and step, with cumulative numbers. For a scorecard, also its score-to-rate table. "
+        "In a list over all classes, tp counts right predictions, and recall is their share of all rows.",
+    ),
+    "alternatives": (
+        "TABLE",
+        ALTERNATIVES,
+        "One row per near copy of a published rule. They flag nothing, and their verdicts are not adjusted.",
+    ),
+    "rules_fired": (
+        "TABLE",
+        FIRED,
+        "One row per row and rule that fires on it. Rules and sets overlap, so a row appears several times: "
+        "count rows on {name}__decisions.",
+    ),
+    "decisions": ("VIEW", DECISIONS, "One row per row and rule set. Filter to one ruleset_id, then count."),
+    "rows": ("TABLE", ROWS, "One row per source row, with the source columns."),
+    "train": ("VIEW", ROWS, "The Train rows. Explore these, so that the Test rows stay a fair check."),
+}
+
+
+def label_type(label: Label) -> str:
+    return {bool: "BOOLEAN", int: "BIGINT", float: "DOUBLE", str: "VARCHAR"}[type(label)]
+
+
+def class_type(record: ModelRecord) -> str:
+    types = {label_type(label) for label in record.labels}
+    return types.pop() if len(types) == 1 else "DOUBLE"
+
+
+def drop(entry: Entry, *suffixes: str) -> list[str]:
+    return [f"DROP {_TABLES[suffix][0]} IF EXISTS {entry.table(suffix)}" for suffix in suffixes or _TABLES]
+
+
+def column_names(suffix: str) -> list[str]:
+    return list(_TABLES[suffix][1])
+
+
+def create_table(entry: Entry, record: ModelRecord, suffix: str) -> list[str]:
+    types = {
+        name: class_type(record) if kind == LABEL else kind for name, (kind, _) in _TABLES[suffix][1].items()
+    }
+    if suffix == "rows":
+        types |= record.column_types | dict.fromkeys(entry.fractional_columns, "DOUBLE")
+    columns = ", ".join(f"{quote_name(name)} {kind}" for name, kind in types.items())
+    return [f"CREATE TABLE {entry.table(suffix)} ({columns})", *_comments(entry, record, suffix)]
+
+
+def create_train_view(entry: Entry, record: ModelRecord) -> list[str]:
+    view = f"CREATE VIEW {entry.table('train')} AS SELECT * FROM {entry.table('rows')} WHERE _split = 'train'"
+    return [view, *_comments(entry, record, "train")]
+
+
+def create_decisions_view(entry: Entry, record: ModelRecord) -> list[str]:
+    view = f"""
+        CREATE VIEW {entry.table("decisions")} AS
+        SELECT r.row_id, s.ruleset_id, s.kind, s.engine,
+            coalesce(s.target_class, best.target_class) AS target_class, r._split AS split,
+            coalesce(coalesce(f.points, 0) >= s.score_cutoff, best.n_conditions > 0, false) AS flagged,
+            best.rule_id AS first_rule_id, coalesce(f.n_fired, 0) AS n_fired,
+            CASE WHEN s.score_cutoff IS NOT NULL THEN coalesce(f.points, 0) END AS score
+        FROM {entry.table("rows")} AS r
+        CROSS JOIN {entry.table("rulesets")} AS s
+        LEFT JOIN (
+            SELECT fired.ruleset_id, fired.row_id, min(rules.rank) AS first_rank, count(*) AS n_fired,
+                CAST(sum(rules.points) AS DOUBLE) AS points
+            FROM {entry.table("rules_fired")} AS fired
+            JOIN {entry.table("rules")} AS rules ON rules.rule_id = fired.rule_id
+            GROUP BY fired.ruleset_id, fired.row_id
+        ) AS f ON f.ruleset_id = s.ruleset_id AND f.row_id = r.row_id
+        LEFT JOIN {entry.table("rules")} AS best ON best.ruleset_id = f.ruleset_id AND best.rank = f.first_rank
+        """
+    return [view, *_comments(entry, record, "decisions")]
+
+
+def _comments(entry: Entry, record: ModelRecord, suffix: str) -> list[str]:
+    form, schema, comment = _TABLES[suffix]
+    columns = {name: text for name, (_, text) in schema.items()}
+    if schema is ROWS:
+        columns |= _source_comments(record)
+    if record.large and suffix in ROW_TABLES:
+        comment += f" {record.large.row_tables_note}"
+    elif record.large:
+        estimated = [name for name in columns if re.search("agreement|model_average|precision_kept", name)]
+        columns |= {name: f"{columns[name]} Estimated from the weighted sample." for name in estimated}
+    table = entry.table(suffix)
+    return [
+        f"COMMENT ON {form} {table} IS {text_literal(comment.format(name=entry.name))}",
+        *(
+            f"COMMENT ON COLUMN {table}.{quote_name(name)} IS {text_literal(text)}"
+            for name, text in columns.items()
+        ),
+    ]
+
+
+def _source_comments(record: ModelRecord) -> dict[str, str]:
+    roles = {
+        record.id_column: "The id column.",
+        record.group_column: "Rows that share this value count as one group.",
+        record.time_column: "The latest half by this column is Test.",
+        record.split_column: "The marks that say which rows are Test.",
+        record.target_column: "The target, as given.",
+    }
+    renamed = record.renamed_columns
+    comments = {renamed.get(name, name): role for name, role in roles.items() if name is not None}
+    return comments | {name: f"The source column {source!r}." for source, name in renamed.items()}

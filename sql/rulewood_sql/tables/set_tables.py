@@ -1,0 +1,80 @@
+"""The rows of the small tables that describe published sets, keyed by the columns of `schema`."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from rulewood.rules import Metrics, Rule, RuleSet, SetMetrics
+from rulewood_sql.sqltext.predicates import predicate
+from rulewood_sql.store.catalog import Entry
+from rulewood_sql.tables.schema import NUMBERS, PART_NUMBERS, SIDES
+
+Row = dict[str, Any]
+
+
+def set_tables(
+    entry: Entry, rulesets: Iterable[RuleSet], column_names: Mapping[str, str]
+) -> dict[str, list[Row]]:
+    """Each table's rows, by its suffix. A row leaves out the columns that do not apply to it."""
+    tables: dict[str, list[Row]] = {"rules": [], "alternatives": [], "rulesets": [], "curve": []}
+    for ruleset in rulesets:
+        shared = _picked(ruleset, "ruleset_id", "kind", "engine", "target_class", "holdout_basis")
+        tables["rulesets"].append(shared | _set_row(ruleset))
+        tables["curve"] += [shared | step for step in _steps(entry, ruleset)]
+        for position, rule in enumerate(ruleset):
+            place = shared | {"rule_id": entry.rule_id(ruleset.ruleset_id, position), "rank": position + 1}
+            tables["rules"].append(place | _rule_row(rule, column_names))
+            tables["alternatives"] += [place | _rule_row(other, column_names) for other in rule.alternatives]
+    return tables
+
+
+def _rule_row(rule: Rule, column_names: Mapping[str, str]) -> Row:
+    row = _picked(rule, "target_class", "text", "points", "holds_up", "p_adjusted", "reliable")
+    row |= {"sql": predicate(rule, column_names=column_names), "n_conditions": len(rule.conditions)}
+    for side in SIDES:
+        row |= _numbers(side, getattr(rule, side), [*NUMBERS, "base_rate"])
+        row |= _numbers(f"{side}_cascade", getattr(rule, f"{side}_cascade"), PART_NUMBERS)
+        if agreement := getattr(rule, f"{side}_agreement"):
+            row[f"{side}_agreement"] = agreement.precision
+    return row
+
+
+def _set_row(ruleset: RuleSet) -> Row:
+    row = _picked(ruleset, "ordered", "score_cutoff", "stopped") | {"n_rules": len(ruleset)}
+    for side, whole in _sides(ruleset):
+        row |= _numbers(
+            side, whole, ["rows", "base_rate", "coverage", "precision", "recall", "f1", "accuracy"]
+        )
+        row |= _numbers(
+            side, whole, ["average_precision", "model_average_precision", "average_precision_kept"]
+        )
+        row[f"{side}_flagged"], row[f"{side}_net_value"] = whole.flagged.support, whole.flagged.net_value
+        row[f"{side}_agreement_accuracy"] = whole.accuracy_against_model
+        if whole.agreement and ruleset.target_class is not None:
+            row[f"{side}_agreement_f1"] = whole.agreement.f1
+    return row
+
+
+def _steps(entry: Entry, ruleset: RuleSet) -> Iterator[Row]:
+    for position in range(len(ruleset.score_bands or ruleset.rules)):
+        row: Row = {"step": position + 1}
+        if not ruleset.score_bands:
+            row["rule_id"] = entry.rule_id(ruleset.ruleset_id, position)
+        for side, whole in _sides(ruleset):
+            row |= _numbers(side, whole.curve[position], NUMBERS)
+            if whole.score_table:
+                band = whole.score_table[position]
+                row |= {"min_score": band.low, "max_score": band.high}
+                row |= _numbers(f"{side}_band", band.metrics, PART_NUMBERS)
+        yield row
+
+
+def _sides(ruleset: RuleSet) -> list[tuple[str, SetMetrics]]:
+    return [(side, whole) for side in SIDES if (whole := getattr(ruleset, side))]
+
+
+def _numbers(prefix: str, measured: Metrics | SetMetrics | None, names: Iterable[str]) -> Row:
+    return {f"{prefix}_{name}": getattr(measured, name) for name in names} if measured else {}
+
+
+def _picked(source: Rule | RuleSet, *names: str) -> Row:
+    return {name: getattr(source, name) for name in names}
