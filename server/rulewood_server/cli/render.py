@@ -129,7 +129,7 @@ def _show_ruleset(card: RuleSetCard) -> None:
         show_table(["Score", "Train rate", "Test rate"], bands)
         say(f"A row is flagged from a score of {card.score_cutoff}.")
     if card.test:
-        say(*_set_sentences(card.test))
+        say(*_set_sentences(card.test, ranks=bool(card.score_table)))
 
 
 def _rule_cells(rule: RuleCard) -> dict[str, str]:
@@ -147,7 +147,8 @@ def _rule_cells(rule: RuleCard) -> dict[str, str]:
     }
 
 
-def _set_sentences(test: SetNumbers) -> Iterator[str]:
+def _set_sentences(test: SetNumbers, *, ranks: bool) -> Iterator[str]:
+    """Average precision judges a ranking, so only a set that `ranks` rows is compared with the model by it."""
     if test.accuracy is not None:
         yield (
             f"On {test.rows:,} Test rows: accuracy {percent(test.accuracy)}, "
@@ -161,7 +162,7 @@ def _set_sentences(test: SetNumbers) -> Iterator[str]:
         )
     if test.net_value is not None:
         yield f"Their net value on Test is {test.net_value:,.2f}."
-    if test.average_precision_kept is not None:
+    if ranks and test.average_precision_kept is not None:
         yield f"They keep {percent(test.average_precision_kept)} of the model's Test average precision."
     for name, agreement in (("F1", test.agreement_f1), ("accuracy", test.agreement_accuracy)):
         if agreement is not None:

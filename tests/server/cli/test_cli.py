@@ -89,6 +89,13 @@ def test_a_model_that_ends_its_process_gives_a_message(run, tmp_path):
     assert code == 1 and "damaged model file" in error
 
 
+@pytest.mark.parametrize("engine", ["sequential", "positive_miner", "scorecard"])
+def test_only_a_ranking_is_compared_with_the_models_average_precision(run, engine):
+    text = " ".join(run("mine", "2024 shop.csv", "--target", "left", "--engine", engine)[1].split())
+    assert "Together they flag" in text
+    assert ("average precision" in text.partition("Together they flag")[2]) == (engine == "scorecard")
+
+
 def test_mine_a_condition_split_by_time(run):
     options = ["--target", '"left" = 0', "--time-column", "age", "--max-rules", "1"]
     code, text, _ = run("mine", "2024 shop.csv", *options)
