@@ -146,7 +146,7 @@ class Job:
             return Worth.of(self.target, label, self.mass)
         if_positive = hit_values(self.train.columns, self.truth.label, value)[self.sample.positions]
         worth = Worth.of(self.target, label, self.mass, if_positive, value.cost_per_fp)
-        if not (worth.expected > 0).any():
+        if not (worth.expected > 0).any() or not (worth.observed > 0).any():
             raise NothingToSearch("No Train row is worth more than flagging it costs.")
         return worth
 

@@ -113,6 +113,9 @@ class _Levels:
         else:
             merit = self._found if value.has_limits else self._found / (self._flagged + self._found[-1])
         merit = merit * job.limits.allow(self._flagged, self._down_to(tally.weight * (tally.label == 1)))
+        if not value.cost_per_fp:
+            # The lowest score flags every row, which decides nothing, though with weak rules it has the best F1.
+            merit[-1] = 0
         # With no cutoff that is allowed and pays, no Train row is flagged.
         return int(self._scores[merit.argmax()] if merit.max() > 0 else self._scores[0] + 1)
 

@@ -158,3 +158,19 @@ def test_a_label_that_was_never_seen_fires_no_rule_on_a_column_of_few(graded):
         c for engine in OWN_ENGINES for c in conditions(graded.extract(engine=engine)) if isinstance(c, InSet)
     ]
     assert sets and not any(condition.negated for condition in sets)
+
+
+@pytest.mark.parametrize("settings", [{}, {"alert_budget": 10**6}, {"precision_floor": 0.05}])
+def test_a_scorecards_cutoff_does_not_flag_every_row(settings):
+    X, rng = tables.customers()
+    case = tables.halves(X, drawn(rng, np.where(X.age > 0.5, 0.7, 0.5)))
+    card = case.extract(engine="scorecard", target_class=1, **settings)
+    flagged = card.flags(case.X)
+    assert 0 < flagged.mean() < 1 and case.y[flagged].mean() > case.y.mean()
+
+
+def test_no_list_is_worth_acting_on_when_no_positive_has_a_value():
+    case = tables.planted(rows=3000)
+    X, X_test = (rows.assign(paid=rows.noise * (y == "No")) for rows, y in (case[1:3], case[3:]))
+    listed = case._replace(X=X, X_test=X_test).extract(engine="sequential", value_column="paid")
+    assert not len(listed) and "worth more" in listed.empty_reason
