@@ -11,6 +11,7 @@ from rulewood.errors import RulewoodError
 from rulewood.frames.targets import encode_labels
 from rulewood.hashing import content_hash
 from rulewood.models import open_model
+from rulewood.notes import without_test_notes
 from rulewood.rules import Label, RuleSet
 from rulewood.rules.columns import as_frame
 from rulewood.scoring.evaluate import RowCounter, evaluate
@@ -64,7 +65,7 @@ def measure_holdout(
         ruleset_id=content_hash(ruleset.ruleset_id, *content, classes, group_column, digest)[:ID_DIGITS],
         holdout_basis="provided",
         group_column=group_column,
-        notes=tuple(note for note in ruleset.notes if "Test rows" not in note),
+        notes=without_test_notes(ruleset.notes),
     )
     test, train = sides[0], sides[1] if X_train is not None else None
     # Without a model, the rows need hold only the columns that the rules read.

@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulewood.arrays import Ints
+from rulewood.notes import Note
 from rulewood.rules import Columns
 from rulewood.rules.series import is_series
 
@@ -47,7 +48,7 @@ def copy_groups(columns: Columns, names: Sequence[str], labels: Ints) -> Ints | 
 
 def repeats_note(repeats: int, held_out_rows: int) -> tuple[str, ...]:
     note = f"{repeats:,} of the {held_out_rows:,} Test rows repeat a Train row in all of the model's columns."
-    return (note,) if repeats else ()
+    return (Note(note, "repeated_rows"),) if repeats else ()
 
 
 def row_hashes(columns: Columns, names: Sequence[str]) -> NDArray[np.uint64]:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from rulewood.errors import listing
 from rulewood.frames.features import Feature
+from rulewood.notes import Note
 from rulewood.rules import Label
 
 # With more values a column holds codes or prose, in which letter case may matter.
@@ -71,8 +72,10 @@ def unseen_notes(features: Collection[Feature], frame: pd.DataFrame) -> list[str
                     label[:40] if isinstance(label, str) else label for label in counts.index.tolist()
                 ]
                 found.append((int(counts.sum()), feature.name, listing(examples, 3)))
-    notes = [
-        f"{count:,} rows have a label in {name!r} that the model never saw: {examples}."
+    notes: list[str] = [
+        Note(
+            f"{count:,} rows have a label in {name!r} that the model never saw: {examples}.", "unseen_labels"
+        )
         for count, name, examples in sorted(found, reverse=True)
     ]
     return notes[:5] + [f"{len(notes) - 5:,} more columns have unseen labels."] * (len(notes) > 5)

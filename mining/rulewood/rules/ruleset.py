@@ -8,11 +8,12 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError, computed_field
 
 from rulewood.arrays import Bools, Floats, Ints, Map
 from rulewood.config import Kind, RulesConfig
 from rulewood.errors import RulewoodError
+from rulewood.notes import code_of, with_codes
 from rulewood.rules.columns import Columns, Label
 from rulewood.rules.display import ruleset_table
 from rulewood.rules.numbers import SetMetrics
@@ -73,6 +74,12 @@ class RuleSet:
             return rule
         others = tuple(self._adopt(other) for other in rule.alternatives)
         return replace(rule, array_columns=self.feature_columns, style=self.config.text, alternatives=others)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def note_codes(self) -> tuple[str, ...]:
+        """What each of the `notes` is about; empty for one that has no code."""
+        return tuple(map(code_of, self.notes))
 
     def __iter__(self) -> Iterator[Rule]:
         return iter(self.rules)
@@ -167,7 +174,8 @@ class RuleSet:
     def from_json(text: str | bytes) -> "RuleSet":
         """Load what `to_json` wrote."""
         try:
-            return _adapter().validate_json(text)
+            ruleset = _adapter().validate_json(text)
+            codes = _NoteCodes.model_validate_json(text).note_codes if ruleset.notes else ()
         except ValidationError as error:
             problem = error.errors()[0]
             place = ".".join(map(str, problem["loc"])) or "the text"
@@ -175,6 +183,11 @@ class RuleSet:
                 f"This is not a rule set of format {FORMAT_VERSION} ({place}: {problem['msg']}). "
                 "Export it again, or upgrade Rulewood if a newer version wrote it."
             ) from None
+        return replace(ruleset, notes=with_codes(ruleset.notes, codes))
+
+
+class _NoteCodes(BaseModel, defer_build=True):
+    note_codes: tuple[str, ...] = ()
 
 
 def fire_rules(rules: Sequence[Rule], columns: Columns, each: Map = map) -> Bools:

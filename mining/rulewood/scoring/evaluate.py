@@ -17,8 +17,9 @@ import pandas as pd
 from rulewood.arrays import Ints, Map
 from rulewood.config import RulesConfig
 from rulewood.frames.repeats import copy_groups, row_hashes
+from rulewood.notes import code_of
 from rulewood.rules import RuleSet
-from rulewood.scoring.leaks import is_remembered_note, remembered_cells, remembered_note
+from rulewood.scoring.leaks import remembered_cells, remembered_note
 from rulewood.scoring.measure import with_test_numbers, with_train_numbers
 from rulewood.scoring.tally import Tally, Truth, tally_set
 from rulewood.scoring.truth import Side, group_numbers
@@ -42,7 +43,9 @@ def evaluate(ruleset: RuleSet, counts: Counts) -> RuleSet:
     P-values are left unadjusted, since `adjust_p_values` spans all the sets of a call.
     """
     train, test = counts.train, counts.test
-    ruleset = replace(ruleset, notes=tuple(note for note in ruleset.notes if not is_remembered_note(note)))
+    ruleset = replace(
+        ruleset, notes=tuple(note for note in ruleset.notes if code_of(note) != "group_leakage")
+    )
     if train is not None:
         ruleset = with_train_numbers(ruleset, train)
     if test is None:

@@ -6,15 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from rulewood.arrays import Bools, Floats, Ints
+from rulewood.notes import Note
 from rulewood.rules.ruleset import first_fired
 from rulewood.scoring.tally import Tally
 
 # In standard errors, and as a correlation: from here Train labels clearly tell a group's Test labels.
 _CLEAR = 2.0
 _LEAST_CORRELATION = 0.05
-_CONSEQUENCE = (
-    "Test numbers include them and flatter; verdicts and p-values rest on the other Test rows alone."
-)
 
 
 class _Grouped(NamedTuple):
@@ -67,12 +65,15 @@ def _unexplained(cells: _Grouped, code: int) -> Floats:
     return np.asarray(outcome - rates[rule], dtype=np.float64)
 
 
-def remembered_note(n_rows: int, group_column: str | None) -> str:
+def remembered_note(n_rows: int, group_column: str | None) -> Note:
     """Say which Test rows are no evidence. With no column, the groups are copies of one row."""
-    if group_column is None:
-        return f"{n_rows:,} Test rows are copies of Train rows. {_CONSEQUENCE}"
-    return f"{n_rows:,} Test rows have a {group_column!r} that is in Train and tends to keep its label. {_CONSEQUENCE}"
-
-
-def is_remembered_note(note: str) -> bool:
-    return note.endswith(_CONSEQUENCE)
+    cause = (
+        "are copies of Train rows"
+        if group_column is None
+        else f"have a {group_column!r} that is in Train and tends to keep its label"
+    )
+    return Note(
+        f"{n_rows:,} Test rows {cause}. Test numbers include them and flatter; verdicts and p-values rest on the "
+        "other Test rows alone.",
+        "group_leakage",
+    )

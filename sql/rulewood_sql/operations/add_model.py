@@ -17,6 +17,7 @@ from rulewood.hashing import content_hash
 from rulewood.models import FittedModel
 from rulewood.models.no_model import NoModel
 from rulewood.models.training import TRAINING_VERSION, train_model
+from rulewood.notes import Note, code_of
 from rulewood.rules import Label
 from rulewood.scoring.metrics import average_precision
 from rulewood_sql.operations.batch_storing import with_batches_of
@@ -47,10 +48,11 @@ _MOST_GIVEAWAYS = 5
 _ONLY_SERIES_NOTE = (
     "Every feature is a series, so no model was trained. The engine 'stump_tree' reads series."
 )
-_OWN_TREES_NOTE = (
+_OWN_TREES_NOTE = Note(
     "The imported model may have trained on the Test rows, so kind 'business' takes its trees from our own "
     "LightGBM, fitted on the Train half with the model's columns. Give `holdout`, or model_saw_rows=False, "
-    "to use the model's."
+    "to use the model's.",
+    "split",
 )
 
 
@@ -293,6 +295,7 @@ def _kind_record(plan: Plan, kind: Kind, trees: dict[Trees, Scored]) -> KindReco
         score_classes=trees[role].classes,
         barred_columns=tuple(name for name in plan.set_aside if name in ensemble.feature_names),
         notes=notes,
+        note_codes=tuple(map(code_of, notes)),
     )
 
 

@@ -21,6 +21,7 @@ from rulewood.frames.targets import NO_LABEL, default_class, encode_labels, find
 from rulewood.hashing import content_hash
 from rulewood.models import FittedModel
 from rulewood.models.training import TRAINING_VERSION, feature_for
+from rulewood.notes import Note
 from rulewood.rules import Label
 from rulewood.rules.series import is_series
 from rulewood_sql.sources.intake import Intake, Request, check_holdout_columns
@@ -284,16 +285,18 @@ def _shared_group_notes(plan: Plan) -> tuple[str, ...]:
                 f"{shared:,} of the {len(test):,} Test rows share their {name!r} with a Train row, so Test "
                 f"numbers may flatter. {advice}"
             )
-    return tuple(notes)
+    return tuple(Note(note, "shared_groups") for note in notes)
 
 
 def _label_notes(plan: Plan) -> tuple[str, ...]:
-    notes = []
+    notes: list[str] = []
     if unlabelled := int((plan.labels == NO_LABEL).sum()):
-        notes.append(f"{unlabelled:,} rows have no label. Rules fire on them, but no number counts them.")
+        text = f"{unlabelled:,} rows have no label. Rules fire on them, but no number counts them."
+        notes.append(Note(text, "unlabelled_rows"))
     seen = set(np.unique(plan.labels[~plan.is_test]).tolist())
     if unseen := [label for code, label in enumerate(plan.classes) if code not in seen]:
-        notes.append(f"Only Test rows have the label {listing(unseen)}, so it is a miss for every rule.")
+        text = f"Only Test rows have the label {listing(unseen)}, so it is a miss for every rule."
+        notes.append(Note(text, "test_only_labels"))
     if doubtful := [label for label in plan.classes if label in MISSING_WORDS]:
         notes.append(
             f"The target's {listing(doubtful)} is read as a class. If it means no label, empty those cells."

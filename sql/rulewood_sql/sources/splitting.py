@@ -13,6 +13,7 @@ from rulewood.frames.repeats import copy_groups
 from rulewood.frames.splits import held_out_half, latest_half
 from rulewood.frames.targets import NO_LABEL
 from rulewood.frames.times import NO_TIME, time_ranks
+from rulewood.notes import Note
 from rulewood.rules import Columns
 from rulewood_sql.sources.intake import Intake
 
@@ -42,7 +43,7 @@ def split_rows(intake: Intake, labels: Ints, group_column: str | None, features:
         copies = None if group_column else copy_groups(Columns(frame), features, labels)
         if copies is not None:
             return held_out_half(labels, copies), (
-                _COPIES_NOTE.format(rows=len(copies), distinct=copies.max() + 1),
+                Note(_COPIES_NOTE.format(rows=len(copies), distinct=copies.max() + 1), "split"),
             )
         return _at_random(frame, labels, group_column), ()
     if len(set(np.unique(labels[~split[0]])) - {NO_LABEL}) < 2 or not _share_a_label(labels, split[0]):
@@ -62,7 +63,7 @@ def _by_marks(intake: Intake, marks: "pd.Series[Any]") -> Split:
     test, train = (listing(marks[side].dropna().unique().tolist(), 5) for side in (is_test, ~is_test))
     unmarked = int(marks.isna().sum())
     rest = " and ".join(filter(None, [train, f"{unmarked:,} rows with no mark" if unmarked else ""]))
-    return is_test, (f"By {marks.name!r}, Test is {test}; Train is {rest}.",)
+    return is_test, (Note(f"By {marks.name!r}, Test is {test}; Train is {rest}.", "split"),)
 
 
 def _by_time(times: "pd.Series[Any]", labels: Ints) -> Split:
@@ -79,7 +80,7 @@ def _by_time(times: "pd.Series[Any]", labels: Ints) -> Split:
         notes.append(
             f"{undated:,} rows have no {times.name!r}. They are Train, as Test must be known to be later."
         )
-    return is_test, tuple(notes)
+    return is_test, tuple(Note(note, "split") for note in notes)
 
 
 def _at_random(frame: pd.DataFrame, labels: Ints, group_column: str | None) -> Bools:

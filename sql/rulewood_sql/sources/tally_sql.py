@@ -14,6 +14,7 @@ from rulewood.engines.limits import Limits
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.repeats import copy_groups
 from rulewood.frames.targets import NO_LABEL, encode_labels
+from rulewood.notes import of_sample
 from rulewood.rules import Columns, Label, Rule, RuleSet
 from rulewood.scoring.evaluate import Counts, evaluate
 from rulewood.scoring.significance import adjust_p_values
@@ -148,10 +149,9 @@ def _measured_set(
     sampled: RuleSet, cells: pd.DataFrame, classes: tuple[Label, ...], groups_are_copies: bool
 ) -> RuleSet:
     train, test = (tally_of(sampled, cells[cells["side"] == side], classes) for side in ("train", "test"))
-    notes = tuple(f"In the sample, {note}" if "Test rows repeat" in note else note for note in sampled.notes)
     of_model = sampled.test.model_average_precision if sampled.test else None
     counts = Counts(train, None if sampled.holdout_basis == "none" else test, groups_are_copies, of_model)
-    exact = evaluate(replace(sampled, notes=notes + _limits_note(sampled, train)), counts)
+    exact = evaluate(replace(sampled, notes=of_sample(sampled.notes) + _limits_note(sampled, train)), counts)
     return _with_model_numbers(exact, sampled)
 
 

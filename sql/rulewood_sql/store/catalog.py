@@ -151,6 +151,7 @@ class KindRecord(BaseModel, frozen=True, defer_build=True):
     """Features of an imported model that the user keeps out of every rule."""
     notes: tuple[str, ...]
     """What every rule set of this kind repeats."""
+    note_codes: tuple[str, ...] = ()
 
 
 class SourceFile(BaseModel, frozen=True, defer_build=True):

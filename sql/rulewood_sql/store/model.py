@@ -19,6 +19,7 @@ from rulewood.frames.orders import Orders, with_orders
 from rulewood.frames.targets import NO_LABEL
 from rulewood.models import load_ensemble, save_ensemble
 from rulewood.models.ensemble import Ensemble
+from rulewood.notes import with_codes
 from rulewood.rules import Label
 from rulewood_sql.store.catalog import ModelRecord, Trees
 from rulewood_sql.store.columns import SERIES_SQL_TYPE, to_frame
@@ -159,5 +160,5 @@ class ModelFolder(RowsFolder):
             holdout_basis=source.holdout_basis,
             fingerprint=source.fingerprint,
             group_column=record.group_column,
-            notes=source.notes,
+            notes=with_codes(source.notes, source.note_codes),
         )

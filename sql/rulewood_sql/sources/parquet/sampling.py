@@ -17,6 +17,7 @@ from rulewood.errors import RulewoodError
 from rulewood.frames.marks import marked_test
 from rulewood.frames.orders import check_all_listed, spelled_order, with_orders
 from rulewood.frames.targets import MAX_CLASSES, NO_LABEL, default_class
+from rulewood.notes import Note, of_sample
 from rulewood.rules import Label
 from rulewood_sql.sources import limits
 from rulewood_sql.sources.files.names import PARQUET
@@ -211,7 +212,7 @@ def _by_marks(table: _Table, name: str, request: Request) -> tuple[str, tuple[st
     marks = pd.Series([text for (text,) in found], name=name, dtype="str")
     chosen = marks[marked_test(marks, request.test_value)].tolist()
     note = f"By {name!r}, Test is {', '.join(map(repr, chosen))}; Train is the rest."
-    return f"({lookup_sql(mark, dict.fromkeys(chosen, 1))}) IS NOT NULL", (note,)
+    return f"({lookup_sql(mark, dict.fromkeys(chosen, 1))}) IS NOT NULL", (Note(note, "split"),)
 
 
 def _by_time(table: _Table, name: str) -> tuple[str, tuple[str, ...]]:
@@ -229,7 +230,7 @@ def _by_time(table: _Table, name: str) -> tuple[str, tuple[str, ...]]:
         raise RulewoodError(f"time_column {name!r} is empty. Name another, or leave it out.")
     sign, words = (">", "after") if has_later else (">=", "from")
     note = f"Test is the rows with {name!r} {words} {middle[:40]}. Rows with no time are Train."
-    return f"coalesce({time} {sign} CAST({text_literal(middle)} AS {kind}), false)", (note,)
+    return f"coalesce({time} {sign} CAST({text_literal(middle)} AS {kind}), false)", (Note(note, "split"),)
 
 
 def _strata(table: _Table, target: str, is_test: str) -> pd.DataFrame:
@@ -287,7 +288,7 @@ def _codes(plan: Plan, stratum: Ints, n_strata: int) -> Ints:
 
 
 def _notes(plan: Plan, source: LargeSource, strata: pd.DataFrame) -> tuple[str, ...]:
-    notes = [f"In the sample: {note}" if note[:1].isdigit() else note for note in plan.notes]
+    notes = list(of_sample(plan.notes))
     if unlabelled := int(strata["n"][strata["code"] == NO_LABEL].sum()):
         notes.append(f"Of all rows, {unlabelled:,} have no label.")
     if any("=" in file.path.removeprefix(part.pattern) for part in source.parts for file in part.files):
