@@ -12,8 +12,9 @@ from numpy.random import Generator
 
 from rulewood.config import RulesConfig
 from rulewood.mine import MiningResult, mine_dataset
+from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.operations.add_model import build_content
-from rulewood_sql.sources.intake import Request, take_in
+from rulewood_sql.sources.intake import take_in
 from rulewood_sql.sources.plan import make_plan
 from rulewood_sql.store.model import ModelFolder, write_model
 
@@ -41,18 +42,18 @@ def repeated_customers(random: Generator) -> pd.DataFrame:
     return rows.assign(**moved)
 
 
-CASES: dict[str, Callable[[Generator], Request]] = {
-    "20% positives": lambda random: Request(noise(random, 1_000, 0.2), "label"),
-    "0.2% positives": lambda random: Request(noise(random, 50_000, 0.002), "label"),
-    "repeated customers": lambda random: Request(
+CASES: dict[str, Callable[[Generator], AddModelSpec]] = {
+    "20% positives": lambda random: AddModelSpec(noise(random, 1_000, 0.2), "label"),
+    "0.2% positives": lambda random: AddModelSpec(noise(random, 50_000, 0.002), "label"),
+    "repeated customers": lambda random: AddModelSpec(
         repeated_customers(random), "label", group_column="customer"
     ),
 }
 
 
-def customers_over_time(random: Generator) -> Request:
+def customers_over_time(random: Generator) -> AddModelSpec:
     rows = repeated_customers(random)
-    return Request(
+    return AddModelSpec(
         rows.assign(day=random.random(len(rows))), "label", group_column="customer", time_column="day"
     )
 
@@ -60,7 +61,7 @@ def customers_over_time(random: Generator) -> Request:
 CASES["customers over time"] = customers_over_time
 
 
-def default_call(request: Request) -> MiningResult:
+def default_call(request: AddModelSpec) -> MiningResult:
     """What `add_model` and `get_rules` do, short of publishing the tables."""
     record, *content = build_content(make_plan(take_in(request)), lambda step, done: None)
     with tempfile.TemporaryDirectory() as folder:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rulewood.errors import RulewoodError
+from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.store.folder import Store
 
 if TYPE_CHECKING:
@@ -85,32 +86,10 @@ class Workspace:
         A folder or glob of Parquet files is not copied. Rules are searched on about `sample_rows` of its rows
         and counted on all: see docs/large-tables.md.
         """
+        spec = AddModelSpec.from_keywords(locals())
         from rulewood_sql.operations.add_model import add_model
-        from rulewood_sql.sources.intake import Request
 
-        request = Request(
-            data=data,
-            target=target,
-            model=model,
-            model_file=model_file,
-            holdout=holdout,
-            positive_label=positive_label,
-            id_column=id_column,
-            group_column=group_column,
-            time_column=time_column,
-            split_column=split_column,
-            test_value=test_value,
-            feature_columns=_names(feature_columns),
-            exclude_columns=_names(exclude_columns),
-            ordered_columns={} if ordered_columns is None else ordered_columns,
-            class_labels=class_labels,
-            missing_value=missing_value,
-            model_saw_rows=model_saw_rows,
-            allow_pickle=allow_pickle,
-        )
-        return add_model(
-            self._store, name, request, replace=replace, progress=progress or _silent, sample_rows=sample_rows
-        )
+        return add_model(self._store, name, spec, progress or _silent)
 
     def list_models(self, name: str | None = None) -> ModelList:
         """Every model in brief, or one with its columns and classes."""
@@ -278,10 +257,6 @@ class Workspace:
 
                 publish(self._store, catalog, catalog)
             return self._store.catalog()
-
-
-def _names(names: Sequence[str] | None) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(() if names is None else names)
 
 
 def _silent(step: str, done: float) -> None:

@@ -20,10 +20,11 @@ from rulewood.models.training import TRAINING_VERSION, train_model
 from rulewood.notes import Note, code_of
 from rulewood.rules import Label
 from rulewood.scoring.metrics import average_precision
+from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.operations.batch_storing import with_batches_of
 from rulewood_sql.operations.list_models import describe_model
 from rulewood_sql.results.replies import AddModelResult, ClassCount, Progress
-from rulewood_sql.sources.intake import Request, take_in
+from rulewood_sql.sources.intake import take_in
 from rulewood_sql.sources.parquet.listing import parquet_files
 from rulewood_sql.sources.plan import Plan, make_plan, without_clocks
 from rulewood_sql.store.catalog import (
@@ -56,18 +57,10 @@ _OWN_TREES_NOTE = Note(
 )
 
 
-def add_model(
-    store: Store,
-    name: str,
-    request: Request,
-    *,
-    replace: bool,
-    progress: Progress,
-    sample_rows: int | None = None,
-) -> AddModelResult:
+def add_model(store: Store, name: str, request: AddModelSpec, progress: Progress) -> AddModelResult:
     check_name(name)
     progress("Reading the rows", 0.0)
-    given = _plan(request, sample_rows)
+    given, replace = _plan(request), request.replace
     if not replace and (holder := _trained_by_earlier_version(store.catalog(), name, given)):
         if kept := store.intact_record(holder.content_id):
             with store.locked() as catalog:
@@ -106,12 +99,12 @@ def _result(entry: Entry, record: ModelRecord, action: Action) -> AddModelResult
     )
 
 
-def _plan(request: Request, sample_rows: int | None) -> Plan:
+def _plan(request: AddModelSpec) -> Plan:
     if parquet_files(request.data) or parquet_files(request.holdout):
         from rulewood_sql.sources.parquet.sampling import plan_sample
 
-        return plan_sample(request, sample_rows)
-    if sample_rows is not None:
+        return plan_sample(request, request.sample_rows)
+    if request.sample_rows is not None:
         raise RulewoodError("sample_rows applies to a folder or glob of Parquet files. Leave it out.")
     return make_plan(take_in(request))
 

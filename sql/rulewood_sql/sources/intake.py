@@ -2,10 +2,9 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -16,7 +15,6 @@ from rulewood.frames.align import align_frame, column_named, match_columns, rena
 from rulewood.frames.cells import MISSING_WORDS, check_percent_scale, file_labels, is_text, parsed, plain
 from rulewood.frames.features import Feature
 from rulewood.frames.orders import (
-    Orders,
     check_all_listed,
     check_orders,
     number_column_error,
@@ -29,33 +27,16 @@ from rulewood.models.fitted import unnamed_column_count
 from rulewood.rules import Label
 from rulewood.rules.columns import as_numbers
 from rulewood.rules.series import checked_lists, is_series
+from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.sources.files.reading import Source, read_source
 from rulewood_sql.sqltext.parsing import Where
 from rulewood_sql.sqltext.targets import looks_like_condition, mask_labels, read_mask
 
 
 @dataclass(frozen=True)
-class Request:
-    """The arguments of `Workspace.add_model` that decide what is stored."""
+class Request(AddModelSpec):
+    """The arguments of `add_model`, checked against the data."""
 
-    data: Any
-    target: str
-    model: Any = None
-    model_file: str | Path | None = None
-    holdout: Any = None
-    positive_label: Label | None = None
-    id_column: str | None = None
-    group_column: str | None = None
-    time_column: str | None = None
-    split_column: str | None = None
-    test_value: Label | None = None
-    feature_columns: Sequence[str] = ()
-    exclude_columns: Sequence[str] = ()
-    ordered_columns: Orders = field(default_factory=dict)
-    class_labels: Sequence[Label] | None = None
-    missing_value: float | None = None
-    model_saw_rows: bool = True
-    allow_pickle: bool = False
     mask: Where | None = None
     """The target as a condition. `take_in` fills it in, once it knows the columns."""
 
@@ -102,7 +83,7 @@ class Intake:
         return [part for part in both if len(part)]
 
 
-def take_in(request: Request) -> Intake:
+def take_in(request: AddModelSpec) -> Intake:
     data = read_source(request.data, "data")
     request = checked_request(request, list(data.frame.columns))
     as_given = _typed(data, request, keep_text=())
@@ -157,8 +138,9 @@ def _orders(
     return dict(sorted(orders.items()))
 
 
-def checked_request(request: Request, columns: list[str]) -> Request:
+def checked_request(request: AddModelSpec, columns: list[str]) -> Request:
     """The request, with columns named as the data spells them."""
+    request = Request(**vars(request))
     _check_model_arguments(request)
     _check_split_arguments(request)
     check_orders(request.ordered_columns)

@@ -9,9 +9,10 @@ import pytest
 
 from rulewood.errors import RulewoodError
 from rulewood_server.runtime.paths import DataFolders
+from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.sources import limits
 from rulewood_sql.sources.files.reading import read_source
-from rulewood_sql.sources.intake import Request, take_in
+from rulewood_sql.sources.intake import take_in
 from tests.sql.helpers import fit_lightgbm, read
 
 CLEAN = {
@@ -29,7 +30,7 @@ UNTIDY = (
 
 
 def cells(data, target="y", **arguments):
-    frame = take_in(Request(data, target, **arguments)).frame
+    frame = take_in(AddModelSpec(data, target, **arguments)).frame
     return {name.lower(): [None if pd.isna(cell) else cell for cell in frame[name]] for name in frame}
 
 
@@ -185,7 +186,7 @@ def test_labels_take_the_models_spelling_and_unseen_ones_are_counted(workspace, 
 def test_spellings_that_a_model_keeps_apart_stay_apart_with_a_note(table, tmp_path):
     table["plan"] = table["plan"].replace({"yearly": "Monthly"})
     table.to_csv(tmp_path / "t.csv", index=False)
-    intake = take_in(Request(tmp_path / "t.csv", "churn", model=fit_lightgbm(table)))
+    intake = take_in(AddModelSpec(tmp_path / "t.csv", "churn", model=fit_lightgbm(table)))
     assert list(intake.frame["plan"]) == list(table["plan"])
     assert "'Monthly', 'monthly' are different labels" in intake.notes[0]
 

@@ -3,26 +3,54 @@
 import csv
 import json
 import re
+from collections.abc import Callable, Iterator
+from dataclasses import MISSING
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_origin
 
 import typer
 from typer import Argument, Option
 
 from rulewood.errors import RulewoodError
 from rulewood_server.cli.commands.options import JsonOption, PickleOption, WorkspaceOption, workspace_folder
+from rulewood_sql.arguments import Label, offered_arguments
 
 
+def _parameters() -> Iterator[Parameter]:
+    """Yield a Typer parameter for each argument that `AddModelSpec` offers."""
+    for field, argument in offered_arguments():
+        kind: Any = argument.json_type
+        default = None
+        repeats = get_origin(kind) in (list, dict)
+        if field.default is MISSING and field.default_factory is MISSING:
+            default = Parameter.empty
+        described = f"{argument.help}{'; may be repeated' * repeats}."
+        flags = [argument.flag] if argument.flag else []
+        offer = Option(*flags, help=described, metavar=argument.metavar)
+        yield Parameter(
+            field.name,
+            Parameter.KEYWORD_ONLY,
+            default=field.default if kind is bool else default,
+            annotation=Annotated[
+                list[str] if repeats else str if kind == Label else kind,
+                Argument(help=described) if field.name == "data" else offer,
+            ],
+        )
+
+
+def _with_add_model_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the arguments of `add_model` in place of the command's `**adding`."""
+    own = [each for each in signature(command).parameters.values() if each.kind is Parameter.KEYWORD_ONLY]
+    parameters = [*_parameters(), *own]
+    command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in parameters}
+    return command
+
+
+@_with_add_model_options
 def mine(
-    data: Annotated[
-        Path,
-        Argument(
-            help="Labelled rows: CSV, Parquet (also a folder or glob), JSONL, book.xlsx#Sheet or db.duckdb#table."
-        ),
-    ],
-    target: Annotated[str, Option(help="The column of labels, or a condition: 'price > 500000'.")],
-    model: Annotated[Path | None, Option(help="A saved tree model. Default: train LightGBM.")] = None,
-    holdout: Annotated[Path | None, Option(help="The Test rows. Default: split DATA.")] = None,
+    *,
     name: Annotated[str | None, Option(help="The prefix of the tables. Default: from DATA's name.")] = None,
     kind: Annotated[str | None, Option(help="business (default) or model.")] = None,
     engine: Annotated[
@@ -42,33 +70,10 @@ def mine(
     settings: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any other setting; may be repeated.")
     ] = None,
-    positive_label: Annotated[str | None, Option(help="Which of two classes is the positive one.")] = None,
-    id_column: Annotated[str | None, Option(help="A column that names rows, and is never mined.")] = None,
-    group_column: Annotated[str | None, Option(help="The split keeps each of its groups together.")] = None,
-    time_column: Annotated[str | None, Option(help="The latest half by this column is Test.")] = None,
-    split_column: Annotated[str | None, Option(help="A column that marks rows train or test.")] = None,
-    test_value: Annotated[str | None, Option(help="The split column's mark for Test, such as 1.")] = None,
-    drop: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN", help="A column to keep out of training too; may be repeated."),
-    ] = None,
-    feature: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="An id-like column to train on; may be repeated.")
-    ] = None,
-    ordered: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN=A,B,C", help="A column's labels, lowest first; may be repeated."),
-    ] = None,
-    class_label: Annotated[
-        list[str] | None, Option(metavar="LABEL", help="Once for each class, in the model's order.")
-    ] = None,
-    missing_value: Annotated[float | None, Option(help="The missing= that XGBoost was fitted with.")] = None,
-    model_saw_rows: Annotated[bool, Option(help="Whether the model may have been fitted on DATA.")] = True,
-    sample_rows: Annotated[int | None, Option(help="For a folder or glob: the rows to search on.")] = None,
-    replace: Annotated[bool, Option("--replace", help="Replace other content under this name.")] = False,
     allow_pickle: PickleOption = False,
     as_json: JsonOption = False,
     workspace: WorkspaceOption = None,
+    **adding: Any,
 ) -> None:
     """Add DATA to the workspace, mine its rules, and publish them as tables."""
     from rulewood_server.cli import render as terminal
@@ -87,32 +92,10 @@ def mine(
         "alert_budget": alert_budget,
     }
     config = rules_config(common, dict(map(_setting, settings or ())))
-    name = _name_from_file(data) if name is None else name
+    name = _name_from_file(adding["data"]) if name is None else name
+    adding["ordered_columns"] = dict(map(_order, adding["ordered_columns"] or ()))
     with Worker(workspace_folder(workspace), MINING) as worker, terminal.progress_bar() as progress:
-        added = worker.call(
-            "add_model",
-            progress,
-            name=name,
-            data=data,
-            target=target,
-            model_file=model,
-            holdout=holdout,
-            positive_label=positive_label,
-            id_column=id_column,
-            group_column=group_column,
-            time_column=time_column,
-            split_column=split_column,
-            test_value=test_value,
-            exclude_columns=drop or (),
-            feature_columns=feature or None,
-            ordered_columns=dict(map(_order, ordered or ())),
-            class_labels=class_label or None,
-            missing_value=missing_value,
-            model_saw_rows=model_saw_rows,
-            sample_rows=sample_rows,
-            replace=replace,
-            allow_pickle=allow_pickle,
-        )
+        added = worker.call("add_model", progress, name=name, allow_pickle=allow_pickle, **adding)
         rules = all_pages(
             lambda page: worker.call("get_rules", progress, model=name, config=config, page=page)
         )

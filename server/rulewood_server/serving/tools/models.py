@@ -1,49 +1,58 @@
 """Adding and listing models."""
 
 import asyncio
+from collections.abc import Iterator
+from dataclasses import MISSING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, create_model
 
 from rulewood_server.runtime.jobs import AsyncProgress, Request
 from rulewood_server.runtime.paths import FolderContents, files_of
 from rulewood_server.runtime.service import Service
 from rulewood_server.serving.tools.base import MAY_REPLACE, READS, Tool
-from rulewood_sql.results.replies import Label, ModelList
+from rulewood_sql.arguments import offered_arguments
+from rulewood_sql.results.replies import ModelList
 
 
-class AddModel(Tool):
-    """Register labelled rows (CSV, Parquet file/folder/glob, JSONL, book.xlsx#Sheet, db.duckdb#table) with a saved
-    tree model, or none to train one. Paths are under the data folders that list_models shows. Next: get_rules."""
+def _fields() -> Iterator[tuple[str, Any]]:
+    """Yield the name and the pydantic definition of each argument that `AddModelSpec` offers."""
+    for field, argument in offered_arguments():
+        kind = str if argument.json_type is Path else argument.json_type
+        if field.default is MISSING and field.default_factory is MISSING:
+            yield field.name, (kind, Field(description=argument.help))
+        elif kind is bool:
+            yield field.name, (kind, Field(field.default, description=argument.help))
+        else:
+            yield field.name, (kind | None, Field(None, description=argument.help))
+
+
+class _Named(Tool):
+    name: str = Field(description="Plain identifier; prefixes the tables")
+
+
+if TYPE_CHECKING:
+    _Arguments = _Named
+else:
+    _Arguments = create_model("_Arguments", __base__=_Named, **dict(_fields()))
+
+
+class AddModel(_Arguments):
+    """Register labelled rows with a saved tree model, or none to train one. Paths are under the data folders
+    that list_models shows. Next: get_rules."""
 
     tool_name = "add_model"
     hints = MAY_REPLACE
 
-    name: str = Field(description="Plain identifier; prefixes the tables")
-    data: str
-    target: str = Field(description="Label column, or a condition: price > 500000")
-    model_file: str | None = Field(None, description="LightGBM, XGBoost, CatBoost or skops file")
-    holdout: str | None = Field(None, description="File of Test rows; default: split data")
-    positive_label: Label | None = None
-    id_column: str | None = None
-    group_column: str | None = Field(None, description="The split keeps each group together")
-    time_column: str | None = Field(None, description="The latest half is Test")
-    split_column: str | None = Field(None, description="Holds train/test marks")
-    test_value: Label | None = Field(None, description="Its Test mark, if not a word")
-    exclude_columns: list[str] = []
-    feature_columns: list[str] | None = Field(None, description="Id-like columns to train on anyway")
-    ordered_columns: dict[str, list[Label]] | None = Field(None, description="Labels, lowest first")
-    class_labels: list[Label] | None = Field(None, description="In the model's class order")
-    missing_value: float | None = Field(None, description="XGBoost's missing=")
-    model_saw_rows: bool = Field(True, description="False if model_file was not fitted on data")
-    sample_rows: int | None = None
-    replace: bool = False
-
     async def run(self, service: Service, progress: AsyncProgress) -> BaseModel:
-        tables = self.model_dump(include={"data", "holdout"}, exclude_none=True)
-        files = {role: service.data_folders.resolve_rows(path) for role, path in tables.items()}
-        if self.model_file is not None:
-            files["model_file"] = service.data_folders.resolve(self.model_file)
-        arguments = {**dict(self), **files, "allow_pickle": service.allow_pickle}
+        given, folders = dict(self), service.data_folders
+        files = {
+            role: folders.resolve_rows(given[role]) for role in ("data", "holdout") if given[role] is not None
+        }
+        if given["model_file"] is not None:
+            files["model_file"] = folders.resolve(given["model_file"])
+        arguments = {**given, **files, "allow_pickle": service.allow_pickle}
         request = Request("add_model", arguments, self.name, files_of(*files.values()))
         return await service.mining.run(request, service.wait_s, progress)
 

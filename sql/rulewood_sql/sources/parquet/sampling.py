@@ -19,9 +19,10 @@ from rulewood.frames.orders import check_all_listed, spelled_order, with_orders
 from rulewood.frames.targets import MAX_CLASSES, NO_LABEL, default_class
 from rulewood.notes import Note, of_sample
 from rulewood.rules import Label
+from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.sources import limits
 from rulewood_sql.sources.files.names import PARQUET
-from rulewood_sql.sources.intake import Request, checked_request, take_in
+from rulewood_sql.sources.intake import checked_request, take_in
 from rulewood_sql.sources.parquet.listing import ParquetFiles, list_files, parquet_files
 from rulewood_sql.sources.parquet.scanning import (
     Connection,
@@ -65,7 +66,7 @@ class _Table:
         return self.connection.execute(f"SELECT {what} FROM {self.scan} {rest}").fetchall()
 
 
-def plan_sample(request: Request, sample_rows: int | None) -> Plan:
+def plan_sample(request: AddModelSpec, sample_rows: int | None) -> Plan:
     parts = _parts(request)
     columns = list(parts[0].columns)
     if sample_rows is not None and sample_rows < _LEAST_SAMPLE_ROWS:
@@ -111,7 +112,7 @@ def plan_sample(request: Request, sample_rows: int | None) -> Plan:
     return plan
 
 
-def _parts(request: Request) -> tuple[SourcePart, ...]:
+def _parts(request: AddModelSpec) -> tuple[SourcePart, ...]:
     given = [request.data] if request.holdout is None else [request.data, request.holdout]
     listed = [parquet_files(each) or _one_file(each) for each in given]
     if len(listed) > 1 and set(listed[0].paths) & set(listed[1].paths):
@@ -134,7 +135,7 @@ def _one_file(given: object) -> ParquetFiles:
     return files
 
 
-def _check_ordered_labels(table: _Table, request: Request) -> None:
+def _check_ordered_labels(table: _Table, request: AddModelSpec) -> None:
     """On all rows, since the sample may lack a rare label."""
     for name, listed in request.ordered_columns.items():
         if table.types[table.renamed.get(name, name)] == "VARCHAR":
@@ -165,14 +166,14 @@ def _with_file_orders(sample: pd.DataFrame, part: SourcePart) -> pd.DataFrame:
     return with_orders(sample, orders)
 
 
-def _group_column(table: _Table, request: Request) -> str | None:
+def _group_column(table: _Table, request: AddModelSpec) -> str | None:
     if request.group_column is not None or request.id_column is None:
         return request.group_column
     ids = table.known(request.id_column)
     return request.id_column if table.ask(f"count({ids}) > count(DISTINCT {ids})")[0][0] else None
 
 
-def _target_sql(table: _Table, request: Request) -> str:
+def _target_sql(table: _Table, request: AddModelSpec) -> str:
     columns = table.parts[0].columns
     if request.target in columns:
         return table.known(request.target)
@@ -189,7 +190,7 @@ def _target_sql(table: _Table, request: Request) -> str:
     return mask_sql(mask, table.types, table.renamed)
 
 
-def _split_sql(table: _Table, request: Request) -> tuple[str, tuple[str, ...]]:
+def _split_sql(table: _Table, request: AddModelSpec) -> tuple[str, tuple[str, ...]]:
     if len(table.parts) > 1:
         return f"row_id >= {table.parts[0].n_rows}", ()
     if request.split_column is not None:
@@ -202,7 +203,7 @@ def _split_sql(table: _Table, request: Request) -> tuple[str, tuple[str, ...]]:
     return f"CASE WHEN {group} IS NULL THEN hash(row_id) ELSE hash({group}) END % 2 = 1", ()
 
 
-def _by_marks(table: _Table, name: str, request: Request) -> tuple[str, tuple[str, ...]]:
+def _by_marks(table: _Table, name: str, request: AddModelSpec) -> tuple[str, tuple[str, ...]]:
     mark = table.known(name)
     found = table.ask(f"DISTINCT CAST({mark} AS VARCHAR)", f"ORDER BY 1 LIMIT {_MOST_MARKS + 1}")
     if len(found) > _MOST_MARKS:

@@ -1,0 +1,84 @@
+"""The arguments of `add_model`, listed once for Python, the MCP tool and the command.
+
+To add one, add a field here and a keyword to `Workspace.add_model`; a test holds the two together. This module
+imports only the standard library, because the command reads it before it prints its help.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import Field, dataclass, field, fields
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+Label = bool | int | float | str
+
+
+@dataclass(frozen=True)
+class Argument:
+    """How the tool and the command offer one field of `AddModelSpec`."""
+
+    help: str
+    """Sent to a language model on every connection, so it is short."""
+    json_type: Any
+    """The type that the tool takes. `Path` stands for the name of a file."""
+    flag: str | None = None
+    """The command's option, where that is not the field's name."""
+    metavar: str | None = None
+
+
+_TABLES = "CSV, Parquet file/folder/glob, JSONL, book.xlsx#Sheet or db.duckdb#table"
+
+
+@dataclass(frozen=True)
+class AddModelSpec:
+    """What to store under a model's name. A field with no `Argument` is never a tool's to set."""
+
+    data: Annotated[Any, Argument(f"Labelled rows: {_TABLES}", Path)]
+    target: Annotated[str, Argument("Label column, or a condition: price > 500000", str)]
+    model: Any = None
+    model_file: Annotated[
+        str | Path | None, Argument("LightGBM, XGBoost, CatBoost or skops file", Path, "--model")
+    ] = None
+    holdout: Annotated[Any, Argument("File of Test rows; default: split data", Path)] = None
+    positive_label: Annotated[Label | None, Argument("One of two classes", Label)] = None
+    id_column: Annotated[str | None, Argument("Names rows; never mined", str)] = None
+    group_column: Annotated[str | None, Argument("The split keeps each group together", str)] = None
+    time_column: Annotated[str | None, Argument("The latest half is Test", str)] = None
+    split_column: Annotated[str | None, Argument("Says train or test", str)] = None
+    test_value: Annotated[Label | None, Argument("Split value for Test, if not a word", Label)] = None
+    feature_columns: Annotated[
+        Sequence[str], Argument("Id-like columns to train on anyway", list[str], "--feature", "COLUMN")
+    ] = ()
+    exclude_columns: Annotated[
+        Sequence[str], Argument("Never trained on or mined", list[str], "--drop", "COLUMN")
+    ] = ()
+    ordered_columns: Annotated[
+        Mapping[str, Sequence[Label]],
+        Argument("Labels, lowest first", dict[str, list[Label]], "--ordered", "COLUMN=A,B,C"),
+    ] = field(default_factory=dict)
+    class_labels: Annotated[
+        Sequence[Label] | None, Argument("In the model's class order", list[Label], "--class-label", "LABEL")
+    ] = None
+    missing_value: Annotated[float | None, Argument("XGBoost's missing=", float)] = None
+    model_saw_rows: Annotated[bool, Argument("Whether the model may have been fitted on data", bool)] = True
+    replace: Annotated[bool, Argument("Replace other content of this name", bool, "--replace")] = False
+    allow_pickle: bool = False
+    sample_rows: Annotated[int | None, Argument("Rows of a folder to search on", int)] = None
+
+    @classmethod
+    def from_keywords(cls, given: Mapping[str, Any]) -> "AddModelSpec":
+        """Pick the fields out of `given`. None stands for no columns, and one name for a list of one."""
+        values = {each.name: given[each.name] for each in fields(cls)}
+        for name in ("feature_columns", "exclude_columns"):
+            names = values[name]
+            values[name] = (names,) if isinstance(names, str) else tuple(() if names is None else names)
+        if values["ordered_columns"] is None:
+            values["ordered_columns"] = {}
+        return cls(**values)
+
+
+def offered_arguments() -> Iterator[tuple[Field[Any], Argument]]:
+    """Yield each field that the tool and the command take, with its description."""
+    for each in fields(AddModelSpec):
+        for detail in get_args(each.type):
+            if isinstance(detail, Argument):
+                yield each, detail
