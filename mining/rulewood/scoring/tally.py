@@ -1,6 +1,7 @@
 """Rows reduced to cells: all the scorer needs, whether numpy or a database did the counting."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -28,6 +29,8 @@ class Truth:
     group: Ints | None = None
     classes: tuple[Label, ...] = ()
     """What the codes stand for; empty for one class against the rest."""
+    slice: Ints | None = None
+    """A key from 0 by which rows are counted apart, such as their split or period."""
 
     @cached_property
     def labelled(self) -> Bools:
@@ -42,7 +45,7 @@ class Truth:
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """One entry per cell: labelled rows that agree in their fired rules, label, decision and group."""
+    """One entry per cell: labelled rows that agree in their fired rules, label, decision, group and slice."""
 
     fired: Bools
     """Shaped (cells, rules)."""
@@ -55,11 +58,21 @@ class Tally:
     net_value: Floats | None
     unlabelled_rows: int
     classes: tuple[Label, ...]
+    slice: Ints | None = None
+    unlabelled_by_slice: Mapping[int, int] = field(default_factory=dict)
 
     @property
     def outcome(self) -> Ints:
         """What rules are chosen to find: the model's decisions for kind `model`, else the labels."""
         return self.label if self.decided is None else self.decided
+
+    def of_slice(self, key: int) -> "Tally":
+        """Select the cells of one slice, which gives the tally of its rows alone."""
+        assert self.slice is not None, "The rows were not counted by slice."
+        cells = self.slice == key
+        arrays = {name: value[cells] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        unlabelled = self.unlabelled_by_slice.get(key, 0)
+        return replace(self, **arrays, unlabelled_rows=unlabelled, unlabelled_by_slice={key: unlabelled})
 
     def without(self, cells: Bools) -> "Tally":
         """The same cells, with these emptied."""
@@ -103,6 +116,10 @@ def tally_rows(fired: Bools, truth: Truth) -> Tally:
         net_value=None if value is None else total(value),
         unlabelled_rows=len(fired) - int(rows[kept].sum()),
         classes=truth.classes,
+        slice=None if truth.slice is None else truth.slice[example],
+        unlabelled_by_slice=(
+            {} if truth.slice is None else dict(enumerate(np.bincount(truth.slice[~truth.labelled]).tolist()))
+        ),
     )
 
 
@@ -111,7 +128,7 @@ def _cells(fired: Bools, truth: Truth) -> Ints:
     if truth.group is not None:
         return np.arange(len(fired))
     key, size = np.zeros(len(fired), dtype=np.int32), 1
-    codes = [truth.label + 1] if truth.decided is None else [truth.label + 1, truth.decided + 1]
+    codes = [code + 1 for code in (truth.label, truth.decided, truth.slice) if code is not None]
     for digits, base in [
         *((code, int(code.max(initial=0)) + 1) for code in codes),
         *((bit, 2) for bit in fired.T),

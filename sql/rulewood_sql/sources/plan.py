@@ -25,9 +25,10 @@ from rulewood.notes import Note
 from rulewood.rules import Label
 from rulewood.rules.series import is_series
 from rulewood_sql.sources.intake import Intake, Request, check_holdout_columns
+from rulewood_sql.sources.records import LargeSource
 from rulewood_sql.sources.splitting import Split, split_rows
 from rulewood_sql.sqltext.targets import check_both_answers, check_not_an_amount
-from rulewood_sql.store.catalog import FORMAT_VERSION, Basis, LargeSource, Trees
+from rulewood_sql.store.catalog import FORMAT_VERSION, Basis, Trees
 
 ID_LIKE = "id-like"
 CLOCK = "only counts time"

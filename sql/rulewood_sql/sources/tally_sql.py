@@ -145,6 +145,12 @@ def measured(
     return adjust_p_values(exact)
 
 
+def counts_of(ruleset: RuleSet, cells: pd.DataFrame, classes: tuple[Label, ...], are_copies: bool) -> Counts:
+    cells = with_group_numbers(cells)
+    train, test = (tally_of(ruleset, cells[cells["side"] == side], classes) for side in ("train", "test"))
+    return Counts(train, test if len(test.rows) else None, are_copies)
+
+
 def _measured_set(
     sampled: RuleSet, cells: pd.DataFrame, classes: tuple[Label, ...], groups_are_copies: bool
 ) -> RuleSet:

@@ -26,8 +26,9 @@ from rulewood_sql.sources.parquet.scanning import (
     mask_sql,
     scan_sql,
 )
+from rulewood_sql.sources.records import SourcePart
 from rulewood_sql.sqltext.predicates import text_literal
-from rulewood_sql.store.catalog import Entry, SourcePart
+from rulewood_sql.store.catalog import Entry
 from rulewood_sql.store.columns import to_frame
 from rulewood_sql.store.model import ModelFolder
 

@@ -1,7 +1,7 @@
 """Passes over all rows of Parquet files: counting where rules fire, and writing those rows out."""
 
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,8 +12,10 @@ import pandas as pd
 from rulewood.config import Value
 from rulewood.errors import RulewoodError
 from rulewood.rules import RuleSet
+from rulewood.scoring.evaluate import Counts
 from rulewood.scoring.tally import Tally
 from rulewood_sql.sources import tally_sql as aggregates
+from rulewood_sql.sources.base import SourceRow
 from rulewood_sql.sources.parquet.listing import check_unchanged, unwritten
 from rulewood_sql.sources.parquet.sampling import HASH_PROBE
 from rulewood_sql.sources.parquet.scanning import connected, fetch, scan_sql
@@ -67,6 +69,24 @@ class AllRows:
             replace(each, rules=tuple(replace(rule, p_adjusted=None, reliable=None) for rule in each))
             for each in aggregates.measured(rulesets, cells, labels, groups_are_copies=bool(copied))
         ]
+
+    def count(self, rulesets: Sequence[RuleSet]) -> list[Counts]:
+        cells = self._cells(rulesets, rulesets[0].config.value)
+        cells["code"] = cells["class_label"] - 1
+        return [
+            aggregates.counts_of(each, cells[cells["set_number"] == number], self.record.labels, False)
+            for number, each in enumerate(rulesets)
+        ]
+
+    def row(self, row_id: int, columns: Collection[str]) -> SourceRow:
+        names = [quote_name(self.record.renamed_columns.get(name, name)) for name in columns]
+        query = (
+            f"SELECT {', '.join([self.split_sql, self.code_sql, *names])} FROM {self.scan} WHERE row_id = ?"
+        )
+        with connected() as connection:
+            ((split, code, *values),) = connection.execute(query, [row_id]).fetchall()
+        cells = {name: None if value != value else value for name, value in zip(columns, values, strict=True)}
+        return SourceRow(cells, split, None if code is None else self.record.labels[code])
 
     def tallies(self, rulesets: Sequence[RuleSet], split: str) -> dict[str, Tally]:
         """One split, as `drift` counts it: unweighted, with label 0 for none and the classes from 1."""

@@ -18,7 +18,7 @@ from rulewood_sql.sources.files.names import PARQUET, split_part
 # The server imports this module before it lists its tools.
 if TYPE_CHECKING:
     from rulewood.rules import RuleSet
-    from rulewood_sql.store.catalog import SourceFile, SourcePart
+    from rulewood_sql.sources.records import SourceFile, SourcePart
 
 
 @dataclass(frozen=True)

@@ -37,10 +37,10 @@ from rulewood_sql.sources.parquet.scanning import (
     scan_sql,
 )
 from rulewood_sql.sources.plan import Plan, Sampled, make_plan
+from rulewood_sql.sources.records import LargeSource, SourcePart
 from rulewood_sql.sources.tally_sql import sampling_rates
 from rulewood_sql.sqltext.predicates import quote_name, text_literal
 from rulewood_sql.sqltext.targets import read_mask
-from rulewood_sql.store.catalog import LargeSource, SourcePart
 from rulewood_sql.store.columns import renamed_for_sql
 
 HASH_PROBE = "SELECT hash(1::BIGINT, 'a')::VARCHAR || hash(hash(2::BIGINT)) || hash('a longer text than 12')"

@@ -16,9 +16,9 @@ from rulewood.errors import RulewoodError, listing
 from rulewood.rules import Rule
 from rulewood_sql.sources import limits
 from rulewood_sql.sources.parquet.listing import ParquetFiles, digest_of, stamp_of
+from rulewood_sql.sources.records import SourceFile, SourcePart
 from rulewood_sql.sqltext.parsing import Where
 from rulewood_sql.sqltext.predicates import predicate, quote_name, text_literal
-from rulewood_sql.store.catalog import SourceFile, SourcePart
 from rulewood_sql.store.columns import to_frame
 
 Connection = duckdb.DuckDBPyConnection

@@ -1,0 +1,68 @@
+"""The source of a frame or a single file, all of whose rows the workspace stores."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow.parquet as pq
+
+from rulewood.arrays import Bools, Ints
+from rulewood.config import Value
+from rulewood.dataset import Rows
+from rulewood.holdout import no_scores
+from rulewood.rules import Label, RuleSet
+from rulewood.scoring.evaluate import Counts, RowCounter
+from rulewood.scoring.truth import Side
+from rulewood_sql.sources.base import SourceRow
+
+
+@dataclass(frozen=True, eq=False)
+class MemoryRows:
+    """A `RowSource` over a stored file of rows, which is read only as far as a call needs."""
+
+    file: Path
+    renamed: Mapping[str, str]
+    classes: tuple[Label, ...]
+    features: Mapping[str, Sequence[str]]
+    """For each kind of rules, the columns in which copies of a row are equal."""
+    group_column: str | None
+    read: Callable[[Collection[str]], tuple[pd.DataFrame, Ints, Bools]]
+    """Gives some columns, each row's position among the classes, and which rows are Test."""
+    _counters: dict[tuple[str, Label | None, Value], RowCounter] = field(default_factory=dict)
+
+    def count(self, rulesets: Sequence[RuleSet]) -> list[Counts]:
+        return [self._counter(ruleset).count(ruleset) for ruleset in rulesets]
+
+    def row(self, row_id: int, columns: Collection[str]) -> SourceRow:
+        names = {name: self.renamed.get(name, name) for name in columns}
+        cells = read_row(self.file, row_id, ["_split", "_label", *names.values()])
+        return SourceRow({name: cells[names[name]] for name in names}, cells["_split"], cells["_label"])
+
+    def _counter(self, ruleset: RuleSet) -> RowCounter:
+        value = ruleset.config.value
+        key = (ruleset.kind, ruleset.target_class, value)
+        if key not in self._counters:
+            features = [name for names in self.features.values() for name in names]
+            others = filter(None, [self.group_column, value.weight_column, value.value_column])
+            frame, labels, is_test = self.read(dict.fromkeys([*features, *others]))
+            train, test = (
+                Side(rows, ruleset.target_class, self.classes, None, self.group_column)
+                for side in (~is_test, is_test)
+                for rows in [Rows(frame[side].reset_index(drop=True), labels[side], no_scores)]
+            )
+            self._counters[key] = RowCounter(
+                train, test if test.labelled.any() else None, ruleset.config, self.features[ruleset.kind]
+            )
+        return self._counters[key]
+
+
+def read_row(path: Path, position: int, names: Iterable[str]) -> dict[str, Any]:
+    """Read some cells of one row of a Parquet file, from its row group alone."""
+    with pq.ParquetFile(path) as file:
+        group = 0
+        while position >= (size := file.metadata.row_group(group).num_rows):
+            position, group = position - size, group + 1
+        table = file.read_row_group(group, list(names), use_threads=False)
+    return {name: table.column(name)[position].as_py() for name in table.column_names}

@@ -1,0 +1,54 @@
+"""What a model's record keeps of a source that stays outside the workspace."""
+
+from pydantic import BaseModel
+
+
+class SourceFile(BaseModel, frozen=True, defer_build=True):
+    path: str
+    n_rows: int
+    digest: str
+    stamp: tuple[int, int, int]
+    """While its size and times are these, the file need not be hashed again."""
+
+
+class SourcePart(BaseModel, frozen=True, defer_build=True):
+    """The Parquet files of one folder or glob."""
+
+    pattern: str
+    files: tuple[SourceFile, ...]
+    columns: tuple[str, ...]
+
+    @property
+    def n_rows(self) -> int:
+        return sum(file.n_rows for file in self.files)
+
+
+class LargeSource(BaseModel, frozen=True, defer_build=True):
+    """Files that stay where they are. The model's folder holds a weighted sample of their rows."""
+
+    parts: tuple[SourcePart, ...]
+    """The data, and any holdout."""
+    is_test_sql: str
+    label_sql: str
+    """A row's position among the classes; NULL if it has no label."""
+    hash_probe: str
+    sample_rows: int
+
+    @property
+    def _sample(self) -> str:
+        return f"sample of {self.sample_rows:,} of the {sum(part.n_rows for part in self.parts):,} rows"
+
+    @property
+    def note(self) -> str:
+        return (
+            f"Rules are searched on a weighted {self._sample}, and their Train and Test numbers are counted on all "
+            "rows. The row tables hold only the sample. The model's own AP, and so AP kept, is estimated from it."
+        )
+
+    @property
+    def row_tables_note(self) -> str:
+        return (
+            f"Train and Test rows here are only a {self._sample}, in which rare classes are over-represented, so "
+            "counts and rates on them are not the source's. The rules table has the exact numbers, and get_rules "
+            "gives the Parquet files of all fired rows."
+        )
