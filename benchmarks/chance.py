@@ -16,7 +16,9 @@ from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.operations.add_model import build_content
 from rulewood_sql.sources.intake import take_in
 from rulewood_sql.sources.plan import make_plan
-from rulewood_sql.store.model import ModelFolder, write_model
+from rulewood_sql.store.catalog import Entry
+from rulewood_sql.store.folder import Store
+from rulewood_sql.store.model import StoredModel, write_model
 
 # A true rate of 5% stays within 28 of 400 runs 97 times in 100.
 MOST_RELIABLE = 28 / 400
@@ -65,8 +67,10 @@ def default_call(request: AddModelSpec) -> MiningResult:
     """What `add_model` and `get_rules` do, short of publishing the tables."""
     record, *content = build_content(make_plan(take_in(request)), lambda step, done: None)
     with tempfile.TemporaryDirectory() as folder:
-        write_model(Path(folder), record, *content)
-        return mine_dataset(ModelFolder(Path(folder), record).dataset("business"), RulesConfig())
+        model = StoredModel(Store(Path(folder)), Entry(name="case", content_id="case"), record)
+        model.path.mkdir(parents=True)
+        write_model(model.path, record, *content)
+        return mine_dataset(model.dataset("business"), RulesConfig())
 
 
 def main() -> None:

@@ -11,8 +11,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from rulewood.durable import sync
 from rulewood_sql import Workspace
+from rulewood_sql.operations.publishing import publish
 from rulewood_sql.store.folder import Store
-from rulewood_sql.tables.publish import publish
 
 REPEATS = 6
 

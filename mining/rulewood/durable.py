@@ -33,3 +33,12 @@ def write_durably(target: Path, content: bytes) -> None:
         move_into_place(partial, target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def file_stamp(path: Path) -> tuple[int, int, int] | None:
+    """A value that changes when the file is changed or replaced. None if there is no such file."""
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns

@@ -125,9 +125,9 @@ class Workspace:
 
     def rulesets(self, model: str, ruleset_id: str | None = None) -> list[RuleSet]:
         """The sets that are in the model's tables, or just the one of its cached sets that is named."""
-        from rulewood_sql.store.published import chosen_rulesets
+        from rulewood_sql.operations.publishing import open_model
 
-        return chosen_rulesets(self._store, self._store.catalog().entry(model), ruleset_id)
+        return open_model(self._store, model).rulesets(ruleset_id)
 
     def explain_row(
         self,
@@ -253,7 +253,7 @@ class Workspace:
         with self._store.locked() as catalog:
             # Often another process was only between its two renames, and has finished by now.
             if not self._store.shows(catalog):
-                from rulewood_sql.tables.publish import publish
+                from rulewood_sql.operations.publishing import publish
 
                 publish(self._store, catalog, catalog)
             return self._store.catalog()

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from rulewood_server.runtime.paths import file_stamp
+from rulewood.durable import file_stamp
 from rulewood_server.runtime.workers import Job, Worker
 from rulewood_sql.sources.files.names import split_part
 

@@ -118,12 +118,3 @@ class DataFolders:
 
 def files_of(*sources: Path | ParquetFiles) -> list[Path]:
     return [file for each in sources for file in (each.paths if isinstance(each, ParquetFiles) else [each])]
-
-
-def file_stamp(path: Path) -> tuple[int, int, int] | None:
-    """A value that changes when the file is changed or replaced. None if there is no such file."""
-    try:
-        status = path.stat()
-    except FileNotFoundError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns

@@ -17,10 +17,8 @@ from rulewood.holdout import no_scores
 from rulewood.rules import Columns, Label
 from rulewood.scoring.evaluate import RowCounter
 from rulewood.scoring.truth import Side
-from rulewood_sql.store.batches import batch_rows
-from rulewood_sql.store.catalog import Batch, Entry
-from rulewood_sql.store.folder import Store
-from rulewood_sql.store.model import ModelFolder
+from rulewood_sql.store.catalog import Batch
+from rulewood_sql.store.model import StoredModel
 
 TEST = "test"
 MANUAL_CONFIG = RulesConfig()
@@ -46,12 +44,11 @@ def _labels_key(labels: Ints) -> str:
     return content_hash(pd.factorize(labels[labels != NO_LABEL])[0].astype(np.int16))
 
 
-class StoredRows:
+class Judge:
     """One model's rows and batches, read on demand."""
 
-    def __init__(self, store: Store, entry: Entry) -> None:
-        self.store, self.entry, self.record = store, entry, store.record(entry)
-        self.folder = ModelFolder(store.models / entry.content_id, self.record)
+    def __init__(self, model: StoredModel) -> None:
+        self.store, self.entry, self.record, self.folder = model.store, model.entry, model.record, model
         self._fresh: dict[str, Bools] = {}
         self._counters: dict[tuple[str | None, Label], RowCounter] = {}
 
@@ -79,11 +76,11 @@ class StoredRows:
         """The ledger's name for a batch, or with None for the Test rows."""
         if batch is None:
             return _labels_key(self._labels[self._is_test])
-        return _labels_key(batch_rows(self.store, self.entry, batch, ())[1])
+        return _labels_key(self.folder.batch_rows(batch, ())[1])
 
     def of_batch(self, batch: Batch, columns: Collection[str]) -> Rows:
         """The batch, with no label on a row that the model or an earlier batch already holds."""
-        frame, labels = batch_rows(self.store, self.entry, batch, self._with_group(columns))
+        frame, labels = self.folder.batch_rows(batch, self._with_group(columns))
         return Rows(frame, np.where(self._is_fresh(batch), labels, NO_LABEL), no_scores)
 
     def counter(self, batch: Batch | None, target_class: Label) -> RowCounter:
@@ -113,7 +110,7 @@ class StoredRows:
             tells = not seen[self._is_test].isin(seen[~self._is_test]).mean() >= _COMMON_REPEATS
             seen = seen[self._labels != NO_LABEL]
             for each in self.entry.batches:
-                frame, labels = batch_rows(self.store, self.entry, each, names)
+                frame, labels = self.folder.batch_rows(each, names)
                 hashes = pd.Series(row_hashes(Columns(frame), names))
                 self._fresh[each.name] = ~(hashes.isin(seen).to_numpy() & tells)
                 seen = pd.concat([seen, hashes[labels != NO_LABEL]])

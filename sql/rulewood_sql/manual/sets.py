@@ -13,11 +13,10 @@ from rulewood.hashing import content_hash
 from rulewood.rules import Condition, Label, Rule, RuleSet
 from rulewood.scoring.evaluate import evaluate
 from rulewood.scoring.significance import with_adjusted_p
-from rulewood_sql.manual.evidence import MANUAL_CONFIG, TEST, Evidence, StoredRows
+from rulewood_sql.manual.evidence import MANUAL_CONFIG, TEST, Evidence, Judge
 from rulewood_sql.manual.ledger import Ledger
-from rulewood_sql.store.catalog import Entry, ManualRule
-from rulewood_sql.store.folder import Store
-from rulewood_sql.store.published import as_published
+from rulewood_sql.store.catalog import Entry, ManualRule, Published
+from rulewood_sql.store.model import StoredModel
 
 ENGINE = "manual"
 
@@ -31,14 +30,14 @@ class Judgement:
     notes: tuple[str, ...]
 
 
-def measured(stored: StoredRows, rules: Sequence[Rule], target_class: Label) -> RuleSet:
+def measured(stored: Judge, rules: Sequence[Rule], target_class: Label) -> RuleSet:
     """The rules as a set with Train and Test numbers, and no verdicts."""
     ruleset = _as_set(stored, rules, target_class)
     ruleset = evaluate(ruleset, stored.counter(None, target_class).count(ruleset))
     return replace(ruleset, rules=tuple(replace(r, holds_up=None, p_value=None) for r in ruleset), notes=())
 
 
-def judge(stored: StoredRows, rule: Rule, *, on_test: bool = True) -> Judgement | None:
+def judge(stored: Judge, rule: Rule, *, on_test: bool = True) -> Judgement | None:
     """Judge a rule where it was judged before, or else count it on rows whose labels no one has read."""
     ledger, unread = Ledger(stored.store), []
     for rows in _evidence(stored, rule.columns):
@@ -56,7 +55,7 @@ def judge(stored: StoredRows, rule: Rule, *, on_test: bool = True) -> Judgement 
     return None
 
 
-def _evidence(stored: StoredRows, columns: Sequence[str]) -> Iterator[Evidence]:
+def _evidence(stored: Judge, columns: Sequence[str]) -> Iterator[Evidence]:
     _, test = stored.sides(columns)
     seen = stored.record.kinds["business"].holdout_basis == "split_model_may_have_seen"
     if not seen and (test.labels != NO_LABEL).any():
@@ -66,7 +65,7 @@ def _evidence(stored: StoredRows, columns: Sequence[str]) -> Iterator[Evidence]:
             yield Evidence(batch, stored.key(batch), rows)
 
 
-def _judged(stored: StoredRows, rule: Rule, rows: Evidence, rules_tried: int) -> Judgement:
+def _judged(stored: Judge, rule: Rule, rows: Evidence, rules_tried: int) -> Judgement:
     alone = replace(
         _as_set(stored, [rule], rule.target_class),
         holdout_basis="provided",
@@ -79,7 +78,7 @@ def _judged(stored: StoredRows, rule: Rule, rows: Evidence, rules_tried: int) ->
     return Judgement(found, rows, rules_tried, alone.notes)
 
 
-def _as_set(stored: StoredRows, rules: Sequence[Rule], target_class: Label) -> RuleSet:
+def _as_set(stored: Judge, rules: Sequence[Rule], target_class: Label) -> RuleSet:
     source = stored.record.kinds["business"]
     return RuleSet(
         ruleset_id="",
@@ -109,7 +108,7 @@ def rule_of(kept: ManualRule) -> Rule:
     return Rule(conditions_json().validate_json(kept.conditions), kept.target_class)
 
 
-def why_unusable(stored: StoredRows, kept: ManualRule) -> str | None:
+def why_unusable(stored: Judge, kept: ManualRule) -> str | None:
     """A sentence, if the model was replaced by one that the rule does not fit."""
     rule = rule_of(kept)
     if gone := [name for name in rule.columns if name not in stored.features]:
@@ -125,12 +124,13 @@ def why_unusable(stored: StoredRows, kept: ManualRule) -> str | None:
     return f"The manual rule {kept.where[:100]!r} is kept but not published. {reason}"
 
 
-def with_manual_sets(store: Store, entry: Entry) -> Entry:
+def with_manual_sets(model: StoredModel) -> Entry:
     """The entry with a set for each class of its kept rules, measured on its present rows and put in the cache."""
+    entry = model.entry
     published = [held for held in entry.published if held.engine != ENGINE]
     if not entry.manual:
         return entry.model_copy(update={"published": tuple(published)})
-    stored, rule_cache = StoredRows(store, entry), RuleCache(store.cache)
+    stored, rule_cache = Judge(model), RuleCache(model.store.cache)
     manual, unusable = [], []
     by_class: dict[Label, list[tuple[Rule, Judgement | None]]] = {}
     for kept in entry.manual:
@@ -150,12 +150,12 @@ def with_manual_sets(store: Store, entry: Entry) -> Entry:
         ruleset_id = content_hash(plain.to_json())[:ID_DIGITS]
         if rule_cache.get(ruleset_id) is None:
             rule_cache.put(replace(plain, ruleset_id=ruleset_id))
-        published.append(as_published(replace(ruleset, ruleset_id=ruleset_id)))
+        published.append(Published.of(replace(ruleset, ruleset_id=ruleset_id)))
     return entry.model_copy(update={"published": tuple(published), "manual": tuple(manual)})
 
 
 def _kept_set(
-    stored: StoredRows, label: Label, judged: Sequence[tuple[Rule, Judgement | None]], notes: Sequence[str]
+    stored: Judge, label: Label, judged: Sequence[tuple[Rule, Judgement | None]], notes: Sequence[str]
 ) -> RuleSet:
     ruleset = measured(stored, [rule for rule, _ in judged], label)
     rules, notes = [], list(notes)

@@ -23,6 +23,7 @@ from rulewood.scoring.metrics import average_precision
 from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.operations.batch_storing import with_batches_of
 from rulewood_sql.operations.list_models import describe_model
+from rulewood_sql.operations.publishing import publish, with_manual_rules
 from rulewood_sql.results.replies import AddModelResult, ClassCount, Progress
 from rulewood_sql.sources.intake import take_in
 from rulewood_sql.sources.parquet.listing import parquet_files
@@ -39,8 +40,6 @@ from rulewood_sql.store.catalog import (
 from rulewood_sql.store.columns import OUR_COLUMNS, renamed_for_sql, sql_type, to_arrow
 from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import Scored, write_model
-from rulewood_sql.store.published import with_manual_rules
-from rulewood_sql.tables.publish import publish
 
 Action = Literal["added", "replaced", "unchanged"]
 Content = tuple[ModelRecord, pa.Table, dict[Trees, Scored], Floats | None]

@@ -20,7 +20,8 @@ from rulewood_sql.store.catalog import Batch, Entry
 from rulewood_sql.store.checksums import is_whole
 from rulewood_sql.store.columns import to_arrow, to_frame
 from rulewood_sql.store.folder import Store
-from rulewood_sql.store.model import ROWS_FILE, ModelFolder, write_rows
+from rulewood_sql.store.model import StoredModel
+from rulewood_sql.store.rows import ROWS_FILE, write_rows
 
 _IS_TEXT_FILE = b"is_text_file"
 _DECIMAL = b"decimal"
@@ -82,7 +83,7 @@ def _write(store: Store, target: Path, table: pa.Table) -> None:
         store.put_in_place(written, target)
 
 
-def with_batch(entry: Entry, model: ModelFolder, batch: Batch) -> Entry:
+def with_batch(entry: Entry, model: StoredModel, batch: Batch) -> Entry:
     """The entry with the batch in place of any of its name, under ids that no row has had."""
     first = max(entry.next_row_id, model.record.n_rows)
     others = [held for held in entry.batches if held != entry.batch(batch.name)]
@@ -92,7 +93,7 @@ def with_batch(entry: Entry, model: ModelFolder, batch: Batch) -> Entry:
 
 def with_batches_of(store: Store, old: Entry, entry: Entry) -> Entry:
     """`entry` with the batches of the model that it replaces. They keep their ids unless its rows take those."""
-    model = ModelFolder(store.models / entry.content_id, store.record(entry))
+    model = StoredModel(store, entry)
     entry = entry.model_copy(update={"next_row_id": old.next_row_id})
     for held in old.batches:
         try:

@@ -11,8 +11,9 @@ import numpy as np
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.rules import Condition, FuzzyLabel, InSet, InTuples, Label, Linear, Rule, RuleSet
 from rulewood_sql.operations.explained_fuzzy import failing, membership, row_evidence
-from rulewood_sql.operations.explained_rows import Row, StoredRows
+from rulewood_sql.operations.explained_rows import Row, given_row
 from rulewood_sql.operations.near_misses import changes, shortfall
+from rulewood_sql.operations.publishing import open_model
 from rulewood_sql.results.cards import score_table
 from rulewood_sql.results.explanation import (
     Check,
@@ -25,7 +26,6 @@ from rulewood_sql.results.explanation import (
 from rulewood_sql.results.replies import Numbers, rounded
 from rulewood_sql.store.catalog import Entry
 from rulewood_sql.store.folder import Store
-from rulewood_sql.store.published import chosen_rulesets
 
 # The rest of 11,000 characters is kept for the message.
 _ROOM = 10_400
@@ -45,17 +45,18 @@ def explain_row(
         raise RulewoodError(
             f"row_id is a whole number from the rows table, not {row_id!r}. Look it up there."
         )
-    entry = store.catalog().entry(model)
-    rulesets = chosen_rulesets(store, entry, ruleset_id)
+    stored = open_model(store, model)
+    entry, rulesets = stored.entry, stored.rulesets(ruleset_id)
     if not rulesets:
         raise RulewoodError(f"The model {entry.name!r} has no published rules. Call get_rules first.")
-    stored, answer = StoredRows(store, entry), Explanation(model=entry.name, row_id=row_id)
+    answer = Explanation(model=entry.name, row_id=row_id)
     conditions = [condition for ruleset in rulesets for rule in ruleset for condition in rule.conditions]
     columns = dict.fromkeys(name for condition in conditions for name in condition.columns)
     if row_id is not None:
-        row, answer.split, answer.label = stored.read(int(row_id), columns)
+        cells, answer.split, answer.label = stored.read_row(int(row_id), columns)
+        row = Row(cells, stored)
     else:
-        row, absent = stored.given(values or {}, columns)
+        row, absent = given_row(stored, values or {}, columns)
         answer.notes = list(islice(_unseen_labels(conditions, row), _MOST_UNSEEN))
         if absent:
             answer.notes.append(f"Not given, so counted as missing: {listing(absent, 20)}.")
@@ -210,7 +211,7 @@ def _unseen_labels(conditions: Sequence[Condition], row: Row) -> Iterator[str]:
     )
     for name in dict.fromkeys(names):
         if (label := row.cells[name]) is not None and not row.stored.has_seen(name, label):
-            hint = suggestion(str(label), map(str, row.stored.some_values(name)))
+            hint = suggestion(str(label), map(str, row.some_values(name)))
             yield f"No stored row has {_shown(label)!r} in {name!r}, so it fails `in` and passes `not in`.{hint}"
 
 

@@ -13,12 +13,11 @@ from rulewood.rules import RuleSet
 from rulewood_sql.exports.as_csv import to_csv
 from rulewood_sql.exports.as_python import python_functions, to_python
 from rulewood_sql.exports.as_sql import TABLE, to_sql, unnameable
+from rulewood_sql.operations.publishing import open_model
 from rulewood_sql.results.replies import Sparse
 from rulewood_sql.sqltext.dialects import dialect_named
-from rulewood_sql.store.catalog import Entry
 from rulewood_sql.store.folder import Store
-from rulewood_sql.store.model import ModelFolder
-from rulewood_sql.store.published import chosen_rulesets
+from rulewood_sql.store.model import StoredModel
 
 _SHORT_CHARS = 9_000
 _MOST_NAMED = 30
@@ -37,8 +36,7 @@ class Export(BaseModel):
 
 @dataclass(frozen=True)
 class _Subject:
-    entry: Entry
-    folder: ModelFolder
+    model: StoredModel
     rulesets: list[RuleSet]
     dialect: str
 
@@ -46,7 +44,7 @@ class _Subject:
     def column_names(self) -> dict[str, str]:
         """The columns that the rules read and that cannot keep the user's name in SQL."""
         read = {name for ruleset in self.rulesets for rule in ruleset for name in rule.columns}
-        renamed = unnameable(self.folder.record.renamed_columns)
+        renamed = unnameable(self.model.record.renamed_columns)
         return {name: stored for name, stored in renamed.items() if name in read}
 
 
@@ -64,8 +62,8 @@ def export_rules(store: Store, model: str, format: str, ruleset_id: str | None, 
             f"There is no format {format!r}.{suggestion(format, _FORMATS)} Use {listing(_FORMATS)}."
         )
     dialect = dialect_named(dialect).name
-    form, entry = _FORMATS[format], store.catalog().entry(model)
-    rulesets = chosen_rulesets(store, entry, ruleset_id)
+    form, stored = _FORMATS[format], open_model(store, model)
+    entry, rulesets = stored.entry, stored.rulesets(ruleset_id)
     if not rulesets:
         raise RulewoodError(f"The model {entry.name!r} has no published rules. Call get_rules first.")
     if form.runs and len(rulesets) > 1:
@@ -73,8 +71,7 @@ def export_rules(store: Store, model: str, format: str, ruleset_id: str | None, 
             f"A {format} export runs one rule set, and {entry.name!r} has {len(rulesets)}. "
             f"Give one as ruleset_id: {_choices(rulesets)}."
         )
-    folder = ModelFolder(store.models / entry.content_id, store.record(entry))
-    text, message = form.render(_Subject(entry, folder, rulesets, dialect))
+    text, message = form.render(_Subject(stored, rulesets, dialect))
     ids = [ruleset.ruleset_id for ruleset in rulesets]
     stem = f"{entry.name}_{ids[0] if len(ids) == 1 else 'rules'}"
     path = _write_new(store.folder / "exports", stem, form.suffix, text.encode(form.encoding))
@@ -130,7 +127,7 @@ def _renaming(subject: _Subject) -> str:
 
 
 def _sql(subject: _Subject) -> tuple[str, str]:
-    record = subject.folder.record
+    record = subject.model.record
     text = to_sql(
         subject.rulesets[0],
         dialect=subject.dialect,
@@ -157,14 +154,14 @@ def _json(subject: _Subject) -> tuple[str, str]:
 
 
 def _csv(subject: _Subject) -> tuple[str, str]:
-    text = to_csv(subject.entry, subject.rulesets, subject.dialect, subject.column_names)
+    text = to_csv(subject.model.entry, subject.rulesets, subject.dialect, subject.column_names)
     return text, f"A row per rule. Its sql column is a WHERE for your own table.{_renaming(subject)}"
 
 
 def _html(subject: _Subject) -> tuple[str, str]:
     from rulewood_sql.exports.report.stored import stored_report
 
-    text = stored_report(subject.entry, subject.folder, subject.rulesets)
+    text = stored_report(subject.model, subject.rulesets)
     return text, "Open the file in a browser. It needs no network."
 
 

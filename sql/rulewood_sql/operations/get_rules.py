@@ -14,23 +14,24 @@ from rulewood.hashing import content_hash
 from rulewood.rules import RuleSet
 from rulewood.scoring.significance import adjust_p_values
 from rulewood_sql.operations.amounts import amount_columns, amount_notes, refuse_telltale_amounts
+from rulewood_sql.operations.publishing import publish
 from rulewood_sql.results.cards import Answer, Failure, rules_page
 from rulewood_sql.results.replies import Progress, RulesResult
 from rulewood_sql.sources.parquet.listing import check_unchanged, unwritten
-from rulewood_sql.store.catalog import Entry, ModelRecord
+from rulewood_sql.store.catalog import Entry, ModelRecord, Published
 from rulewood_sql.store.folder import Store
-from rulewood_sql.store.published import as_published, keep_cached, load_published
+from rulewood_sql.store.model import StoredModel
 
 
 class _CallCache(RuleCache):
     """The cache as one call sees it. Its later pages go on with what the clock cut short on page one."""
 
-    def __init__(self, store: Store, entry: Entry, tasks: Sequence[Task], page: int) -> None:
-        super().__init__(store.cache)
+    def __init__(self, model: StoredModel, tasks: Sequence[Task], page: int) -> None:
+        super().__init__(model.store.cache)
         self.tasks = tasks
         self._cut_short = {
             task.ruleset_id: ruleset
-            for ruleset in (load_published(store, entry) if page > 1 else ())
+            for ruleset in (model.published() if page > 1 else ())
             if ruleset.stopped == "time_budget"
             for task in tasks
             if task.config == ruleset.config
@@ -45,13 +46,14 @@ class _Call:
 
     def __init__(self, store: Store, entry: Entry, config: RulesConfig, page: int) -> None:
         self._store, self._entry = store, entry
-        self._record = record = store.record(entry)
+        self.model = StoredModel(store, entry)
+        self._record = record = self.model.record
         if record.large:
             check_unchanged(record.large.parts, entry.name)
         self._source = record.kinds[config.kind]
         self._config = _for_model(config, record)
         tasks = plan_tasks(self._source.fingerprint, record.labels, record.positive_label, self._config)
-        self._cache = _CallCache(store, entry, tasks, page)
+        self._cache = _CallCache(self.model, tasks, page)
 
     def cached(self) -> Answer | None:
         found = [self._cache.get(task.ruleset_id) for task in self._cache.tasks]
@@ -83,15 +85,10 @@ class _Call:
 
     def _mined(self, progress: Progress) -> Answer:
         from rulewood.mine import mine_dataset
-        from rulewood_sql.store.model import ModelFolder
 
         progress("Loading the rows", 0.0)
-        folder = ModelFolder(self._store.models / self._entry.content_id, self._record)
-        try:
-            dataset = folder.dataset(self._config.kind, amount_columns(self._config).values())
-        except OSError:
-            self._store.record(self._entry)  # Explains a folder that another process has just replaced.
-            raise
+        with self.model.reading():
+            dataset = self.model.dataset(self._config.kind, amount_columns(self._config).values())
         refuse_telltale_amounts(dataset, self._config, self._source)
         if self._record.large:
             from rulewood_sql.sources.parquet.counting import AllRows
@@ -143,8 +140,6 @@ def is_mined(store: Store, model: str, config: RulesConfig) -> bool:
 def get_rules(store: Store, model: str, config: RulesConfig, page: int, progress: Progress) -> RulesResult:
     if (result := published_rules(store, model, config, page)) is not None:
         return result
-    from rulewood_sql.tables.publish import publish
-
     entry = store.catalog().entry(model)
     call = _Call(store, entry, config, page)
     answer = call.answer(progress)
@@ -162,7 +157,7 @@ def get_rules(store: Store, model: str, config: RulesConfig, page: int, progress
         result = rules_page(
             answer, page, [held.ruleset_id for held in current.published if held.ruleset_id not in staying]
         )
-        keep_cached(store, answer.rulesets)
+        call.model.keep_cached(answer.rulesets)
         publish(store, catalog, catalog.with_entry(updated))
     progress("Published", 1.0)
     return result
@@ -191,16 +186,15 @@ def _for_model(config: RulesConfig, record: ModelRecord) -> RulesConfig:
 
 def _source_name(setting: str, name: str, record: ModelRecord) -> str:
     """A column may be given by its own name, or by the one that it has in the tables."""
-    own_name = {stored: own for own, stored in record.renamed_columns.items()}
-    columns = [own_name.get(stored, stored) for stored in record.column_types]
-    if own_name.get(name, name) not in columns:
+    columns = record.source_columns
+    if record.source_name(name) not in columns:
         raise RulewoodError(
             f"{setting} names {name!r}, which is not a column.{suggestion(name, columns)} "
             f"The columns are {listing(columns)}."
         )
-    return own_name.get(name, name)
+    return record.source_name(name)
 
 
 def _with_sets(entry: Entry, rulesets: Sequence[RuleSet]) -> Entry:
-    by_slot = {held.slot: held for held in (*entry.published, *map(as_published, rulesets))}
+    by_slot = {held.slot: held for held in (*entry.published, *map(Published.of, rulesets))}
     return entry.model_copy(update={"published": tuple(by_slot.values())})

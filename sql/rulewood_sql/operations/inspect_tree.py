@@ -8,10 +8,11 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from rulewood.errors import RulewoodError
-from rulewood.models import Tree, load_ensemble
+from rulewood.models import Tree
 from rulewood.rules import Condition, InSet, Label
 from rulewood_sql.results.replies import Sparse
 from rulewood_sql.store.folder import Store
+from rulewood_sql.store.model import StoredModel
 
 # Long numbers cost a token for every two or three bytes.
 PAGE_BYTES = 6000
@@ -69,9 +70,9 @@ _Item = tuple[str, Any]
 
 
 def load_tree(store: Store, model: str, tree: int) -> Tree:
-    entry = store.catalog().entry(model)
-    record = store.record(entry)
-    ensemble = load_ensemble(store.models / entry.content_id / f"{record.kinds['model'].trees}.ensemble")
+    stored = StoredModel(store, store.catalog().entry(model))
+    record = stored.record
+    ensemble = stored.ensemble(record.kinds["model"].trees)
     tests = tuple(
         replace(test, order=record.ordered_columns.get(test.column, ())) if isinstance(test, InSet) else test
         for test in ensemble.tests

@@ -40,11 +40,11 @@ def mark_read(store: Store, entry: Entry, splits: Collection[str]) -> list[str]:
             continue
         content = entry.content_id, None if batch is None else batch.content_id
         if content not in _ledger_keys:
-            from rulewood_sql.manual.evidence import (
-                StoredRows,  # Brings pandas, which other queries do without.
-            )
+            # These bring pandas, which other queries do without.
+            from rulewood_sql.manual.evidence import Judge
+            from rulewood_sql.store.model import StoredModel
 
-            _ledger_keys[content] = StoredRows(store, entry).key(batch)
+            _ledger_keys[content] = Judge(StoredModel(store, entry)).key(batch)
         if Ledger(store).mark_read(_ledger_keys[content]):
             marked.append(name)
     return marked
@@ -96,11 +96,10 @@ def _is_example(entry: Entry, sql: str) -> bool:
 
 
 def _label_columns(record: ModelRecord) -> set[str]:
-    source_name = {stored: own for own, stored in record.renamed_columns.items()}
     features = {name for kind in record.kinds.values() for name in kind.features}
     names = {"_label"}
     for stored in record.column_types:
-        own = source_name.get(stored, stored)
+        own = record.source_name(stored)
         in_condition = record.target_column is None and re.search(
             rf"(?<!\w){re.escape(own.replace(chr(34), 2 * chr(34)))}(?!\w)", record.target, re.IGNORECASE
         )

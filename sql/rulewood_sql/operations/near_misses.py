@@ -157,7 +157,7 @@ def _verb(now: float, value: float) -> str:
 
 
 def _stored_values(column: str, row: Row) -> Iterator[Change]:
-    yield from (_set_to(column, value) for value in row.stored.some_values(column))
+    yield from (_set_to(column, value) for value in row.some_values(column))
     yield _set_to(column, None)
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from rulewood.cache import ID_DIGITS, RuleCache
 from rulewood.errors import RulewoodError, listing
 from rulewood.rules import RuleSet
+from rulewood_sql.operations.publishing import publish
 from rulewood_sql.results.replies import Pruning, Removal
 from rulewood_sql.store.catalog import Catalog, Entry
 from rulewood_sql.store.folder import Store
-from rulewood_sql.tables.publish import publish
 
 __all__ = ["Pruning", "Removal", "prune_cache", "remove_model"]
 

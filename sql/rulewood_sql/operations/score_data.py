@@ -13,6 +13,7 @@ from rulewood.frames.targets import NO_LABEL
 from rulewood.rules import Columns, RuleSet
 from rulewood.scoring.drift import Counted, Sample, changes
 from rulewood_sql.operations.batch_storing import Incoming, with_batch
+from rulewood_sql.operations.publishing import open_model, publish, with_manual_rules
 from rulewood_sql.results.replies import Change, Progress, ScoredBatch
 from rulewood_sql.sources.batch_reading import ReadBatch, read_batch
 from rulewood_sql.sources.files.reading import read_source
@@ -20,13 +21,10 @@ from rulewood_sql.sources.parquet.batch import batch_id, count_labelled, open_ba
 from rulewood_sql.sources.parquet.counting import AllRows
 from rulewood_sql.sources.parquet.listing import ParquetFiles, check_unchanged, parquet_files
 from rulewood_sql.sources.parquet.scanning import read_part
-from rulewood_sql.store.batches import batch_rows
 from rulewood_sql.store.catalog import MAX_NAME_LENGTH, Batch, Entry
 from rulewood_sql.store.checksums import is_whole
 from rulewood_sql.store.folder import Store
-from rulewood_sql.store.model import ModelFolder
-from rulewood_sql.store.published import chosen_rulesets, with_manual_rules
-from rulewood_sql.tables.publish import publish
+from rulewood_sql.store.model import StoredModel
 
 __all__ = ["ScoredBatch", "score_data"]
 
@@ -46,9 +44,9 @@ def score_data(
     progress: Progress,
 ) -> ScoredBatch:
     _check_batch_name(name)
-    entry = store.catalog().entry(model)
-    folder = ModelFolder(store.models / entry.content_id, store.record(entry))
-    chosen_rulesets(store, entry, ruleset_id)  # A wrong id is refused before anything is stored.
+    folder = open_model(store, model)
+    entry = folder.entry
+    folder.rulesets(ruleset_id)  # A wrong id is refused before anything is stored.
     progress("Reading the batch", 0.0)
     if folder.record.large:
         check_unchanged(folder.record.large.parts, entry.name)
@@ -59,7 +57,7 @@ def score_data(
     progress("Publishing the batch", 0.4)
     entry, batch, action = _publish(store, entry, folder, incoming, name, replace)
     progress("Comparing with the Test rows", 0.8)
-    rulesets = chosen_rulesets(store, entry, ruleset_id)
+    rulesets = folder.with_entry(entry).rulesets(ruleset_id)
     found, notes = _compare(store, entry, folder, batch, rulesets)
     if ruleset_id is not None and all(held.ruleset_id != ruleset_id for held in entry.published):
         notes.append(f"The set {ruleset_id} is not published, so the tables do not show where it fires.")
@@ -88,13 +86,13 @@ def score_data(
 def _score_files(
     store: Store,
     entry: Entry,
-    folder: ModelFolder,
+    folder: StoredModel,
     files: ParquetFiles,
     name: str,
     ruleset_id: str | None,
     progress: Progress,
 ) -> ScoredBatch:
-    rulesets = chosen_rulesets(store, entry, ruleset_id)
+    rulesets = folder.rulesets(ruleset_id)
     if not any(ruleset.rules for ruleset in rulesets):
         raise RulewoodError(
             f"{entry.name!r} has no rules to fire, and these files are not stored. Call get_rules first."
@@ -127,14 +125,14 @@ def _score_files(
     )
 
 
-def _test_rows(entry: Entry, folder: ModelFolder, rulesets: Sequence[RuleSet]) -> Sample | Counted:
+def _test_rows(entry: Entry, folder: StoredModel, rulesets: Sequence[RuleSet]) -> Sample | Counted:
     """All Test rows, also where the folder holds a sample."""
     record = folder.record
     if record.large:
         return Counted(AllRows.of_model(entry, record).tallies(rulesets, "test"))
     read = {name for ruleset in rulesets for rule in ruleset for name in rule.columns}
     rows = folder.frame({*read, *filter(None, [record.group_column])})
-    is_test = np.asarray(folder.splits().to_pandas() == "test")
+    is_test = folder.is_test
     return Sample(Columns(rows[is_test]), folder.label_codes()[is_test], record.group_column)
 
 
@@ -149,7 +147,7 @@ def _check_batch_name(name: str) -> None:
 
 
 def _publish(
-    store: Store, read_for: Entry, folder: ModelFolder, incoming: Incoming, name: str, replace: bool
+    store: Store, read_for: Entry, folder: StoredModel, incoming: Incoming, name: str, replace: bool
 ) -> tuple[Entry, Batch, Action]:
     batch = incoming.batch.model_copy(update={"name": name})
     with store.locked() as catalog:
@@ -181,14 +179,14 @@ def _publish(
 
 
 def _compare(
-    store: Store, entry: Entry, folder: ModelFolder, batch: Batch, rulesets: Sequence[RuleSet]
+    store: Store, entry: Entry, folder: StoredModel, batch: Batch, rulesets: Sequence[RuleSet]
 ) -> tuple[list[Change], list[str]]:
     record, features = folder.record, list(folder.features())
     read = [name for ruleset in rulesets for rule in ruleset for name in rule.columns]
     names = list(
         dict.fromkeys([*features, *read, *filter(None, [record.group_column, record.target_column])])
     )
-    own, (new, labels) = folder.frame(names), batch_rows(store, entry, batch, names)
+    own, (new, labels) = folder.frame(names), folder.batch_rows(batch, names)
     test, classes = _test_rows(entry, folder, rulesets), record.labels
     if record.target_column is not None and batch.n_labelled:
         # A class that only these rows have is a miss, as it is in Test.

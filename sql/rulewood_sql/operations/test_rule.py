@@ -12,7 +12,7 @@ from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.frames.features import Feature
 from rulewood.frames.targets import NO_LABEL, find_class
 from rulewood.rules import Columns, Condition, InTuples, Linear, Metrics, Rule, RuleSet
-from rulewood_sql.manual.evidence import TEST, StoredRows
+from rulewood_sql.manual.evidence import TEST, Judge
 from rulewood_sql.manual.sets import (
     ENGINE,
     Judgement,
@@ -24,14 +24,15 @@ from rulewood_sql.manual.sets import (
     why_unusable,
     with_manual_sets,
 )
+from rulewood_sql.operations.publishing import open_model, publish
 from rulewood_sql.results.replies import Label, Numbers, Sparse, Status, rounded
 from rulewood_sql.sqltext.parsing import EXAMPLE, UnknownColumn, parse_where
 from rulewood_sql.sqltext.targets import described_column
 from rulewood_sql.store.catalog import Entry, ManualRule
 from rulewood_sql.store.folder import Store
-from rulewood_sql.store.published import chosen_rulesets, load_published
+from rulewood_sql.store.model import StoredModel
 
-__all__ = ["TestedRule", "test_rule", "with_manual_sets"]
+__all__ = ["TestedRule", "test_rule"]
 
 _MOST_SIMILAR = 3
 _MOST_UNUSABLE = 3
@@ -96,10 +97,10 @@ class TestedRule(BaseModel):
 def test_rule(
     store: Store, model: str, where: str, *, keep: bool, target_class: Label | None, ruleset_id: str | None
 ) -> TestedRule:
-    stored = StoredRows(store, store.catalog().entry(model))
+    stored = Judge(open_model(store, model))
     try:
         rule = Rule(_conditions(stored, where), _class(stored, target_class))
-        others = chosen_rulesets(store, stored.entry, ruleset_id)
+        others = stored.folder.rulesets(ruleset_id)
         if ruleset_id is not None and others[0].target_class not in (None, rule.target_class):
             raise RulewoodError(
                 f"The set {ruleset_id} is about the class {others[0].target_class!r}. Pass that as target_class."
@@ -125,7 +126,7 @@ def test_rule(
     return result
 
 
-def _conditions(stored: StoredRows, where: str) -> tuple[Condition, ...]:
+def _conditions(stored: Judge, where: str) -> tuple[Condition, ...]:
     """The text names columns as the tables do, and a rule as the source does."""
     own_name = {stored.record.renamed_columns.get(name, name): name for name in stored.features}
     named = {name: own for name, own in own_name.items() if name.lower().replace('"', '""') in where.lower()}
@@ -156,7 +157,7 @@ def _renamed(condition: Condition, names: Mapping[str, str]) -> Condition:
     return replace(condition, column=names[condition.column])
 
 
-def _class(stored: StoredRows, wanted: Label | None) -> Label:
+def _class(stored: Judge, wanted: Label | None) -> Label:
     record = stored.record
     if wanted is not None:
         return find_class(wanted, record.labels)
@@ -178,7 +179,7 @@ def _short(text: str) -> str:
     return text if len(text) <= _TEXT_CHARS else f"{text[:_TEXT_CHARS]}..."
 
 
-def _compare(result: TestedRule, stored: StoredRows, rule: Rule, rulesets: Sequence[RuleSet]) -> None:
+def _compare(result: TestedRule, stored: Judge, rule: Rule, rulesets: Sequence[RuleSet]) -> None:
     """Fill in the closest rules, and what the rule adds to each set that can flag its class."""
     label = rule.target_class
     rulesets = [each for each in rulesets if each.rules and each.target_class in (None, label)]
@@ -226,7 +227,7 @@ def _share(part: float, whole: float) -> float | None:
     return rounded(part / whole) if whole else None
 
 
-def _add_verdict(result: TestedRule, stored: StoredRows, judgement: Judgement | None) -> None:
+def _add_verdict(result: TestedRule, stored: Judge, judgement: Judgement | None) -> None:
     if judgement is None:
         why = (
             "a query has read the held-out labels, and a rule picked after a look at them passes even on noise"
@@ -267,13 +268,11 @@ def _as_kept(where: str, rule: Rule, judgement: Judgement | None) -> ManualRule:
     )
 
 
-def _publish(stored: StoredRows, new: ManualRule | None) -> Entry:
+def _publish(stored: Judge, new: ManualRule | None) -> Entry:
     """Keep a new rule, and bring the kept rules of every model on the same rows up to the count."""
     store, name = stored.store, stored.entry.name
     if new is None and not any(entry.manual for entry in store.catalog().models):
         return stored.entry
-    from rulewood_sql.tables.publish import publish
-
     with store.locked() as catalog:
         entry = catalog.entry(name)
         if entry.content_id != stored.entry.content_id:
@@ -283,12 +282,12 @@ def _publish(stored: StoredRows, new: ManualRule | None) -> Entry:
             entry = entry.model_copy(
                 update={"manual": (*entry.manual, new.model_copy(update={"number": number}))}
             )
-        wanted, keys = catalog.with_entry(with_manual_sets(store, entry)), _keys(store, entry)
+        wanted, keys = catalog.with_entry(with_manual_sets(StoredModel(store, entry))), _keys(store, entry)
         for other in catalog.models:
             # Another model's damaged files are for its own calls to report.
             with suppress(RulewoodError):
                 if other.name != name and other.manual and keys & _keys(store, other):
-                    wanted = wanted.with_entry(with_manual_sets(store, other))
+                    wanted = wanted.with_entry(with_manual_sets(StoredModel(store, other)))
         is_cheap = (catalog.database_stamp or (0,))[0] <= _CHEAP_DATABASE_BYTES
         if is_cheap or new is not None or _standing(wanted.models) != _standing(catalog.models):
             publish(store, catalog, wanted)
@@ -296,7 +295,7 @@ def _publish(stored: StoredRows, new: ManualRule | None) -> Entry:
 
 
 def _keys(store: Store, entry: Entry) -> set[str]:
-    stored = StoredRows(store, entry)
+    stored = Judge(StoredModel(store, entry))
     return {stored.key(batch) for batch in (None, *entry.batches) if batch is None or batch.n_labelled}
 
 
@@ -305,7 +304,7 @@ def _standing(entries: Sequence[Entry]) -> set[tuple[object, ...]]:
 
 
 def _add_place(result: TestedRule, store: Store, entry: Entry, rule: Rule) -> None:
-    for ruleset in load_published(store, entry) if entry.manual else ():
+    for ruleset in StoredModel(store, entry).published() if entry.manual else ():
         for position, other in enumerate(ruleset):
             if ruleset.engine == ENGINE and _is_same(rule, other):
                 result.ruleset_id = ruleset.ruleset_id

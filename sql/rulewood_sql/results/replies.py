@@ -5,7 +5,9 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
-Label = bool | int | float | str
+from rulewood_sql.store.catalog import ClassCount as ClassCount
+from rulewood_sql.store.catalog import Label as Label
+
 Status = Literal["done", "running"]
 Progress = Callable[[str, float], None]
 """Told what is being done, and the share of the work that is finished."""
@@ -148,12 +150,6 @@ class RulesResult(_Result):
         from rulewood_sql.results.text import as_html
 
         return as_html(self)
-
-
-class ClassCount(_Result):
-    label: Label
-    train: int
-    test: int
 
 
 class PublishedSet(_Result):

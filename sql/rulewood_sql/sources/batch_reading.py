@@ -31,7 +31,7 @@ from rulewood_sql.sources.files.reading import Source
 from rulewood_sql.sqltext.parsing import Where
 from rulewood_sql.sqltext.targets import mask_labels, read_mask
 from rulewood_sql.store.columns import to_arrow, to_frame
-from rulewood_sql.store.model import ModelFolder
+from rulewood_sql.store.model import StoredModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class ReadBatch:
     notes: tuple[str, ...]
 
 
-def read_batch(model: ModelFolder, source: Source) -> ReadBatch:
+def read_batch(model: StoredModel, source: Source) -> ReadBatch:
     record, features = model.record, model.features()
     given = source.frame
     found = match_columns(list(features), list(given.columns))
@@ -86,7 +86,7 @@ def read_batch(model: ModelFolder, source: Source) -> ReadBatch:
     )
 
 
-def target_mask(model: ModelFolder) -> Where | None:
+def target_mask(model: StoredModel) -> Where | None:
     record = model.record
     if record.target_column is not None:
         return None
@@ -97,7 +97,7 @@ def target_mask(model: ModelFolder) -> Where | None:
 
 
 def _column(
-    model: ModelFolder, cells: "pd.Series[Any]", kind: pa.DataType, feature: Feature | None, source: Source
+    model: StoredModel, cells: "pd.Series[Any]", kind: pa.DataType, feature: Feature | None, source: Source
 ) -> pa.Array:
     if cells.isna().all():
         return pa.nulls(len(cells), kind)
@@ -122,7 +122,7 @@ def _column(
         raise RulewoodError(f"Column {cells.name!r} must hold values of type {kind}.") from None
 
 
-def _text(model: ModelFolder, cells: "pd.Series[Any]", feature: Feature | None, from_file: bool) -> pa.Array:
+def _text(model: StoredModel, cells: "pd.Series[Any]", feature: Feature | None, from_file: bool) -> pa.Array:
     name = str(cells.name)
     record = model.record
     # An imported model decides whether `NA` is a label. To our own it always is.
@@ -160,7 +160,7 @@ def _numbers(cells: "pd.Series[Any]", kind: pa.DataType, decimal: DecimalMark) -
 
 
 def _label_codes(
-    model: ModelFolder, mask: Where | None, given: pd.DataFrame, columns: dict[str, pa.Array]
+    model: StoredModel, mask: Where | None, given: pd.DataFrame, columns: dict[str, pa.Array]
 ) -> tuple[Ints, dict[str, int]]:
     """Each row's position in the model's classes, and the count of each label that is none of them."""
     record = model.record

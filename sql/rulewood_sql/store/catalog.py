@@ -1,22 +1,25 @@
 """The stored records: which models and rule sets a workspace shows, and what is known of each model."""
 
 import re
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import xxhash
 from pydantic import BaseModel
 
 from rulewood.config import Kind
 from rulewood.errors import RulewoodError, listing, suggestion
-from rulewood_sql.results.replies import ClassCount, Label
 from rulewood_sql.sources.records import LargeSource
 from rulewood_sql.store.checksums import with_checksum
+
+if TYPE_CHECKING:
+    from rulewood.rules import RuleSet
 
 FORMAT_VERSION = 1
 # Raise it when the same stored sets give other tables. An older rules.duckdb is then rebuilt.
 TABLES_VERSION = 2
 MAX_NAME_LENGTH = 48
 
+Label = bool | int | float | str
 Trees = Literal["own", "imported"]
 Basis = Literal["provided", "split", "split_model_may_have_seen", "none"]
 
@@ -31,6 +34,17 @@ class Published(BaseModel, frozen=True, defer_build=True):
     """None for a list over all classes."""
     p_adjusted: tuple[float | None, ...]
     reliable: tuple[bool | None, ...]
+
+    @classmethod
+    def of(cls, ruleset: "RuleSet") -> "Published":
+        return cls(
+            ruleset_id=ruleset.ruleset_id,
+            kind=ruleset.kind,
+            engine=ruleset.engine,
+            target_class=ruleset.target_class,
+            p_adjusted=tuple(rule.p_adjusted for rule in ruleset),
+            reliable=tuple(rule.reliable for rule in ruleset),
+        )
 
     @property
     def slot(self) -> tuple[str, str, Label | None]:
@@ -155,6 +169,12 @@ class KindRecord(BaseModel, frozen=True, defer_build=True):
     note_codes: tuple[str, ...] = ()
 
 
+class ClassCount(BaseModel, defer_build=True):
+    label: Label
+    train: int
+    test: int
+
+
 class ModelRecord(BaseModel, frozen=True, defer_build=True):
     """`model.json`: all that can be said of a model without opening its rows."""
 
@@ -193,6 +213,20 @@ class ModelRecord(BaseModel, frozen=True, defer_build=True):
     @property
     def labels(self) -> tuple[Label, ...]:
         return tuple(count.label for count in self.classes)
+
+    def stored_name(self, source_name: str) -> str:
+        """A column's name in the tables, which differs where SQL could not keep the user's."""
+        return self.renamed_columns.get(source_name, source_name)
+
+    def source_name(self, stored_name: str) -> str:
+        return next(
+            (own for own, stored in self.renamed_columns.items() if stored == stored_name), stored_name
+        )
+
+    @property
+    def source_columns(self) -> dict[str, str]:
+        """The SQL type of each source column, by the user's name for it."""
+        return {self.source_name(name): kind for name, kind in self.column_types.items()}
 
 
 def check_name(name: str) -> None:

@@ -11,9 +11,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from rulewood.durable import PARTIAL_SUFFIX, move_into_place, write_durably
+from rulewood.durable import PARTIAL_SUFFIX, file_stamp, move_into_place, write_durably
 from rulewood.errors import RulewoodError
-from rulewood_server.runtime.paths import file_stamp
 from rulewood_sql.store.catalog import FORMAT_VERSION, TABLES_VERSION, Catalog, Entry, ModelRecord
 from rulewood_sql.store.checksums import is_whole, matches_checksum, seal
 

@@ -1,33 +1,37 @@
-"""One model's immutable folder: its record, its rows, and each ensemble with its scores."""
+"""A model in a workspace: its catalog entry, record, rows, batches, ensembles and published sets."""
 
-from collections.abc import Collection, Mapping
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from rulewood.arrays import Bools, Floats, Ints
+from rulewood.cache import RuleCache
 from rulewood.config import Kind
-from rulewood.dataset import Dataset, Rows
-from rulewood.frames.align import align_frame
+from rulewood.errors import RulewoodError, listing
 from rulewood.frames.features import Feature
-from rulewood.frames.orders import Orders, with_orders
-from rulewood.frames.targets import NO_LABEL
-from rulewood.models import load_ensemble, save_ensemble
-from rulewood.models.ensemble import Ensemble
 from rulewood.notes import with_codes
-from rulewood.rules import Label
-from rulewood_sql.store.catalog import ModelRecord, Trees
-from rulewood_sql.store.columns import SERIES_SQL_TYPE, to_frame
-from rulewood_sql.store.folder import RECORD_FILE
+from rulewood.rules import Label, RuleSet
+from rulewood.scoring.significance import adjust_p_values
+from rulewood_sql.store.catalog import Batch, Entry, ModelRecord, Trees
+from rulewood_sql.store.checksums import is_whole
+from rulewood_sql.store.folder import RECORD_FILE, Store
+from rulewood_sql.store.rows import ROWS_FILE, RowsFolder, write_rows
 
-ROWS_FILE = "rows.parquet"
-# DuckDB stores rows in groups of this size, and takes whole groups twice as fast as it merges parts.
-_DUCKDB_GROUP_ROWS = 122_880
+# A cached answer needs a StoredModel, and must not wait for the code that reads trees.
+if TYPE_CHECKING:
+    from rulewood.dataset import Dataset
+    from rulewood.models.ensemble import Ensemble
+
 _WEIGHTS_FILE = "weights.npy"
 
 
@@ -43,15 +47,6 @@ class Scored:
     """How the scores differ from the model's own."""
 
 
-def write_rows(folder: Path, rows: pa.Table) -> None:
-    # Floats seldom repeat, and trying a dictionary on them triples the time.
-    repeating = [field.name for field in rows.schema if not pa.types.is_floating(field.type)]
-    # Small row groups let one row be read without the rest.
-    pq.write_table(
-        rows, folder / ROWS_FILE, compression="zstd", row_group_size=16_384, use_dictionary=repeating
-    )
-
-
 def write_model(
     path: Path,
     record: ModelRecord,
@@ -60,6 +55,8 @@ def write_model(
     weights: Floats | None = None,
 ) -> None:
     """`rows` is the table `NAME__rows`."""
+    from rulewood.models import save_ensemble
+
     write_rows(path, rows)
     if weights is not None:
         np.save(path / _WEIGHTS_FILE, weights)
@@ -70,65 +67,133 @@ def write_model(
     (path / RECORD_FILE).write_bytes(record.model_dump_json().encode())
 
 
-@dataclass(frozen=True)
-class RowsFolder:
-    """The stored rows of a model, or of one of its batches."""
+class StoredModel(RowsFolder):
+    """One model as one state of the catalog shows it. Raises if its files are missing or damaged."""
 
-    path: Path
-    record: ModelRecord
+    def __init__(self, store: Store, entry: Entry, record: ModelRecord | None = None) -> None:
+        super().__init__(store.models / entry.content_id, record or store.record(entry))
+        self.store, self.entry = store, entry
 
-    def row_batches(self) -> pa.RecordBatchReader:
-        """The rows, streamed. DuckDB's own reader would take a `*` or `[` in the path as a glob."""
-        file = pq.ParquetFile(self.path / ROWS_FILE)
-        return pa.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches(_DUCKDB_GROUP_ROWS))
+    def with_entry(self, entry: Entry) -> StoredModel:
+        """The same content, with other sets, batches or manual rules."""
+        return StoredModel(self.store, entry, self.record)
 
-    def frame(self, names: Collection[str]) -> pd.DataFrame:
-        """Some source columns of every row, under the user's names."""
-        stored = [self.record.renamed_columns.get(name, name) for name in names]
-        # With no column at all, the frame would lose its length.
-        table = self._read(["row_id", *stored], as_dictionaries=True)
-        return to_frame(table).iloc[:, 1:].set_axis(list(names), axis="columns")
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Turn the failure to read a folder that another process has just replaced into a clear error."""
+        try:
+            yield
+        except OSError:
+            self.store.record(self.entry)
+            raise
 
-    def splits(self) -> pa.Array:
-        """Of a model's own rows only: a batch is stored without its name."""
-        return self._read(["_split"], as_dictionaries=True).column(0).combine_chunks()
+    def published(self) -> list[RuleSet]:
+        """Load the published sets with their adjusted p-values, less any whose cached file is lost."""
+        cache = RuleCache(self.store.cache)
+        rulesets = []
+        for held in self.entry.published:
+            if (ruleset := cache.get(held.ruleset_id)) is not None:
+                judged = zip(ruleset, held.p_adjusted, held.reliable, strict=True)
+                rules = tuple(replace(rule, p_adjusted=p, reliable=reliable) for rule, p, reliable in judged)
+                rulesets.append(replace(ruleset, rules=rules))
+        return rulesets
 
-    def row_ids(self) -> Ints:
-        """Positions, except in the sample of a large source. A batch's count from 0."""
-        return np.asarray(self._read(["row_id"]).column(0))
+    def rulesets(self, ruleset_id: str | None = None) -> list[RuleSet]:
+        """Load every published set, or the one that is named, which may be any of the model's cached sets."""
+        published = self.published()
+        if ruleset_id is None:
+            return published
+        if named := [ruleset for ruleset in published if ruleset.ruleset_id == ruleset_id]:
+            return named
+        cached = RuleCache(self.store.cache).get(ruleset_id)
+        if cached is None or all(
+            cached.fingerprint != kind.fingerprint for kind in self.record.kinds.values()
+        ):
+            ids = listing(ruleset.ruleset_id for ruleset in published)
+            others = f"Its published sets are {ids}." if published else "Call get_rules first."
+            raise RulewoodError(f"The model {self.entry.name!r} has no rule set {ruleset_id!r}. {others}")
+        return adjust_p_values([cached])
 
-    def label_codes(self) -> Ints:
-        labels = self._read(["_label"]).column(0)
-        codes = pc.index_in(labels, pa.array(self.record.labels, labels.type))
-        return np.asarray(codes.fill_null(NO_LABEL), dtype=np.int16)
+    def keep_cached(self, rulesets: Sequence[RuleSet]) -> None:
+        """Write any of these sets that the cache lacks, as after a pruning. The caller holds the lock."""
+        cache = RuleCache(self.store.cache)
+        for ruleset in rulesets:
+            if cache.get(ruleset.ruleset_id) is None:
+                rules = tuple(replace(rule, p_adjusted=None, reliable=None) for rule in ruleset)
+                cache.put(replace(ruleset, rules=rules))
 
-    def _read(self, names: list[str], *, as_dictionaries: bool = False) -> pa.Table:
-        """Text columns read as dictionaries become categories, which need no hashing to be compared."""
-        flat = [name for name in names if self.record.column_types.get(name) != SERIES_SQL_TYPE]
-        with pq.ParquetFile(self.path / ROWS_FILE, read_dictionary=flat if as_dictionaries else None) as file:
-            return file.read(names).select(names)
+    @contextmanager
+    def batch(self, batch: Batch) -> Iterator[RowsFolder]:
+        """Open a batch's rows. Raises if they are damaged, or go while they are read."""
+        folder = RowsFolder(self.store.batches / batch.content_id, self.record)
+        if not is_whole(folder.path):
+            raise self.damaged(batch)
+        try:
+            yield folder
+        except (OSError, pa.ArrowInvalid):
+            raise self.damaged(batch) from None
 
+    def batch_rows(self, batch: Batch, columns: Collection[str]) -> tuple[pd.DataFrame, Ints]:
+        """Read some columns under the user's names, and each row's position in the classes, or NO_LABEL."""
+        with self.batch(batch) as folder:
+            return folder.frame(columns), folder.label_codes()
 
-class ModelFolder(RowsFolder):
+    def damaged(self, batch: Batch) -> RulewoodError:
+        return RulewoodError(
+            f"The stored rows of batch {batch.name!r} of {self.entry.name!r} are missing or damaged, or it was "
+            "just replaced. Call again; if this stays, give score_data its file again."
+        )
+
+    def read_row(self, row_id: int, columns: Collection[str]) -> tuple[dict[str, Any], str, Label | None]:
+        """Read one row of the model or of a batch: its cells, its split, and its label if it is a Train row."""
+        names = {name: self.record.stored_name(name) for name in columns}
+        own = range(self.record.n_rows)
+        if batch := next((each for each in self.entry.batches if row_id in each.row_ids), None):
+            with self.batch(batch) as folder:
+                cells = {"_split": batch.name, **folder.row(row_id - batch.first_row_id, names.values())}
+        elif row_id in own:
+            cells = self.row(row_id, ["_split", "_label", *names.values()])
+        else:
+            spans = [own, *(each.row_ids for each in self.entry.batches)]
+            known = ", ".join(f"from {span.start} to {span.stop - 1}" for span in spans[:12])
+            raise RulewoodError(f"{self.entry.name!r} has no row {row_id}. Give a row_id {known}.")
+        label = cells["_label"] if cells["_split"] == "train" else None
+        return {name: cells[stored] for name, stored in names.items()}, cells["_split"], label
+
+    def has_seen(self, column: str, label: Label) -> bool:
+        return any(label in values for values in self.distinct_values(column))
+
+    @cached_property
+    def is_test(self) -> Bools:
+        return np.asarray(self.splits().to_pandas() == "test")
+
+    def ensemble(self, trees: Trees) -> Ensemble:
+        from rulewood.models import load_ensemble
+
+        return load_ensemble(self.path / f"{trees}.ensemble")
+
     def features(self) -> dict[str, Feature]:
         """The columns that rules may read. Where two ensembles share one, the imported model describes it."""
         found: dict[str, Feature] = {}
         kinds = {kind.trees: kind for kind in self.record.kinds.values()}
         for trees, kind in sorted(kinds.items(), reverse=True):
-            features = load_ensemble(self.path / f"{trees}.ensemble").features
+            features = self.ensemble(trees).features
             found |= {each.name: each for each in features if each.name not in kind.barred_columns}
         return found
 
     def source_types(self) -> dict[str, pa.DataType]:
         """The stored type of each source column, under the user's name."""
-        own_name = {stored: own for own, stored in self.record.renamed_columns.items()}
         schema = pq.read_schema(self.path / ROWS_FILE)
-        return {own_name.get(name, name): schema.field(name).type for name in self.record.column_types}
+        return {self.record.source_name(name): schema.field(name).type for name in self.record.column_types}
 
     def dataset(self, kind: Kind, carried: Collection[str] = ()) -> Dataset:
         """The rows with the model's features, the group column and the `carried` source columns."""
+        from rulewood.dataset import Dataset, Rows
+        from rulewood.frames.align import align_frame
+        from rulewood.frames.orders import Orders, with_orders
+
         record, source = self.record, self.record.kinds[kind]
-        ensemble = load_ensemble(self.path / f"{source.trees}.ensemble")
+        ensemble = self.ensemble(source.trees)
         groups = [] if record.group_column is None else [record.group_column]
         frame = align_frame(
             self.frame(dict.fromkeys([*ensemble.feature_names, *groups, *carried])), ensemble.features
@@ -136,8 +201,7 @@ class ModelFolder(RowsFolder):
         with pq.ParquetFile(self.path / f"{source.trees}.scores.parquet") as file:
             scores = np.column_stack([column.to_numpy() for column in file.read().columns])
         labels = self.label_codes()
-        is_test = np.asarray(self.splits().to_pandas() == "test")
-        row_ids = self.row_ids()
+        is_test, row_ids = self.is_test, self.row_ids()
         weights = np.load(self.path / _WEIGHTS_FILE) if record.large else None
 
         def side(chosen: Bools, orders: Orders) -> Rows:

@@ -11,12 +11,11 @@ from rulewood.arrays import Bools, Floats
 from rulewood.rules import Columns, RuleSet
 from rulewood.rules.ruleset import first_fired
 from rulewood_sql.sqltext.predicates import text_literal
-from rulewood_sql.store.batches import damaged
-from rulewood_sql.store.catalog import Batch, Catalog, Entry, ModelRecord
+from rulewood_sql.store.catalog import Batch, Catalog, Entry
 from rulewood_sql.store.checksums import is_whole
 from rulewood_sql.store.folder import Store
-from rulewood_sql.store.model import ModelFolder, RowsFolder
-from rulewood_sql.store.published import load_published
+from rulewood_sql.store.model import StoredModel
+from rulewood_sql.store.rows import RowsFolder
 from rulewood_sql.tables import schema
 from rulewood_sql.tables.set_tables import set_tables
 
@@ -47,10 +46,8 @@ def edit_database(file: Path, store: Store, shown: Catalog, wanted: Catalog) -> 
         connection.begin()
         for entry in wanted.models:
             if entry != kept.get(entry.name) and (record := store.intact_record(entry.content_id)):
-                folder = ModelFolder(store.models / entry.content_id, record)
-                wanted = wanted.with_entry(
-                    _edit_model(connection, store, folder, kept.get(entry.name), entry)
-                )
+                model = StoredModel(store, entry, record)
+                wanted = wanted.with_entry(_edit_model(connection, model, kept.get(entry.name)))
         connection.commit()
         connection.execute("CHECKPOINT edited")
     return wanted
@@ -60,15 +57,13 @@ def _has_same_rows_table(one: Entry, other: Entry) -> bool:
     return (one.content_id, one.fractional_columns) == (other.content_id, other.fractional_columns)
 
 
-def _edit_model(
-    connection: Connection, store: Store, folder: ModelFolder, shown: Entry | None, entry: Entry
-) -> Entry:
-    record = folder.record
+def _edit_model(connection: Connection, model: StoredModel, shown: Entry | None) -> Entry:
+    entry, record = model.entry, model.record
     if shown is None:
         _run(connection, schema.create_table(entry, record, "rows") + schema.create_train_view(entry, record))
-        _insert(connection, entry.table("rows"), folder.row_batches())
+        _insert(connection, entry.table("rows"), model.row_batches())
         _run(connection, schema.create_table(entry, record, "rules_fired"))
-    rulesets = load_published(store, entry)
+    rulesets = model.published()
     ids = {ruleset.ruleset_id for ruleset in rulesets}
     entry = entry.model_copy(
         update={"published": tuple(held for held in entry.published if held.ruleset_id in ids)}
@@ -85,30 +80,29 @@ def _edit_model(
     for stale in shown_ids - ids:
         connection.execute(f"DELETE FROM {entry.table('rules_fired')} WHERE ruleset_id = ?", [stale])
     unfired = [each for each in rulesets if each.ruleset_id not in shown_ids]
-    _insert_fired(connection, entry, folder, unfired, None)
-    _edit_batches(connection, store, record, shown.batches if shown else (), entry, rulesets, unfired)
+    _insert_fired(connection, entry, model, unfired, None)
+    _edit_batches(connection, model, shown.batches if shown else (), rulesets, unfired)
     _run(connection, schema.create_decisions_view(entry, record))
     return entry
 
 
 def _edit_batches(
     connection: Connection,
-    store: Store,
-    record: ModelRecord,
+    model: StoredModel,
     shown: tuple[Batch, ...],
-    entry: Entry,
     rulesets: list[RuleSet],
     unfired: list[RuleSet],
 ) -> None:
     """A new batch gets every set, and one that is in the tables those that are not. A damaged one gets none."""
+    entry = model.entry
     for gone in set(shown) - set(entry.batches):
         connection.execute(f"DELETE FROM {entry.table('rows')} WHERE _split = ?", [gone.name])
         connection.execute(f"DELETE FROM {entry.table('rules_fired')} WHERE split = ?", [gone.name])
     for batch in entry.batches:
-        folder = RowsFolder(store.batches / batch.content_id, record)
+        folder = RowsFolder(model.store.batches / batch.content_id, model.record)
         if not is_whole(folder.path):
             if batch in shown and unfired:
-                raise damaged(entry, batch)
+                raise model.damaged(batch)
             continue
         if batch not in shown:
             columns = "row_id + ?, ?, _label, NULL, NULL, * EXCLUDE (row_id, _label)"

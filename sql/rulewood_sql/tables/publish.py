@@ -9,20 +9,17 @@ import duckdb
 from rulewood.durable import move_into_place, sync
 from rulewood_sql.store.catalog import FORMAT_VERSION, TABLES_VERSION, Catalog
 from rulewood_sql.store.folder import Store, stamp
-from rulewood_sql.store.published import with_lost_manual_sets
 from rulewood_sql.tables.database import edit_database
 
 _WRITE_FAILURES = (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException)
 
 
-def publish(store: Store, current: Catalog, wanted: Catalog, *, rebuild: bool = False) -> None:
+def swap_in(store: Store, current: Catalog, wanted: Catalog, *, rebuild: bool = False) -> None:
     """Make `wanted` the workspace's state. The caller holds the lock, under which it read `current`.
 
     The catalog is renamed last. A crash just before leaves a database that does not match the old catalog's
     stamp, and such a file is rebuilt.
     """
-    models = tuple(with_lost_manual_sets(store, entry) for entry in wanted.models)
-    wanted = wanted.model_copy(update={"models": models})
     if wanted == current and store.shows(current) and not rebuild:
         return
     database, wanted = _built(store, None if rebuild or not store.shows(current) else current, wanted)

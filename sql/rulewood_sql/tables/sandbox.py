@@ -12,8 +12,8 @@ from typing import Any
 
 import duckdb
 
+from rulewood.durable import file_stamp
 from rulewood.errors import RulewoodError, listing, suggestion
-from rulewood_server.runtime.paths import file_stamp
 from rulewood_sql.results.replies import QueryResult
 
 DEFAULT_ROWS = 100

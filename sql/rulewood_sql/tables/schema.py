@@ -3,9 +3,8 @@
 import re
 
 from rulewood.rules.ruleset import COUNT_COLUMNS
-from rulewood_sql.results.replies import Label
 from rulewood_sql.sqltext.predicates import quote_name, text_literal
-from rulewood_sql.store.catalog import Entry, ModelRecord
+from rulewood_sql.store.catalog import Entry, Label, ModelRecord
 
 # In place of a SQL type: that of the model's classes, so that `_label = target_class` needs no cast.
 LABEL = "LABEL"

@@ -13,7 +13,7 @@ from rulewood_server.cli.main import app
 from rulewood_sql import Workspace
 from rulewood_sql.manual.ledger import Ledger
 from rulewood_sql.operations.label_reads import splits_seen
-from rulewood_sql.operations.test_rule import with_manual_sets
+from rulewood_sql.operations.publishing import with_manual_rules
 from rulewood_sql.store.folder import Store
 from rulewood_sql.tables.sandbox import run_query
 from tests.sql.helpers import assert_one_meaning, customers, read
@@ -219,7 +219,7 @@ def test_kept_rules_outlast_the_cache_and_the_model(churn):
     store = Store(churn.folder)
     entry = store.catalog().entry("churn")
     shutil.rmtree(store.cache)
-    assert with_manual_sets(store, entry) == entry
+    assert with_manual_rules(store, entry) == entry
     assert [len(ruleset) for ruleset in churn.rulesets("churn")] == [2]
 
     other = customers(seed=2).drop(columns="charge")

@@ -33,7 +33,7 @@ def mined(tmp_path_factory):
 
 
 def use_sets(monkeypatch, rulesets):
-    monkeypatch.setattr("rulewood_sql.operations.explain_row.chosen_rulesets", lambda *_: rulesets)
+    monkeypatch.setattr("rulewood_sql.store.model.StoredModel.rulesets", lambda *_: rulesets)
 
 
 def outcome(ruleset, frame):

@@ -30,7 +30,7 @@ from rulewood_sql.sources.records import SourcePart
 from rulewood_sql.sqltext.predicates import text_literal
 from rulewood_sql.store.catalog import Entry
 from rulewood_sql.store.columns import to_frame
-from rulewood_sql.store.model import ModelFolder
+from rulewood_sql.store.model import StoredModel
 
 _CHECKED_ROWS = 20_000
 
@@ -40,7 +40,7 @@ def batch_id(entry: Entry, part: SourcePart, name: str) -> str:
 
 
 def open_batch(
-    model: ModelFolder, part: SourcePart, name: str, rulesets: Sequence[RuleSet]
+    model: StoredModel, part: SourcePart, name: str, rulesets: Sequence[RuleSet]
 ) -> tuple[AllRows, list[str]]:
     """The batch's rows, checked against the model's on a sample, and the notes on them."""
     record, renamed = model.record, model.record.renamed_columns
@@ -78,7 +78,7 @@ def count_labelled(rows: AllRows) -> int:
 
 
 def _code_sql(
-    connection: Connection, model: ModelFolder, part: SourcePart, scan: str, some: pd.DataFrame
+    connection: Connection, model: StoredModel, part: SourcePart, scan: str, some: pd.DataFrame
 ) -> tuple[str, list[str]]:
     record, renamed = model.record, model.record.renamed_columns
     types, mask = column_types(connection, scan), target_mask(model)

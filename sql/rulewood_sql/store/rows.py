@@ -1,0 +1,96 @@
+"""Reading and writing the Parquet file that holds the rows of a model or of a batch."""
+
+from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from rulewood.arrays import Ints
+from rulewood.frames.targets import NO_LABEL
+from rulewood_sql.store.catalog import Label, ModelRecord
+from rulewood_sql.store.columns import SERIES_SQL_TYPE, to_frame
+
+ROWS_FILE = "rows.parquet"
+# DuckDB stores rows in groups of this size, and takes whole groups twice as fast as it merges parts.
+_DUCKDB_GROUP_ROWS = 122_880
+
+
+def write_rows(folder: Path, rows: pa.Table) -> None:
+    # Floats seldom repeat, and trying a dictionary on them triples the time.
+    repeating = [field.name for field in rows.schema if not pa.types.is_floating(field.type)]
+    # Small row groups let one row be read without the rest.
+    pq.write_table(
+        rows, folder / ROWS_FILE, compression="zstd", row_group_size=16_384, use_dictionary=repeating
+    )
+
+
+class RowsFolder:
+    """The stored rows of a model, or of one of its batches."""
+
+    def __init__(self, path: Path, record: ModelRecord) -> None:
+        self.path, self.record = path, record
+
+    def row_batches(self) -> pa.RecordBatchReader:
+        """The rows, streamed. DuckDB's own reader would take a `*` or `[` in the path as a glob."""
+        file = pq.ParquetFile(self.path / ROWS_FILE)
+        return pa.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches(_DUCKDB_GROUP_ROWS))
+
+    def frame(self, names: Collection[str]) -> pd.DataFrame:
+        """Some source columns of every row, under the user's names."""
+        stored = [self.record.stored_name(name) for name in names]
+        # With no column at all, the frame would lose its length.
+        table = self._read(["row_id", *stored], as_dictionaries=True)
+        return to_frame(table).iloc[:, 1:].set_axis(list(names), axis="columns")
+
+    def splits(self) -> pa.Array:
+        """Of a model's own rows only: a batch is stored without its name."""
+        return self._read(["_split"], as_dictionaries=True).column(0).combine_chunks()
+
+    def row_ids(self) -> Ints:
+        """Positions, except in the sample of a large source. A batch's count from 0."""
+        return np.asarray(self._read(["row_id"]).column(0))
+
+    def label_codes(self) -> Ints:
+        labels = self._read(["_label"]).column(0)
+        codes = pc.index_in(labels, pa.array(self.record.labels, labels.type))
+        return np.asarray(codes.fill_null(NO_LABEL), dtype=np.int16)
+
+    def row(self, position: int, names: Collection[str]) -> dict[str, Any]:
+        """Read some cells of one row, by their stored names, without reading the other row groups."""
+        with pq.ParquetFile(self.path / ROWS_FILE) as file:
+            group = 0
+            while position >= (size := file.metadata.row_group(group).num_rows):
+                position, group = position - size, group + 1
+            table = file.read_row_group(group, list(names), use_threads=False)
+        return {name: table.column(name)[position].as_py() for name in table.column_names}
+
+    def distinct_values(self, column: str) -> Iterator[Mapping[Label, None]]:
+        """Yield a source column's distinct values, a row group at a time."""
+        file = self.path / ROWS_FILE
+        for group in range(_n_groups(file)):
+            yield _distinct(file, self.record.stored_name(column), group)
+
+    def _read(self, names: list[str], *, as_dictionaries: bool = False) -> pa.Table:
+        """Text columns read as dictionaries become categories, which need no hashing to be compared."""
+        flat = [name for name in names if self.record.column_types.get(name) != SERIES_SQL_TYPE]
+        with pq.ParquetFile(self.path / ROWS_FILE, read_dictionary=flat if as_dictionaries else None) as file:
+            return file.read(names).select(names)
+
+
+# A model's folder never changes, so what was read from it stays true.
+@lru_cache(maxsize=64)
+def _n_groups(path: Path) -> int:
+    return int(pq.read_metadata(path).num_row_groups)
+
+
+@lru_cache(maxsize=1024)
+def _distinct(path: Path, column: str, group: int) -> Mapping[Label, None]:
+    with pq.ParquetFile(path, read_dictionary=[column]) as file:
+        values = file.read_row_group(group, [column], use_threads=False).column(column)
+    return dict.fromkeys(values.unique().drop_null().to_pylist())
