@@ -1,4 +1,4 @@
-"""Everything that mining reads besides its settings: trees, rows, labels and the model's scores."""
+"""Everything that mining reads besides its settings: labelled rows, features, scores and a source of splits."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,13 +10,13 @@ import pandas as pd
 
 from rulewood.arrays import Floats, Ints, Map
 from rulewood.errors import RulewoodError, listing
-from rulewood.frames.align import label_meaning
+from rulewood.frames.align import align_frame, label_meaning
+from rulewood.frames.features import Feature
 from rulewood.frames.identifiers import is_id_like
 from rulewood.frames.repeats import count_repeats, repeats_note
 from rulewood.frames.targets import default_class, encode_labels
 from rulewood.hashing import content_hash
 from rulewood.models import Ensemble, FittedModel, open_model
-from rulewood.models.no_model import NoModel
 from rulewood.models.training import feature_for
 from rulewood.rules import Columns, Label, RuleSet
 from rulewood.rules.columns import as_frame
@@ -27,28 +27,38 @@ _SUMMED_FROM_ROWS = 6_000
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
-    """The Train rows or the Test rows."""
+class Scores:
+    """A model's output on some rows, whatever kind of model gave it."""
 
-    frame: pd.DataFrame
-    """Aligned with the model; other columns are carried along."""
-    labels: Ints
-    """Each row's position in `Dataset.classes`, or NO_LABEL."""
-    scores: Callable[[Ints], Floats]
-    """The model's scores for the rows at the given positions: a probability for each of the ensemble's
-    classes, or one column for a regressor or ranker. A call, since predicting every row costs more than
-    mining does."""
-    row_ids: Ints | None = None
-    """What a workspace calls each row. Without them, a row is known by its position."""
-    weights: Floats | None = None
-    """In a sample, how many rows each row stands for."""
-    estimates: Callable[[Ints, Map], Floats] | None = None
+    classes: tuple[Label, ...]
+    """The class of each column of probabilities. Empty for a regressor or ranker, which has one column."""
+    at: Callable[[Ints], Floats]
+    """Scores the rows at the given positions. A call, since predicting every row costs more than mining does."""
+    estimate_at: Callable[[Ints, Map], Floats] | None = None
     """The same up to rounding, by a quicker way. Only for the search."""
 
 
 @dataclass(frozen=True, eq=False)
+class Rows:
+    """The Train rows or the Test rows."""
+
+    frame: pd.DataFrame
+    """Aligned with the features; other columns are carried along."""
+    labels: Ints
+    """Each row's position in `Dataset.classes`, or NO_LABEL."""
+    scores: Scores | None = None
+    row_ids: Ints | None = None
+    """What a workspace calls each row. Without them, a row is known by its position."""
+    weights: Floats | None = None
+    """In a sample, how many rows each row stands for."""
+
+
+@dataclass(frozen=True, eq=False)
 class Dataset:
-    ensemble: Ensemble
+    features: tuple[Feature, ...]
+    """The columns that rules may read."""
+    split_source: Ensemble | None
+    """The trees whose splits the search starts from. They need not be the model that scored the rows."""
     classes: tuple[Label, ...]
     """Every label of the Train and Test rows."""
     default_class: Label | None
@@ -64,6 +74,10 @@ class Dataset:
     """What a reader of the rules should know about these rows; every rule set repeats them."""
     recount: Callable[[Sequence[RuleSet]], Sequence[RuleSet]] | None = None
     """When the rows are a sample: measures the sets that were found on it again, on all rows."""
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return tuple(feature.name for feature in self.features)
 
 
 def build_dataset(
@@ -82,29 +96,33 @@ def build_dataset(
         raise RulewoodError("X_holdout and y_holdout go together. Pass both, or neither.")
     check_same_order(X, y)
     check_same_order(X_holdout, y_holdout)
-    fitted: FittedModel | NoModel
+    source: FittedModel | list[Feature]
     if model is None:
-        fitted = NoModel(
-            [
-                feature_for(column)
-                for name, column in as_frame(X).items()
-                if name != group_column and not is_id_like(column)
-            ]
-        )
+        columns = as_frame(X).items()
+        source = [
+            feature_for(column) for name, column in columns if name != group_column and not is_id_like(column)
+        ]
     else:
-        fitted = open_model(model, X, y=y, class_labels=class_labels, missing_value=missing_value)
+        source = open_model(model, X, y=y, class_labels=class_labels, missing_value=missing_value)
     given = [(X, y)] if X_holdout is None else [(X, y), (X_holdout, y_holdout)]
-    return dataset_of(fitted, given, group_column)
+    return dataset_of(source, given, group_column)
 
 
 def dataset_of(
-    fitted: FittedModel | NoModel, given: Sequence[tuple[Any, Any]], group_column: str | None = None
+    source: FittedModel | Sequence[Feature], given: Sequence[tuple[Any, Any]], group_column: str | None = None
 ) -> Dataset:
-    """A dataset from a model that is already read. `given` holds rows and labels: Train, then any Test."""
+    """Build a dataset on a model that is already read, or on features alone.
+
+    `given` holds rows and their labels: Train, then any Test.
+    """
     classes, labels = encode_labels(*(target for _, target in given))
-    train, *held_out = [
-        live_rows(fitted, rows, codes) for (rows, _), codes in zip(given, labels, strict=True)
-    ]
+    pairs = [(rows, codes) for (rows, _), codes in zip(given, labels, strict=True)]
+    if isinstance(source, FittedModel):
+        trees, features, digest = source.ensemble, source.ensemble.features, source.ensemble.digest
+        train, *held_out = [scored_rows(source, rows, codes) for rows, codes in pairs]
+    else:
+        trees, features, digest = None, tuple(source), features_digest(source)
+        train, *held_out = [unscored_rows(align_frame(rows, features), codes) for rows, codes in pairs]
     test = held_out[0] if held_out else None
     if test is not None:
         check_spelling(
@@ -116,20 +134,26 @@ def dataset_of(
     notes: tuple[str, ...] = ()
     if test is not None:
         notes = repeats_note(
-            count_repeats(train.frame, test.frame, fitted.ensemble.feature_names), len(test.frame)
+            count_repeats(train.frame, test.frame, [each.name for each in features]), len(test.frame)
         )
     content = [part for rows in (train, *held_out) for part in (rows.frame, rows.labels)]
     return Dataset(
-        ensemble=fitted.ensemble,
+        features=features,
+        split_source=trees,
         classes=classes,
         default_class=default_class(classes, train.labels),
         train=train,
         test=test,
         holdout_basis="none" if test is None else "provided",
-        fingerprint=content_hash(fitted.ensemble.digest, classes, group_column, *content),
+        fingerprint=content_hash(digest, classes, group_column, *content),
         group_column=group_column,
         notes=notes,
     )
+
+
+def features_digest(features: Sequence[Feature]) -> str:
+    """Hash the features, for a fingerprint that has no model's digest to hold."""
+    return content_hash(repr(tuple(features)))
 
 
 def check_spelling(own: Sequence[Label], found: Sequence[Label]) -> None:
@@ -169,7 +193,12 @@ def check_label_count(frame: pd.DataFrame, labels: Ints) -> None:
         )
 
 
-def live_rows(fitted: FittedModel | NoModel, rows: Any, labels: Ints) -> Rows:
+def unscored_rows(frame: pd.DataFrame, labels: Ints) -> Rows:
+    check_label_count(frame, labels)
+    return Rows(frame, labels)
+
+
+def scored_rows(fitted: FittedModel, rows: Any, labels: Ints) -> Rows:
     """Rows that the model itself scores when asked."""
     frame = fitted.align(rows)
     check_label_count(frame, labels)
@@ -197,4 +226,4 @@ def live_rows(fitted: FittedModel | NoModel, rows: Any, labels: Ints) -> Rows:
             )
         return scores(positions) if summed is None else summed
 
-    return Rows(frame, labels, scores, estimates=estimates)
+    return Rows(frame, labels, Scores(fitted.ensemble.classes, scores, estimates))

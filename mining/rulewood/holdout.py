@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from rulewood.arrays import Floats, Ints
 from rulewood.cache import ID_DIGITS
-from rulewood.dataset import Rows, check_label_count, check_same_order, check_spelling, live_rows
+from rulewood.dataset import check_same_order, check_spelling, scored_rows, unscored_rows
 from rulewood.errors import RulewoodError
 from rulewood.frames.targets import encode_labels
 from rulewood.hashing import content_hash
@@ -52,12 +51,11 @@ def measure_holdout(
     sides: list[Side] = []
     content: list[Any] = []
     for (frame, _), labels in zip(given, codes, strict=False):
-        rows = _plain_rows(ruleset, frame, labels) if fitted is None else live_rows(fitted, frame, labels)
-        side = Side(
-            rows, ruleset.target_class, classes, fitted.ensemble.classes if fitted else None, group_column
-        )
-        side.score_sign = ruleset.score_sign
-        sides.append(side)
+        if fitted is None:
+            rows = unscored_rows(as_frame(frame, ruleset.feature_columns), labels)
+        else:
+            rows = scored_rows(fitted, frame, labels)
+        sides.append(Side(rows, ruleset.target_class, classes, group_column, ruleset.score_sign))
         content += [rows.frame, labels]
     digest = fitted.ensemble.digest if fitted else None
     unmeasured = replace(
@@ -72,13 +70,3 @@ def measure_holdout(
     features = [name for name in ruleset.feature_columns if all(name in f.columns for f in content[::2])]
     counter = RowCounter(train, test, ruleset.config, features, ruleset.score_threshold)
     return adjust_p_values([evaluate(unmeasured, counter.count(unmeasured))])[0]
-
-
-def _plain_rows(ruleset: RuleSet, X: Any, labels: Ints) -> Rows:
-    rows = Rows(as_frame(X, ruleset.feature_columns), labels, no_scores)
-    check_label_count(rows.frame, labels)
-    return rows
-
-
-def no_scores(positions: Ints) -> Floats:
-    raise RulewoodError("This needs the model's scores. Pass model=.")

@@ -25,7 +25,6 @@ from rulewood.rules.ruleset import StopReason
 from rulewood.rules.summary import headline
 from rulewood.scoring.evaluate import RowCounter, evaluate
 from rulewood.scoring.significance import adjust_p_values
-from rulewood.scoring.truth import Side
 
 Progress = Callable[[str, float], None]
 """Told what is being done, and the share of the work that is finished."""
@@ -153,8 +152,8 @@ def mine_dataset(
 
 def _check_columns(dataset: Dataset, config: RulesConfig) -> None:
     # On series alone there can be no model, and each engine says so for itself.
-    only_series = {feature.kind for feature in dataset.ensemble.features} == {"series"}
-    if not dataset.ensemble.n_trees and (
+    only_series = {feature.kind for feature in dataset.features} == {"series"}
+    if dataset.split_source is None and (
         config.kind == "model" or not (only_series or LEARNER_ENGINES.issuperset(config.engines))
     ):
         raise RulewoodError(
@@ -166,7 +165,7 @@ def _check_columns(dataset: Dataset, config: RulesConfig) -> None:
         if name not in columns:
             raise RulewoodError(
                 f"exclude_columns names {name!r}, which is not a column.{suggestion(name, columns)} "
-                f"The model's columns are {listing(dataset.ensemble.feature_names)}."
+                f"The model's columns are {listing(dataset.feature_names)}."
             )
 
 
@@ -238,11 +237,9 @@ class _ClassMiner:
 
     @cached_property
     def _counter(self) -> RowCounter:
-        dataset, job, test = self._dataset, self._job, None
-        if dataset.test is not None:
-            test = Side.of(dataset, dataset.test, self._target_class)
-            test.score_sign = job.train.score_sign
-        return RowCounter(job.train, test, self._config, dataset.ensemble.feature_names, job.threshold)
+        dataset, job = self._dataset, self._job
+        test = None if dataset.test is None else job.train.on(dataset.test)
+        return RowCounter(job.train, test, self._config, dataset.feature_names, job.threshold)
 
     def try_task(self, task: Task) -> RuleSet | Exception:
         try:
@@ -269,7 +266,7 @@ class _ClassMiner:
             rules=rules,
             ordered=proposal.ordered,
             config=task.config,
-            feature_columns=self._dataset.ensemble.feature_names,
+            feature_columns=self._dataset.feature_names,
             fingerprint=self._dataset.fingerprint,
             holdout_basis=self._dataset.holdout_basis,
             score_cutoff=proposal.score_cutoff,

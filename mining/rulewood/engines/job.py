@@ -62,13 +62,14 @@ class Job:
         self, dataset: Dataset, config: RulesConfig, target_class: Label | None, each: Map = map
     ) -> None:
         self.config, self.target_class, self.classes, self.each = config, target_class, dataset.classes, each
-        self.train = Side.of(dataset, dataset.train, target_class)
+        train = Side(dataset.train, target_class, dataset.classes, dataset.group_column)
         # A threshold that the caller gives is on the model's own output.
-        turned = self.train.orient() if config.score_threshold is None else ()
+        self.train = train.oriented() if config.score_threshold is None else train
+        turned = (f"The model's output is lower on {target_class!r}, so its score is minus that output.",)
         self.threshold, notes = decision_threshold(self.train, config)
-        self.notes = turned + notes
+        self.notes = turned + notes if self.train.score_sign < 0 else notes
         self.truth = self.train.truth(config, self.threshold)
-        self._ensemble = dataset.ensemble
+        self._features, self._split_source = dataset.features, dataset.split_source
         ids = dataset.train.row_ids
         self.row_ids: Ints = np.arange(len(dataset.train.frame)) if ids is None else ids
         """Each Train row's `row_id` in a workspace, or else its position."""
@@ -77,7 +78,7 @@ class Job:
     def features(self) -> tuple[Feature, ...]:
         """The columns that rules may use. Sampling weights often tell the class, so never theirs."""
         barred = {*self.config.exclude_columns, self.config.value.weight_column}
-        return tuple(each for each in self._ensemble.features if each.name not in barred)
+        return tuple(each for each in self._features if each.name not in barred)
 
     @property
     def plain_features(self) -> tuple[Feature, ...]:
@@ -163,8 +164,13 @@ class Job:
     def _pool(self) -> SplitPool:
         self._check_not_only_series()
         config = self.config
+        assert self._split_source is not None
         pool = choose_splits(
-            self._ensemble, config.max_trees, config.exclude_columns, config.max_conditions, self.target_class
+            self._split_source,
+            config.max_trees,
+            config.exclude_columns,
+            config.max_conditions,
+            self.target_class,
         )
         if self.follows_the_rows:
             least = config.acceptance.min_support

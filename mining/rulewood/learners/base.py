@@ -17,7 +17,6 @@ from rulewood.frames.align import align_frame
 from rulewood.frames.features import Feature
 from rulewood.frames.targets import NO_LABEL, encode_labels
 from rulewood.mine import mine_dataset
-from rulewood.models.no_model import NoModel
 from rulewood.models.training import feature_for
 from rulewood.rules import Label, Rule, RuleSet
 from rulewood.rules.columns import as_frame
@@ -142,4 +141,4 @@ class RuleClassifier(ClassifierMixin, RuleLearner):  # type: ignore[misc]
         return mine_dataset(self._dataset(frame, labels), config).rulesets[0]
 
     def _dataset(self, frame: pd.DataFrame, labels: Ints) -> Dataset:
-        return dataset_of(NoModel(self._features), [(frame, self.classes_[labels])])
+        return dataset_of(self._features, [(frame, self.classes_[labels])])

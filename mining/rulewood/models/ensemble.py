@@ -98,8 +98,6 @@ class Ensemble:
         return align_frame(rows, self.features, self.by_name)
 
     def check_tree(self, tree: int) -> None:
-        if not self.n_trees:
-            raise RulewoodError("There is no model, so there are no trees. Add one that reads plain columns.")
         if not isinstance(tree, int | np.integer) or not 0 <= tree < self.n_trees:
             raise RulewoodError(f"There is no tree {tree}. Use a number from 0 to {self.n_trees - 1}.")
 

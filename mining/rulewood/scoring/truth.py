@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Literal
+from typing import Final, Literal
 
 import numpy as np
 import pandas as pd
 
 from rulewood.arrays import Bools, Floats, Ints, Map
 from rulewood.config import RulesConfig, Value
-from rulewood.dataset import Dataset, Rows
+from rulewood.dataset import Rows, Scores
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.targets import NO_LABEL
 from rulewood.rules import Columns, Label
@@ -31,26 +31,33 @@ class Side:
         rows: Rows,
         target_class: Label | None,
         classes: tuple[Label, ...],
-        model_classes: tuple[Label, ...] | None,
-        group_column: str | None,
+        group_column: str | None = None,
+        score_sign: Literal[1, -1] = 1,
     ) -> None:
-        """`model_classes` is empty for a regressor or ranker, and None when there is no model."""
+        """`score_sign` is -1 where a regressor's output is lower on the class, so that a high score speaks for it."""
         self._rows, self._target_class, self._classes = rows, target_class, classes
-        self._model_classes, self.group_column = model_classes, group_column
+        self.group_column = group_column
+        self.score_sign: Final = score_sign
         self.columns = Columns(rows.frame)
         self.class_codes = rows.labels
         self.label = coded_labels(rows.labels, classes, target_class)
-        self.score_sign: Literal[1, -1] = 1
-        """-1 where a regressor's output is lower on the class, so that a higher score always speaks for it."""
         self.labelled: Bools = rows.labels != NO_LABEL
+        self._model_classes = rows.scores.classes if rows.scores else ()
         # True equals 1, but a mask says nothing of class 1 among several.
-        is_mask = isinstance(classes[0], bool) and len(model_classes or ()) > 2
-        self._scored_classes = () if is_mask else model_classes or ()
+        is_mask = isinstance(classes[0], bool) and len(self._model_classes) > 2
+        self._scored_classes = () if is_mask else self._model_classes
 
-    @classmethod
-    def of(cls, dataset: Dataset, rows: Rows, target_class: Label | None) -> "Side":
-        model_classes = dataset.ensemble.classes if dataset.ensemble.n_trees else None
-        return cls(rows, target_class, dataset.classes, model_classes, dataset.group_column)
+    def on(self, rows: Rows) -> "Side":
+        """See other rows for the same class, with the same sign on their scores."""
+        return Side(rows, self._target_class, self._classes, self.group_column, self.score_sign)
+
+    def oriented(self) -> "Side":
+        """Choose the sign of a regressor's score from these rows, which must be Train."""
+        members = [np.flatnonzero(self.label == code) for code in (0, 1)]
+        if not self.has_scores or self.has_probabilities or not all(map(len, members)):
+            return self
+        rest, own = (self._model.at(rows[:: len(rows) // _ORIENTING_ROWS + 1]).mean() for rows in members)
+        return Side(self._rows, self._target_class, self._classes, self.group_column, -1 if own < rest else 1)
 
     @property
     def has_probabilities(self) -> bool:
@@ -60,23 +67,21 @@ class Side:
 
     @property
     def has_scores(self) -> bool:
-        return self.has_probabilities or (self._model_classes == () and self._target_class is not None)
+        is_regressor = self._rows.scores is not None and not self._model_classes
+        return self.has_probabilities or (is_regressor and self._target_class is not None)
 
-    def orient(self) -> tuple[str, ...]:
-        """Set `score_sign` from these rows, which must be Train. Returns a note if it turns."""
-        members = [np.flatnonzero(self.label == code) for code in (0, 1)]
-        if not self.has_scores or self.has_probabilities or not all(map(len, members)):
-            return ()
-        rest, own = (self._rows.scores(rows[:: len(rows) // _ORIENTING_ROWS + 1]).mean() for rows in members)
-        self.score_sign = -1 if own < rest else 1
-        return (
-            f"The model's output is lower on {self._target_class!r}, so its score is minus that output.",
-        ) * (self.score_sign < 0)
+    @property
+    def _model(self) -> Scores:
+        if self._rows.scores is None:
+            raise RulewoodError("This needs the model's scores. Pass model=.")
+        return self._rows.scores
 
     def scores_at(self, positions: Ints, each: Map = map) -> Floats:
         """The model's probability of the class, or a regressor's output. For all classes, a column for each."""
-        rows = self._rows
-        return self._of_target(rows.estimates(positions, each) if rows.estimates else rows.scores(positions))
+        model = self._model
+        return self._of_target(
+            model.estimate_at(positions, each) if model.estimate_at else model.at(positions)
+        )
 
     @property
     def scores(self) -> Floats:
@@ -99,12 +104,12 @@ class Side:
     def _all_scores(self) -> Floats:
         if not self.has_scores:
             asked = self._classes if self._target_class is None else [self._target_class]
-            own = listing(self._model_classes or ()) or "none"
+            own = listing(self._model_classes) or "none"
             raise RulewoodError(
                 f"The model makes no decisions about {listing(asked)}: its classes are {own}. "
                 "Mine one of those, or use kind 'business'."
             )
-        return self._rows.scores(np.arange(len(self.label)))
+        return self._model.at(np.arange(len(self.label)))
 
     def decisions(self, threshold: float | None) -> Ints:
         """The model's decisions, coded as the labels are: by a score threshold, or else by its predicted class."""
@@ -120,9 +125,7 @@ class Side:
             self.columns,
             self.label,
             config.value,
-            decided=self.decisions(threshold)
-            if config.kind == "model" and self._model_classes is not None
-            else None,
+            decided=self.decisions(threshold) if config.kind == "model" and self._rows.scores else None,
             group_column=self.group_column,
             classes=self._classes if self._target_class is None else (),
         )

@@ -13,7 +13,6 @@ from rulewood.dataset import Rows
 from rulewood.frames.repeats import row_hashes
 from rulewood.frames.targets import NO_LABEL
 from rulewood.hashing import content_hash
-from rulewood.holdout import no_scores
 from rulewood.rules import Columns, Label
 from rulewood.scoring.evaluate import RowCounter
 from rulewood.scoring.truth import Side
@@ -81,7 +80,7 @@ class Judge:
     def of_batch(self, batch: Batch, columns: Collection[str]) -> Rows:
         """The batch, with no label on a row that the model or an earlier batch already holds."""
         frame, labels = self.folder.batch_rows(batch, self._with_group(columns))
-        return Rows(frame, np.where(self._is_fresh(batch), labels, NO_LABEL), no_scores)
+        return Rows(frame, np.where(self._is_fresh(batch), labels, NO_LABEL))
 
     def counter(self, batch: Batch | None, target_class: Label) -> RowCounter:
         """Counts rules on a batch, or with None on the Test rows, beside the rows that their author could see."""
@@ -93,7 +92,7 @@ class Judge:
                 earlier, rows = self.sides([*features, *self.features])
             else:
                 features, rows = self.features, self.of_batch(batch, self.features)
-                earlier = Rows(self.folder.frame(self._with_group(features)), self._labels, no_scores)
+                earlier = Rows(self.folder.frame(self._with_group(features)), self._labels)
             train, test = (self.side(each, target_class) for each in (earlier, rows))
             self._counters[key] = RowCounter(
                 train, test if test.labelled.any() else None, MANUAL_CONFIG, features
@@ -101,7 +100,7 @@ class Judge:
         return self._counters[key]
 
     def side(self, rows: Rows, target_class: Label) -> Side:
-        return Side(rows, target_class, self.record.labels, None, self.record.group_column)
+        return Side(rows, target_class, self.record.labels, self.record.group_column)
 
     def _is_fresh(self, batch: Batch) -> Bools:
         if not self._fresh:
@@ -122,4 +121,4 @@ class Judge:
 
 
 def _some(frame: pd.DataFrame, labels: Ints, chosen: Bools) -> Rows:
-    return Rows(frame[chosen].reset_index(drop=True), labels[chosen], no_scores)
+    return Rows(frame[chosen].reset_index(drop=True), labels[chosen])

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from rulewood.arrays import Floats, Ints
 from rulewood.config import Kind
+from rulewood.dataset import features_digest
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.features import Feature
 from rulewood.frames.leakage import find_giveaways
@@ -15,7 +16,7 @@ from rulewood.frames.orders import with_orders
 from rulewood.frames.targets import NO_LABEL
 from rulewood.hashing import content_hash
 from rulewood.models import FittedModel
-from rulewood.models.no_model import NoModel
+from rulewood.models.storage import NO_LIBRARY
 from rulewood.models.training import TRAINING_VERSION, train_model
 from rulewood.notes import Note, code_of
 from rulewood.rules import Label
@@ -177,28 +178,29 @@ def build_content(plan: Plan, progress: Progress) -> Content:
 def _with_series(own: Scored | None, series: tuple[Feature, ...], n_rows: int) -> Scored:
     """No tree reads a series. It comes after the model's own features, for the learners to find."""
     if own is None:
-        return Scored(NoModel(series).ensemble, np.full((n_rows, 1), np.nan), (), (_ONLY_SERIES_NOTE,))
-    ensemble = dataclasses.replace(own.ensemble, features=own.ensemble.features + series)
-    return dataclasses.replace(own, ensemble=ensemble)
+        return Scored(series, None, np.full((n_rows, 1), np.nan), (), (_ONLY_SERIES_NOTE,))
+    return dataclasses.replace(own, features=own.features + series)
 
 
 def _scored(plan: Plan, model: FittedModel) -> Scored:
     """The model's scores, restated for a target that is a condition on what the model predicts."""
     ensemble, scores = model.ensemble, model.scores(model.align(plan.frame))
     if model is not plan.imported or not plan.is_mask:
-        return Scored(ensemble, scores, ensemble.classes)
+        return Scored(ensemble.features, ensemble, scores, ensemble.classes)
     if plan.true_classes is not None:
         chance = scores[:, [label in plan.true_classes for label in ensemble.classes]].sum(axis=1).clip(0, 1)
         note = f"The model's score is its probability of {listing(plan.true_classes) or 'no class'} in all."
-        return Scored(ensemble, np.column_stack([1 - chance, chance]), (False, True), (note,))
+        return Scored(
+            ensemble.features, ensemble, np.column_stack([1 - chance, chance]), (False, True), (note,)
+        )
     if len(ensemble.classes) > 2:
         # These say nothing of the condition. As text, class 1 cannot be taken for True.
-        return Scored(ensemble, scores, tuple(map(str, ensemble.classes)))
+        return Scored(ensemble.features, ensemble, scores, tuple(map(str, ensemble.classes)))
     false, true = (scores[~plan.is_test & (plan.labels == code), 0] for code in (0, 1))
     if not ensemble.classes and true.mean() < false.mean():
         note = "The model's output is lower where the target is true, so its score is minus that output."
-        return Scored(ensemble, -scores, (), (note,))
-    return Scored(ensemble, scores, ensemble.classes)
+        return Scored(ensemble.features, ensemble, -scores, (), (note,))
+    return Scored(ensemble.features, ensemble, scores, ensemble.classes)
 
 
 def _our_columns(plan: Plan, model: Scored) -> list[pa.Array]:
@@ -248,7 +250,7 @@ def _record(
         train_rows=round(plan.weights[~plan.is_test].sum()),
         test_rows=round(plan.weights[plan.is_test].sum()),
         large=plan.sampled.source if plan.sampled else None,
-        library=trees[role].ensemble.library,
+        library=ensemble.library if (ensemble := trees[role].ensemble) else NO_LIBRARY,
         imported=plan.imported is not None,
         kinds=kinds,
         column_types=types,
@@ -266,7 +268,7 @@ def _record(
             plan.frame,
             [
                 feature.name
-                for feature in trees[role].ensemble.features
+                for feature in trees[role].features
                 if feature.name not in plan.set_aside and feature.kind != "series"
             ],
             np.where(plan.is_test, NO_LABEL, plan.labels),
@@ -277,15 +279,19 @@ def _record(
 
 def _kind_record(plan: Plan, kind: Kind, trees: dict[Trees, Scored]) -> KindRecord:
     role, basis = plan.sources[kind]
-    ensemble = trees[role].ensemble
+    features, ensemble = trees[role].features, trees[role].ensemble
+    names, digest = (
+        tuple(each.name for each in features),
+        ensemble.digest if ensemble else features_digest(features),
+    )
     notes = plan.notes + trees[role].notes + ((_OWN_TREES_NOTE,) if plan.imported and role == "own" else ())
     return KindRecord(
         trees=role,
         holdout_basis=basis,
-        fingerprint=content_hash(plan.rows_id, ensemble.digest, ensemble.feature_names, basis, notes),
-        features=ensemble.feature_names,
+        fingerprint=content_hash(plan.rows_id, digest, names, basis, notes),
+        features=names,
         score_classes=trees[role].classes,
-        barred_columns=tuple(name for name in plan.set_aside if name in ensemble.feature_names),
+        barred_columns=tuple(name for name in plan.set_aside if name in names),
         notes=notes,
         note_codes=tuple(map(code_of, notes)),
     )
@@ -299,7 +305,7 @@ def _own_model_notes(plan: Plan, own: Scored) -> list[str]:
         else [f"Our LightGBM has Test AP {precision:.3g}; the base rate is {base_rate:.3g}."]
     )
     offered = plan.imported.ensemble.feature_names if plan.imported else ()
-    if dropped := [name for name in offered if name not in own.ensemble.feature_names]:
+    if dropped := [name for name in offered if name not in [each.name for each in own.features]]:
         notes.append(f"Our LightGBM leaves out {listing(dropped)}, which the imported model reads.")
     return notes
 
@@ -313,7 +319,7 @@ def _test_quality(plan: Plan, model: Scored) -> tuple[float | None, float | None
         scores = _class_scores(model, label) if model.classes else model.scores[:, 0]
         if positive.any():
             rates.append(np.average(positive, weights=plan.weights[tested]))
-            if scores is not None and model.ensemble.n_trees:
+            if scores is not None and model.ensemble:
                 precisions.append(average_precision(scores[tested], positive, plan.weights[tested]))
     known = [precision for precision in precisions if precision is not None]
     return (float(np.mean(known)) if known else None), (float(np.mean(rates)) if rates else None)

@@ -11,7 +11,6 @@ import pyarrow.parquet as pq
 from rulewood.arrays import Bools, Ints
 from rulewood.config import Value
 from rulewood.dataset import Rows
-from rulewood.holdout import no_scores
 from rulewood.rules import Label, RuleSet
 from rulewood.scoring.evaluate import Counts, RowCounter
 from rulewood.scoring.truth import Side
@@ -48,9 +47,9 @@ class MemoryRows:
             others = filter(None, [self.group_column, value.weight_column, value.value_column])
             frame, labels, is_test = self.read(dict.fromkeys([*features, *others]))
             train, test = (
-                Side(rows, ruleset.target_class, self.classes, None, self.group_column)
+                Side(rows, ruleset.target_class, self.classes, self.group_column)
                 for side in (~is_test, is_test)
-                for rows in [Rows(frame[side].reset_index(drop=True), labels[side], no_scores)]
+                for rows in [Rows(frame[side].reset_index(drop=True), labels[side])]
             )
             self._counters[key] = RowCounter(
                 train, test if test.labelled.any() else None, ruleset.config, self.features[ruleset.kind]

@@ -283,7 +283,7 @@ def _without_clocks(
     dataset: Dataset, config: RulesConfig, sample: pd.DataFrame, time_column: str
 ) -> tuple[Dataset, RulesConfig]:
     """Bar the time column from rules, and the features that only count its time."""
-    features = [feature for feature in dataset.ensemble.features if feature.name != time_column]
+    features = [feature for feature in dataset.features if feature.name != time_column]
     if clocks := clock_columns(sample, features, sample[time_column]):
         dataset = replace(dataset, notes=(*dataset.notes, clocks_note(clocks, time_column)))
     barred = {*config.exclude_columns, time_column, *clocks}

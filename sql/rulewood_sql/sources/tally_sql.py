@@ -49,7 +49,7 @@ def weighted_by(config: RulesConfig, column: str | None) -> RulesConfig:
 
 def copied_columns(sample: Dataset) -> tuple[str, ...]:
     """The columns to group all rows by, if the sample's Test rows show copies and no group is named; else none."""
-    names, test = sample.ensemble.feature_names, sample.test
+    names, test = sample.feature_names, sample.test
     if sample.group_column is not None or test is None:
         return ()
     return () if copy_groups(Columns(test.frame), names, test.labels) is None else names

@@ -39,7 +39,9 @@ _WEIGHTS_FILE = "weights.npy"
 class Scored:
     """An ensemble with its whole model's scores for every stored row."""
 
-    ensemble: Ensemble
+    features: tuple[Feature, ...]
+    ensemble: Ensemble | None
+    """None when every feature is a series. The scores are then NaN."""
     scores: Floats
     classes: tuple[Label, ...]
     """The label of each column of scores; none for a regressor or ranker."""
@@ -55,13 +57,13 @@ def write_model(
     weights: Floats | None = None,
 ) -> None:
     """`rows` is the table `NAME__rows`."""
-    from rulewood.models import save_ensemble
+    from rulewood.models.storage import save_split_source
 
     write_rows(path, rows)
     if weights is not None:
         np.save(path / _WEIGHTS_FILE, weights)
     for role, scored in trees.items():
-        save_ensemble(scored.ensemble, path / f"{role}.ensemble")
+        save_split_source(scored.features, scored.ensemble, path / f"{role}.ensemble")
         scores = {str(position): column for position, column in enumerate(scored.scores.T)}
         pq.write_table(pa.table(scores), path / f"{role}.scores.parquet", use_dictionary=False)
     (path / RECORD_FILE).write_bytes(record.model_dump_json().encode())
@@ -174,10 +176,12 @@ class StoredModel(RowsFolder):
 
     def features(self) -> dict[str, Feature]:
         """The columns that rules may read. Where two ensembles share one, the imported model describes it."""
+        from rulewood.models.storage import load_split_source
+
         found: dict[str, Feature] = {}
         kinds = {kind.trees: kind for kind in self.record.kinds.values()}
         for trees, kind in sorted(kinds.items(), reverse=True):
-            features = self.ensemble(trees).features
+            features, _ = load_split_source(self.path / f"{trees}.ensemble")
             found |= {each.name: each for each in features if each.name not in kind.barred_columns}
         return found
 
@@ -188,16 +192,15 @@ class StoredModel(RowsFolder):
 
     def dataset(self, kind: Kind, carried: Collection[str] = ()) -> Dataset:
         """The rows with the model's features, the group column and the `carried` source columns."""
-        from rulewood.dataset import Dataset, Rows
+        from rulewood.dataset import Dataset, Rows, Scores
         from rulewood.frames.align import align_frame
         from rulewood.frames.orders import Orders, with_orders
+        from rulewood.models.storage import load_split_source
 
         record, source = self.record, self.record.kinds[kind]
-        ensemble = self.ensemble(source.trees)
+        features, ensemble = load_split_source(self.path / f"{source.trees}.ensemble")
         groups = [] if record.group_column is None else [record.group_column]
-        frame = align_frame(
-            self.frame(dict.fromkeys([*ensemble.feature_names, *groups, *carried])), ensemble.features
-        )
+        frame = align_frame(self.frame(dict.fromkeys([*source.features, *groups, *carried])), features)
         with pq.ParquetFile(self.path / f"{source.trees}.scores.parquet") as file:
             scores = np.column_stack([column.to_numpy() for column in file.read().columns])
         labels = self.label_codes()
@@ -209,13 +212,14 @@ class StoredModel(RowsFolder):
             return Rows(
                 rows,
                 labels[chosen],
-                scores[chosen].__getitem__,
+                None if ensemble is None else Scores(source.score_classes, scores[chosen].__getitem__),
                 row_ids[chosen],
                 None if weights is None else weights[chosen],
             )
 
         return Dataset(
-            ensemble=replace(ensemble, classes=source.score_classes),
+            features=features,
+            split_source=ensemble and replace(ensemble, classes=source.score_classes),
             classes=record.labels,
             default_class=record.positive_label,
             train=side(~is_test, record.ordered_columns),

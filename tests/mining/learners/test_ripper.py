@@ -13,7 +13,6 @@ from rulewood.errors import RulewoodError
 from rulewood.frames.features import Feature
 from rulewood.learners import RipperClassifier, SequentialCoveringClassifier
 from rulewood.mine import mine_dataset
-from rulewood.models.no_model import NoModel
 from rulewood.models.training import feature_for
 from rulewood.rules import Columns, InSet, Marker
 from rulewood.search.covering import most_useful, rule_bits, subset_bits
@@ -64,7 +63,7 @@ def planted(n=3000, noise=0.05, seed=0):
 
 def mined(X, y, **settings):
     features = [feature_for(X[name]) for name in X if name != "weight"]
-    dataset = dataset_of(NoModel(features), [(X, y)])
+    dataset = dataset_of(features, [(X, y)])
     return mine_dataset(dataset, RulesConfig(engine="ripper", **settings)).rulesets[0]
 
 

@@ -20,7 +20,6 @@ from rulewood.learners.stumps import (
     balance,
 )
 from rulewood.mine import mine_dataset
-from rulewood.models.no_model import NoModel
 from rulewood.models.training import feature_for
 from rulewood.rules.linear import Value
 
@@ -170,7 +169,7 @@ def test_fair_split_matches_brute_force_in_any_unit(penalty, unit):
 
 
 def mined(X, y, **settings):
-    dataset = dataset_of(NoModel(tuple(feature_for(X[name]) for name in X)), [(X, y)])
+    dataset = dataset_of([feature_for(X[name]) for name in X], [(X, y)])
     return mine_dataset(dataset, RulesConfig(engine="stump_tree", **settings)).rulesets[0]
 
 
