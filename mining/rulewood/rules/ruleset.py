@@ -23,6 +23,7 @@ from rulewood.rules.summary import headline
 FORMAT_VERSION = 1
 
 HoldoutBasis = Literal["provided", "split", "split_model_may_have_seen", "none"]
+Shape = Literal["any_of", "first_match", "scorecard"]
 StopReason = Literal["max_candidates", "time_budget"]
 
 COUNT_COLUMNS = ("support", "tp", "fp")
@@ -77,6 +78,19 @@ class RuleSet:
 
     @computed_field  # type: ignore[prop-decorator]
     @property
+    def shape(self) -> Shape:
+        """How the rules decide a row: any that fires flags it, the first that fires decides, or points add up."""
+        if self.score_cutoff is not None:
+            return "scorecard"
+        return "first_match" if self.ordered else "any_of"
+
+    @property
+    def covers_all_classes(self) -> bool:
+        """Whether it is a first-match list that gives every row a class, in place of flagging one class."""
+        return self.target_class is None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
     def note_codes(self) -> tuple[str, ...]:
         """What each of the `notes` is about; empty for one that has no code."""
         return tuple(map(code_of, self.notes))
@@ -120,7 +134,7 @@ class RuleSet:
 
     def predict(self, rows: Any) -> NDArray[Any]:
         """The class of each row, by a list over all classes."""
-        if self.target_class is not None:
+        if not self.covers_all_classes:
             raise RulewoodError(
                 "This set is about one class. Use `flags` or `score`, or the engine 'all_class'."
             )
@@ -128,7 +142,7 @@ class RuleSet:
 
     def scores_of(self, fired: Bools) -> Floats:
         """As `score`, from the result of `fires`."""
-        if self.score_cutoff is None:
+        if self.shape != "scorecard":
             return np.array(self.match_rates)[first_fired(fired)]
         total = np.zeros(len(fired))
         for rule, column in zip(self.rules, fired.T, strict=True):

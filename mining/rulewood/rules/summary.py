@@ -51,21 +51,21 @@ def _leading(rulesets: Sequence["RuleSet"]) -> list["RuleSet"]:
     one_class = len({each.target_class for each in rulesets} - {None}) == 1
 
     def preference(ruleset: "RuleSet") -> tuple[bool, ...]:
-        decides = ruleset.ordered or ruleset.score_cutoff is not None
-        fits = (ruleset.target_class is None) != one_class
+        decides = ruleset.shape != "any_of"
+        fits = ruleset.covers_all_classes != one_class
         return ruleset.engine != "manual", ruleset.kind == "business", decides, fits, ruleset.ordered
 
     if not usable:
         return []
     best = max(usable, key=preference)
-    if best.target_class is None:
+    if best.covers_all_classes:
         return [best]
     alike = [each for each in usable if (each.kind, each.engine) == (best.kind, best.engine)]
     return list({each.target_class: each for each in alike if each.target_class is not None}.values())
 
 
 def _name(ruleset: "RuleSet", *, with_class: bool = False) -> str:
-    noun = "" if ruleset.engine == "scorecard" else " list" if ruleset.ordered else " set"
+    noun = "" if ruleset.engine == "scorecard" else " list" if ruleset.shape == "first_match" else " set"
     name = f"the {'model-mirroring ' * (ruleset.kind == 'model')}{ruleset.engine}{noun}"
     if with_class and ruleset.target_class is not None:
         return f"{name} for class {class_text(ruleset.target_class)[:_LABEL_CHARS]}"
@@ -74,7 +74,7 @@ def _name(ruleset: "RuleSet", *, with_class: bool = False) -> str:
 
 def _decision(leading: Sequence["RuleSet"]) -> str:
     wholes = [whole for each in leading if (whole := each.test or each.train)]
-    if leading[0].target_class is None:
+    if leading[0].covers_all_classes:
         return f"{_name(leading[0])} {_all_class_figures(wholes[0])}"
 
     def mean(name: str) -> str:
@@ -119,7 +119,7 @@ def _warnings(rulesets: Sequence["RuleSet"]) -> str:
 
 def _overruns(ruleset: "RuleSet", name: str) -> Iterator[str]:
     train, test, value = ruleset.train, ruleset.test, ruleset.config.value
-    if train is None or test is None or ruleset.target_class is None:
+    if train is None or test is None or ruleset.covers_all_classes:
         return
     budget, floor = value.alert_budget, value.precision_floor
     if budget is not None and budget >= 1:

@@ -110,7 +110,7 @@ def changes(
 def _shares(ruleset: RuleSet, classes: Sequence[Label], tally: Tally) -> Iterator[tuple[_Share, _Share]]:
     """Coverage and precision: of the flagged rows, and then of each rule."""
     codes = np.array([classes.index(rule.target_class) + 1 for rule in ruleset])
-    predicted = codes[first_fired(tally.fired)] if ruleset.target_class is None else codes[0]
+    predicted = codes[first_fired(tally.fired)] if ruleset.covers_all_classes else codes[0]
 
     def share(among: Bools, hit: Bools) -> _Share:
         evidence = Scorer(tally, hit, ruleset.config.wilson).effective_counts(among)

@@ -16,7 +16,7 @@ from rulewood.scoring.tally import Tally
 def with_train_numbers(ruleset: RuleSet, tally: Tally) -> RuleSet:
     """The set with its Train numbers. The tally has a column for each of `ruleset.with_alternatives`."""
     measurement = _Measurement(ruleset, tally, "train")
-    if ruleset.score_cutoff is None:
+    if ruleset.shape != "scorecard":
         measurement.ruleset = replace(ruleset, match_rates=measurement.match_rates())
     return measurement.apply()
 
@@ -38,7 +38,7 @@ class _Measurement:
         rules = []
         for position, rule in enumerate(self.ruleset):
             changes = self._rule_numbers(rule, self.fired[:, position])
-            if self.ruleset.ordered:
+            if self.ruleset.shape == "first_match":
                 changes[f"{self.side}_cascade"] = self._scorer(rule.target_class).measure(
                     self.first == position
                 )
@@ -67,7 +67,7 @@ class _Measurement:
         return (*rates, 0.0 if target is None else self._scorer(target).rate(self.first < 0))
 
     def _code(self, label: Label) -> int:
-        return self.tally.classes.index(label) if self.ruleset.target_class is None else 1
+        return self.tally.classes.index(label) if self.ruleset.covers_all_classes else 1
 
     def _scorer(self, label: Label, *, of_model: bool = False) -> Scorer:
         key = self._code(label), of_model
@@ -92,7 +92,7 @@ class _Measurement:
     def _set_numbers(self, target: Label, model_average_precision: float | None) -> SetMetrics:
         ruleset, tally, labels = self.ruleset, self.tally, self._scorer(target)
         flagged, scores = ruleset.flags_of(self.fired), ruleset.scores_of(self.fired)
-        if ruleset.score_cutoff is None:
+        if ruleset.shape != "scorecard":
             steps = [flagged & (self.first <= last) for last in range(len(ruleset))]
         else:
             steps = [scores >= low for low in ruleset.score_bands]

@@ -18,7 +18,7 @@ def with_verdicts(ruleset: RuleSet, evidence: Tally) -> RuleSet:
 
     @cache
     def scorer(label: Label) -> Scorer:
-        code = evidence.classes.index(label) if ruleset.target_class is None else 1
+        code = evidence.classes.index(label) if ruleset.covers_all_classes else 1
         return Scorer(evidence, evidence.label == code, config.wilson, with_value=False)
 
     def judged(rule: Rule, fired: Bools) -> Rule:
@@ -30,9 +30,9 @@ def with_verdicts(ruleset: RuleSet, evidence: Tally) -> RuleSet:
 
     fired = evidence.fired[:, : len(ruleset)]
     p_added: list[float | None] = [None] * len(ruleset)
-    if ruleset.score_cutoff is not None:
+    if ruleset.shape == "scorecard":
         p_added = [*points_p_values(evidence, [rule.speaks_against for rule in ruleset])]
-    elif ruleset.ordered:
+    elif ruleset.shape == "first_match":
         first = first_fired(fired)
         # Some Test rows may be no evidence, and the rows that a rule adds must beat the base rate with them too.
         p_added = [

@@ -88,12 +88,12 @@ def python_functions(ruleset: RuleSet) -> dict[str, str]:
     """The source of each public function that a set of this shape has."""
     is_fuzzy = any(rule.is_fuzzy for rule in ruleset)
     functions = {"strengths": _STRENGTHS, "fires": _FUZZY_FIRES} if is_fuzzy else {"fires": _FIRES}
-    if ruleset.score_cutoff is not None:
+    if ruleset.shape == "scorecard":
         score = _SCORE.format([rule.points or 0 for rule in ruleset])
         return functions | {"score": score, "flagged": _REACHES_CUTOFF.format(ruleset.score_cutoff)}
     flagging = [position for position, rule in enumerate(ruleset) if rule.conditions]
     functions |= {"first_match": _FIRST_MATCH, "flagged": _FLAGGED.format(flagging)}
-    if ruleset.target_class is None:
+    if ruleset.covers_all_classes:
         functions["predict"] = _PREDICT.format(f"[{_literals(rule.target_class for rule in ruleset)}]")
     return functions
 

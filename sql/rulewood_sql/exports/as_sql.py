@@ -86,7 +86,7 @@ def _decision(ruleset: RuleSet, fired: list[exp.Column], sql: Dialect) -> dict[s
         branches = [exp.If(this=test.copy(), true=value) for test, value in zip(fired, values, strict=True)]
         return exp.Case(ifs=branches) if branches else exp.cast(exp.null(), "INT")
 
-    if ruleset.score_cutoff is not None:
+    if ruleset.shape == "scorecard":
         terms = [
             exp.case().when(test, exp.convert(rule.points or 0)).else_(exp.convert(0))
             for test, rule in zip(fired, ruleset, strict=True)
@@ -96,7 +96,7 @@ def _decision(ruleset: RuleSet, fired: list[exp.Column], sql: Dialect) -> dict[s
             score = exp.Add(this=score, expression=term)
         return {"score": score, "flagged": score >= ruleset.score_cutoff}
     decision = {"first": first_of(map(exp.convert, range(1, len(ruleset) + 1)))}
-    if ruleset.target_class is None:
+    if ruleset.covers_all_classes:
         decision["class"] = first_of(label_expression(rule.target_class, sql) for rule in ruleset)
     flagging = [test for test, rule in zip(fired, ruleset, strict=True) if rule.conditions]
     return decision | {"flagged": exp.or_(*flagging) if flagging else label_expression(False, sql)}

@@ -95,7 +95,7 @@ class _Firing:
         rule, failed = self.ruleset.rules[position], self.failed[position]
         card = ExplainedRule(
             rule_id=self._rule_id(position),
-            target_class=rule.target_class if self.ruleset.target_class is None else None,
+            target_class=rule.target_class if self.ruleset.covers_all_classes else None,
             points=rule.points,
             strength=float(rule.strength(self.row)[0]) if rule.is_fuzzy else None,
             met=[
@@ -112,7 +112,7 @@ class _Firing:
         for change in islice(changes(failed, self.row), _MOST_TRIES):
             if rule.fires(changed := self.row.changed(change.values))[0]:
                 after = self._decide(np.flatnonzero(self.ruleset.fires(changed)[0]).tolist())
-                field = "predicted_class" if self.ruleset.target_class is None else "flagged"
+                field = "predicted_class" if self.ruleset.covers_all_classes else "flagged"
                 miss.change, miss.new_values, miss.new_decision = change.text, change.values, after
                 miss.changes_decision = getattr(after, field) != getattr(self.decision, field)
                 break
@@ -122,11 +122,11 @@ class _Firing:
         ruleset, fired = self.ruleset, np.zeros((1, len(self.ruleset)), dtype=np.bool_)
         fired[0, positions] = True
         decision = Decision(flagged=bool(ruleset.flags_of(fired)[0]))
-        if ruleset.score_cutoff is not None:
+        if ruleset.shape == "scorecard":
             decision.score = int(ruleset.scores_of(fired)[0])
-        if ruleset.ordered and positions:
+        if ruleset.shape == "first_match" and positions:
             decision.deciding_rule = self._rule_id(positions[0])
-        if ruleset.target_class is None and positions:
+        if ruleset.covers_all_classes and positions:
             decision.predicted_class = ruleset.rules[positions[0]].target_class
         return decision
 

@@ -206,7 +206,7 @@ def _compare(result: TestedRule, stored: Judge, rule: Rule, rulesets: Sequence[R
 
 
 def _flags(ruleset: RuleSet, columns: Columns, label: Label) -> Bools:
-    if ruleset.target_class is not None:
+    if not ruleset.covers_all_classes:
         return ruleset.flags(columns)
     return np.array([*(rule.target_class == label for rule in ruleset), False])[ruleset.first_match(columns)]
 

@@ -305,8 +305,8 @@ def _example_query(answer: Answer) -> str:
             f"SELECT rank, text, test_support, test_precision FROM {answer.entry.table('rules')} "
             f"WHERE ruleset_id = '{ruleset.ruleset_id}' ORDER BY rank"
         )
-    decision = "d.target_class" if ruleset.target_class is None else "d.flagged"
-    scores = "" if ruleset.score_cutoff is None else ", min(d.score) AS min_score, max(d.score) AS max_score"
+    decision = "d.target_class" if ruleset.covers_all_classes else "d.flagged"
+    scores = "" if ruleset.shape != "scorecard" else ", min(d.score) AS min_score, max(d.score) AS max_score"
     return (
         f"SELECT {decision}, count(*) AS n_rows, avg((r._label = d.target_class)::INT) AS rate{scores} "
         f"FROM {answer.entry.table('decisions')} d JOIN {answer.entry.table('rows')} r USING (row_id) "

@@ -199,7 +199,7 @@ def tally_of(ruleset: RuleSet, cells: pd.DataFrame, classes: tuple[Label, ...]) 
         squared_weight=squared,
         net_value=_net_value(cells, label, weight, value) if value.has_money else None,
         unlabelled_rows=unlabelled,
-        classes=classes if ruleset.target_class is None else (),
+        classes=classes if ruleset.covers_all_classes else (),
     )
 
 

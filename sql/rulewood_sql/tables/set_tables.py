@@ -49,7 +49,7 @@ def _set_row(ruleset: RuleSet) -> Row:
         )
         row[f"{side}_flagged"], row[f"{side}_net_value"] = whole.flagged.support, whole.flagged.net_value
         row[f"{side}_agreement_accuracy"] = whole.accuracy_against_model
-        if whole.agreement and ruleset.target_class is not None:
+        if whole.agreement and not ruleset.covers_all_classes:
             row[f"{side}_agreement_f1"] = whole.agreement.f1
     return row
 

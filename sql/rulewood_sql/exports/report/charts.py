@@ -35,7 +35,7 @@ def curves(ruleset: RuleSet) -> list[Chart]:
     """Precision, recall and, if there is one, value, as the rules or a scorecard's bands are taken in order."""
     wanted: list[tuple[str, str, Callable[[float], str]]] = [
         ("Precision so far", "precision", percent),
-        ("Recall so far" if ruleset.target_class is not None else "Rows decided rightly", "recall", percent),
+        ("Rows decided rightly" if ruleset.covers_all_classes else "Recall so far", "recall", percent),
         ("Net value so far", "net_value", amount),
     ]
     sides = {"train": ruleset.train, "test": ruleset.test}
