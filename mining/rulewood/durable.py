@@ -42,3 +42,18 @@ def file_stamp(path: Path) -> tuple[int, int, int] | None:
     except FileNotFoundError:
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def write_unless_taken(path: Path, content: bytes) -> bool:
+    """Whether `path` now holds `content`. A file that is there already is never changed."""
+    try:
+        file = path.open("xb")
+    except FileExistsError:
+        return path.is_file() and path.read_bytes() == content
+    try:
+        with file:
+            file.write(content)
+    except OSError:
+        path.unlink()
+        raise
+    return True

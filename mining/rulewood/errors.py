@@ -1,11 +1,39 @@
 """The error that users are meant to read."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+
+class Keyword(NamedTuple):
+    """A keyword argument that an error tells the user to pass, named as in Python."""
+
+    name: str
+    value: object = True
+
+    def __str__(self) -> str:
+        return f"{self.name}={self.value!r}"
 
 
 class RulewoodError(ValueError):
     """Bad input. The message names the cause and the next step, and is safe to show as it is."""
+
+    def __init__(self, *parts: str | Keyword) -> None:
+        super().__init__("".join(map(str, parts)))
+        self.parts = parts
+
+    def message(self, spell: Callable[[Keyword], str]) -> str:
+        """Write the message with each argument in a caller's own terms, such as a command's option."""
+        return "".join(spell(part) if isinstance(part, Keyword) else part for part in self.parts)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Tell whether Python, DuckDB or a model library failed to allocate memory."""
+    # By name, to import none of them. Model libraries pass on only the text of C++'s std::bad_alloc.
+    kind = type(error).__name__
+    if kind in ("LightGBMError", "XGBoostError", "CatBoostError"):
+        return "bad_alloc" in str(error) or "bad allocation" in str(error)
+    return isinstance(error, MemoryError) or kind == "OutOfMemoryException"
 
 
 def listing(items: Iterable[object], most: int = 12) -> str:

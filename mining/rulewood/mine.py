@@ -16,7 +16,7 @@ from rulewood.cache import ID_DIGITS, RuleCache, Task, plan_tasks
 from rulewood.config import ALL_CLASS_ENGINES, LEARNER_ENGINES, RulesConfig
 from rulewood.dataset import Dataset, build_dataset
 from rulewood.engines import Job, run_engine
-from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood.errors import RulewoodError, is_out_of_memory, listing, suggestion
 from rulewood.formatting import reading_order
 from rulewood.hashing import content_hash
 from rulewood.rules import Label, Rule, RuleSet
@@ -221,7 +221,10 @@ def _with_exclusions(reason: str | None, task: Task) -> str | None:
 def _outcome(task: Task, result: RuleSet | Exception) -> Outcome:
     if isinstance(result, RuleSet):
         return Outcome(task.engine, task.target_class, len(result), result.stopped, result.empty_reason)
-    reason = str(result) if isinstance(result, RulewoodError) else f"It failed with {type(result).__name__}."
+    failure = (
+        "It ran out of memory." if is_out_of_memory(result) else f"It failed with {type(result).__name__}."
+    )
+    reason = str(result) if isinstance(result, RulewoodError) else failure
     return Outcome(task.engine, task.target_class, reason=reason, failed=True)
 
 

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rulewood_sql.exports.as_python import to_python
+    from rulewood.rules.python.export import to_python
     from rulewood_sql.exports.as_sql import to_sql
     from rulewood_sql.sources.spark import mine_spark as mine_spark
     from rulewood_sql.sources.spark import spark_tables as spark_tables
@@ -16,17 +16,17 @@ __all__ = ["Workspace", "predicate", "strength_sql", "to_python", "to_sql"]
 
 # Loaded on first use, so that the server can list its tools before pandas is imported.
 _HOMES = {
-    "Workspace": "workspace",
-    "mine_spark": "sources.spark",
-    "predicate": "sqltext.predicates",
-    "spark_tables": "sources.spark",
-    "strength_sql": "sqltext.predicates",
-    "to_python": "exports.as_python",
-    "to_sql": "exports.as_sql",
+    "Workspace": "rulewood_sql.workspace",
+    "mine_spark": "rulewood_sql.sources.spark",
+    "predicate": "rulewood_sql.sqltext.predicates",
+    "spark_tables": "rulewood_sql.sources.spark",
+    "strength_sql": "rulewood_sql.sqltext.predicates",
+    "to_python": "rulewood.rules.python.export",
+    "to_sql": "rulewood_sql.exports.as_sql",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'rulewood_sql' has no attribute {name!r}")
-    return getattr(import_module(f"rulewood_sql.{_HOMES[name]}"), name)
+    return getattr(import_module(_HOMES[name]), name)

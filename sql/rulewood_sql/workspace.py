@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from rulewood.errors import RulewoodError
 from rulewood_sql.arguments import AddModelSpec
+from rulewood_sql.sources.files.names import split_part
+from rulewood_sql.sources.parquet.listing import ParquetFiles, list_files, names_many
 from rulewood_sql.store.folder import Store
 
 if TYPE_CHECKING:
@@ -21,10 +23,8 @@ if TYPE_CHECKING:
     from rulewood.models import Tree
     from rulewood.rules import RuleSet
     from rulewood_sql.operations.export_rules import Export
-    from rulewood_sql.operations.inspect_tree import TreeResult
     from rulewood_sql.operations.remove import Pruning, Removal
     from rulewood_sql.operations.score_data import ScoredBatch
-    from rulewood_sql.operations.test_rule import TestedRule
     from rulewood_sql.results.explanation import Explanation
     from rulewood_sql.results.replies import (
         AddModelResult,
@@ -34,7 +34,12 @@ if TYPE_CHECKING:
         QueryResult,
         RulesResult,
     )
+    from rulewood_sql.results.tested_rule import TestedRule
+    from rulewood_sql.results.trees import TreeResult
     from rulewood_sql.store.catalog import Catalog
+
+# With these, a server checks which files a path names before a workspace reads them.
+__all__ = ["ParquetFiles", "Workspace", "list_files", "names_many", "split_part"]
 
 
 class Workspace:
@@ -49,6 +54,11 @@ class Workspace:
         catalog = self._store.catalog()
         if repair and (not self._store.shows(catalog) or self._store.has_leftovers(catalog)):
             self._repair()
+
+    @staticmethod
+    def check(folder: Path) -> None:
+        """Raise, with nothing touched, if the folder holds a workspace that is damaged or of a newer format."""
+        Store(folder).refuse_unreadable()
 
     def add_model(
         self,
@@ -102,11 +112,14 @@ class Workspace:
         model: str,
         config: RulesConfig | None = None,
         *,
-        page: int = 1,
+        page: int | None = 1,
         progress: Progress | None = None,
         **settings: Any,
     ) -> RulesResult:
-        """Mine rules or read them from the cache, and publish them. `settings` override those of `config`."""
+        """Mine rules or read them from the cache, and publish them. `settings` override those of `config`.
+
+        The answer comes in pages that suit an agent. `page=None` gives it whole.
+        """
         from rulewood_sql.operations.get_rules import get_rules, with_settings
 
         return get_rules(self._store, model, with_settings(config, settings), page, progress or _silent)
@@ -193,6 +206,18 @@ class Workspace:
         from rulewood_sql.operations.export_rules import export_rules
 
         return export_rules(self._store, model, format, ruleset_id, dialect)
+
+    def report(self, model: str) -> str:
+        """Render the HTML report on the model's published sets, without writing a file."""
+        from rulewood_sql.exports.report.stored import published_report
+
+        return published_report(self._store, model)
+
+    def schema(self, model: str) -> dict[str, dict[str, Any]]:
+        """Describe the model's tables: what each is `about`, and its `columns` as name, SQL type and meaning."""
+        from rulewood_sql.tables.sandbox import describe_tables
+
+        return describe_tables(self.database, self._store.catalog().entry(model).table(""))
 
     def remove_model(self, name: str, *, confirm: bool = False) -> Removal:
         """Delete a model and its tables. It takes `confirm` when manual rules or batches would go with it."""

@@ -30,6 +30,11 @@ def build_ensemble(reader: Reader, names: Sequence[str], codings: Sequence[Codin
     raw = _without_dead_nodes(reader.trees, reachable_nodes(reader.trees, reader.n_features))
     features = tuple(_feature(name, coding) for name, coding in zip(names, codings, strict=True))
     inner = raw.left != LEAF
+    if not np.isfinite(raw.value[~inner]).all():
+        raise RulewoodError(
+            "A leaf of the model holds nan or infinity, so it gives no scores. Its training diverged, or its "
+            "file is damaged. Fit or save it again."
+        )
     feature = np.where(inner, raw.feature, -1).astype(np.int32, copy=False)
     is_ready = inner & (raw.test is not None and raw.test != NO_TEST)
     test, tests = _label_tests(raw, np.where(is_ready, -1, feature), features, codings)

@@ -3,8 +3,6 @@
 import io
 import re
 import zipfile
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,7 +10,7 @@ from typing import Any
 import numpy as np
 from pydantic_core import from_json
 
-from rulewood.errors import RulewoodError
+from rulewood.errors import Keyword, RulewoodError, is_out_of_memory
 from rulewood.models.builder import check_size, reachable_nodes
 from rulewood.models.preprocessing import final_estimator
 from rulewood.models.reader import damaged
@@ -22,9 +20,6 @@ from rulewood.models.readers.lightgbm import ModelText
 from rulewood.models.skops_files import load_skops
 
 MAX_MODEL_BYTES = 4 << 30
-
-loading_guard: Callable[[], AbstractContextManager[None]] = nullcontext
-"""Entered around each load. A process that can afford to be ended puts a time limit here."""
 
 _HOW_TO_SAVE = (
     "Save it with model.booster_.save_model('model.txt') for LightGBM, model.save_model('model.json') "
@@ -48,19 +43,18 @@ def load_model_file(path: str | PathLike[str], *, allow_pickle: bool = False) ->
         ) from None
     name = Path(path).name
     try:
-        with loading_guard():
-            model = _load(content, allow_pickle)
-            if not can_read(final := final_estimator(model)):
-                raise unreadable(final)
-            _check_models_inside(model)
-    except MemoryError:
-        raise RulewoodError(
-            f"Loading {name!r} ran out of memory. It is damaged, or too large for this machine. Save it again, "
-            "or fit a smaller model."
-        ) from None
+        model = _load(content, allow_pickle)
+        if not can_read(final := final_estimator(model)):
+            raise unreadable(final)
+        _check_models_inside(model)
     except RulewoodError as error:
-        raise RulewoodError(f"Cannot load {name!r}. {error}") from None
+        raise RulewoodError(f"Cannot load {name!r}. ", *error.parts) from None
     except Exception as error:  # Each library has its own errors, and a pickle can raise any.
+        if is_out_of_memory(error):
+            raise RulewoodError(
+                f"Loading {name!r} ran out of memory. It is damaged, or too large for this machine. "
+                "Save it again, or fit a smaller model."
+            ) from None
         cause = str(error).partition("\n")[0][:300]
         raise RulewoodError(
             f"Cannot load {name!r} ({type(error).__name__}: {cause}). It is damaged, or from another "
@@ -102,7 +96,9 @@ def _load(content: bytes, allow_pickle: bool) -> Any:
         if not allow_pickle:
             raise RulewoodError(
                 f"It looks like a pickle, which can run any code when loaded. {_HOW_TO_SAVE}. If you trust "
-                "the file, start with --allow-pickle (in Python, allow_pickle=True)."
+                "the file, pass ",
+                Keyword("allow_pickle"),
+                ".",
             )
         import joblib
 

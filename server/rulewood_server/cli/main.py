@@ -1,11 +1,12 @@
 """The `rulewood` command."""
 
 import os
+import shlex
 import sys
 
 import typer
 
-from rulewood.errors import RulewoodError
+from rulewood.errors import Keyword, RulewoodError, is_out_of_memory
 from rulewood_server.cli.commands.demo import demo
 from rulewood_server.cli.commands.explain import explain
 from rulewood_server.cli.commands.export import export
@@ -36,8 +37,20 @@ def main() -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     try:
         app(prog_name="rulewood")
-    except (RulewoodError, OSError) as error:
-        from rulewood_server.cli import render as terminal
+    except Exception as error:
+        if not isinstance(error, RulewoodError | OSError) and not is_out_of_memory(error):
+            raise
+        from rulewood_server.cli.render import say
+        from rulewood_server.runtime.workers import user_error
 
-        terminal.say(f"Error: {error}".replace("replace=True", "--replace"), to_stderr=True)
+        say(f"Error: {user_error('The command', error).message(_as_option)}", to_stderr=True)
         sys.exit(1)
+
+
+def _as_option(argument: Keyword) -> str:
+    # Errors name only add_model's `exclude_columns`. That of get_rules is --exclude.
+    option = "--drop" if argument.name == "exclude_columns" else f"--{argument.name.replace('_', '-')}"
+    if argument.value is True:
+        return option
+    values = argument.value if isinstance(argument.value, list) else [argument.value]
+    return " ".join(f"{option} {shlex.quote(str(value))}" for value in values)

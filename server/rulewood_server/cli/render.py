@@ -13,11 +13,11 @@ from rich.text import Text
 
 from rulewood import formatting
 from rulewood.formatting import reading_order, verdict_text
-from rulewood_server.runtime.workers import Progress
 from rulewood_sql.results.replies import (
     ModelInfo,
     ModelList,
     Numbers,
+    Progress,
     QueryResult,
     RuleCard,
     RuleSetCard,
@@ -26,7 +26,7 @@ from rulewood_sql.results.replies import (
 )
 
 if TYPE_CHECKING:
-    from rulewood_sql.operations.inspect_tree import TreeResult
+    from rulewood_sql.results.trees import TreeResult
 
 # In a pipe or file, only the text of rules is wrapped.
 _UNWRAPPED_WIDTH = 100_000

@@ -1,7 +1,7 @@
 """A tested rule as tables for a person."""
 
 from rulewood_server.cli.render import percent, say, share_of, show_table
-from rulewood_sql.operations.test_rule import TestedRule
+from rulewood_sql.results.tested_rule import TestedRule
 
 
 def show_tested_rule(result: TestedRule) -> None:

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from rulewood.durable import file_stamp
 from rulewood_server.runtime.workers import Job, Worker
-from rulewood_sql.sources.files.names import split_part
+from rulewood_sql.workspace import split_part
 
 AsyncProgress = Callable[[str, float], Awaitable[None]]
 

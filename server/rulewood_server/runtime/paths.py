@@ -8,8 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from rulewood.errors import RulewoodError, listing, suggestion
-from rulewood_sql.sources.files.names import split_part
-from rulewood_sql.sources.parquet.listing import ParquetFiles, list_files, names_many
+from rulewood_sql.workspace import ParquetFiles, list_files, names_many, split_part
 
 LISTED_FILES = 30
 # A data folder may be a whole disk, and listing it must stay quick.

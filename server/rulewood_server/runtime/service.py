@@ -5,15 +5,11 @@ from collections.abc import Sequence
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rulewood_server.runtime.jobs import SharedJobs
 from rulewood_server.runtime.paths import DataFolders
 from rulewood_server.runtime.workers import MINING, QUERIES, SPARE, Worker
-from rulewood_sql.store.folder import Store
-
-if TYPE_CHECKING:
-    from rulewood_sql import Workspace
+from rulewood_sql.workspace import Workspace
 
 
 class Service:
@@ -25,7 +21,7 @@ class Service:
         allow_pickle: bool,
         wait_s: float,
     ) -> None:
-        Store(folder).refuse_unreadable()
+        Workspace.check(folder)
         self.folder = folder
         if not data_folders:
             data_folders = [folder / "inbox"]
@@ -37,10 +33,8 @@ class Service:
         self.queries = SharedJobs(Worker(folder, QUERIES))
 
     @cached_property
-    def workspace(self) -> "Workspace":
+    def workspace(self) -> Workspace:
         """For quick reads only. Everything that writes, or may crash, goes to a worker."""
-        from rulewood_sql import Workspace
-
         return Workspace(self.folder, repair=False)
 
     def warm(self) -> None:

@@ -6,14 +6,13 @@ import pickle
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from functools import cache
 from importlib import import_module
 from queue import SimpleQueue
 from typing import IO, Any
 
-from rulewood_server.runtime.workers import Reply, Role, explain_failure, send
+from rulewood_server.runtime.workers import Reply, Role, send, user_error
 from rulewood_sql.workspace import Workspace
 
 
@@ -25,7 +24,6 @@ def main() -> None:
     threading.Thread(target=_listen, args=(incoming, requests), daemon=True).start()
     folder, role = requests.get()
     _limit_memory(role)
-    _limit_loading(role)
     sending = threading.Lock()
 
     def reply(message: Reply) -> None:
@@ -42,9 +40,9 @@ def main() -> None:
         if wants_progress:
             arguments = {**arguments, "progress": lambda step, done: reply(("progress", (step, done)))}
         try:
-            reply(("result", getattr(workspace(), method)(**arguments)))
+            reply(("result", getattr(workspace(), method)(**_with_model(arguments, role))))
         except Exception as error:
-            reply(("error", explain_failure(method, error)))
+            reply(("error", user_error(method, error)))
 
 
 def _private_pipes() -> tuple[IO[bytes], IO[bytes]]:
@@ -75,22 +73,20 @@ def _limit_memory(role: Role) -> None:
             resource.setrlimit(resource.RLIMIT_DATA, (role.memory_limit_bytes, hard))
 
 
-def _limit_loading(role: Role) -> None:
-    if not (limit := role.load_limit_s) or sys.platform == "win32":
-        return
-    from rulewood.models import files
+def _with_model(arguments: Mapping[str, Any], role: Role) -> Mapping[str, Any]:
+    """Load the request's model file, if it has one, within the role's time limit."""
+    if arguments.get("model_file") is None or not role.load_limit_s or sys.platform == "win32":
+        return arguments
+    from rulewood.models import load_model_file
 
-    @contextmanager
-    def deadline() -> Iterator[None]:
-        # Left to its default, the signal ends the process even inside a library's endless loop.
-        signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        signal.setitimer(signal.ITIMER_REAL, limit)
-        try:
-            yield
-        finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
-
-    files.loading_guard = deadline
+    # Left to its default, the signal ends the process even inside a library's endless loop.
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.setitimer(signal.ITIMER_REAL, role.load_limit_s)
+    try:
+        model = load_model_file(arguments["model_file"], allow_pickle=arguments.get("allow_pickle", False))
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    return {**arguments, "model": model, "model_file": None}
 
 
 def _warm_up(role: Role, workspace: Callable[[], Workspace], idle: Callable[[], bool]) -> None:

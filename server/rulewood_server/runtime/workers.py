@@ -9,16 +9,16 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, Literal, Self
 
-from rulewood.errors import RulewoodError
+from rulewood.errors import RulewoodError, is_out_of_memory
+from rulewood_sql.results.replies import Progress
 
-Progress = Callable[[str, float], None]
 Reply = tuple[Literal["progress", "result", "error"], Any]
 
 
@@ -73,18 +73,21 @@ def send(pipe: IO[bytes], message: object) -> None:
     pipe.flush()
 
 
-def explain_failure(action: str, error: Exception) -> str:
-    """What to tell the user. A fault of our own also goes to the log, with its traceback."""
+def user_error(action: str, error: Exception) -> RulewoodError:
+    """Turn any error into one that the user can read. A fault of our own is also logged, with its traceback."""
     if isinstance(error, RulewoodError):
-        return str(error)
-    if isinstance(error, MemoryError):
-        return f"{action} ran out of memory. Use fewer rows or columns."
+        # A subclass may take other arguments, and so not survive the pipe from a worker.
+        return RulewoodError(*error.parts)
+    if is_out_of_memory(error):
+        return RulewoodError(f"{action} ran out of memory. Use fewer rows or columns.")
     if isinstance(error, OSError):
-        return (
+        return RulewoodError(
             f"{action} could not read or write a file: {error}. Check the path, permissions and free space."
         )
     logging.getLogger("rulewood").error("%s failed", action, exc_info=error)
-    return f"{action} failed on a fault in Rulewood ({type(error).__name__}: {error}). Please report it."
+    return RulewoodError(
+        f"{action} failed on a fault in Rulewood ({type(error).__name__}: {error}). Please report it."
+    )
 
 
 class Worker:
@@ -151,7 +154,8 @@ class Worker:
                 process = self._process if self._process and self._process.poll() is None else self._start()
                 self._running, self._stop_reason = job, None
             job.outcome.set_result(self._supervise(job, process))
-        except Exception as error:
+        except BaseException as error:
+            # `on_progress` raises SystemExit when its reader has gone, and the caller must not wait for ever.
             job.outcome.set_exception(error)
 
     def _supervise(self, job: Job, process: subprocess.Popen[bytes]) -> Any:
@@ -175,7 +179,7 @@ class Worker:
         if reply is None:
             raise RulewoodError(self._stop_reason or self._death(job, process.returncode))
         if reply[0] == "error":
-            raise RulewoodError(reply[1])
+            raise reply[1]
         return reply[1]
 
     def _death(self, job: Job, code: int) -> str:

@@ -1,6 +1,7 @@
 """The MCP server: lists the tools, checks and answers their calls, and serves them over a transport."""
 
 import asyncio
+import json
 import time
 from importlib.metadata import version
 from typing import Any
@@ -10,12 +11,12 @@ from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 from pydantic import BaseModel
 
-from rulewood.errors import RulewoodError, listing
+from rulewood.errors import Keyword, RulewoodError, listing
 from rulewood_server import health
 from rulewood_server.runtime.jobs import AsyncProgress, StillRunning
 from rulewood_server.runtime.service import Service
 from rulewood_server.runtime.validation import validated
-from rulewood_server.runtime.workers import explain_failure
+from rulewood_server.runtime.workers import user_error
 from rulewood_server.serving.app import TOOL_META, report_app
 from rulewood_server.serving.instructions import INSTRUCTIONS
 from rulewood_server.serving.lifetime import serving
@@ -89,7 +90,8 @@ class RulewoodServer(MCPServer):
                 message=f"Still working ({state}). Repeat this call unchanged to get the result."
             )
         except Exception as error:
-            return types.CallToolResult(content=[_text(explain_failure(name, error))], is_error=True)
+            message = user_error(name, error).message(_as_tool_argument)
+            return types.CallToolResult(content=[_text(message)], is_error=True)
         # Hosts show the model one form or the other, so each holds everything.
         return types.CallToolResult(
             content=[_text(result.model_dump_json())], structured_content=result.model_dump(mode="json")
@@ -100,6 +102,13 @@ def serve_stdio(service: Service) -> None:
     health.announce(None)
     with serving(service):
         RulewoodServer(service).run("stdio")
+
+
+def _as_tool_argument(argument: Keyword) -> str:
+    # Only whoever starts the server may allow pickles.
+    if argument.name == "allow_pickle":
+        return "--allow-pickle to `rulewood serve`"
+    return f"{argument.name}={json.dumps(argument.value, ensure_ascii=False)}"
 
 
 def _text(text: str) -> types.TextContent:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from rulewood.arrays import Floats, Ints
 from rulewood.config import Kind
 from rulewood.dataset import features_digest
-from rulewood.errors import RulewoodError, listing
+from rulewood.errors import Keyword, RulewoodError, listing
 from rulewood.frames.features import Feature
 from rulewood.frames.leakage import find_giveaways
 from rulewood.frames.orders import with_orders
@@ -118,7 +118,9 @@ def _action(catalog: Catalog, name: str, plan: Plan, replace: bool) -> Action:
     if not replace:
         raise RulewoodError(
             f"The name {holder.name!r} is taken by a model with other rows, trees or settings. Choose another "
-            "name, or pass replace=True to put this one in its place."
+            "name, or pass ",
+            Keyword("replace"),
+            " to put this one in its place.",
         )
     if plan.sampled and holder.manual:
         raise RulewoodError(

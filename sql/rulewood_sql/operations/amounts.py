@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rulewood.config import RulesConfig
-from rulewood.errors import RulewoodError
+from rulewood.errors import Keyword, RulewoodError
 from rulewood.frames.targets import NO_LABEL
 from rulewood.rules import Columns, RuleSet
 from rulewood_sql.store.catalog import KindRecord
@@ -37,9 +37,11 @@ def refuse_telltale_amounts(dataset: "Dataset", config: RulesConfig, source: Kin
             ):
                 raise RulewoodError(
                     f"{setting} {name!r} gives the outcome away: it has one value, or none, on every Train row "
-                    f"that is not {label!r}, and the model was trained on it. Add the model again with "
-                    f"exclude_columns=[{name!r}] (--drop on the command line) and replace=True. "
-                    f"It can then still be the {setting}."
+                    f"that is not {label!r}, and the model was trained on it. Add the model again with ",
+                    Keyword("exclude_columns", [name]),
+                    " and ",
+                    Keyword("replace"),
+                    f". It can then still be the {setting}.",
                 )
 
 

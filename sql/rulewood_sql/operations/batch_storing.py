@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rulewood.errors import RulewoodError
+from rulewood.errors import Keyword, RulewoodError
 from rulewood.frames.cells import plain
 from rulewood.frames.repeats import row_hashes
 from rulewood.hashing import content_hash
@@ -103,7 +103,9 @@ def with_batches_of(store: Store, old: Entry, entry: Entry) -> Entry:
             raise RulewoodError(
                 f"Nothing was replaced: the new model cannot read the stored batch {held.name!r}. {error} "
                 "To go on, add the model under another name; or first give score_data a file that suits both "
-                "models, under that batch's name and with replace=True; or call remove_model first."
+                "models, under that batch's name and with ",
+                Keyword("replace"),
+                "; or call remove_model first.",
             ) from None
         incoming.write(store)
         batch = incoming.batch.model_copy(update={"name": held.name, "first_row_id": held.first_row_id})

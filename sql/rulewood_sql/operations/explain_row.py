@@ -10,30 +10,34 @@ import numpy as np
 
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.rules import Condition, FuzzyLabel, InSet, InTuples, Label, Linear, Rule, RuleSet
-from rulewood_sql.operations.explained_fuzzy import failing, membership, row_evidence
+from rulewood.rules.evidence import rule_evidence
+from rulewood.rules.near_misses import changes, failing, membership, shortfall
 from rulewood_sql.operations.explained_rows import Row, given_row
-from rulewood_sql.operations.near_misses import changes, shortfall
 from rulewood_sql.operations.publishing import open_model
 from rulewood_sql.results.cards import score_table
 from rulewood_sql.results.explanation import (
     Check,
+    ClassEvidence,
     Decision,
     ExplainedRule,
     ExplainedSet,
     Explanation,
     NearMiss,
+    RowEvidence,
 )
-from rulewood_sql.results.replies import Numbers, rounded
+from rulewood_sql.results.paging import EXPLANATION_BYTES, RESERVED_BYTES, fit, json_size
+from rulewood_sql.results.replies import BOUNDS, Numbers, rounded
 from rulewood_sql.store.catalog import Entry
 from rulewood_sql.store.folder import Store
 
-# The rest of 11,000 characters is kept for the message.
-_ROOM = 10_400
 _SETS_ALWAYS_SHOWN = 12
+_MOST_HEADS = 40
+"""No more sets than this fit in an answer with a rule each."""
 _MOST_TRIES = 300
 _MOST_UNSEEN = 5
 _LONGEST_VALUE = 100
 _MOST_VALUES = 4
+_MOST_CLASSES = 10
 
 
 def explain_row(
@@ -86,13 +90,14 @@ class _Firing:
             band=next(
                 (band for band in score_table(ruleset) if band.min_score <= score <= band.max_score), None
             ),
-            evidence=row_evidence(ruleset, self.row),
+            evidence=_row_evidence(ruleset, self.row),
             n_fired=len(self.fired),
             n_near_misses=len(self.missed),
         )
 
     def card(self, position: int) -> ExplainedRule:
         rule, failed = self.ruleset.rules[position], self.failed[position]
+        cascade = rule.test_cascade
         card = ExplainedRule(
             rule_id=self._rule_id(position),
             target_class=rule.target_class if self.ruleset.covers_all_classes else None,
@@ -103,7 +108,7 @@ class _Firing:
             ],
             holds_up=rule.holds_up,
             reliable=rule.reliable,
-            test=_evidence(rule),
+            test=Numbers.of(rule.test, BOUNDS, cascade_precision=cascade.precision if cascade else None),
         )
         return self._near_miss(card, rule, rule.conditions[failed[0]]) if failed else card
 
@@ -156,22 +161,22 @@ def _fill(answer: Explanation, firings: list[_Firing]) -> None:
         turns = [(turn, each, place) for each in firings for turn, place in enumerate(getattr(each, group))]
         steps += [(firing, place) for _, firing, place in sorted(turns, key=lambda step: step[0])]
     steps += [(firing, None) for firing in firings[_SETS_ALWAYS_SHOWN:]]
-    heads: dict[_Firing, ExplainedSet] = {}
-    room = _ROOM - len(answer.model_dump_json())
-    for firing, position in steps:
-        head = heads.get(firing) or firing.head()
-        card = None if position is None else firing.card(position)
-        room -= 0 if firing in heads else len(head.model_dump_json()) + len(',"fired":[],"near_misses":[],')
-        room -= len(card.model_dump_json()) + 1 if card else 0
-        if room < 0:
-            break
-        heads[firing] = head
+    heads = {firing: firing.head() for firing in firings}
+    items = (
+        (heads[firing], None if position is None else firing.card(position)) for firing, position in steps
+    )
+    # An empty list is not sent, so the names of each set's two lists are not in the size of its head.
+    list_names = min(len(heads), _MOST_HEADS) * len('"fired":[],"near_misses":[],')
+    room = EXPLANATION_BYTES - RESERVED_BYTES - json_size(answer) - list_names
+    page = fit(items, room, parts=lambda item: item)
+    for head, card in page.items:
         if isinstance(card, NearMiss):
             head.near_misses.append(card)
         elif card:
             head.fired.append(card)
-    answer.rulesets = [heads[firing] for firing in firings if firing in heads]
-    answer.message = _message(firings, answer.rulesets, is_whole=room >= 0)
+    shown = {head.ruleset_id for head, _ in page.items}
+    answer.rulesets = [head for head in heads.values() if head.ruleset_id in shown]
+    answer.message = _message(firings, answer.rulesets, is_whole=not page.has_more)
 
 
 def _message(firings: list[_Firing], shown: list[ExplainedSet], *, is_whole: bool) -> str:
@@ -186,19 +191,6 @@ def _message(firings: list[_Firing], shown: list[ExplainedSet], *, is_whole: boo
         f"{message} There is room for {len(shown)} of the sets, {sum(len(each.fired) for each in shown)} fired "
         f"rules and {sum(len(each.near_misses) for each in shown)} near misses."
         + (" Give a ruleset_id to see more of one set." if len(firings) > 1 else "")
-    )
-
-
-def _evidence(rule: Rule) -> Numbers | None:
-    if (test := rule.test) is None:
-        return None
-    return Numbers(
-        support=test.support,
-        tp=test.tp,
-        precision=rounded(test.precision),
-        precision_lower=rounded(test.precision_lower),
-        precision_upper=rounded(test.precision_upper),
-        cascade_precision=rounded(rule.test_cascade.precision) if rule.test_cascade else None,
     )
 
 
@@ -223,3 +215,17 @@ def _shown(cell: Label | list[float | None] | None) -> Label | None:
     if isinstance(cell, str) and len(cell) > _LONGEST_VALUE:
         return cell[:_LONGEST_VALUE] + "..."
     return str(cell) if isinstance(cell, float) and math.isinf(cell) else cell
+
+
+def _row_evidence(ruleset: RuleSet, row: Row) -> RowEvidence | None:
+    if not any(rule.class_shares for rule in ruleset):
+        return None
+    labels, evidence = rule_evidence(ruleset.rules, row)
+    classes = [
+        ClassEvidence(label=label, belief=rounded(belief) or 0, plausibility=rounded(plausibility) or 0)
+        for label, belief, plausibility in zip(
+            labels, evidence.belief[0], evidence.plausibility[0], strict=True
+        )
+    ]
+    classes.sort(key=lambda each: -each.belief)
+    return RowEvidence(ignorance=rounded(evidence.ignorance[0]) or 0, classes=classes[:_MOST_CLASSES])

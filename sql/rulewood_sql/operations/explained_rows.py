@@ -6,44 +6,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rulewood.arrays import Bools, Floats, Ints
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.frames.align import label_meaning
 from rulewood.frames.cells import means_missing
-from rulewood.rules import Columns, Label
-from rulewood.rules.columns import as_numbers
+from rulewood.rules import Label
+from rulewood.rules.one_row import OneRow
 from rulewood.rules.series import checked_lists
 from rulewood_sql.store.columns import SERIES_SQL_TYPE
 from rulewood_sql.store.model import StoredModel
 
 _WHOLE_TYPES = ("BIGINT", "UBIGINT", "BOOLEAN")
 _SOME_VALUES = 100
-_NO_FRAME = pd.DataFrame()
 
 
-class Row(Columns):
-    """Reads one row without a DataFrame, which would cost more than all of its conditions."""
+class Row(OneRow):
+    """A row beside the stored rows of its model."""
 
     def __init__(self, cells: Mapping[str, Any], stored: StoredModel) -> None:
-        super().__init__(_NO_FRAME)
-        self.cells, self.stored = cells, stored
-
-    def __len__(self) -> int:
-        return 1
-
-    def series(self, name: str) -> "pd.Series[Any]":
-        return pd.Series([self.cells[name]], name=name)
-
-    def numbers(self, name: str) -> Floats:
-        cell = self.cells[name]
-        return as_numbers(self.series(name)) if isinstance(cell, str) else np.array([cell], dtype=np.float64)
-
-    def labels(self, name: str) -> tuple[Ints, list[Label]]:
-        cell = self.cells[name]
-        return (np.array([-1]), []) if cell is None else (np.array([0]), [cell])
-
-    def is_missing(self, name: str) -> Bools:
-        return np.array([self.cells[name] is None])
+        super().__init__(cells)
+        self.stored = stored
 
     def holds_whole_numbers(self, name: str) -> bool:
         return self.stored.record.column_types[self.stored.record.stored_name(name)] in _WHOLE_TYPES

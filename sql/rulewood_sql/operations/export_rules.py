@@ -8,18 +8,19 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from rulewood.durable import write_unless_taken
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.rules import RuleSet
+from rulewood.rules.python.export import python_functions, to_python
 from rulewood_sql.exports.as_csv import to_csv
-from rulewood_sql.exports.as_python import python_functions, to_python
 from rulewood_sql.exports.as_sql import TABLE, to_sql, unnameable
 from rulewood_sql.operations.publishing import open_model
+from rulewood_sql.results.paging import EXPORT_BYTES, json_size
 from rulewood_sql.results.replies import Sparse
 from rulewood_sql.sqltext.dialects import dialect_named
 from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import StoredModel
 
-_SHORT_CHARS = 9_000
 _MOST_NAMED = 30
 
 
@@ -78,24 +79,9 @@ def export_rules(store: Store, model: str, format: str, ruleset_id: str | None, 
     export = Export(
         message=message, model=entry.name, format=format, ruleset_ids=ids, path=str(path), content=text
     )
-    if len(export.model_dump_json()) > _SHORT_CHARS:
+    if json_size(export) > EXPORT_BYTES:
         export.content = None
     return export
-
-
-def write_unless_taken(path: Path, content: bytes) -> bool:
-    """Whether `path` now holds `content`. A file that is there already is never changed."""
-    try:
-        file = path.open("xb")
-    except FileExistsError:
-        return path.is_file() and path.read_bytes() == content
-    try:
-        with file:
-            file.write(content)
-    except OSError:
-        path.unlink()
-        raise
-    return True
 
 
 def _write_new(folder: Path, stem: str, suffix: str, content: bytes) -> Path:

@@ -15,7 +15,8 @@ from rulewood.rules import RuleSet
 from rulewood.scoring.significance import adjust_p_values
 from rulewood_sql.operations.amounts import amount_columns, amount_notes, refuse_telltale_amounts
 from rulewood_sql.operations.publishing import publish
-from rulewood_sql.results.cards import Answer, Failure, rules_page
+from rulewood_sql.results.cards import Answer, Failure, rules_result
+from rulewood_sql.results.paging import check_page, rules_page
 from rulewood_sql.results.replies import Progress, RulesResult
 from rulewood_sql.sources.parquet.listing import check_unchanged, unwritten
 from rulewood_sql.store.catalog import Entry, ModelRecord, Published
@@ -26,12 +27,12 @@ from rulewood_sql.store.model import StoredModel
 class _CallCache(RuleCache):
     """The cache as one call sees it. Its later pages go on with what the clock cut short on page one."""
 
-    def __init__(self, model: StoredModel, tasks: Sequence[Task], page: int) -> None:
+    def __init__(self, model: StoredModel, tasks: Sequence[Task], page: int | None) -> None:
         super().__init__(model.store.cache)
         self.tasks = tasks
         self._cut_short = {
             task.ruleset_id: ruleset
-            for ruleset in (model.published() if page > 1 else ())
+            for ruleset in (model.published() if page and page > 1 else ())
             if ruleset.stopped == "time_budget"
             for task in tasks
             if task.config == ruleset.config
@@ -44,7 +45,7 @@ class _CallCache(RuleCache):
 class _Call:
     """One request for a model's rules."""
 
-    def __init__(self, store: Store, entry: Entry, config: RulesConfig, page: int) -> None:
+    def __init__(self, store: Store, entry: Entry, config: RulesConfig, page: int | None) -> None:
         self._store, self._entry = store, entry
         self.model = StoredModel(store, entry)
         self._record = record = self.model.record
@@ -119,10 +120,9 @@ def with_settings(config: RulesConfig | None, settings: dict[str, Any]) -> Rules
         raise RulewoodError(setting + problem["msg"].removeprefix("Value error, ")) from None
 
 
-def published_rules(store: Store, model: str, config: RulesConfig, page: int) -> RulesResult | None:
+def published_rules(store: Store, model: str, config: RulesConfig, page: int | None) -> RulesResult | None:
     """The answer, if nothing has to be mined or published for it."""
-    if page < 1:
-        raise RulewoodError(f"There is no page {page}. Pages count from 1.")
+    check_page(page)
     catalog = store.catalog()
     entry = catalog.entry(model)
     answer = _Call(store, entry, config, page).cached()
@@ -130,14 +130,16 @@ def published_rules(store: Store, model: str, config: RulesConfig, page: int) ->
         return None
     if answer.fired_folder and unwritten(answer.rulesets, answer.fired_folder):
         return None
-    return rules_page(answer, page)
+    return rules_page(rules_result(answer), page)
 
 
 def is_mined(store: Store, model: str, config: RulesConfig) -> bool:
     return _Call(store, store.catalog().entry(model), config, 1).cached() is not None
 
 
-def get_rules(store: Store, model: str, config: RulesConfig, page: int, progress: Progress) -> RulesResult:
+def get_rules(
+    store: Store, model: str, config: RulesConfig, page: int | None, progress: Progress
+) -> RulesResult:
     if (result := published_rules(store, model, config, page)) is not None:
         return result
     entry = store.catalog().entry(model)
@@ -155,7 +157,10 @@ def get_rules(store: Store, model: str, config: RulesConfig, page: int, progress
         staying = {held.ruleset_id for held in updated.published}
         # The page comes first, so that a wrong page number changes no table.
         result = rules_page(
-            answer, page, [held.ruleset_id for held in current.published if held.ruleset_id not in staying]
+            rules_result(
+                answer, [held.ruleset_id for held in current.published if held.ruleset_id not in staying]
+            ),
+            page,
         )
         call.model.keep_cached(answer.rulesets)
         publish(store, catalog, catalog.with_entry(updated))

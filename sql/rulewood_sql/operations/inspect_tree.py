@@ -4,65 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from pydantic import BaseModel
-from pydantic_core import to_json
-
-from rulewood.errors import RulewoodError
 from rulewood.models import Tree
-from rulewood.rules import Condition, InSet, Label
-from rulewood_sql.results.replies import Sparse
+from rulewood.rules import Condition, InSet
+from rulewood_sql.results.paging import LIST_BYTES, check_page, pack, turn_to
+from rulewood_sql.results.trees import Neighbour, NodeCard, Step, TreeResult
 from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import StoredModel
 
-# Long numbers cost a token for every two or three bytes.
-PAGE_BYTES = 6000
 _LONGEST_TEXT_BYTES = 500
-
-
-class NodeCard(BaseModel):
-    node: int
-    parent: Sparse[int | None] = None
-    split: Sparse[str | None] = None
-    yes: Sparse[int | None] = None
-    """The child for rows that pass `split`."""
-    no: Sparse[int | None] = None
-    best_class: Sparse[Label | None] = None
-    value: Sparse[float | None] = None
-    weight: Sparse[float | None] = None
-
-
-class Step(BaseModel):
-    node: int
-    branch: str
-    """What leads to the node from its parent."""
-
-
-class Neighbour(BaseModel):
-    leaf: int
-    across: str
-    """The split between the two, as it holds on the neighbour's side."""
-    where: Sparse[str | None] = None
-    """The border's extent in the other columns."""
-    uncertain: Sparse[bool | None] = None
-
-
-class TreeResult(BaseModel):
-    message: str = ""
-    model: str
-    library: str
-    imported: bool
-    tree: int
-    n_trees: int
-    n_nodes: int
-    n_leaves: int
-    depth: int
-    scored_class: Sparse[Label | None] = None
-    """The class that a higher leaf value speaks for."""
-    nodes: list[NodeCard] = []
-    path: Sparse[list[Step]] = []
-    ranges: Sparse[list[str]] = []
-    neighbours: Sparse[list[Neighbour]] = []
-    next_page: int | None = None
 
 
 _Item = tuple[str, Any]
@@ -81,8 +30,7 @@ def load_tree(store: Store, model: str, tree: int) -> Tree:
 
 
 def inspect_tree(store: Store, model: str, index: int, node: int | None, page: int | None) -> TreeResult:
-    if page is not None and page < 1:
-        raise RulewoodError(f"There is no page {page}. Pages count from 1.")
+    check_page(page)
     tree = load_tree(store, model, index)
     entry = store.catalog().entry(model)
     record = store.record(entry)
@@ -105,7 +53,8 @@ def inspect_tree(store: Store, model: str, index: int, node: int | None, page: i
         result.message = _node_message(tree, node)
         items = _node_items(tree, node)
     if page is not None:
-        items, result.next_page = _page(items, page)
+        items, has_more = turn_to(pack(items, LIST_BYTES, parts=lambda item: item[1:]), page)
+        result.next_page = page + 1 if has_more else None
     for name, item in items:
         getattr(result, name).append(item)
     if result.next_page:
@@ -148,23 +97,6 @@ def _card(tree: Tree, node: int) -> NodeCard:
         value=_short(tree.value(node)),
         weight=_short(tree.weight(node)),
     )
-
-
-def _page(items: Iterable[_Item], wanted: int) -> tuple[list[_Item], int | None]:
-    """The items of one page, and the next page's number if there is one."""
-    number, used = 1, 0
-    held: list[_Item] = []
-    for item in items:
-        size = len(to_json(item[1])) + 1
-        if held and used + size > PAGE_BYTES:
-            if number == wanted:
-                return held, number + 1
-            number, used, held = number + 1, 0, []
-        held.append(item)
-        used += size
-    if number < wanted:
-        raise RulewoodError(f"There is no page {wanted}. The last is {number}.")
-    return held, None
 
 
 def _all_of(conditions: Sequence[Condition]) -> str | None:

@@ -1,19 +1,19 @@
 """`list_models`: what the workspace holds, in an answer that stays short however much that is."""
 
-from itertools import accumulate, islice
+from collections.abc import Iterator
+from itertools import islice
 
+from rulewood_sql.results.paging import COLUMNS_BYTES, LIST_BYTES, fit, pack
 from rulewood_sql.results.replies import BatchInfo, ModelInfo, ModelList, PublishedSet, rounded
 from rulewood_sql.store.catalog import Entry, ModelRecord
 from rulewood_sql.store.folder import Store
 
 TABLE_SUFFIXES = ("rules", "rules_fired", "decisions", "rows", "train", "rulesets", "curve", "alternatives")
 
-_COLUMN_CHARS = 2_000
 _MOST_CLASSES = 50
 _MOST_LISTED = 20
 _MOST_ADDITIONS = 8
 _WHERE_CHARS = 80
-_LIST_CHARS = 5_000
 _COPIED_FIELDS = {
     *("target", "library", "imported", "positive_label"),
     *("train_rows", "test_rows", "id_column", "group_column", "time_column", "split_column"),
@@ -26,16 +26,18 @@ def list_models(store: Store, name: str | None) -> ModelList:
         entry = catalog.entry(name)
         model = describe_model(entry, store.record(entry), detailed=True)
         return ModelList(models=[model], database=str(store.database))
-    models, damaged, unlisted, size = [], [], [], 0
-    for entry in catalog.models:
-        if size > _LIST_CHARS:
-            unlisted.append(entry.name)
-        elif record := store.intact_record(entry.content_id):
-            # Only a lone model's columns and classes are sure to fit.
-            models.append(describe_model(entry, record, detailed=len(catalog.models) == 1))
-            size += len(models[-1].model_dump_json())
-        else:
-            damaged.append(entry.name)
+    damaged = []
+
+    def described() -> Iterator[ModelInfo]:
+        for entry in catalog.models:
+            if record := store.intact_record(entry.content_id):
+                # Only a lone model's columns and classes are sure to fit.
+                yield describe_model(entry, record, detailed=len(catalog.models) == 1)
+            else:
+                damaged.append(entry.name)
+
+    models = next(pack(described(), LIST_BYTES)).items
+    unlisted = [entry.name for entry in catalog.models if entry.name not in damaged][len(models) :]
     notes = [f"The stored files of {name!r} are missing or damaged. Add it again." for name in damaged]
     if unlisted:
         notes.append(f"Ask by name for the other models: {', '.join(unlisted)}.")
@@ -73,7 +75,7 @@ def describe_model(entry: Entry, record: ModelRecord, *, detailed: bool) -> Mode
     if not detailed:
         return info
     orders = list(record.ordered_columns.items())
-    n_orders = sum(size <= _COLUMN_CHARS for size in accumulate(len(str(order)) for order in orders))
+    n_orders = len(fit(orders, COLUMNS_BYTES).items)
     notes = [
         *record.notes,
         *info.notes,
@@ -82,8 +84,7 @@ def describe_model(entry: Entry, record: ModelRecord, *, detailed: bool) -> Mode
         *_cut_note(len(orders), n_orders, "ordered columns", None),
         *_cut_note(len(record.renamed_columns), _MOST_LISTED, "renamed columns", "duckdb_columns()"),
     ]
-    sizes = accumulate(len(f'"{name}":"{kind}",') for name, kind in record.column_types.items())
-    n_listed = sum(size <= _COLUMN_CHARS for size in sizes)
+    n_listed = len(fit(record.column_types.items(), COLUMNS_BYTES).items)
     details = {
         "classes": list(record.classes[:_MOST_CLASSES]),
         "ordered_columns": {name: list(order) for name, order in orders[:n_orders]},

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rulewood.cache import ID_DIGITS, RuleCache
-from rulewood.errors import RulewoodError, listing
+from rulewood.errors import Keyword, RulewoodError, listing
 from rulewood.rules import RuleSet
 from rulewood_sql.operations.publishing import publish
 from rulewood_sql.results.replies import Pruning, Removal
@@ -21,7 +21,9 @@ def remove_model(store: Store, name: str, *, confirm: bool) -> Removal:
             names = f" ({listing((batch.name for batch in entry.batches), 6)})" if entry.batches else ""
             raise RulewoodError(
                 f"Removing {entry.name!r} would also delete its {additions}{names}, which mining cannot bring "
-                "back. Nothing was removed. Pass confirm=True to go ahead."
+                "back. Nothing was removed. Pass ",
+                Keyword("confirm"),
+                " to go ahead.",
             )
         rest = catalog.model_copy(update={"models": tuple(held for held in catalog.models if held != entry)})
         only_its = _fingerprints(store, entry) - _fingerprints(store, *rest.models)

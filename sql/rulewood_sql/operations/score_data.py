@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rulewood.errors import RulewoodError, listing
+from rulewood.errors import Keyword, RulewoodError, listing
 from rulewood.frames.cells import MISSING_WORDS
 from rulewood.frames.repeats import count_repeats
 from rulewood.frames.targets import NO_LABEL
@@ -164,7 +164,9 @@ def _publish(
             if holder and not replace:
                 raise RulewoodError(
                     f"The batch {holder.name!r} of {entry.name!r} holds other rows. Choose another name, or "
-                    "pass replace=True to put these in its place."
+                    "pass ",
+                    Keyword("replace"),
+                    " to put these in its place.",
                 )
         elif not all(is_whole(store.batches / part) for part in (twin.content_id, twin.source_id)):
             holder, batch = twin, batch.model_copy(update={"name": twin.name})

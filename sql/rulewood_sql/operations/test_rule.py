@@ -5,13 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from pydantic import BaseModel
 
 from rulewood.arrays import Bools
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.frames.features import Feature
 from rulewood.frames.targets import NO_LABEL, find_class
-from rulewood.rules import Columns, Condition, InTuples, Linear, Metrics, Rule, RuleSet
+from rulewood.rules import Columns, Condition, InTuples, Linear, Rule, RuleSet
 from rulewood_sql.manual.evidence import TEST, Judge
 from rulewood_sql.manual.sets import (
     ENGINE,
@@ -25,7 +24,8 @@ from rulewood_sql.manual.sets import (
     with_manual_sets,
 )
 from rulewood_sql.operations.publishing import open_model, publish
-from rulewood_sql.results.replies import Label, Numbers, Sparse, Status, rounded
+from rulewood_sql.results.replies import Label, Numbers, rounded
+from rulewood_sql.results.tested_rule import Added, Addition, SimilarRule, TestedRule
 from rulewood_sql.sqltext.parsing import EXAMPLE, UnknownColumn, parse_where
 from rulewood_sql.sqltext.targets import described_column
 from rulewood_sql.store.catalog import Entry, ManualRule
@@ -39,59 +39,6 @@ _MOST_UNUSABLE = 3
 _TEXT_CHARS = 600
 # Publishing copies the database. Past this size a growing count does so only when it changes `reliable`.
 _CHEAP_DATABASE_BYTES = 32 << 20
-
-
-class SimilarRule(BaseModel):
-    rule_id: str
-    text: str
-    overlap: float | None
-    """The share of common rows among the labelled Train rows that either rule covers."""
-
-
-class Added(BaseModel):
-    """The labelled rows that the rule covers and a set does not flag, and the set's recall without and with them."""
-
-    support: int
-    tp: int
-    precision: float | None
-    recall_before: float | None
-    recall_after: float | None
-
-
-class Addition(BaseModel):
-    ruleset_id: str
-    kind: str
-    engine: str
-    train: Added
-    test: Sparse[Added | None] = None
-
-
-class TestedRule(BaseModel):
-    __test__ = False
-
-    message: str = ""
-    status: Status = "done"
-    model: str = ""
-    text: str = ""
-    target_class: Label | None = None
-    train: Numbers | None = None
-    test: Numbers | None = None
-    judged_on: str | None = None
-    """`test`, or the name of a batch; None when there is no verdict."""
-    batch: Sparse[Numbers | None] = None
-    """The numbers on the new rows of the batch that the verdict rests on."""
-    holds_up: str | None = None
-    p_value: float | None = None
-    rules_tried: int | None = None
-    """The distinct rules judged on those rows, this one included."""
-    p_adjusted: float | None = None
-    reliable: bool | None = None
-    similar: list[SimilarRule] = []
-    adds: list[Addition] = []
-    rule_id: Sparse[str | None] = None
-    """Given for a rule that is kept, as is the next."""
-    ruleset_id: Sparse[str | None] = None
-    notes: Sparse[list[str]] = []
 
 
 def test_rule(
@@ -110,8 +57,8 @@ def test_rule(
             model=stored.entry.name,
             text=_short(rule.text),
             target_class=rule.target_class,
-            train=_numbers(numbers.train),
-            test=_numbers(numbers.test),
+            train=Numbers.of(numbers.train),
+            test=Numbers.of(numbers.test),
         )
         _compare(result, stored, rule, others)
         judgement = judge(stored, rule)
@@ -166,13 +113,6 @@ def _class(stored: Judge, wanted: Label | None) -> Label:
             f"Say which class the rule is for: set target_class to one of {listing(record.labels)}."
         )
     return record.positive_label
-
-
-def _numbers(metrics: Metrics | None) -> Numbers | None:
-    if metrics is None:
-        return None
-    rates = ("precision", "precision_lower", "precision_upper", "recall", "lift")
-    return Numbers(support=metrics.support, tp=metrics.tp, **{n: rounded(getattr(metrics, n)) for n in rates})
 
 
 def _short(text: str) -> str:
@@ -243,7 +183,7 @@ def _add_verdict(result: TestedRule, stored: Judge, judgement: Judgement | None)
     result.judged_on, result.rules_tried = name, judgement.rules_tried
     result.holds_up, result.reliable = rule.holds_up, rule.reliable
     result.p_value, result.p_adjusted = rounded(rule.p_value), rounded(rule.p_adjusted)
-    result.batch = None if name == TEST else _numbers(rule.test)
+    result.batch = None if name == TEST else Numbers.of(rule.test)
     result.notes += judgement.notes
     rows = "the Test rows" if name == TEST else f"the new rows of batch {name!r}"
     verdict = "covers too few rows to tell" if rule.holds_up == "too_few_rows" else str(rule.holds_up)

@@ -1,32 +1,24 @@
-"""Rule sets as pages of cards, each page small enough for an agent to read."""
+"""Rule sets as cards: each rule's text, verdict and rounded numbers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from rulewood.errors import RulewoodError
 from rulewood.rules import Label, Metrics, RuleSet, SetMetrics
 from rulewood.rules.summary import headline
 from rulewood_sql.results.replies import (
     BandCard,
-    ClassCard,
     Numbers,
     RuleCard,
     RuleSetCard,
     RulesResult,
     SetNumbers,
     rounded,
+    rounded_amount,
 )
 from rulewood_sql.store.catalog import Entry
 
-# Under 4,000 tokens, since JSON that is full of numbers takes one for about three characters.
-PAGE_CHARS = 12_000
-# The text of alternatives must not take an answer past about 2,500 tokens.
-BRIEF_CHARS = 7_500
-# Kept free for what differs between calls with the same sets, so that their pages break at the same rules.
-_RESERVED_CHARS = 500
-_MOST_REPLACED = 12
 _MOST_NOTES = 6
 
 
@@ -47,118 +39,18 @@ class Answer:
     """For a large source: where all fired rows are."""
 
 
-Page = list[RuleSetCard] | list[ClassCard]
-
-
-def rules_page(answer: Answer, page: int, replaced: Sequence[str] = ()) -> RulesResult:
-    """One page of the answer. Over all pages, every rule has one card."""
-    result = RulesResult(
+def rules_result(answer: Answer, replaced: Sequence[str] = ()) -> RulesResult:
+    """Build the whole result, with a card for every rule. `paging.rules_page` cuts it for an agent."""
+    return RulesResult(
         message=_message(answer),
         cached=answer.cached,
         model=answer.entry.name,
         notes=[*answer.notes, *_notes(answer.rulesets), *_fired_note(answer)],
+        rulesets=_set_cards(answer),
+        replaced=list(replaced),
         example_query=_example_query(answer),
         fired_rows=str(answer.fired_folder) if answer.fired_folder else None,
     )
-    pages = _pages(_set_cards(answer), PAGE_CHARS - _RESERVED_CHARS - len(result.model_dump_json()))
-    if page > len(pages):
-        raise RulewoodError(f"There is no page {page}. Ask for a page from 1 to {len(pages)}.")
-    result.rulesets = [card for card in pages[page - 1] if isinstance(card, RuleSetCard)]
-    result.classes = [card for card in pages[page - 1] if isinstance(card, ClassCard)]
-    result.next_page = page + 1 if page < len(pages) else None
-    result.replaced = list(replaced[:_MOST_REPLACED])
-    if len(replaced) > _MOST_REPLACED:
-        result.notes.append(f"{len(replaced) - _MOST_REPLACED} more sets were replaced than are named.")
-    return result
-
-
-def _pages(cards: list[RuleSetCard], room: int) -> list[Page]:
-    if sum(map(_size, cards)) <= room - (PAGE_CHARS - BRIEF_CHARS):
-        return [cards]
-    for rule in (rule for card in cards for rule in card.rules):
-        rule.alternatives = []
-    full = _packed(cards, room)
-    if len(full) == 1 or len({card.target_class for card in cards} - {None}) <= 1:
-        return [*full]
-    # With many classes, page one has each class's status and best rule.
-    best = _best_sets(cards)
-    overview = [
-        card.model_copy(
-            update={
-                "train": None,
-                "test": None,
-                "score_table": [],
-                "rules": card.rules[: int(card is best[card.target_class])],
-            }
-        )
-        for card in cards
-    ]
-    if sum(map(_size, overview)) <= room:
-        rest = [
-            card.model_copy(update={"rules": card.rules[len(shown.rules) :]})
-            for card, shown in zip(cards, overview, strict=True)
-        ]
-        return [overview, *_packed(rest, room)]
-    return [*_class_pages(cards, best, room), *full]
-
-
-def _packed(cards: list[RuleSetCard], room: int) -> list[list[RuleSetCard]]:
-    """A set that runs over a page's end goes on at the top of the next."""
-    pages: list[list[RuleSetCard]] = [[]]
-    used = 0
-    for card in cards:
-        head = card.model_copy(update={"rules": []})
-        head_size = _size(head)
-        for position, rules in enumerate([[rule] for rule in card.rules] or [[]]):
-            size = sum(map(_size, rules))
-            opens = position == 0
-            if used and used + size + opens * head_size > room:
-                pages.append([])
-                used, opens = 0, True
-            if opens:
-                pages[-1].append(head.model_copy(update={"rules": []}))
-                used += head_size
-            pages[-1][-1].rules += rules
-            used += size
-    return pages
-
-
-def _best_sets(cards: list[RuleSetCard]) -> dict[Label | None, RuleSetCard]:
-    """For each class, its first set that has a rule. Test numbers choose nothing, not even this."""
-    best: dict[Label | None, RuleSetCard] = {}
-    for card in cards:
-        if card.target_class not in best or (card.rules and not best[card.target_class].rules):
-            best[card.target_class] = card
-    return best
-
-
-def _class_pages(
-    cards: list[RuleSetCard], best: dict[Label | None, RuleSetCard], room: int
-) -> list[list[ClassCard]]:
-    pages: list[list[ClassCard]] = [[]]
-    used = 0
-    for label, first in best.items():
-        own = [card for card in cards if card.target_class == label]
-        rule = first.rules[0] if first.rules else None
-        summary = ClassCard(
-            target_class=label,
-            n_rules=sum(card.n_rules for card in own),
-            n_reliable=sum(bool(each.reliable) for card in own for each in card.rules),
-            best_rule=rule.text if rule else None,
-            test_precision=rule.test.precision if rule and rule.test else None,
-            holds_up=rule.holds_up if rule else None,
-            reason=next((card.reason or card.stopped for card in own if card.reason or card.stopped), None),
-        )
-        if used and used + _size(summary) > room:
-            pages.append([])
-            used = 0
-        pages[-1].append(summary)
-        used += _size(summary)
-    return pages
-
-
-def _size(card: RuleSetCard | RuleCard | ClassCard) -> int:
-    return len(card.model_dump_json()) + 1
 
 
 def _set_cards(answer: Answer) -> list[RuleSetCard]:
@@ -195,7 +87,7 @@ def _set_numbers(whole: SetMetrics | None) -> SetNumbers | None:
         coverage=rounded(whole.coverage),
         precision=rounded(whole.precision),
         recall=rounded(whole.recall),
-        net_value=_money(whole.flagged.net_value),
+        net_value=rounded_amount(whole.flagged.net_value),
         average_precision=rounded(whole.average_precision),
         model_average_precision=rounded(whole.model_average_precision),
         average_precision_kept=rounded(whole.average_precision_kept),
@@ -223,53 +115,45 @@ def score_table(ruleset: RuleSet) -> list[BandCard]:
 
 def _rule_card(entry: Entry, ruleset: RuleSet, position: int) -> RuleCard:
     rule = ruleset.rules[position]
-    card = RuleCard(
+    return RuleCard(
         rule_id=entry.rule_id(ruleset.ruleset_id, position),
         text=rule.text,
         points=rule.points,
         holds_up=rule.holds_up,
         reliable=rule.reliable,
         may_add_nothing=rule.may_add_nothing or None,
-        train=_brief_numbers(rule.train, rule.train_agreement),
-        test=_brief_numbers(rule.test, rule.test_agreement),
+        train=_numbers(
+            rule.train,
+            rule.train_agreement,
+            rule.train_cascade,
+            None if rule.test else ruleset.train,
+            position,
+        ),
+        test=_numbers(rule.test, rule.test_agreement, rule.test_cascade, ruleset.test, position),
         n_alternatives=len(rule.alternatives) or None,
         alternatives=[other.text for other in rule.alternatives],
     )
-    if card.test and rule.test and ruleset.test:
-        _add_detail(card.test, rule.test, rule.test_cascade, ruleset.test, position)
-    elif card.train and rule.train and ruleset.train:
-        _add_detail(card.train, rule.train, rule.train_cascade, ruleset.train, position)
-    return card
 
 
-def _brief_numbers(alone: Metrics | None, agreement: Metrics | None) -> Numbers | None:
-    if alone is None:
-        return None
-    return Numbers(
-        support=alone.support,
-        tp=alone.tp,
-        precision=rounded(alone.precision),
-        net_value=_money(alone.net_value),
-        agreement=rounded(agreement.precision) if agreement else None,
+def _numbers(
+    alone: Metrics | None,
+    agreement: Metrics | None,
+    cascade: Metrics | None,
+    whole: SetMetrics | None,
+    position: int,
+) -> Numbers | None:
+    """Give a rule's numbers on one side: in detail with those of its `whole` set, and else in brief."""
+    agreeing = agreement.precision if agreement else None
+    if whole is None:
+        return Numbers.of(alone, (), agreement=agreeing)
+    so_far = whole.curve[position] if cascade and not whole.classes else None
+    return Numbers.of(
+        alone,
+        agreement=agreeing,
+        cascade_precision=cascade.precision if cascade else None,
+        cumulative_precision=so_far.precision if so_far else None,
+        cumulative_recall=so_far.recall if so_far else None,
     )
-
-
-def _add_detail(
-    numbers: Numbers, alone: Metrics, cascade: Metrics | None, whole: SetMetrics, position: int
-) -> None:
-    numbers.precision_lower = rounded(alone.precision_lower)
-    numbers.precision_upper = rounded(alone.precision_upper)
-    numbers.recall, numbers.lift = rounded(alone.recall), rounded(alone.lift)
-    if cascade:
-        numbers.cascade_precision = rounded(cascade.precision)
-    if cascade and not whole.classes:
-        numbers.cumulative_precision = rounded(whole.curve[position].precision)
-        numbers.cumulative_recall = rounded(whole.curve[position].recall)
-
-
-def _money(amount: float | None) -> float | None:
-    """To the cent, or to four digits where that says more."""
-    return rounded(amount) if amount is None or abs(amount) < 100 else round(amount, 2)
 
 
 def _message(answer: Answer) -> str:

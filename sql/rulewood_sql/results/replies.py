@@ -1,12 +1,17 @@
 """What each operation returns. The server lists its tools from these, so they import nothing heavy."""
 
-from collections.abc import Callable
-from typing import Annotated, Any, Literal, TypeVar
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, Field
 
 from rulewood_sql.store.catalog import ClassCount as ClassCount
 from rulewood_sql.store.catalog import Label as Label
+
+if TYPE_CHECKING:
+    from rulewood.rules import Metrics
+
+BOUNDS = ("precision_lower", "precision_upper")
 
 Status = Literal["done", "running"]
 Progress = Callable[[str, float], None]
@@ -20,6 +25,11 @@ Sparse = Annotated[_T, Field(exclude_if=lambda value: value is None or value == 
 def rounded(rate: float | None) -> float | None:
     """Four significant digits, which is what results show. The tables keep every digit."""
     return None if rate is None else float(f"{rate:.4g}")
+
+
+def rounded_amount(amount: float | None) -> float | None:
+    """Round to the cent, or to four digits where that says more."""
+    return rounded(amount) if amount is None or abs(amount) < 100 else round(amount, 2)
 
 
 class _Result(BaseModel, defer_build=True):
@@ -44,6 +54,24 @@ class Numbers(_Result):
     cumulative_precision: Sparse[float | None] = None
     """Lists for one class: of this rule and the earlier ones together, as is the next."""
     cumulative_recall: Sparse[float | None] = None
+
+    @classmethod
+    def of(
+        cls,
+        metrics: "Metrics | None",
+        rates: Sequence[str] = (*BOUNDS, "recall", "lift"),
+        **others: float | None,
+    ) -> Self | None:
+        """Copy the counts, precision, value and the named `rates` of `metrics`. All rates are rounded."""
+        if metrics is None:
+            return None
+        shown = {name: getattr(metrics, name) for name in ("precision", *rates)} | others
+        return cls(
+            support=metrics.support,
+            tp=metrics.tp,
+            net_value=rounded_amount(metrics.net_value),
+            **{name: rounded(rate) for name, rate in shown.items()},
+        )
 
 
 class RuleCard(_Result):
@@ -272,25 +300,6 @@ class ScoredBatch(_Result):
     fired_rows: Sparse[str | None] = None
     """As in `RulesResult`."""
     example_query: str | None = None
-
-    def brief(self, most_chars: int = 10_000) -> "ScoredBatch":
-        """As many sets and rules as fit: first those that drifted, and sets before rules."""
-        room = most_chars - len(self.model_dump_json(exclude={"rulesets", "rules"}))
-        kept = []
-        for change in sorted([*self.rulesets, *self.rules], key=lambda change: not change.drifted):
-            room -= len(change.model_dump_json()) + 1
-            if room >= 0:
-                kept.append(change)
-        left_out = len(self.rulesets) + len(self.rules) - len(kept)
-        note = (
-            f"{left_out:,} more sets and rules are not listed. Repeat the call with a ruleset_id for one set."
-        )
-        shown = {
-            "rulesets": [change for change in kept if change.rule_id is None],
-            "rules": [change for change in kept if change.rule_id is not None],
-            "notes": [*self.notes, note] if left_out else self.notes,
-        }
-        return self.model_copy(update=shown)
 
 
 class Removal(_Result):

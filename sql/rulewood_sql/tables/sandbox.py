@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import duckdb
 
 from rulewood.durable import file_stamp
 from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood_sql.results.paging import QUERY_BYTES, fit, json_size
 from rulewood_sql.results.replies import QueryResult
 
 DEFAULT_ROWS = 100
@@ -23,8 +25,6 @@ TIME_LIMIT_S = 20.0
 MEMORY_LIMIT = "2GB"
 MAX_THREADS = 8
 
-# Digits and punctuation take about three characters a token, so the default answer is under 4,000 tokens.
-DEFAULT_ANSWER_CHARS = 11_000
 # Asking for more rows than the default raises the size too, up to what every MCP client accepts.
 CHARS_PER_ROW = 400
 MAX_ANSWER_CHARS = 400_000
@@ -162,28 +162,21 @@ def nodes_of(tree: Any) -> Iterator[dict[str, Any]]:
 
 def _answer(session: duckdb.DuckDBPyConnection, max_rows: int) -> QueryResult:
     columns = [column[0] for column in session.description]
-    limit = (
-        DEFAULT_ANSWER_CHARS if max_rows <= DEFAULT_ROWS else min(max_rows * CHARS_PER_ROW, MAX_ANSWER_CHARS)
+    limit = QUERY_BYTES if max_rows <= DEFAULT_ROWS else min(max_rows * CHARS_PER_ROW, MAX_ANSWER_CHARS)
+    fetched = (
+        [_json_value(value) for value in row] for row in islice(iter(session.fetchone, None), max_rows)
     )
-    size = _json_size(columns)
-    rows: list[list[Any]] = []
-    while size <= limit and (fetched := session.fetchone()) is not None:
-        if len(rows) == max_rows:
-            note = f"Only the first {max_rows:,} rows are shown. Aggregate, use OFFSET, or raise max_rows."
-            return QueryResult(columns=columns, rows=rows, truncated=True, notes=[note])
-        rows.append([_json_value(value) for value in fetched])
-        size += _json_size(rows[-1]) + 1
-    if size <= limit:
-        return QueryResult(columns=columns, rows=rows)
+    rows, is_too_long = fit(fetched, limit - json_size(columns))
     advice = "Select fewer or shorter columns" + (", or raise max_rows." if limit < MAX_ANSWER_CHARS else ".")
-    if len(rows) <= 1:
+    if json_size(columns) > limit or (is_too_long and not rows):
         raise RulewoodError(f"One row is already over the answer's limit of {limit:,} characters. {advice}")
-    note = f"Only the first {len(rows) - 1:,} rows fit in {limit:,} characters. {advice}"
-    return QueryResult(columns=columns, rows=rows[:-1], truncated=True, notes=[note])
-
-
-def _json_size(values: list[Any]) -> int:
-    return len(json.dumps(values, ensure_ascii=False, separators=(",", ":")).encode())
+    if is_too_long:
+        note = f"Only the first {len(rows):,} rows fit in {limit:,} characters. {advice}"
+    elif session.fetchone() is not None:
+        note = f"Only the first {max_rows:,} rows are shown. Aggregate, use OFFSET, or raise max_rows."
+    else:
+        return QueryResult(columns=columns, rows=rows)
+    return QueryResult(columns=columns, rows=rows, truncated=True, notes=[note])
 
 
 def _json_value(value: Any) -> Any:
@@ -247,3 +240,20 @@ def _tables(session: duckdb.DuckDBPyConnection) -> dict[str, list[str]]:
         "WHERE database_name = 'rules' AND NOT internal GROUP BY ALL ORDER BY ALL"
     )
     return dict(described.fetchall())
+
+
+def describe_tables(database: Path, prefix: str) -> dict[str, dict[str, Any]]:
+    """Read the comments and columns of the tables whose names start with `prefix`, a plain identifier."""
+    found = run_query(
+        database,
+        "SELECT table_name, t.comment, list([column_name, data_type, c.comment] ORDER BY column_index) "
+        "FROM duckdb_columns() c JOIN (SELECT table_name, comment FROM duckdb_tables() "
+        "UNION ALL SELECT view_name, comment FROM duckdb_views()) t USING (table_name) "
+        f"WHERE starts_with(table_name, '{prefix}') GROUP BY 1, 2 ORDER BY 1",
+        MAX_ROWS,
+    )
+    if found.truncated:
+        raise RulewoodError(
+            "The schema is too long to give at once. Use DESCRIBE in query, a table at a time."
+        )
+    return {name: {"about": about, "columns": columns} for name, about, columns in found.rows}

@@ -145,7 +145,7 @@ def test_damaged_histogram_trees(load, field):
 def test_a_pickle_is_loaded_only_when_allowed(tmp_path, load, forest, compress):
     joblib.dump(forest, tmp_path / "dumped", compress=compress or 0)
     content = pickle.dumps(forest) if compress is None else (tmp_path / "dumped").read_bytes()
-    with pytest.raises(RulewoodError, match=r"skops\.io\.dump.*--allow-pickle"):
+    with pytest.raises(RulewoodError, match=r"skops\.io\.dump.*allow_pickle=True"):
         load(content)
     assert_same_model(load(content, allow_pickle=True), forest, NUMBERS)
 

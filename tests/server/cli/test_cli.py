@@ -1,6 +1,7 @@
 import json
 import os
 import pickle
+import subprocess
 import sys
 
 import numpy as np
@@ -107,3 +108,31 @@ def test_an_order_is_one_line_of_csv(run):
     assert run(*mine, "--ordered", f'{MARKUP}=b, c,[red]a,"d, e"')[0] == 0
     [model] = json.loads(run("models", "shop", "--json")[1])["models"]
     assert model["ordered_columns"] == {MARKUP: ["b", "c", "[red]a", "d, e"]}
+
+
+def test_an_error_names_the_option_and_leaves_the_users_text_alone(run):
+    mine = ["mine", "2024 shop.csv", "--name", "shop", "--engine", "ripper", "--target"]
+    assert run(*mine, "left")[0] == 0
+    assert "pass --replace to" in run(*mine, "age > 40")[2]
+    assert run("score", "shop", "2024 shop.csv", "--batch", "may")[0] == 0
+    assert "Pass --confirm to" in run("remove", "shop")[2]
+    assert "'replace=True'" in run("models", "replace=True")[2]
+
+
+def test_every_command_ends_when_its_reader_has_gone(run):
+    mine = ["mine", "2024 shop.csv", "--name", "shop", "--engine", "ripper", "--target", "left"]
+    assert run(*mine)[0] == 0
+    commands = [
+        mine,
+        ["query", "SELECT 1"],
+        ["models", "--json"],
+        ["explain", "shop", "0"],
+        ["export", "shop", "json", "-o", "-"],
+        ["remove", "absent"],
+    ]
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as closed:
+        for command in commands:
+            line = [sys.executable, "-m", "rulewood_server", *command]
+            assert subprocess.run(line, stdout=closed, stderr=closed, timeout=60).returncode == 1, command

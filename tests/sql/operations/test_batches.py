@@ -7,6 +7,7 @@ from rulewood.errors import RulewoodError
 from rulewood.frames.leakage import find_giveaways
 from rulewood.rules import Columns
 from rulewood.scoring.drift import Sample, changes
+from rulewood_sql.results.paging import brief_batch
 from rulewood_sql.store.catalog import Entry
 from tests.sql.helpers import customers, read, snapshot
 
@@ -139,7 +140,9 @@ def test_a_brief_answer_keeps_what_drifted(churn):
     calm = drifted.model_copy(
         update={"coverage": drifted.coverage.model_copy(update={"drifted": False}), "precision": None}
     )
-    brief = scored.model_copy(update={"rules": [calm] * 500 + [drifted]}).brief()
+    brief = brief_batch(
+        scored.model_copy(update={"rules": [*(calm.model_copy() for _ in range(500)), drifted]})
+    )
     assert brief.rules[0] == drifted
     assert len(brief.model_dump_json()) < 11_000
 

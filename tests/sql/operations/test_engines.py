@@ -8,9 +8,8 @@ from sklearn.metrics import f1_score
 from rulewood import mine
 from rulewood.config import ENGINES
 from rulewood.errors import RulewoodError
-from rulewood_server.cli.pages import all_pages
 from rulewood_sql import Workspace
-from rulewood_sql.results import cards
+from rulewood_sql.results import paging
 from tests.sql.helpers import assert_one_meaning, customers, read
 
 
@@ -25,7 +24,7 @@ def mined(request, tmp_path_factory):
     # A near twin of a column gives the standalone rules alternatives.
     table["days"] = table["tenure"] * 30 + np.random.default_rng(0).integers(0, 90, len(table))
     workspace.add_model("m", table, "churn")
-    result = all_pages(lambda page: workspace.get_rules("m", engine=ENGINES, kind=request.param, page=page))
+    result = workspace.get_rules("m", engine=ENGINES, kind=request.param, page=None)
     is_test = np.array([row["_split"] == "test" for row in read(workspace, "FROM m__rows ORDER BY row_id")])
     sets = {ruleset.engine: ruleset for ruleset in workspace.rulesets("m")}
     return workspace, table, is_test, sets, {card.engine: card for card in result.rulesets}
@@ -142,8 +141,8 @@ def test_an_amount_that_gives_the_outcome_away_is_refused(workspace, table, sett
 
 def test_later_pages_do_not_repeat_a_search_that_the_clock_stopped(workspace, table, monkeypatch):
     workspace.add_model("m", table, "churn")
-    monkeypatch.setattr(cards, "PAGE_CHARS", 1500)
-    monkeypatch.setattr(cards, "BRIEF_CHARS", 1500)
+    monkeypatch.setattr(paging, "RULES_BYTES", 1500)
+    monkeypatch.setattr(paging, "BRIEF_RULES_BYTES", 1500)
     first = workspace.get_rules("m", time_budget_s=1e-9)
     assert first.rulesets[0].stopped == "time_budget" and first.next_page == 2
     assert workspace.get_rules("m", time_budget_s=1e-9, page=2).cached

@@ -23,7 +23,7 @@ from rulewood.rules import (
     Value,
     merge_conditions,
 )
-from rulewood_sql.exports.as_python import to_python
+from rulewood.rules.python.export import to_python
 from rulewood_sql.exports.as_sql import to_sql
 from rulewood_sql.sqltext.linear_sql import sum_sql
 from rulewood_sql.sqltext.predicates import predicate, quote_name

@@ -19,7 +19,7 @@ def demo(
 ) -> None:
     """Mine rules from a real table, then query them in SQL."""
     from rulewood_server.cli import render as terminal
-    from rulewood_sql import Workspace
+    from rulewood_sql.workspace import Workspace
 
     with ExitStack() as stack:
         store = Workspace(
@@ -31,7 +31,7 @@ def demo(
             tumours = load_breast_cancer(as_frame=True)
             rows = tumours.data.assign(diagnosis=tumours.target_names[tumours.target])
             added = store.add_model("demo", rows, "diagnosis", positive_label="malignant", progress=progress)
-            rules = store.get_rules("demo", max_rules=5, max_conditions=3, progress=progress)
+            rules = store.get_rules("demo", max_rules=5, max_conditions=3, page=None, progress=progress)
         terminal.say(DEMO_TITLE)
         terminal.show_rules(rules, added.message)
         if rules.example_query:

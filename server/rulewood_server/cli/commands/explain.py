@@ -24,7 +24,7 @@ def explain(
 ) -> None:
     """Show the rules that one row fires, and those that it just misses."""
     from rulewood_server.cli import render as terminal
-    from rulewood_sql import Workspace
+    from rulewood_sql.workspace import Workspace
 
     if any("=" not in pair for pair in value or ()):
         raise typer.BadParameter("Write each --value as COLUMN=VALUE.")

@@ -23,9 +23,9 @@ def export(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Write rules as code, data or a report."""
+    from rulewood.durable import write_unless_taken
     from rulewood_server.cli import render as terminal
-    from rulewood_sql import Workspace
-    from rulewood_sql.operations.export_rules import write_unless_taken
+    from rulewood_sql.workspace import Workspace
 
     store = Workspace(workspace_folder(workspace))
     result = store.export_rules(model, format, ruleset_id=ruleset_id, dialect=dialect)

@@ -21,7 +21,7 @@ def test_rule(
 ) -> None:
     """Measure a rule of your own, and see what it adds to the mined ones."""
     from rulewood_server.cli.render_manual import show_tested_rule
-    from rulewood_sql import Workspace
+    from rulewood_sql.workspace import Workspace
 
     result = Workspace(workspace_folder(workspace)).test_rule(
         model, where, keep=keep, target_class=target_class, ruleset_id=ruleset_id

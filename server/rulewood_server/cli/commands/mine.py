@@ -77,7 +77,6 @@ def mine(
 ) -> None:
     """Add DATA to the workspace, mine its rules, and publish them as tables."""
     from rulewood_server.cli import render as terminal
-    from rulewood_server.cli.pages import all_pages
     from rulewood_server.runtime.validation import rules_config
     from rulewood_server.runtime.workers import MINING, Worker
 
@@ -96,9 +95,7 @@ def mine(
     adding["ordered_columns"] = dict(map(_order, adding["ordered_columns"] or ()))
     with Worker(workspace_folder(workspace), MINING) as worker, terminal.progress_bar() as progress:
         added = worker.call("add_model", progress, name=name, allow_pickle=allow_pickle, **adding)
-        rules = all_pages(
-            lambda page: worker.call("get_rules", progress, model=name, config=config, page=page)
-        )
+        rules = worker.call("get_rules", progress, model=name, config=config, page=None)
     if as_json:
         terminal.say(added.message, *added.model.notes, to_stderr=True)
         typer.echo(rules.model_dump_json())

@@ -15,7 +15,7 @@ def models(
 ) -> None:
     """List the models, their rule sets and their tables."""
     from rulewood_server.cli import render as terminal
-    from rulewood_sql import Workspace
+    from rulewood_sql.workspace import Workspace
 
     listed = Workspace(workspace_folder(workspace)).list_models(name)
     if as_json:

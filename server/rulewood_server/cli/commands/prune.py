@@ -7,7 +7,7 @@ from rulewood_server.cli.commands.options import JsonOption, WorkspaceOption, wo
 
 def prune(as_json: JsonOption = False, workspace: WorkspaceOption = None) -> None:
     """Delete the cached rule sets that are neither published nor manual."""
-    from rulewood_sql import Workspace
+    from rulewood_sql.workspace import Workspace
 
     pruning = Workspace(workspace_folder(workspace)).prune_cache()
     typer.echo(pruning.model_dump_json() if as_json else pruning.message)

@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from rulewood.errors import RulewoodError
 from rulewood_server.cli.commands.options import JsonOption, WorkspaceOption, workspace_folder
 
 
@@ -16,10 +15,7 @@ def remove(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Delete a model and its tables."""
-    from rulewood_sql import Workspace
+    from rulewood_sql.workspace import Workspace
 
-    try:
-        removal = Workspace(workspace_folder(workspace)).remove_model(name, confirm=confirm)
-    except RulewoodError as error:
-        raise RulewoodError(str(error).replace("confirm=True", "--confirm")) from None
+    removal = Workspace(workspace_folder(workspace)).remove_model(name, confirm=confirm)
     typer.echo(removal.model_dump_json() if as_json else removal.message)

@@ -20,7 +20,7 @@ def score(
 ) -> None:
     """Fire the rules on new rows, publish them, and report drift."""
     from rulewood_server.cli.render_batches import show_batch
-    from rulewood_sql import Workspace
+    from rulewood_sql.workspace import Workspace
 
     scored = Workspace(workspace_folder(workspace)).score_data(
         model, data, batch, ruleset_id=ruleset_id, replace=replace

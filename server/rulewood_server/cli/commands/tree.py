@@ -19,7 +19,7 @@ def tree(
 ) -> None:
     """Draw one of a model's trees, or describe one of its nodes."""
     from rulewood_server.cli import render as terminal
-    from rulewood_sql import Workspace
+    from rulewood_sql.workspace import Workspace
 
     draws = node is None and not as_json
     if not draws and (dot or depth is not None):

@@ -6,6 +6,7 @@ from rulewood_server.runtime.jobs import AsyncProgress, Request
 from rulewood_server.runtime.paths import files_of
 from rulewood_server.runtime.service import Service
 from rulewood_server.serving.tools.base import MAY_REPLACE, Tool
+from rulewood_sql.results.paging import brief_batch
 from rulewood_sql.results.replies import ScoredBatch
 
 
@@ -27,4 +28,4 @@ class ScoreData(Tool):
         request = Request("score_data", {**dict(self), "data": file}, self.model, files_of(file))
         scored = await service.mining.run(request, service.wait_s, progress)
         assert isinstance(scored, ScoredBatch)
-        return scored.brief()
+        return brief_batch(scored)

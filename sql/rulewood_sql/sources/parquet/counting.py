@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rulewood.config import Value
-from rulewood.errors import RulewoodError
+from rulewood.errors import Keyword, RulewoodError
 from rulewood.rules import RuleSet
 from rulewood.scoring.evaluate import Counts
 from rulewood.scoring.tally import Tally
@@ -53,7 +53,9 @@ class AllRows:
             if connection.execute(HASH_PROBE).fetchall()[0][0] != source.hash_probe:
                 raise RulewoodError(
                     f"This version of DuckDB would split the files of {entry.name!r} differently. "
-                    "Add the files again, with replace=True."
+                    "Add the files again, with ",
+                    Keyword("replace"),
+                    ".",
                 )
         split = f"CASE WHEN {source.is_test_sql} THEN 'test' ELSE 'train' END"
         scan = scan_sql(source.parts, record.renamed_columns)

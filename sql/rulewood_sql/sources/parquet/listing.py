@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import xxhash
 
-from rulewood.errors import RulewoodError
+from rulewood.errors import Keyword, RulewoodError
 from rulewood_sql.sources.files.names import PARQUET, split_part
 
 # The server imports this module before it lists its tools.
@@ -90,7 +90,9 @@ def check_unchanged(parts: Sequence[SourcePart], model: str) -> None:
             continue
         raise RulewoodError(
             f"{fault} in {part.pattern!r} since {model!r} was added, and the workspace holds no copy. "
-            "Add the files again, with replace=True."
+            "Add the files again, with ",
+            Keyword("replace"),
+            ".",
         )
 
 

@@ -26,9 +26,9 @@ from rulewood.rules import (
     Value,
 )
 from rulewood.rules.columns import plain_label
+from rulewood.rules.comments import about_rule, about_set
 from rulewood.rules.fuzzy import FIRING_STRENGTH
-from rulewood_sql.exports import linear_helpers, python_helpers
-from rulewood_sql.exports.comments import about_rule, about_set
+from rulewood.rules.python import linear_helpers, python_helpers
 
 _FIRES = '''def fires(row):
     """For each rule in rank order, whether it fires on the row."""

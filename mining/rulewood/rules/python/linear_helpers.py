@@ -3,7 +3,7 @@
 from math import isnan, nan, sqrt
 from typing import Any
 
-from rulewood_sql.exports.python_helpers import _number
+from rulewood.rules.python.python_helpers import _number
 
 
 def _added(parts: Any) -> float:

@@ -1,4 +1,4 @@
-"""For a condition that a row fails, the changes that may meet it, nearest first."""
+"""Finds the conditions that a row fails, and proposes changes that may meet them, nearest first."""
 
 import math
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulewood.rules import (
+    Columns,
     Condition,
     Distance,
     Fuzzy,
@@ -18,11 +19,12 @@ from rulewood.rules import (
     Label,
     Linear,
     Missing,
+    Rule,
     Value,
 )
-from rulewood.rules.fuzzy import FIRING_STRENGTH
+from rulewood.rules.fuzzy import FIRING_STRENGTH, membership_of
+from rulewood.rules.one_row import OneRow
 from rulewood.rules.text import label_text, name_text, number_text
-from rulewood_sql.operations.explained_rows import Row
 
 
 class Change(NamedTuple):
@@ -30,14 +32,29 @@ class Change(NamedTuple):
     values: dict[str, Label | None]
 
 
+def membership(condition: Condition, row: Columns) -> float:
+    return float(membership_of(condition, row)[0])
+
+
+def failing(rule: Rule, row: Columns) -> list[int]:
+    """Find the positions of the fewest conditions that must hold fully for the rule to fire."""
+    if not rule.is_fuzzy:
+        return [place for place, condition in enumerate(rule.conditions) if not condition.mask(row)[0]]
+    degrees, failed = [membership(condition, row) for condition in rule.conditions], []
+    while math.prod(degrees) < FIRING_STRENGTH:
+        failed.append(degrees.index(min(degrees)))
+        degrees[failed[-1]] = 1.0
+    return failed
+
+
 @singledispatch
-def changes(condition: object, row: Row) -> Iterator[Change]:
-    """These are only proposals: the caller fires the rule to see whether one works."""
+def changes(condition: object, row: OneRow) -> Iterator[Change]:
+    """Propose changes of one value. The caller fires the rule to see whether one works."""
     yield from ()
 
 
 @changes.register
-def _interval(condition: Interval, row: Row) -> Iterator[Change]:
+def _interval(condition: Interval, row: OneRow) -> Iterator[Change]:
     column, name, condition = condition.column, name_text(condition.column), condition.as_written
     ends = []
     if condition.low is not None:
@@ -57,7 +74,7 @@ def _interval(condition: Interval, row: Row) -> Iterator[Change]:
 
 
 @changes.register
-def _in_set(condition: InSet, row: Row) -> Iterator[Change]:
+def _in_set(condition: InSet, row: OneRow) -> Iterator[Change]:
     if not condition.negated:
         yield from (_set_to(condition.column, label) for label in condition.labels)
     listed = set(condition.labels)
@@ -66,7 +83,7 @@ def _in_set(condition: InSet, row: Row) -> Iterator[Change]:
 
 
 @changes.register
-def _missing(condition: Missing, row: Row) -> Iterator[Change]:
+def _missing(condition: Missing, row: OneRow) -> Iterator[Change]:
     if condition.negated:
         yield from _stored_values(condition.column, row)
     else:
@@ -74,7 +91,7 @@ def _missing(condition: Missing, row: Row) -> Iterator[Change]:
 
 
 @changes.register
-def _in_tuples(condition: InTuples, row: Row) -> Iterator[Change]:
+def _in_tuples(condition: InTuples, row: OneRow) -> Iterator[Change]:
     for position, part in enumerate(condition.parts):
         if isinstance(part, str):
             listed = dict.fromkeys(member[position] for member in condition.tuples)
@@ -88,7 +105,7 @@ def _in_tuples(condition: InTuples, row: Row) -> Iterator[Change]:
 
 
 @changes.register
-def _fuzzy(condition: Fuzzy, row: Row) -> Iterator[Change]:
+def _fuzzy(condition: Fuzzy, row: OneRow) -> Iterator[Change]:
     """How far up a slope is far enough depends on the rule's other memberships, so each step is proposed."""
     column, (a, b, c, d) = condition.column, condition.corners
     values = {*_slope_steps(a, b), *_slope_steps(d, c)}
@@ -112,12 +129,12 @@ def _slope_steps(foot: float, top: float) -> list[float]:
 
 
 @changes.register
-def _fuzzy_label(condition: FuzzyLabel, row: Row) -> Iterator[Change]:
+def _fuzzy_label(condition: FuzzyLabel, row: OneRow) -> Iterator[Change]:
     yield from changes(condition.crisp(), row)
 
 
 @changes.register
-def _linear(condition: Linear, row: Row) -> Iterator[Change]:
+def _linear(condition: Linear, row: OneRow) -> Iterator[Change]:
     """A column of a sum goes just past the bound. One of a distance takes the pivot's value, the farthest first."""
     gap, inward = condition.bound - float(condition.values(row)[0]), 1 if condition.above else -1
     moves: list[tuple[float, str, float]] = []
@@ -144,8 +161,8 @@ def _round_past(now: float, step: float, upwards: bool, whole: bool) -> float:
     return past if whole else float(f"{past}e{-min(digits, 300)}")
 
 
-def shortfall(condition: Condition, row: Row) -> str:
-    """What to say when no proposal works."""
+def shortfall(condition: Condition, row: OneRow) -> str:
+    """Say how far the row is from the condition, for when no proposed change works."""
     if not isinstance(condition, Linear) or math.isnan(now := condition.values(row)[0]):
         return "no change of one value was found"
     verb, words = ("raise", "above") if condition.above else ("lower", "at most")
@@ -156,7 +173,7 @@ def _verb(now: float, value: float) -> str:
     return "set" if math.isnan(now) else "raise" if value > now else "lower"
 
 
-def _stored_values(column: str, row: Row) -> Iterator[Change]:
+def _stored_values(column: str, row: OneRow) -> Iterator[Change]:
     yield from (_set_to(column, value) for value in row.some_values(column))
     yield _set_to(column, None)
 

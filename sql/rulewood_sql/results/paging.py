@@ -1,0 +1,174 @@
+"""Fits answers to what an agent can read. `pack` fills pages, and every other function here builds on it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from typing import Generic, NamedTuple, TypeVar
+
+from pydantic_core import to_json
+
+from rulewood.errors import RulewoodError
+from rulewood_sql.results.replies import ClassCard, Label, RuleCard, RuleSetCard, RulesResult, ScoredBatch
+
+# In bytes of JSON. That which is full of numbers takes a token for about three, and long numbers for two.
+RULES_BYTES = 12_000
+BRIEF_RULES_BYTES = 7_500
+"""The text of alternatives must not take an answer past about 2,500 tokens."""
+QUERY_BYTES = 11_000
+EXPLANATION_BYTES = 11_000
+BATCH_BYTES = 10_000
+EXPORT_BYTES = 9_000
+LIST_BYTES = 6_000
+"""For a list of models, or of a tree's nodes."""
+COLUMNS_BYTES = 2_000
+RESERVED_BYTES = 500
+"""Kept free for what is added once a page is cut, so that pages break at the same items in every call."""
+
+_MOST_REPLACED = 12
+_T = TypeVar("_T")
+Parts = Callable[[_T], Iterable[object]]
+
+
+class Page(NamedTuple, Generic[_T]):
+    items: list[_T]
+    has_more: bool
+
+
+def json_size(*values: object) -> int:
+    """Count the bytes that the values take in a JSON list. None stands for nothing."""
+    return sum(len(to_json(value)) + 1 for value in values if value is not None)
+
+
+def pack(items: Iterable[_T], room: int, parts: Parts[_T] = lambda item: [item]) -> Iterator[Page[_T]]:
+    """Fill pages of `room` bytes in order, reading one item ahead. An item larger than that gets its own page.
+
+    `parts` gives the objects that are sent for an item. One that items share, such as the heading of their
+    set, counts once on each page.
+    """
+    page: list[_T] = []
+    sent: set[int] = set()
+    used = 0
+    for item in items:
+        used += json_size(*(part for part in parts(item) if id(part) not in sent))
+        if page and used > room:
+            yield Page(page, has_more=True)
+            page, sent, used = [], set(), json_size(*parts(item))
+        page.append(item)
+        sent.update(map(id, parts(item)))
+    yield Page(page, has_more=False)
+
+
+def fit(items: Iterable[_T], room: int, parts: Parts[_T] = lambda item: [item]) -> Page[_T]:
+    """Take the first items that fit in `room` bytes, which may be none."""
+    page = next(pack(items, room, parts))
+    too_large = len(page.items) == 1 and json_size(*parts(page.items[0])) > room
+    return Page([], has_more=True) if too_large else page
+
+
+def check_page(number: int | None) -> None:
+    if number is not None and number < 1:
+        raise RulewoodError(f"There is no page {number}. Pages count from 1.")
+
+
+def turn_to(pages: Iterable[_T], number: int) -> _T:
+    """Return the page with this number, counted from 1, and read no further."""
+    check_page(number)
+    last = 0
+    for last, page in enumerate(pages, 1):
+        if last == number:
+            return page
+    raise RulewoodError(f"There is no page {number}. Ask for a page from 1 to {last}.")
+
+
+def brief_batch(scored: ScoredBatch) -> ScoredBatch:
+    """Keep as many sets and rules as fit: first those that drifted, and sets before rules."""
+    measured = sorted([*scored.rulesets, *scored.rules], key=lambda each: not each.drifted)
+    brief = scored.model_copy(update={"rulesets": [], "rules": [], "notes": [*scored.notes]})
+    kept = fit(measured, BATCH_BYTES - json_size(brief)).items
+    for each in kept:
+        (brief.rulesets if each.rule_id is None else brief.rules).append(each)
+    if left_out := len(measured) - len(kept):
+        brief.notes.append(
+            f"{left_out:,} more sets and rules are not listed. Repeat the call with a ruleset_id for one set."
+        )
+    return brief
+
+
+def rules_page(whole: RulesResult, number: int | None) -> RulesResult:
+    """Cut one page from a result, or none if `number` is None. Over all pages, every rule has one card."""
+    if number is None:
+        return whole
+    result = whole.model_copy(update={"rulesets": [], "replaced": [], "notes": [*whole.notes]})
+    pages = _rules_pages(whole.rulesets, json_size(result) + RESERVED_BYTES)
+    page = turn_to(pages, number)
+    result.rulesets = [card for card in page if isinstance(card, RuleSetCard)]
+    result.classes = [card for card in page if isinstance(card, ClassCard)]
+    result.next_page = number + 1 if number < len(pages) else None
+    result.replaced = whole.replaced[:_MOST_REPLACED]
+    if len(whole.replaced) > _MOST_REPLACED:
+        result.notes.append(f"{len(whole.replaced) - _MOST_REPLACED} more sets were replaced than are named.")
+    return result
+
+
+def _rules_pages(cards: list[RuleSetCard], taken: int) -> list[list[RuleSetCard] | list[ClassCard]]:
+    if taken + json_size(*cards) <= BRIEF_RULES_BYTES:
+        return [cards]
+    room = RULES_BYTES - taken
+    cards = [
+        card.model_copy(
+            update={"rules": [rule.model_copy(update={"alternatives": []}) for rule in card.rules]}
+        )
+        for card in cards
+    ]
+    full = _set_pages(cards, room)
+    if len(full) == 1 or len({card.target_class for card in cards} - {None}) <= 1:
+        return [*full]
+    # With many classes, page one has each class's status and best rule.
+    best = _best_sets(cards)
+    overview, rest = [], []
+    for card in cards:
+        shown = int(card is best[card.target_class])
+        bare = {"train": None, "test": None, "score_table": [], "rules": card.rules[:shown]}
+        overview.append(card.model_copy(update=bare))
+        rest.append(card.model_copy(update={"rules": card.rules[shown:]}))
+    if json_size(*overview) <= room:
+        return [overview, *_set_pages(rest, room)]
+    classes = (_class_card(first, cards) for first in best.values())
+    return [*(page.items for page in pack(classes, room)), *full]
+
+
+def _set_pages(cards: list[RuleSetCard], room: int) -> list[list[RuleSetCard]]:
+    """Page the sets' rules. A set that runs over a page's end goes on at the top of the next."""
+    heads = [card.model_copy(update={"rules": []}) for card in cards]
+    items: list[tuple[RuleSetCard, RuleCard | None]] = []
+    for head, card in zip(heads, cards, strict=True):
+        items += [(head, rule) for rule in card.rules] or [(head, None)]
+    return [
+        [
+            head.model_copy(update={"rules": [rule for _, rule in own if rule]})
+            for head, own in groupby(page.items, key=lambda item: item[0])
+        ]
+        for page in pack(items, room, parts=lambda item: item)
+    ]
+
+
+def _best_sets(cards: list[RuleSetCard]) -> dict[Label | None, RuleSetCard]:
+    """Pick for each class its first set that has a rule. Test numbers choose nothing, not even this."""
+    best: dict[Label | None, RuleSetCard] = {}
+    for card in cards:
+        if card.target_class not in best or (card.rules and not best[card.target_class].rules):
+            best[card.target_class] = card
+    return best
+
+
+def _class_card(best: RuleSetCard, cards: list[RuleSetCard]) -> ClassCard:
+    own = [card for card in cards if card.target_class == best.target_class]
+    rule = best.rules[0] if best.rules else None
+    return ClassCard(
+        target_class=best.target_class,
+        n_rules=sum(card.n_rules for card in own),
+        n_reliable=sum(bool(each.reliable) for card in own for each in card.rules),
+        best_rule=rule.text if rule else None,
+        test_precision=rule.test.precision if rule and rule.test else None,
+        holds_up=rule.holds_up if rule else None,
+        reason=next((card.reason or card.stopped for card in own if card.reason or card.stopped), None),
+    )

@@ -1,0 +1,51 @@
+"""What `inspect_tree` returns."""
+
+from pydantic import BaseModel
+
+from rulewood_sql.results.replies import Label, Sparse
+
+
+class NodeCard(BaseModel):
+    node: int
+    parent: Sparse[int | None] = None
+    split: Sparse[str | None] = None
+    yes: Sparse[int | None] = None
+    """The child for rows that pass `split`."""
+    no: Sparse[int | None] = None
+    best_class: Sparse[Label | None] = None
+    value: Sparse[float | None] = None
+    weight: Sparse[float | None] = None
+
+
+class Step(BaseModel):
+    node: int
+    branch: str
+    """What leads to the node from its parent."""
+
+
+class Neighbour(BaseModel):
+    leaf: int
+    across: str
+    """The split between the two, as it holds on the neighbour's side."""
+    where: Sparse[str | None] = None
+    """The border's extent in the other columns."""
+    uncertain: Sparse[bool | None] = None
+
+
+class TreeResult(BaseModel):
+    message: str = ""
+    model: str
+    library: str
+    imported: bool
+    tree: int
+    n_trees: int
+    n_nodes: int
+    n_leaves: int
+    depth: int
+    scored_class: Sparse[Label | None] = None
+    """The class that a higher leaf value speaks for."""
+    nodes: list[NodeCard] = []
+    path: Sparse[list[Step]] = []
+    ranges: Sparse[list[str]] = []
+    neighbours: Sparse[list[Neighbour]] = []
+    next_page: int | None = None
