@@ -24,8 +24,8 @@ class Fuzzy(Settings):
     """Half a ramp's width: the spread of bootstrapped cuts, or this many standard deviations of the column."""
     learned_n_boot: int = Field(25, ge=2, le=200)
     min_improvement: float = Field(0.01, ge=0)
-    """A step whose relative gain in accuracy is no larger is a strike."""
+    """A step whose relative gain in accuracy is no larger counts as stalled."""
     patience: int = Field(3, ge=1)
-    """The strike that ends growth."""
+    """Growth ends at this many stalled steps."""
     ccp_alpha: float = Field(0, ge=0)
     """A branch is pruned unless it adds this much Train accuracy for each of its nodes."""

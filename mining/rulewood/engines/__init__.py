@@ -4,15 +4,15 @@ from collections.abc import Callable
 
 from rulewood.config import Engine
 from rulewood.engines.all_class import all_class
-from rulewood.engines.c45rules import c45rules
-from rulewood.engines.cba import cba
-from rulewood.engines.ferl import ferl
+from rulewood.engines.c45rules.engine import run_c45rules
+from rulewood.engines.cba.engine import run_cba
+from rulewood.engines.fuzzy.engine import run_ferl
 from rulewood.engines.job import Job, NothingToSearch, Proposal
 from rulewood.engines.positive_miner import positive_miner
-from rulewood.engines.ripper import ripper
+from rulewood.engines.ripper.engine import run_ripper
 from rulewood.engines.scorecard import scorecard
 from rulewood.engines.sequential import sequential
-from rulewood.engines.stump_tree import stump_tree
+from rulewood.engines.stumps.engine import run_stump_tree
 
 __all__ = ["Job", "Proposal", "run_engine"]
 
@@ -21,11 +21,11 @@ _ENGINES: dict[Engine, Callable[[Job], Proposal]] = {
     "sequential": sequential,
     "scorecard": scorecard,
     "all_class": all_class,
-    "ripper": ripper,
-    "c45rules": c45rules,
-    "cba": cba,
-    "ferl": ferl,
-    "stump_tree": stump_tree,
+    "ripper": run_ripper,
+    "c45rules": run_c45rules,
+    "cba": run_cba,
+    "ferl": run_ferl,
+    "stump_tree": run_stump_tree,
 }
 _UNORDERED = ("positive_miner", "scorecard")
 

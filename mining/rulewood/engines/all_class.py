@@ -4,7 +4,7 @@ import numpy as np
 
 from rulewood.arrays import Bools
 from rulewood.engines.bounds import Stakes, settled
-from rulewood.engines.class_lists import deciding_enough
+from rulewood.engines.finish import supported_rules
 from rulewood.engines.job import Job, NothingToSearch, Proposal
 from rulewood.rules import Rule
 from rulewood.rules.ruleset import fire_rules, first_fired
@@ -35,7 +35,7 @@ def all_class(job: Job) -> Proposal:
             covered >= floors.min_coverage * weight.sum() and right >= floors.min_confidence * covered
         )
 
-    rules, _ = deciding_enough(job, rules, keeps_floors)
+    rules, _ = supported_rules(job, rules, keeps_floors)
     return Proposal((*rules, Rule((), job.classes[default])), ordered=True, stopped=search.stopped)
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from rulewood.engines import Job
-from rulewood.engines.cba import mine_associations
+from rulewood.engines.cba.engine import mine_associations
 from rulewood.learners.base import DEFAULTS
 from rulewood.learners.lists import ListClassifier
 from rulewood.rules import Rule

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from rulewood.arrays import Bools, Floats
 from rulewood.cache import ID_DIGITS
 from rulewood.engines import Job
-from rulewood.engines.ferl import tree_and_list
+from rulewood.engines.fuzzy.engine import tree_and_list
 from rulewood.engines.fuzzy.terms import Term
 from rulewood.engines.fuzzy.tree import strengths
 from rulewood.errors import RulewoodError, listing
@@ -111,7 +111,7 @@ class FERLClassifier(RuleClassifier):
         fired, shares = self.node_activation_matrix(X, observed_mask)
         discount = self.discount if discount is None else discount
         _check_discount(discount)
-        nodes = self.tree_.witnesses(leaves_only)
+        nodes = self.tree_.evidence_nodes(leaves_only)
         sizes = self.tree_.sizes[nodes]
         return combine_evidence(fired[:, nodes], shares[nodes], sizes / (sizes + discount))
 

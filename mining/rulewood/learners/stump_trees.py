@@ -14,7 +14,7 @@ from sklearn.utils.validation import _check_sample_weight, check_array, check_is
 from rulewood.arrays import Floats, Ints
 from rulewood.config import RulesConfig
 from rulewood.dataset import check_label_count
-from rulewood.engines.rare_classes import factors_for
+from rulewood.engines.class_weights import factors_for
 from rulewood.engines.stumps.axis import AxisStumpClassifier, AxisStumpRegressor
 from rulewood.engines.stumps.base import Table
 from rulewood.engines.stumps.clusters import ClusterGrower

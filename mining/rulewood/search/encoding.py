@@ -1,6 +1,5 @@
 """Rows as the kernels read them: a bin per row and axis, and a bitset per literal."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,27 +12,23 @@ from rulewood.search.pool import SplitPool, Tests, Thresholds
 
 
 @dataclass(frozen=True, eq=False)
-class Axis:
+class _Axis:
     bins: Ints
     """A bin per row. Rows share a bin when every split of the axis sends them the same way."""
     goes_left: Bools
     """Shaped (splits, bins)."""
-    costs: Floats | list[float]
+    costs: Floats
     """For each split, or shaped (splits, 2) for each of its literals."""
 
 
 def encode(pool: SplitPool, rows: Columns, each: Map = map) -> Encoded:
     """Encode the rows for a pool that has at least one split. `each` may work on several axes at once."""
 
-    def encode_axis(splits: Thresholds | Tests) -> Axis:
+    def encode_axis(splits: Thresholds | Tests) -> _Axis:
         return _by_tests(splits, rows) if isinstance(splits, Tests) else _by_thresholds(splits, rows)
 
     widths = np.repeat([len(axis.columns) for axis in pool.axes], np.diff(pool.first_split))
-    return join_axes(list(each(encode_axis, pool.axes)), widths)
-
-
-def join_axes(axes: Sequence[Axis], widths: Ints) -> Encoded:
-    """Number the bins and splits on through at least one axis. `widths` has an entry for each split."""
+    axes = list(each(encode_axis, pool.axes))
     first_bin = np.cumsum([0, *(axis.goes_left.shape[1] for axis in axes)])
     bins = np.empty((len(axes[0].bins), len(axes)), dtype=np.uint32 if first_bin[-1] > 2**16 else np.uint16)
     for position, axis in enumerate(axes):
@@ -56,12 +51,12 @@ def join_axes(axes: Sequence[Axis], widths: Ints) -> Encoded:
     )
 
 
-def _literal_costs(axis: Axis) -> Floats:
+def _literal_costs(axis: _Axis) -> Floats:
     n_splits = len(axis.costs)
     return np.broadcast_to(np.reshape(axis.costs, (n_splits, -1)), (n_splits, 2)).ravel()
 
 
-def _by_thresholds(splits: Thresholds, columns: Columns) -> Axis:
+def _by_thresholds(splits: Thresholds, columns: Columns) -> _Axis:
     feature = splits.feature
     values = columns.numbers(feature.name) if splits.order is None else columns.ranks(feature.name)
     edges, edge_of_split = np.unique(splits.edges, return_inverse=True)
@@ -70,10 +65,12 @@ def _by_thresholds(splits: Thresholds, columns: Columns) -> Axis:
     bins[missing] = len(edges) + 1
     goes_left = np.arange(len(edges) + 2) <= edge_of_split[:, None]
     goes_left[:, -1] = splits.missing_left
-    return Axis(bins, goes_left, splits.costs)
+    if splits.missing_split:
+        goes_left = np.vstack([goes_left, np.arange(len(edges) + 2) > len(edges)])
+    return _Axis(bins, goes_left, splits.costs)
 
 
-def _by_tests(splits: Tests, columns: Columns) -> Axis:
+def _by_tests(splits: Tests, columns: Columns) -> _Axis:
     tests = [left for left, _ in splits.sides]
     # A test is tried once for each distinct value, not for each row.
     value: Ints = np.zeros(len(columns), dtype=np.int64)
@@ -88,7 +85,7 @@ def _by_tests(splits: Tests, columns: Columns) -> Axis:
     _, first, bin_of_value = np.unique(
         signature.view(f"V{signature.shape[1]}").ravel(), return_index=True, return_inverse=True
     )
-    return Axis(bin_of_value[value], passes[:, first], splits.costs)
+    return _Axis(bin_of_value[value], passes[:, first], splits.costs)
 
 
 def _renumber(keys: Ints) -> Ints:

@@ -27,12 +27,6 @@ class LabelledRows(NamedTuple):
     """How many Train rows each one counts as, whatever their weight."""
     n_classes: int
 
-    def common_labels(self, name: str, most: int) -> Ints:
-        """The codes of the column's commonest labels, which are the ones that rules may name."""
-        codes, _ = self.columns.labels(name)
-        counts = np.bincount(codes[codes >= 0])
-        return np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), most)]
-
 
 class ClassRule(NamedTuple):
     items: Literals

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from rulewood.arrays import Floats, Ints
+from rulewood.search.data_splits import midpoints
 
 
 def mdlp_cuts(values: Floats, labels: Ints) -> Floats:
@@ -33,9 +34,7 @@ def mdlp_cuts(values: Floats, labels: Ints) -> Floats:
             accepted.append(first + cut)
             pending += [(first, first + cut), (first + cut, last)]
     above = starts[sorted(accepted)]
-    low, high = distinct[above - 1], distinct[above]
-    middle = low / 2 + high / 2
-    return np.where(middle < high, middle, low)
+    return midpoints(distinct[above - 1], distinct[above])
 
 
 def _worthy_cut(running: Floats) -> int:

@@ -28,13 +28,17 @@ class Thresholds:
     edges: Floats
     missing_left: Bools
     costs: Floats
-    """Shaped (splits, 2): of the left and the right literal."""
+    """For each split, or shaped (splits, 2) for its left and its right literal."""
     never_missing: bool = False
     """No Train value is missing, so a missing value passes neither side."""
     order: tuple[Label, ...] | None = None
     """For an ordered category, its labels. The edges are then places among them."""
+    missing_split: Missing | None = None
+    """One more split after those of the edges, which sends only missing values left."""
 
     def condition(self, split: int, right: bool) -> Condition:
+        if self.missing_split and split == len(self.edges):
+            return self.missing_split.negate() if right else self.missing_split
         left = Interval(
             self.feature.name,
             high=float(self.edges[split]),

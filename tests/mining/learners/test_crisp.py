@@ -8,10 +8,10 @@ from scipy.stats import binom
 from sklearn.datasets import load_wine
 
 from rulewood import RulesConfig, RuleSet, extract_rules
+from rulewood.engines.c45rules.tree_rules import estimated_error, generalised, undominated
 from rulewood.learners import C45RulesClassifier, CBAClassifier
 from rulewood.rules import Columns, InSet
 from rulewood.search.items import ClassRule, Items, LabelledRows
-from rulewood.search.tree_rules import estimated_error, generalised, undominated
 
 LEARNERS = [C45RulesClassifier, CBAClassifier]
 ENGINES = ["c45rules", "cba"]

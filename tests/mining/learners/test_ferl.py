@@ -75,7 +75,7 @@ def naive_accuracy(paths, X, y):
 
 
 def naive_growth(terms, X, y):
-    paths, strikes = [], 0
+    paths, stalled = [], 0
     while True:
         options = [
             (naive_accuracy([*paths, child], X, y), (shares_of(child, X, y) ** 2).sum().round(12), child)
@@ -88,8 +88,8 @@ def naive_growth(terms, X, y):
         ]
         accuracy, _, child = max(options, key=lambda option: option[:2])
         score = accuracy / naive_accuracy(paths, X, y) - 1
-        strikes += score <= 0.01
-        if strikes == 3 or (score < 0 and len(set(paths) - {path[:-1] for path in paths}) > 3):
+        stalled += score <= 0.01
+        if stalled == 3 or (score < 0 and len(set(paths) - {path[:-1] for path in paths}) > 3):
             return paths
         paths.append(child)
 

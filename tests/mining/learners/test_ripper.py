@@ -9,15 +9,17 @@ from sklearn.model_selection import cross_val_score
 
 from rulewood.config import RulesConfig
 from rulewood.dataset import dataset_of
+from rulewood.engines.finish import most_useful
+from rulewood.engines.ripper.covering import rule_bits, subset_bits
+from rulewood.engines.ripper.growing import estimate, foil_gain
 from rulewood.errors import RulewoodError
 from rulewood.frames.features import Feature
 from rulewood.learners import RipperClassifier, SequentialCoveringClassifier
 from rulewood.mine import mine_dataset
 from rulewood.models.training import feature_for
 from rulewood.rules import Columns, InSet, Marker
-from rulewood.search.covering import most_useful, rule_bits, subset_bits
-from rulewood.search.data_splits import encode_features, thresholds
-from rulewood.search.growing import estimate, foil_gain
+from rulewood.search.data_splits import splits_from_rows, thresholds
+from rulewood.search.encoding import encode
 from rulewood.search.search import as_mask
 
 MEASURES = ["foil_gain", "accuracy", "laplace", "m_estimate"]
@@ -224,10 +226,12 @@ def test_each_literal_holds_where_its_condition_does(seed, most):
     features = [feature_for(frame[name]) for name in frame if name != "marked"]
     features.append(Feature("marked", marker=Marker(-999, -999, -999)))
     positions = np.arange(0, 150, 2)
-    encoded, vocabulary = encode_features(features, Columns(frame), positions, most)
+    rows = Columns(frame).take(positions)
+    pool = splits_from_rows(features, rows, most)
+    encoded = encode(pool, rows)
     assert encoded.bins.shape[1] == len(pools) - 2
     for literal, bitset in enumerate(encoded.bitsets):
-        condition = vocabulary.condition(literal)
+        condition = pool.condition(literal)
         assert (condition.mask(Columns(frame))[positions] == as_mask(bitset, len(positions))).all(), condition
         assert not (condition.missing and condition.column in ("whole", "flag"))
 

@@ -33,7 +33,7 @@ def fit_tree(
     config: RulesConfig,
     deadline: float,
     given: Mapping[str, tuple[Term, ...]] | None = None,
-    most_witnesses: float = math.inf,
+    most_rules: float = math.inf,
 ) -> FuzzyTree:
     """Fit rows that all have a label and a positive weight. `given` replaces those columns' partitions."""
     totals = np.bincount(labels, weight, n_classes)
@@ -53,7 +53,7 @@ def fit_tree(
         for feature in features
     }
     grower = _Grower(partitions, sample, codes, weight[picked], n_classes, config, random)
-    out_of_time = grower.grow(most_witnesses, deadline)
+    out_of_time = grower.grow(most_rules, deadline)
     grower.prune()
     paths = tuple(node.path for node in grower.root.descendants())
     fired = strengths(paths, columns)
@@ -111,15 +111,15 @@ class _Grower:
         self.root = _Node((), np.ones(len(labels)), np.zeros(n_classes))
         self._votes = self.root.vote
 
-    def grow(self, most_witnesses: float, deadline: float) -> bool:
+    def grow(self, most_rules: float, deadline: float) -> bool:
         """Add children until a limit is met. True if that was the time."""
-        strikes = 0
+        stalled_steps = 0
         while True:
             nodes = self.root.descendants()
             n_leaves = sum(not node.children for node in nodes)
             after = max(n_leaves + 1, 1 + self.learned)
-            witnesses = after if self.learned else len(nodes) + 1
-            if after > self._config.most_rules("ferl") or witnesses > most_witnesses:
+            n_rules = after if self.learned else len(nodes) + 1
+            if after > self._config.most_rules("ferl") or n_rules > most_rules:
                 return False
             options = []
             for node in (self.root, *nodes):
@@ -131,8 +131,8 @@ class _Grower:
                 return False
             gain, _, place, parent = max(options, key=lambda option: option[:2])
             score = gain / (self._accuracy(self._votes) or 1)
-            strikes += score <= self._settings.min_improvement
-            if strikes >= self._settings.patience or (score < 0 and n_leaves > _LEAVES_ON_CREDIT):
+            stalled_steps += score <= self._settings.min_improvement
+            if stalled_steps >= self._settings.patience or (score < 0 and n_leaves > _LEAVES_ON_CREDIT):
                 return False
             self._add(parent, place)
 

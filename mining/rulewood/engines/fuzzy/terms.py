@@ -13,6 +13,7 @@ from rulewood.engines.fuzzy.kernels import gini_cuts
 from rulewood.frames.features import Feature
 from rulewood.rules import Columns, Fuzzy, FuzzyLabel, Label
 from rulewood.rules.columns import plain_label
+from rulewood.search.data_splits import common_labels
 from rulewood.search.mdlp import mdlp_cuts
 
 Term = Fuzzy | FuzzyLabel
@@ -88,9 +89,7 @@ def _trapezoids(column: str, edges: Sequence[Edge], names: Sequence[str]) -> tup
 
 
 def _label_terms(column: str, columns: Columns) -> tuple[FuzzyLabel, ...]:
-    codes, labels = columns.labels(column)
-    counts = np.bincount(codes[codes >= 0])
-    kept = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), _MOST_LABELS)]
+    labels, kept = columns.labels(column)[1], common_labels(columns, column, _MOST_LABELS)
     if len(kept) < 2:
         return ()
     return tuple(FuzzyLabel(column, (plain_label(labels[code]),), 1 / len(kept)) for code in kept)

@@ -35,8 +35,8 @@ class FuzzyTree:
         parents = {path[:-1] for path in self.paths}
         return np.array([path not in parents for path in self.paths], dtype=np.bool_)
 
-    def witnesses(self, leaves_only: bool | None = None) -> Ints:
-        """The nodes that give evidence. Learned splits nest so closely that by default only leaves do."""
+    def evidence_nodes(self, leaves_only: bool | None = None) -> Ints:
+        """Choose the nodes that give evidence. Learned splits nest so closely that by default only leaves do."""
         leaves_only = self.learned if leaves_only is None else leaves_only
         return np.flatnonzero(self.is_leaf | (not leaves_only))
 
@@ -68,12 +68,12 @@ class FuzzyTree:
         classes: Sequence[Label],
         needs_evidence: bool = True,
     ) -> tuple[Rule, ...]:
-        """The witnesses that fire on these rows, the most precise first, then a default for the rest.
+        """List the evidence nodes that fire on these rows, the most precise first, then a default for the rest.
 
         With `needs_evidence`, a missing value fires a rule only where these rows support that.
         """
         ranked = []
-        for node in self.witnesses():
+        for node in self.evidence_nodes():
             rule = self.rule(self.paths[node], self.shares[node], classes)
             fired = rule.fires(columns)
             if not fired.any():

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rulewood.arrays import Bools, Floats, Ints
-from rulewood.search.growing import Grower, Steps
+from rulewood.engines.ripper.growing import RuleGrower, Steps
 from rulewood.search.kernels import Bitset
 from rulewood.search.search import as_bitset, as_mask
 
@@ -29,7 +28,7 @@ def subset_bits(these: float, others: float) -> float:
 class Covering:
     """At most `most_rules` rules for the grower's class, on the `active` rows."""
 
-    def __init__(self, grower: Grower, active: Bitset, most_rules: int) -> None:
+    def __init__(self, grower: RuleGrower, active: Bitset, most_rules: int) -> None:
         self._grower, self._active, self._most_rules = grower, active, most_rules
         self._search, self._settings = grower.search, grower.search.config.ripper
         self._least_rows = self._search.config.acceptance.min_support
@@ -146,24 +145,3 @@ class Covering:
         if rule not in self._covers:
             self._covers[rule] = self._grower.cover(rule)
         return self._covers[rule]
-
-
-def most_useful(fires: Bools, predicted: Ints, label: Ints, mass: Floats, most: int) -> Ints:
-    """The places of `most` rules of a list, after dropping one by one those that add the fewest right rows.
-
-    `fires` is shaped (rules, rows). Its last rule is the default, which stays and is not counted.
-    """
-    default = len(fires) - 1
-    kept = np.ones(len(fires), dtype=np.bool_)
-    first, second = np.zeros((2, len(label)), dtype=np.int64)
-    changed = np.arange(len(label))
-    for _ in range(default - most):
-        firing = fires[:, changed] & kept[:, None]
-        first[changed] = firing.argmax(axis=0)
-        firing[first[changed], np.arange(len(changed))] = first[changed] == default
-        second[changed] = firing.argmax(axis=0)
-        added = mass * (predicted[first] == label) - mass * (predicted[second] == label)
-        dropped = np.where(kept, np.bincount(first, added, len(fires)), np.inf)[:default].argmin()
-        kept[dropped] = False
-        changed = np.flatnonzero((first == dropped) | (second == dropped))
-    return np.flatnonzero(kept[:default])

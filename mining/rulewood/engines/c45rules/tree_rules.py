@@ -13,6 +13,7 @@ from rulewood.config import RulesConfig
 from rulewood.frames.features import Feature
 from rulewood.rules import Condition, InSet, Interval, Label, Missing
 from rulewood.rules.columns import plain_label
+from rulewood.search.data_splits import common_labels, midpoints, missing_test
 from rulewood.search.items import ROUNDING, ClassRule, Items, LabelledRows
 from rulewood.search.search import shorter_rules
 
@@ -59,7 +60,7 @@ def tree_paths(
 def _tree_inputs(rows: LabelledRows, feature: Feature) -> Iterator[tuple[NDArray[np.generic], Sides]]:
     """Numbers and ordered labels go in as ranks, which float32 holds exactly, and any other as a yes or no."""
     name = feature.name
-    absent = Missing(name, marker=feature.marker, of_numbers=feature.kind == "number")
+    absent = missing_test(feature)
     is_absent = absent.mask(rows.columns)
     order = rows.columns.order(name)
     if feature.kind == "number" or order:
@@ -70,7 +71,7 @@ def _tree_inputs(rows: LabelledRows, feature: Feature) -> Iterator[tuple[NDArray
             yield ranks, partial(_number_sides, absent, order, distinct, bool(is_absent.any()))
         return
     codes, labels = rows.columns.labels(name)
-    for code in rows.common_labels(name, _MOST_LABELS):
+    for code in common_labels(rows.columns, name, _MOST_LABELS):
         label = (plain_label(labels[code]),)
         others = InSet(name, label, negated=True, missing=bool(is_absent.any()))
         yield codes == code, partial(_fixed_sides, (others, InSet(name, label)))
@@ -92,8 +93,7 @@ def _number_sides(
 ) -> tuple[Condition, Condition]:
     if rank >= len(distinct) - 1:
         return absent.negate(), absent
-    low, high = distinct[int(rank) : int(rank) + 2].tolist()
-    cut = middle if (middle := low / 2 + high / 2) < high else low
+    cut = float(midpoints(distinct[int(rank)], distinct[int(rank) + 1]))
     below = Interval(absent.column, high=cut, missing=has_missing and missing_left, marker=absent.marker)
     above = Interval(absent.column, low=cut, missing=has_missing and not missing_left, marker=absent.marker)
     return below.on_ranks(order), above.on_ranks(order)

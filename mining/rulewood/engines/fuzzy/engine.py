@@ -5,18 +5,18 @@ from collections.abc import Mapping
 import numpy as np
 
 from rulewood.arrays import Floats, Ints
+from rulewood.engines.class_weights import LEAST_SHARE, class_factors
 from rulewood.engines.fuzzy.growth import fit_tree
 from rulewood.engines.fuzzy.terms import Term
 from rulewood.engines.fuzzy.tree import FuzzyTree
 from rulewood.engines.job import Job, NothingToSearch, Proposal
 from rulewood.engines.missing_evidence import needs_evidence
-from rulewood.engines.rare_classes import LEAST_SHARE, class_factors
 
 # Growth stalls where no single term gives the rare class a majority, so heavier weights are tried too.
 _LEAST_SHARES = (LEAST_SHARE, 0.6, 0.8)
 
 
-def ferl(job: Job) -> Proposal:
+def run_ferl(job: Job) -> Proposal:
     return tree_and_list(job)[1]
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from rulewood.arrays import Floats
 from rulewood.config import RulesConfig
 from rulewood.frames.features import Feature
-from rulewood.rules import Condition, InSet, Interval, Missing
+from rulewood.rules import Condition, InSet, Interval
 from rulewood.rules.columns import plain_label
 from rulewood.rules.ruleset import StopReason
-from rulewood.search.data_splits import MOST_LABELS
+from rulewood.search.data_splits import MOST_LABELS, common_labels, missing_test
 from rulewood.search.items import ROUNDING, ClassRule, Items, LabelledRows
 from rulewood.search.mdlp import mdlp_cuts
 from rulewood.search.pool import Literals
@@ -25,7 +25,7 @@ def association_items(rows: LabelledRows, features: Sequence[Feature], config: R
 
 def _column_items(rows: LabelledRows, feature: Feature, config: RulesConfig) -> Iterator[Condition]:
     name, marker = feature.name, feature.marker
-    absent = Missing(name, marker=marker, of_numbers=feature.kind == "number")
+    absent = missing_test(feature)
     is_absent = absent.mask(rows.columns)
     if is_absent.any() and not is_absent.all():
         yield absent
@@ -33,7 +33,8 @@ def _column_items(rows: LabelledRows, feature: Feature, config: RulesConfig) -> 
     if feature.kind == "label" and order is None:
         labels = rows.columns.labels(name)[1]
         yield from (
-            InSet(name, (plain_label(labels[code]),)) for code in rows.common_labels(name, MOST_LABELS)
+            InSet(name, (plain_label(labels[code]),))
+            for code in common_labels(rows.columns, name, MOST_LABELS)
         )
         return
     values = rows.columns.ranks(name)

@@ -2,16 +2,17 @@
 
 import time
 
-from rulewood.engines.item_lists import list_proposal, search_rows
+from rulewood.engines.c45rules.tree_rules import by_class, generalised, tree_paths, undominated
+from rulewood.engines.class_weights import weighted_rows
+from rulewood.engines.finish import finish_item_list
 from rulewood.engines.job import Job, Proposal
 from rulewood.rules.ruleset import StopReason
-from rulewood.search.tree_rules import by_class, generalised, tree_paths, undominated
 
 
-def c45rules(job: Job) -> Proposal:
+def run_c45rules(job: Job) -> Proposal:
     config, deadline = job.config, job.deadline()
     most_leaves = min(config.c45.tree_leaves, config.budget.max_candidates or config.c45.tree_leaves)
-    items, paths = tree_paths(search_rows(job), job.plain_features, config, most_leaves)
+    items, paths = tree_paths(weighted_rows(job), job.plain_features, config, most_leaves)
     is_cut_short = most_leaves < config.c45.tree_leaves and max(len(paths), 1) == most_leaves
     stopped: StopReason | None = "max_candidates" if is_cut_short else None
     rules = []
@@ -27,4 +28,6 @@ def c45rules(job: Job) -> Proposal:
         "No path of the tree explains enough rows to be worth a rule. "
         "Lower min_support, or weigh a rare class up with weight_column."
     )
-    return list_proposal(job, items, by_class(items, rules, config.acceptance.min_support), stopped, if_empty)
+    return finish_item_list(
+        job, items, by_class(items, rules, config.acceptance.min_support), stopped, if_empty
+    )

@@ -48,7 +48,7 @@ class _Partial(NamedTuple):
     worth: float
 
 
-class Grower:
+class RuleGrower:
     """`rows` is how many Train rows each search row stands for. `awkward` literals lose ties."""
 
     def __init__(

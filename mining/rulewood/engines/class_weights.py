@@ -4,6 +4,8 @@ import numpy as np
 
 from rulewood.arrays import Floats, Ints
 from rulewood.engines.job import Job
+from rulewood.search.items import LabelledRows
+from rulewood.search.sample import draw_class_sample
 
 # Of the commonest class's weight. Even weights would flag far more rows than a rare class has.
 LEAST_SHARE = 0.4
@@ -32,3 +34,17 @@ def learning_weight(job: Job) -> Floats | None:
     if (factors == 1).all():
         return job.truth.weight
     return np.asarray(factors[job.outcome] * (1.0 if job.truth.weight is None else job.truth.weight))
+
+
+def weighted_rows(job: Job) -> LabelledRows:
+    """Take the labelled Train rows, or a sample of many, under those weights. The model has no say in it."""
+    weight, n_classes = learning_weight(job), len(job.classes)
+    sample = draw_class_sample(job.outcome, n_classes, weight, None, job.config.growth)
+    label = sample.label.astype(np.int64)
+    return LabelledRows(
+        job.train.columns.take(sample.positions),
+        label,
+        sample.stands_for / sample.stands_for.mean(),
+        job.rows_behind(label),
+        n_classes,
+    )

@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rulewood.engines.class_lists import missing_on_evidence
+from rulewood.engines.class_weights import learning_weight
+from rulewood.engines.finish import class_list, missing_on_evidence, most_useful
 from rulewood.engines.job import Job, Proposal
-from rulewood.engines.rare_classes import learning_weight
 from rulewood.errors import RulewoodError, listing
 from rulewood.rules import Condition, InSet, Missing, Rule, merge_conditions
 from rulewood.rules.linear import SQL_METRICS
 from rulewood.rules.ruleset import StopReason
-from rulewood.search.covering import most_useful
 from rulewood.search.sample import Sample, draw_class_sample
 
 if TYPE_CHECKING:
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
 _LEAVES_PER_RULE = 3
 
 
-def stump_tree(job: Job) -> Proposal:
+def run_stump_tree(job: Job) -> Proposal:
     if (metric := job.config.stumps.distance_metric) not in SQL_METRICS:
         raise RulewoodError(
             f"distance_metric={metric!r} has no SQL form. Use one of {listing(SQL_METRICS, len(SQL_METRICS))}."
@@ -49,12 +48,8 @@ def stump_tree(job: Job) -> Proposal:
         rules = [
             rules[place] for place in most_useful(fires, predicted, sample.label, sample.stands_for, most)
         ]
-    reason = (
-        None
-        if rules
-        else "Every leaf of the tree has the same class. Lower min_support, or try other stumps."
-    )
-    return Proposal((*rules, Rule((), job.classes[default])), True, stopped, reason)
+    if_empty = "Every leaf of the tree has the same class. Lower min_support, or try other stumps."
+    return class_list(job, rules, default, stopped, if_empty)
 
 
 def _grow(job: Job, sample: Sample) -> tuple["TreeNode", StopReason | None]:
