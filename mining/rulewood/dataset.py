@@ -11,13 +11,12 @@ import pandas as pd
 from rulewood.arrays import Floats, Ints, Map
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.align import align_frame, label_meaning
-from rulewood.frames.features import Feature
+from rulewood.frames.features import Feature, feature_for
 from rulewood.frames.identifiers import is_id_like
 from rulewood.frames.repeats import count_repeats, repeats_note
 from rulewood.frames.targets import default_class, encode_labels
 from rulewood.hashing import content_hash
 from rulewood.models import Ensemble, FittedModel, open_model
-from rulewood.models.training import feature_for
 from rulewood.rules import Columns, Label, RuleSet
 from rulewood.rules.columns import as_frame
 from rulewood.rules.ruleset import HoldoutBasis

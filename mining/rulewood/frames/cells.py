@@ -11,6 +11,7 @@ from rulewood.errors import RulewoodError
 from rulewood.frames.spellings import respelled
 from rulewood.frames.written_numbers import (
     DecimalMark,
+    NumberFormat,
     first_percentage,
     look_written,
     may_group_by_points,
@@ -53,7 +54,7 @@ def plain(column: "pd.Series[Any]") -> "pd.Series[Any]":
         case "boolean":
             return column.astype("boolean")
         case "integer":
-            return parsed(column.astype("str"), from_file=False)
+            return parse_text(column.astype("str"), from_file=False)[0]
         case "floating" | "mixed-integer-float":
             return column.astype("Float64").astype("float64")
         case "date" | "datetime" | "datetime64" | "bytes":
@@ -61,26 +62,26 @@ def plain(column: "pd.Series[Any]") -> "pd.Series[Any]":
     return column.astype("str")
 
 
-def parsed(
+def parse_text(
     column: "pd.Series[Any]", *, from_file: bool, decimal: DecimalMark | None = None
-) -> "pd.Series[Any]":
-    """Text that spells only numbers as those numbers, exactly. In a file, true and false are booleans too.
+) -> tuple["pd.Series[Any]", NumberFormat | None]:
+    """Read text that spells only numbers as those numbers, exactly. In a file, true and false are booleans too.
 
     Among numbers `NA` is missing. Among labels it is one, as a country may be: only a file's blanks are missing.
-    Given the file's `decimal` mark, numbers may be written as people do.
+    Given the file's `decimal` mark, numbers may be written as people do, and their format is returned too.
     """
     if not is_text(column):
-        return column
-    if (numbers := _column_numbers(column, decimal)) is not None:
+        return column, None
+    numbers, written = _column_numbers(column, decimal)
+    if numbers is not None:
         mapper = {pa.int64(): pd.Int64Dtype()}.get if numbers.null_count else None
-        return pd.Series(numbers.to_pandas(types_mapper=mapper).array, name=column.name)
+        return pd.Series(numbers.to_pandas(types_mapper=mapper).array, name=column.name), written
     if not from_file:
-        return column
-    if {cell.strip().lower() for cell in set(column.unique()[:_HEAD]) - MISSING_WORDS} - {
-        ""
-    } <= _TRUTH.keys():
-        return column.str.strip().str.lower().map(_TRUTH).astype("boolean")
-    return file_labels(column)
+        return column, None
+    # The first cells settle it for most columns, which spares a pass over the rest.
+    if _spell_booleans(column[:_HEAD]) and _spell_booleans(column):
+        return column.str.strip().str.lower().map(_TRUTH).astype("boolean"), None
+    return file_labels(column), None
 
 
 def file_labels(column: "pd.Series[Any]", known: Collection[Label] | None = None) -> "pd.Series[Any]":
@@ -122,6 +123,11 @@ def stray_words(column: "pd.Series[Any]") -> list[str]:
     return words or _clashing(pd.Series(distinct, dtype="str"))
 
 
+def _spell_booleans(column: "pd.Series[str]") -> bool:
+    cells = set(column.dropna().unique()[:_HEAD]) - MISSING_WORDS
+    return {cell.strip().lower() for cell in cells} <= {"", *_TRUTH}
+
+
 def _clashing(cells: "pd.Series[str]") -> list[str]:
     written = cells[pd.to_numeric(cells.str.strip(), errors="coerce").isna() & look_written(cells)]
     return list(written[:_FEW_WORDS])
@@ -134,20 +140,24 @@ def _words(cells: Iterable[str]) -> list[str]:
     )
 
 
-def _column_numbers(column: "pd.Series[Any]", decimal: DecimalMark | None) -> pa.Array | None:
+def _column_numbers(
+    column: "pd.Series[Any]", decimal: DecimalMark | None
+) -> tuple[pa.Array | None, NumberFormat | None]:
     cells = pa.array(column)
     # A cast reads every cell before it fails, so labels are told by their first few.
     head = _present(cells[:_HEAD])
     numbers = None if _numbers(head) is None else _numbers(_present(cells))
     if numbers is not None and (decimal in (".", "unknown") or pa.types.is_integer(numbers.type)):
-        return numbers
+        return numbers, None
     if decimal is None or not look_written(head.drop_null().to_pandas()).all():
-        return numbers
+        return numbers, None
     text = pd.Series(_present(cells).to_pandas(), name=column.name).dropna()
     if numbers is not None and not may_group_by_points(text, decimal):
-        return numbers
-    spelled = plain_spelling(text, decimal)
-    return None if spelled is None else _numbers(pa.array(spelled.reindex(range(len(column)))))
+        return numbers, None
+    if (found := plain_spelling(text, decimal)) is None:
+        return None, None
+    spelled, written = found
+    return _numbers(pa.array(spelled.reindex(range(len(column))))), written
 
 
 def _present(cells: pa.Array) -> pa.Array:

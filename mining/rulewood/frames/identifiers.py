@@ -48,7 +48,7 @@ def is_date(column: "pd.Series[Any]") -> bool:
     return pd.api.types.is_datetime64_any_dtype(column) or _mostly_match(_DATE, column.dropna().array)
 
 
-def marks_split(column: "pd.Series[Any]") -> bool:
+def holds_split_values(column: "pd.Series[Any]") -> bool:
     """Whether the column only says which rows were for training and which for testing."""
     if re.fullmatch(r"(is|in) (train|training|test|holdout)( set)?", _words(str(column.name))):
         return column.nunique() <= 2

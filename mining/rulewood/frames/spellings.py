@@ -13,7 +13,7 @@ from rulewood.notes import Note
 from rulewood.rules import Label
 
 # With more values a column holds codes or prose, in which letter case may matter.
-_MOST_LABELS = 1000
+MOST_LABELS = 1000
 _ANSWERS = {"y", "n", "t", "f", "m"}
 
 
@@ -45,10 +45,10 @@ def unified(column: "pd.Series[Any]", *, trim: bool = True) -> "pd.Series[Any]":
         return column
     if trim:
         column = column.str.strip()
-    if column[: 2 * _MOST_LABELS].nunique() > _MOST_LABELS:
+    if column[: 2 * MOST_LABELS].nunique() > MOST_LABELS:
         return column
     counts = column.value_counts()
-    if len(counts) > _MOST_LABELS:
+    if len(counts) > MOST_LABELS:
         return column
     cells = sorted(map(str, counts.index), key=lambda cell: (-counts[cell], cell))
     are_answers = set(map(_folded, cells)) <= _ANSWERS

@@ -1,6 +1,7 @@
 """Numbers as people write them: `1.234,5`, `$1,200`, `(45)`, `12%`."""
 
 import re
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import pandas as pd
@@ -13,6 +14,18 @@ DecimalMark = Literal[".", ",", "unknown", "doubtful"]
 _SAMPLE = 200
 _UNIT = "[$€£¥₹₩₽₺%]|R\\$|US\\$|USD|EUR|GBP|CHF"
 _GAP = " '\u2019"
+
+
+@dataclass(frozen=True)
+class NumberFormat:
+    """How one column writes its numbers. The other mark, a space or an apostrophe may group the digits."""
+
+    decimal: DecimalMark
+    unit: str = ""
+
+    @property
+    def is_percent(self) -> bool:
+        return self.unit == "%"
 
 
 def _digits(mark: str) -> str:
@@ -50,8 +63,10 @@ def look_written(cells: "pd.Series[str]") -> "pd.Series[bool]":
     return _bare(cells).str.fullmatch("|".join(_NUMBER.values()))
 
 
-def plain_spelling(cells: "pd.Series[str]", mark: DecimalMark) -> "pd.Series[str] | None":
-    """The cells, none of them missing, as a computer spells numbers. None if they are not numbers."""
+def plain_spelling(
+    cells: "pd.Series[str]", mark: DecimalMark
+) -> "tuple[pd.Series[str], NumberFormat] | None":
+    """Respell cells, none of them missing, as plain numbers, and say how they were written. None for labels."""
     if not look_written(cells[:_SAMPLE]).all():
         return None
     bare = _bare(cells)
@@ -68,12 +83,12 @@ def plain_spelling(cells: "pd.Series[str]", mark: DecimalMark) -> "pd.Series[str
     )
     has_unit = cells.str.contains(_UNIT)
     if not has_unit.any():
-        return bare
+        return bare, NumberFormat(fitting[0])
     unit = re.findall(_UNIT, cells[has_unit].iloc[0])[0]
     needs_unit = bare.astype("float64") != 0 if unit == "%" else has_unit
     if (other := needs_unit & ~cells.str.contains(unit, regex=False)).any():
         raise _unclear(cells, other, f"but also {listing(cells[has_unit][:1])}, in another unit")
-    return bare + "e-2" if unit == "%" else bare
+    return bare + "e-2" if unit == "%" else bare, NumberFormat(fitting[0], unit)
 
 
 def first_percentage(cells: "pd.Series[Any]") -> str | None:

@@ -14,10 +14,9 @@ from rulewood.config import RulesConfig
 from rulewood.dataset import Dataset, check_label_count, dataset_of
 from rulewood.errors import RulewoodError
 from rulewood.frames.align import align_frame
-from rulewood.frames.features import Feature
+from rulewood.frames.features import Feature, feature_for
 from rulewood.frames.targets import NO_LABEL, encode_labels
 from rulewood.mine import mine_dataset
-from rulewood.models.training import feature_for
 from rulewood.rules import Label, Rule, RuleSet
 from rulewood.rules.columns import as_frame
 

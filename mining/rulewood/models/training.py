@@ -12,7 +12,6 @@ from rulewood.frames.targets import NO_LABEL
 from rulewood.models import FittedModel, open_model
 from rulewood.rules import Columns, Label
 from rulewood.rules.columns import label_order
-from rulewood.rules.series import is_series
 
 # Raise it with any change that can give another model for the same rows.
 TRAINING_VERSION = 2
@@ -26,14 +25,6 @@ _LEAST_LABEL_ROWS = 3
 _LEAST_EVIDENCE = 4.0
 # and they explain this share of the target's variance.
 _LEAST_EXPLAINED = 0.02
-
-
-def feature_for(column: "pd.Series[Any]") -> Feature:
-    """Numbers are split by bounds. Text, booleans and categories are split by sets of labels."""
-    if is_series(column):
-        return Feature(str(column.name), "series")
-    is_number = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
-    return Feature(str(column.name), "number" if is_number else "label")
 
 
 def train_model(

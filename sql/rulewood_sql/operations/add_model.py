@@ -13,6 +13,7 @@ from rulewood.errors import Keyword, RulewoodError, listing
 from rulewood.frames.features import Feature
 from rulewood.frames.leakage import find_giveaways
 from rulewood.frames.orders import with_orders
+from rulewood.frames.schema import TableSchema
 from rulewood.frames.targets import NO_LABEL
 from rulewood.hashing import content_hash
 from rulewood.models import FittedModel
@@ -43,7 +44,7 @@ from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import Scored, write_model
 
 Action = Literal["added", "replaced", "unchanged"]
-Content = tuple[ModelRecord, pa.Table, dict[Trees, Scored], Floats | None]
+Content = tuple[ModelRecord, pa.Table, TableSchema, dict[Trees, Scored], Floats | None]
 
 _MOST_GIVEAWAYS = 5
 _ONLY_SERIES_NOTE = (
@@ -172,6 +173,7 @@ def build_content(plan: Plan, progress: Progress) -> Content:
     return (
         record,
         pa.table(dict(zip(OUR_COLUMNS, ours, strict=True)) | source),
+        plan.schema,
         trees,
         plan.sampled.weights if plan.sampled else None,
     )

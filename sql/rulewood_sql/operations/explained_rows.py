@@ -1,22 +1,20 @@
 """One row, stored or given, in the form that conditions read."""
 
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
 from rulewood.errors import RulewoodError, listing, suggestion
-from rulewood.frames.align import label_meaning
-from rulewood.frames.cells import means_missing
+from rulewood.frames.schema import TableSchema
 from rulewood.rules import Label
 from rulewood.rules.one_row import OneRow
-from rulewood.rules.series import checked_lists
-from rulewood_sql.store.columns import SERIES_SQL_TYPE
 from rulewood_sql.store.model import StoredModel
 
 _WHOLE_TYPES = ("BIGINT", "UBIGINT", "BOOLEAN")
 _SOME_VALUES = 100
+_MOST_SCHEMAS = 8
+# Loading a schema takes longer than explaining a row, and a model's folder never changes.
+_schemas: dict[Path, TableSchema] = {}
 
 
 class Row(OneRow):
@@ -40,7 +38,7 @@ class Row(OneRow):
 def given_row(
     model: StoredModel, values: Mapping[str, Any], columns: Collection[str]
 ) -> tuple[Row, list[str]]:
-    """A row of these values, and those of `columns` that it lacks."""
+    """Read values as a batch's cells are read. Also returns those of `columns` that were not given."""
     named, types = {}, model.record.source_columns
     for key, value in values.items():
         name = key if key in types else model.record.source_name(key)
@@ -50,40 +48,14 @@ def given_row(
                 f"The rules read {listing(columns, 30)}."
             )
         named[name] = value
-    cells = {name: _typed(model, name, named.get(name)) for name in columns}
+    schema = _schema_of(model)
+    cells = {name: schema.read_value(name, named.get(name)) for name in columns}
     return Row(cells, model), [name for name in columns if name not in named]
 
 
-def _typed(model: StoredModel, column: str, value: Any) -> Any:
-    if model.record.source_columns[column] == SERIES_SQL_TYPE:
-        return checked_lists(pd.Series([value], name=column))[0].as_py()
-    value = value.item() if isinstance(value, np.generic) else value
-    if not pd.api.types.is_scalar(value):
-        raise RulewoodError(f"The value of {column!r} is a {type(value).__name__}. Give a single value.")
-    if pd.isna(value):
-        return None
-    cell = value if isinstance(value, Label) else str(value)
-    kind = model.record.source_columns[column]
-    if kind == "DOUBLE" or kind in _WHOLE_TYPES:
-        return _number(column, cell, kind)
-    if isinstance(cell, str):
-        return cell if cell.strip() or model.has_seen(column, cell) else None
-    # JSON gives the code "7" as a number, and "true" as a boolean.
-    alike = {
-        label for values in model.distinct_values(column) for label in values if label_meaning(label) == cell
-    }
-    if len(alike) > 1:
-        raise RulewoodError(f"{cell!r} could be any of {listing(alike)} in {column!r}. Give it as text.")
-    return alike.pop() if alike else str(cell)
-
-
-def _number(column: str, cell: Label, kind: str) -> Label | None:
-    if isinstance(cell, str) and means_missing(cell):
-        return None
-    number = label_meaning(cell)
-    if isinstance(number, str) or (kind == "BOOLEAN" and number not in (0, 1)):
-        wanted = "true or false" if kind == "BOOLEAN" else "a number"
-        raise RulewoodError(
-            f"Column {column!r} takes {wanted}, not {cell!r:.100}. Correct it, or leave it out."
-        )
-    return None if number != number else bool(number) if kind == "BOOLEAN" else number
+def _schema_of(model: StoredModel) -> TableSchema:
+    if (schema := _schemas.get(model.path)) is None:
+        if len(_schemas) >= _MOST_SCHEMAS:
+            _schemas.clear()
+        schema = _schemas[model.path] = model.schema()
+    return schema

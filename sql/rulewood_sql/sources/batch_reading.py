@@ -1,4 +1,4 @@
-"""Reading new rows as a model's own rows were read: its stored types and labels decide what each cell means."""
+"""Reading new rows as a model's own rows were read: its schema decides what each cell means."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -10,23 +10,15 @@ import pyarrow as pa
 
 from rulewood.arrays import Ints
 from rulewood.errors import RulewoodError, listing
-from rulewood.frames.align import align_frame, label_meaning, match_columns, renamed_like
+from rulewood.frames.align import label_meaning, match_columns, renamed_like
 from rulewood.frames.cells import (
-    check_percent_scale,
-    file_labels,
-    is_text,
     means_missing,
-    parsed,
     plain,
-    without_blanks,
 )
-from rulewood.frames.features import Feature
-from rulewood.frames.spellings import respelled, unified, unseen_notes
+from rulewood.frames.schema import CellFormat, TableSchema
+from rulewood.frames.spellings import respelled, unseen_notes
 from rulewood.frames.targets import NO_LABEL, find_class
-from rulewood.frames.written_numbers import DecimalMark, first_percentage
 from rulewood.rules import Label
-from rulewood.rules.columns import as_numbers
-from rulewood.rules.series import SERIES_TYPE, checked_lists, is_series
 from rulewood_sql.sources.files.reading import Source
 from rulewood_sql.sqltext.parsing import Where
 from rulewood_sql.sqltext.targets import mask_labels, read_mask
@@ -53,13 +45,13 @@ def read_batch(model: StoredModel, source: Source) -> ReadBatch:
     needed = {*features, *(mask.columns if mask else ()), record.id_column, record.group_column}
     types = model.source_types()
     given = renamed_like(given, list(types))
-    columns, unreadable = {}, []
+    schema, columns, unreadable = model.schema(), {}, []
     for name, kind in types.items():
         columns[name] = pa.nulls(len(given), kind)
         if name not in given.columns:
             continue
         try:
-            columns[name] = _column(model, given[name], kind, features.get(name), source)
+            columns[name] = _read_column(schema, given[name], kind, source.form)
         except RulewoodError as error:
             if name in needed:
                 raise RulewoodError(f"The batch differs from the model's rows. {error}") from None
@@ -96,67 +88,19 @@ def target_mask(model: StoredModel) -> Where | None:
     return read_mask(record.target, model.frame(named))
 
 
-def _column(
-    model: StoredModel, cells: "pd.Series[Any]", kind: pa.DataType, feature: Feature | None, source: Source
+def _read_column(
+    schema: TableSchema, cells: "pd.Series[Any]", kind: pa.DataType, form: CellFormat
 ) -> pa.Array:
+    """Read cells into the stored type, except that fractions are never cut to fit a column of whole numbers."""
     if cells.isna().all():
         return pa.nulls(len(cells), kind)
-    if isinstance(cells.dtype, pd.CategoricalDtype):
-        cells = cells.astype(object)
-    if kind == SERIES_TYPE:
-        return checked_lists(cells.mask(cells == "") if is_text(cells) else cells)
-    if is_series(cells):
-        raise RulewoodError(f"Column {cells.name!r} must hold one value in each cell, but it holds lists.")
-    cells = plain(cells)
-    if kind == pa.large_string():
-        return _text(model, cells, feature, source.is_text_file)
-    if pa.types.is_boolean(kind) or pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        numbers = _numbers(cells, kind, source.decimal)
-        if first_percentage(cells):
-            name = str(cells.name)
-            check_percent_scale(cells, numbers.to_pandas(), model.frame([name])[name])
-        return numbers
-    try:
-        return to_arrow(without_blanks(cells)).cast(kind)
-    except pa.ArrowException:
-        raise RulewoodError(f"Column {cells.name!r} must hold values of type {kind}.") from None
-
-
-def _text(model: StoredModel, cells: "pd.Series[Any]", feature: Feature | None, from_file: bool) -> pa.Array:
-    name = str(cells.name)
-    record = model.record
-    # An imported model decides whether `NA` is a label. To our own it always is.
-    known = feature.labels if feature and record.imported else None
-    if known is not None:
-        cells = file_labels(cells, known) if from_file else respelled(cells, known)
-    elif name in (record.id_column, record.group_column):
-        cells = file_labels(cells).str.strip() if from_file else cells
-    else:
-        stored = model.frame([name])[name].dropna().unique().tolist()
-        cells = respelled(file_labels(cells) if from_file else cells, stored)
-        if from_file:
-            cells = cells.where(cells.isin(stored), unified(cells))
-    if feature is not None:
-        cells = align_frame(cells.to_frame(), [feature])[name]
-    return to_arrow(cells).cast(pa.large_string())
-
-
-def _numbers(cells: "pd.Series[Any]", kind: pa.DataType, decimal: DecimalMark) -> pa.Array:
-    """In the stored type, except that fractions are never cut to fit a column of whole numbers."""
-    if cells.dtype.kind in "Mm":
-        raise RulewoodError(f"Column {cells.name!r} must hold numbers, but it holds times.")
-    typed = parsed(cells, from_file=True, decimal=decimal)
-    if not pd.api.types.is_numeric_dtype(typed):
-        typed = pd.Series(as_numbers(without_blanks(typed)))
-    values = to_arrow(typed)
-    if pa.types.is_boolean(kind) and not typed.dropna().astype("float64").isin([0, 1]).all():
-        raise RulewoodError(
-            f"Column {cells.name!r} must hold true or false, or 1 or 0. Correct the other cells."
-        )
+    values = to_arrow(schema.read(cells, form))
     try:
         return values.cast(kind)
-    except pa.ArrowInvalid:
-        return values.cast(pa.float64(), safe=False)
+    except pa.ArrowException:
+        if schema.columns[str(cells.name)].kind == "number":
+            return values.cast(pa.float64(), safe=False)
+        raise RulewoodError(f"Column {cells.name!r} must hold values of type {kind}.") from None
 
 
 def _label_codes(

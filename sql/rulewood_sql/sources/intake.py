@@ -9,10 +9,9 @@ from typing import Any
 
 import pandas as pd
 
-from rulewood.arrays import Floats
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.frames.align import align_frame, column_named, match_columns, renamed_like
-from rulewood.frames.cells import MISSING_WORDS, check_percent_scale, file_labels, is_text, parsed, plain
+from rulewood.frames.cells import check_percent_scale, file_labels, is_text, plain
 from rulewood.frames.features import Feature
 from rulewood.frames.orders import (
     check_all_listed,
@@ -21,12 +20,20 @@ from rulewood.frames.orders import (
     spelled_order,
     typed_orders,
 )
+from rulewood.frames.schema import (
+    TableSchema,
+    find_conversions,
+    infer_column,
+    read_model_labels,
+    text_model_labels,
+    tidy_labels,
+)
 from rulewood.frames.spellings import lookalike_notes, respelled, unified, unseen_notes
+from rulewood.frames.written_numbers import NumberFormat
 from rulewood.models import FittedModel, load_model_file, open_model
 from rulewood.models.fitted import unnamed_column_count
 from rulewood.rules import Label
-from rulewood.rules.columns import as_numbers
-from rulewood.rules.series import checked_lists, is_series
+from rulewood.rules.series import is_series
 from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.sources.files.reading import Source, read_source
 from rulewood_sql.sqltext.parsing import Where
@@ -53,6 +60,10 @@ class Request(AddModelSpec):
         }
         return roles | {name: role for name, role in named.items() if name is not None}
 
+    @property
+    def keys(self) -> tuple[str | None, ...]:
+        return self.id_column, self.group_column
+
     def labels(self, frame: pd.DataFrame) -> "pd.Series[Any]":
         return frame[self.target] if self.mask is None else mask_labels(self.mask, frame)
 
@@ -65,8 +76,8 @@ class Intake:
     n_data_rows: int
     categories: frozenset[str]
     """The columns that the user typed as categories."""
-    orders: dict[str, tuple[Label, ...]]
-    """Of the columns whose labels have one. `frame` itself is not typed by them."""
+    schema: TableSchema
+    """Of `frame`, which is not itself typed by the orders of its labels."""
     holdout_columns: tuple[str, ...] | None
     imported: FittedModel | None
     true_classes: tuple[Label, ...] | None
@@ -83,12 +94,13 @@ class Intake:
         return [part for part in both if len(part)]
 
 
-def take_in(request: AddModelSpec) -> Intake:
-    data = read_source(request.data, "data")
-    request = checked_request(request, list(data.frame.columns))
-    as_given = _typed(data, request, keep_text=())
+def take_in(spec: AddModelSpec) -> Intake:
+    """Read and type the data and any holdout, and open the user's model on them."""
+    data = read_source(spec.data, "data")
+    request = checked_request(spec, list(data.frame.columns))
+    as_given, number_formats = _infer(data, request)
     _check_no_series(request, as_given)
-    frame = _tidied(as_given, request) if data.is_text_file else as_given
+    frame = _tidy(as_given, data, request)
     if request.target not in frame.columns:
         request = replace(request, mask=read_mask(request.target, frame))
     _check_roles(request)
@@ -96,27 +108,35 @@ def take_in(request: AddModelSpec) -> Intake:
     features = imported.ensemble.features if imported else ()
     if imported and request.mask is None:
         frame[request.target] = respelled(frame[request.target], imported.ensemble.classes)
-    parts, notes = [_for_model(frame, data, features)], data.notes
+    rows, notes, holdout_columns = _for_model(frame, data, features), data.notes, None
+    conversions = {
+        name: find_conversions(data.frame[given], rows[name], number_formats[given])
+        for given, name in zip(frame.columns, rows.columns, strict=True)
+    }
     if request.holdout is not None:
-        holdout = read_source(request.holdout, "holdout")
-        parts.append(_holdout(request, holdout, parts[0], features))
-        notes += holdout.notes
-    rows = pd.concat(parts, ignore_index=True)
+        source = read_source(request.holdout, "holdout")
+        holdout = _read_holdout(request, source, rows, features)
+        rows, holdout_columns = _stack(rows, holdout, features), tuple(holdout.columns)
+        notes += source.notes
+    notes += (*unseen_notes(features, rows), *lookalike_notes(features))
+    orders = _orders(request, data.frame, rows, features)
+    schema = TableSchema.of(rows, features, request.keys, orders, conversions)
+    # Whoever gives a column an order means it as a feature, however much it looks like an id or a date.
+    meant = [name for name in request.ordered_columns if name not in request.set_aside]
+    request = replace(request, feature_columns=[*request.feature_columns, *meant])
+    categories = frozenset(frame.select_dtypes("category").columns)
+    return Intake(
+        request, rows, len(frame), categories, schema, holdout_columns, imported, true_classes, notes
+    )
+
+
+def _stack(data: pd.DataFrame, holdout: pd.DataFrame, features: Sequence[Feature]) -> pd.DataFrame:
+    rows = pd.concat([data, holdout], ignore_index=True)
     for name, dtype in rows.dtypes.items():
         # Parts that differ in a column's type leave it as objects.
         if pd.api.types.is_object_dtype(dtype):
             rows[name] = plain(rows[name])
-    categories = frozenset(frame.select_dtypes("category").columns)
-    holdout_columns = tuple(parts[1].columns) if len(parts) > 1 else None
-    rows = align_frame(rows, features)
-    notes += (*unseen_notes(features, rows), *lookalike_notes(features))
-    orders = _orders(request, data.frame, rows, features)
-    # Whoever gives a column an order means it as a feature, however much it looks like an id or a date.
-    meant = [name for name in request.ordered_columns if name not in request.set_aside]
-    request = replace(request, feature_columns=[*request.feature_columns, *meant])
-    return Intake(
-        request, rows, len(frame), categories, orders, holdout_columns, imported, true_classes, notes
-    )
+    return align_frame(rows, features)
 
 
 def _orders(
@@ -245,31 +265,27 @@ def _check_no_series(request: Request, frame: pd.DataFrame) -> None:
             )
 
 
-def _typed(source: Source, request: Request, keep_text: Collection[str]) -> pd.DataFrame:
-    # Where the user chose a type, digits in a target or an id are labels and stay as they are.
+def _infer(source: Source, request: Request) -> tuple[pd.DataFrame, dict[str, NumberFormat | None]]:
+    """Type each column by its own cells, and say how any numbers were written."""
+    columns, formats, set_aside = {}, {}, request.set_aside
+    for name in source.frame.columns:
+        cells, is_feature = source.frame[name], name != request.target and name not in set_aside
+        try:
+            columns[name], formats[name] = infer_column(cells, source.form, is_feature=is_feature)
+        except RulewoodError:
+            # Numbers that could be read two ways do no harm as the text of a column that no rule reads.
+            if name not in set_aside or not is_text(cells):
+                raise
+            columns[name], formats[name] = file_labels(cells), None
+    return pd.DataFrame(columns, copy=False), formats
+
+
+def _tidy(frame: pd.DataFrame, source: Source, request: Request) -> pd.DataFrame:
     if not source.is_text_file:
-        keep_text = {*keep_text, request.target, *request.set_aside}
-
-    def typed(name: str, column: "pd.Series[Any]") -> "pd.Series[Any]":
-        if name not in keep_text:
-            decimal = source.decimal if source.is_text_file else None
-            try:
-                return parsed(plain(column), from_file=source.is_text_file, decimal=decimal)
-            except RulewoodError:
-                # Numbers that could be read two ways do no harm as the text of a column that no rule reads.
-                if name not in request.set_aside:
-                    raise
-        return file_labels(column) if source.is_text_file else plain(column)
-
-    return pd.DataFrame({name: typed(str(name), column) for name, column in source.frame.items()}, copy=False)
-
-
-def _tidied(frame: pd.DataFrame, request: Request) -> pd.DataFrame:
-    def tidied(name: object, column: "pd.Series[Any]") -> "pd.Series[Any]":
-        is_id = name in (request.id_column, request.group_column)
-        return column.str.strip() if is_id and is_text(column) else unified(column)
-
-    return pd.DataFrame({name: tidied(name, column) for name, column in frame.items()}, copy=False)
+        return frame
+    return pd.DataFrame(
+        {name: tidy_labels(cells, is_key=name in request.keys) for name, cells in frame.items()}, copy=False
+    )
 
 
 def _open_for_labels(
@@ -294,59 +310,38 @@ def _for_model(frame: pd.DataFrame, source: Source, features: Sequence[Feature])
     frame = frame.copy(deep=False)
     found = match_columns([feature.name for feature in features], list(frame.columns))
     for name, feature in zip(found, features, strict=True):
-        cells, labels = source.frame[name], feature.labels
-        if any(isinstance(label, str) for label in labels):
-            frame[name] = (
-                file_labels(cells, labels) if source.is_text_file else respelled(plain(cells), labels)
-            )
+        if labels := text_model_labels(feature):
+            frame[name] = read_model_labels(source.frame[name], labels, source.form)
         else:
-            check_percent_scale(cells, frame[name], None)
+            check_percent_scale(source.frame[name], frame[name], None)
     return align_frame(frame, features)
 
 
-def _holdout(
+def _read_holdout(
     request: Request, source: Source, data: pd.DataFrame, features: Sequence[Feature]
 ) -> pd.DataFrame:
-    source = replace(source, frame=renamed_like(source.frame, list(data.columns)))
-    needed = [
-        *(request.mask.columns if request.mask else [request.target]),
-        request.id_column,
-        request.group_column,
-        *(feature.name for feature in features),
-    ]
-    check_holdout_columns(list(source.frame.columns), needed)
-    for name in data.columns.intersection(source.frame.columns):
-        if is_series(data[name]):
-            checked_lists(source.frame[name])
-    # The data was typed before its mask was known, and the holdout must be typed alike.
-    request = replace(request, mask=None)
-    # The data's types decide, so that a column of labels stays one where the holdout has only digits in it.
-    labels = [str(name) for name, column in data.items() if is_text(column) or _has_text_categories(column)]
-    holdout = _typed(source, request, labels)
-    if source.is_text_file:
-        holdout = _tidied(holdout, request)
-    for name in holdout.columns.intersection(labels).difference(
-        [request.id_column, request.group_column], sort=False
-    ):
-        holdout[name] = respelled(holdout[name], data[name].dropna().unique().tolist())
-    holdout = _for_model(holdout, source, features)
-    for name in data.select_dtypes(["number", "bool"]).columns.intersection(holdout.columns):
-        check_percent_scale(source.frame[name], holdout[name], data[name])
-        if is_text(holdout[name]) and name not in request.set_aside:
-            holdout[name] = _holdout_numbers(holdout[name])
-    return holdout
-
-
-def _holdout_numbers(column: "pd.Series[Any]") -> Floats:
-    """Otherwise one word in the holdout would turn the data's numbers into labels too."""
-    try:
-        return as_numbers(column.mask(column.isin(MISSING_WORDS)))
-    except RulewoodError as error:
-        raise RulewoodError(f"The holdout differs from the data. {error}") from None
-
-
-def _has_text_categories(column: "pd.Series[Any]") -> bool:
-    return isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.inferred_type == "string"
+    """Read the holdout by the data's schema, so that labels stay labels where it has only digits in them."""
+    given = renamed_like(source.frame, list(data.columns))
+    read = [*(request.mask.columns if request.mask else [request.target]), *(each.name for each in features)]
+    check_holdout_columns(list(given.columns), [*read, *request.keys])
+    schema = TableSchema.of(data, features, request.keys)
+    unread = request.set_aside.keys() - set(read)
+    columns = {}
+    for name in given.columns.intersection(data.columns):
+        holds_text = schema.columns[name].kind == "text"
+        # Ids that are numbers in the data may be codes here, and then both parts become text.
+        if name in unread and not holds_text:
+            continue
+        try:
+            columns[name] = schema.read(given[name], source.form)
+        except RulewoodError as error:
+            # The split names a target that is spelled another way, with the labels of both parts.
+            if not holds_text or name not in (*unread, request.target):
+                raise RulewoodError(f"The holdout differs from the data. {error}") from None
+    rest = replace(source, frame=given.drop(columns=list(columns)))
+    inferred = _tidy(_infer(rest, request)[0], rest, request)
+    holdout = {name: columns[name] if name in columns else inferred[name] for name in given.columns}
+    return align_frame(pd.DataFrame(holdout, copy=False), features)
 
 
 def _open_imported(

@@ -12,26 +12,24 @@ from rulewood.arrays import Bools, Floats, Ints
 from rulewood.config import Kind
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.align import column_named
-from rulewood.frames.cells import MISSING_WORDS, is_text, stray_words, without_blanks
+from rulewood.frames.cells import MISSING_WORDS, without_blanks
 from rulewood.frames.clocks import clock_columns, clocks_note
 from rulewood.frames.features import Feature
-from rulewood.frames.identifiers import is_date, is_id_like, marks_split, repeats
+from rulewood.frames.identifiers import repeats
 from rulewood.frames.repeats import count_repeats, repeats_note
+from rulewood.frames.roles import CLOCK, candidate_features, check_unfit, choose_features, unfit_columns
+from rulewood.frames.schema import TableSchema
 from rulewood.frames.targets import NO_LABEL, default_class, encode_labels, find_class
 from rulewood.hashing import content_hash
 from rulewood.models import FittedModel
-from rulewood.models.training import TRAINING_VERSION, feature_for
+from rulewood.models.training import TRAINING_VERSION
 from rulewood.notes import Note
 from rulewood.rules import Label
-from rulewood.rules.series import is_series
-from rulewood_sql.sources.intake import Intake, Request, check_holdout_columns
+from rulewood_sql.sources.intake import Intake, check_holdout_columns
 from rulewood_sql.sources.records import LargeSource
 from rulewood_sql.sources.splitting import Split, split_rows
 from rulewood_sql.sqltext.targets import check_both_answers, check_not_an_amount
 from rulewood_sql.store.catalog import FORMAT_VERSION, Basis, Trees
-
-ID_LIKE = "id-like"
-CLOCK = "only counts time"
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +57,9 @@ class Plan:
     split_column: str | None
     set_aside: tuple[str, ...]
     unused_columns: dict[str, str]
+    schema: TableSchema
     orders: dict[str, tuple[Label, ...]]
+    """Of the features whose labels have one."""
     imported: FittedModel | None
     own_features: tuple[Feature, ...]
     """Those of the model that we train; empty if we train none."""
@@ -115,7 +115,7 @@ def make_plan(intake: Intake, split: Split | None = None) -> Plan:
     group_column = request.group_column
     if group_column is None and request.id_column is not None and repeats(frame[request.id_column]):
         group_column = request.id_column
-    left_out = _left_out(request, intake, ask=group_column is None)
+    left_out = _left_out(intake, has_groups=group_column is not None)
     offered = [name for name in frame.columns if name not in (request.target, *left_out)]
     is_test, split_notes = split or split_rows(intake, labels, group_column, offered)
     positive = default_class(classes, labels[~is_test])
@@ -124,7 +124,7 @@ def make_plan(intake: Intake, split: Split | None = None) -> Plan:
 
     sources = _sources(intake, request.model_saw_rows)
     trains = any(trees == "own" for trees, _ in sources.values())
-    own_features = _own_features(request, intake, left_out) if trains else ()
+    own_features = _own_features(intake, left_out) if trains else ()
     features = intake.imported.ensemble.features if intake.imported else own_features
     used = [feature.name for feature in features if feature.name not in request.set_aside]
     kept = {*used, request.target}
@@ -145,7 +145,8 @@ def make_plan(intake: Intake, split: Split | None = None) -> Plan:
         unused_columns={
             name: left_out.get(name, "not in the model") for name in frame.columns if name not in kept
         },
-        orders={name: order for name, order in intake.orders.items() if name in used},
+        schema=intake.schema,
+        orders={name: order for name in sorted(used) if (order := intake.schema.columns[name].order)},
         imported=intake.imported,
         own_features=own_features,
         sources=sources,
@@ -200,70 +201,22 @@ def _sources(intake: Intake, model_saw_rows: bool) -> dict[Kind, tuple[Trees, Ba
     return {"business": (trees, "split"), "model": (trees, "split")}
 
 
-def _left_out(request: Request, intake: Intake, *, ask: bool) -> dict[str, str]:
-    """The columns that our own model must not train on, each with the reason."""
-    left_out = request.set_aside
-    parts = intake.parts
-    for name, column in parts[0].items():
-        if name in (request.target, *left_out):
-            continue
-        if name in request.feature_columns and _is_splittable(column):
-            continue
-        if reason := _unfit(column, intake):
-            left_out[str(name)] = reason
-        if reason == ID_LIKE and ask and any(repeats(part[str(name)]) for part in parts):
-            raise RulewoodError(
-                f"Column {name!r} looks like an id, and its values repeat. If rows with the same value belong "
-                f"together, as one customer's do, pass group_column={name!r}: split by row, they would confirm "
-                f"false rules. If it is a real feature, pass feature_columns=[{name!r}]. To leave it out, pass "
-                f"exclude_columns=[{name!r}]."
-            )
-    return left_out
+def _left_out(intake: Intake, *, has_groups: bool) -> dict[str, str]:
+    """Name the columns that our own model must not train on, each with the reason."""
+    request, parts = intake.request, intake.parts
+    data = parts[0].drop(columns=[request.target, *request.set_aside], errors="ignore")
+    unfit = unfit_columns(data, wanted=request.feature_columns, categories=intake.categories)
+    check_unfit(parts, unfit, has_groups=has_groups, has_model=intake.imported is not None)
+    return request.set_aside | unfit
 
 
-def _unfit(column: "pd.Series[Any]", intake: Intake) -> str | None:
-    if is_series(column):
-        return None
-    if is_date(column):
-        return "a date"
-    if not _is_splittable(column):
-        return "neither numbers nor labels"
-    if marks_split(column):
-        return "train/test marks"
-    if column.name not in intake.categories and (words := stray_words(column)):
-        if intake.imported:
-            return "numbers mixed with words"
-        row = column.str.strip().isin(words).argmax() + 1
-        raise RulewoodError(
-            f"Column {column.name!r} holds numbers, but also {listing(words)}, first in row {row:,}. Empty or "
-            "correct those cells. "
-            "Or name it in feature_columns to read it as labels, or in exclude_columns to leave it out."
-        )
-    return ID_LIKE if is_id_like(column) else None
-
-
-def _is_splittable(column: "pd.Series[Any]") -> bool:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.cat.categories.inferred_type in ("string", "integer", "floating", "boolean")
-    return is_text(column) or column.dtype.kind in "biuf"
-
-
-def _own_features(request: Request, intake: Intake, left_out: dict[str, str]) -> tuple[Feature, ...]:
+def _own_features(intake: Intake, left_out: dict[str, str]) -> tuple[Feature, ...]:
     if intake.imported:
-        offered = [Feature(feature.name, feature.kind) for feature in intake.imported.ensemble.features]
+        candidates = [Feature(feature.name, feature.kind) for feature in intake.imported.ensemble.features]
     else:
-        offered = [
-            Feature(str(name), "label") if name in intake.categories else feature_for(column)
-            for name, column in intake.frame.items()
-            if name != request.target and column.iloc[: intake.n_data_rows].notna().any()
-        ]
-    features = tuple(feature for feature in offered if feature.name not in left_out)
-    if not features:
-        reasons = ", ".join(f"{name!r} is {reason}" for name, reason in list(left_out.items())[:12])
-        raise RulewoodError(
-            f"No column is left to find rules in: {reasons or 'the data holds only the target'}. Add columns "
-            "that describe the rows, or name those to use anyway in feature_columns."
-        )
+        rows = intake.frame.drop(columns=intake.request.target, errors="ignore")
+        candidates = candidate_features(rows, intake.n_data_rows, intake.categories)
+    features = choose_features(candidates, left_out)
     if intake.holdout_columns is not None:
         check_holdout_columns(intake.holdout_columns, [feature.name for feature in features])
     return features

@@ -14,7 +14,6 @@ from rulewood.config import RulesConfig, Value
 from rulewood.dataset import Dataset, Rows, build_dataset
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.frames.clocks import clock_columns, clocks_note
-from rulewood.frames.marks import marked_test
 from rulewood.frames.orders import (
     Orders,
     check_all_listed,
@@ -23,6 +22,7 @@ from rulewood.frames.orders import (
     spelled_order,
     with_orders,
 )
+from rulewood.frames.split_values import find_test_rows
 from rulewood.frames.targets import MAX_CLASSES, NO_LABEL, encode_labels
 from rulewood.hashing import content_hash
 from rulewood.mine import MiningResult, mine_dataset
@@ -204,7 +204,7 @@ def _with_sides(
             f"split_column {split_column!r} is empty on {counts[None]:,} rows. Mark them, or pass test_value."
         )
     marks = pd.Series(list(counts), name=split_column)
-    is_test = mark.isin(marks[marked_test(marks, test_value)].tolist())
+    is_test = mark.isin(marks[find_test_rows(marks, test_value)].tolist())
     return frame.withColumn(_SIDE, F.when(is_test, "test").otherwise("train"))
 
 

@@ -8,8 +8,8 @@ import pandas as pd
 from rulewood.arrays import Bools, Ints
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.cells import without_blanks
-from rulewood.frames.marks import marked_test
 from rulewood.frames.repeats import copy_groups
+from rulewood.frames.split_values import find_test_rows
 from rulewood.frames.splits import held_out_half, latest_half
 from rulewood.frames.targets import NO_LABEL
 from rulewood.frames.times import NO_TIME, time_ranks
@@ -59,7 +59,7 @@ def _share_a_label(labels: Ints, is_test: Bools) -> bool:
 
 
 def _by_marks(intake: Intake, marks: "pd.Series[Any]") -> Split:
-    is_test = marked_test(marks, intake.request.test_value)
+    is_test = find_test_rows(marks, intake.request.test_value)
     test, train = (listing(marks[side].dropna().unique().tolist(), 5) for side in (is_test, ~is_test))
     unmarked = int(marks.isna().sum())
     rest = " and ".join(filter(None, [train, f"{unmarked:,} rows with no mark" if unmarked else ""]))

@@ -8,9 +8,8 @@ import pandas as pd
 
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.cells import is_text, stray_words
-from rulewood.frames.features import Feature
+from rulewood.frames.features import Feature, feature_for
 from rulewood.frames.targets import MAX_CLASSES
-from rulewood.models.training import feature_for
 from rulewood.rules import Columns, Label, Rule
 from rulewood.rules.text import number_text
 from rulewood_sql.sqltext.parsing import Where, read_where

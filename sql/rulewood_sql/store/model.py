@@ -30,6 +30,7 @@ from rulewood_sql.store.rows import ROWS_FILE, RowsFolder, write_rows
 # A cached answer needs a StoredModel, and must not wait for the code that reads trees.
 if TYPE_CHECKING:
     from rulewood.dataset import Dataset
+    from rulewood.frames.schema import TableSchema
     from rulewood.models.ensemble import Ensemble
 
 _WEIGHTS_FILE = "weights.npy"
@@ -53,13 +54,16 @@ def write_model(
     path: Path,
     record: ModelRecord,
     rows: pa.Table,
+    schema: TableSchema,
     trees: Mapping[Trees, Scored],
     weights: Floats | None = None,
 ) -> None:
     """`rows` is the table `NAME__rows`."""
     from rulewood.models.storage import save_split_source
+    from rulewood_sql.store.table_schema import write_schema
 
     write_rows(path, rows)
+    write_schema(path, schema)
     if weights is not None:
         np.save(path / _WEIGHTS_FILE, weights)
     for role, scored in trees.items():
@@ -184,6 +188,12 @@ class StoredModel(RowsFolder):
             features, _ = load_split_source(self.path / f"{trees}.ensemble")
             found |= {each.name: each for each in features if each.name not in kind.barred_columns}
         return found
+
+    def schema(self) -> TableSchema:
+        """Load the reader of new cells for this model's columns."""
+        from rulewood_sql.store.table_schema import load_schema
+
+        return load_schema(self, lambda: self.ensemble("imported").features if self.record.imported else ())
 
     def source_types(self) -> dict[str, pa.DataType]:
         """The stored type of each source column, under the user's name."""

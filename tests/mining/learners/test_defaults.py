@@ -6,8 +6,9 @@ from sklearn.metrics import f1_score
 from rulewood import RulesConfig, extract_rules, learners
 from rulewood.config import GROUP_OF
 from rulewood.dataset import dataset_of
+from rulewood.frames.features import feature_for
 from rulewood.mine import mine_dataset
-from rulewood.models.training import feature_for, train_model
+from rulewood.models.training import train_model
 
 ENGINE_OF = {
     "AllClassRuleClassifier": {"engine": "all_class"},

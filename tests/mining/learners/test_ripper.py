@@ -13,10 +13,9 @@ from rulewood.engines.finish import most_useful
 from rulewood.engines.ripper.covering import rule_bits, subset_bits
 from rulewood.engines.ripper.growing import estimate, foil_gain
 from rulewood.errors import RulewoodError
-from rulewood.frames.features import Feature
+from rulewood.frames.features import Feature, feature_for
 from rulewood.learners import RipperClassifier, SequentialCoveringClassifier
 from rulewood.mine import mine_dataset
-from rulewood.models.training import feature_for
 from rulewood.rules import Columns, InSet, Marker
 from rulewood.search.data_splits import splits_from_rows, thresholds
 from rulewood.search.encoding import encode

@@ -9,6 +9,7 @@ from rulewood.config import RulesConfig
 from rulewood.dataset import dataset_of
 from rulewood.engines.stumps.splitter import Splitter, Target
 from rulewood.errors import RulewoodError
+from rulewood.frames.features import feature_for
 from rulewood.learners import StumpTreeClassifier, StumpTreeCluster, StumpTreeRegressor
 from rulewood.learners.stumps import (
     AxisStumpClassifier,
@@ -20,7 +21,6 @@ from rulewood.learners.stumps import (
     balance,
 )
 from rulewood.mine import mine_dataset
-from rulewood.models.training import feature_for
 from rulewood.rules.linear import Value
 
 

@@ -122,14 +122,14 @@ def test_given_values_are_typed_as_the_stored_columns(mined):
     stored = workspace.explain_row("m", 5).rulesets
     for values in (dict(table.iloc[5]), {name: f"{value}" for name, value in table.iloc[5].items()}):
         assert workspace.explain_row("m", values=values).rulesets == stored
-    absent = workspace.explain_row("m", values={"tenure": 3, "plan": "Monthly"})
+    absent = workspace.explain_row("m", values={"tenure": 3, "plan": "montly"})
     assert "Did you mean 'monthly'" in absent.notes[0]
     assert "missing: 'charge'" in absent.notes[1]
     for blank in (None, np.nan, pd.NA, " ", "NA"):
-        values = {"tenure": 3, "plan": "Monthly", "charge": blank}
+        values = {"tenure": 3, "plan": "montly", "charge": blank}
         # One set at a time, since a longer note leaves less room for the others' rules.
         for named in ({"ruleset_id": each.ruleset_id} for each in absent.rulesets[:4]):
-            without = workspace.explain_row("m", values={"tenure": 3, "plan": "Monthly"}, **named)
+            without = workspace.explain_row("m", values={"tenure": 3, "plan": "montly"}, **named)
             assert workspace.explain_row("m", values=values, **named).rulesets == without.rulesets
 
 
@@ -142,7 +142,7 @@ def test_given_values_are_typed_as_the_stored_columns(mined):
         ({"row_id": -1}, "from 0 to 999"),
         ({"row_id": "C0-00001"}, "whole number"),
         ({"values": {"tenur": 1}}, "Did you mean 'tenure'"),
-        ({"values": {"tenure": "long"}}, "takes a number"),
+        ({"values": {"tenure": "long"}}, "must hold numbers"),
         ({"values": {"tenure": [1]}}, "single value"),
     ],
 )

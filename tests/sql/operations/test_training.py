@@ -4,8 +4,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import average_precision_score
 
-from rulewood.frames.identifiers import is_date, is_id_like, marks_split
-from rulewood.models.training import feature_for, train_model
+from rulewood.frames.features import feature_for
+from rulewood.frames.identifiers import holds_split_values, is_date, is_id_like
+from rulewood.models.training import train_model
 
 RANDOM = np.random.default_rng(0)
 N = 1000
@@ -78,6 +79,6 @@ def test_id_like_columns(name, values, expected):
 def test_no_real_measurement_is_left_out(shared_data, name):
     table = pd.read_csv(shared_data / f"{name}.csv.gz")
     for rows in (table, table.head(150)):
-        assert [c for c in rows if is_id_like(rows[c]) or is_date(rows[c]) or marks_split(rows[c])] == [
-            "split"
-        ]
+        assert [
+            c for c in rows if is_id_like(rows[c]) or is_date(rows[c]) or holds_split_values(rows[c])
+        ] == ["split"]

@@ -5,7 +5,7 @@ import pytest
 
 from rulewood import RulewoodError
 from rulewood.frames.clocks import clock_columns
-from rulewood.models.training import feature_for
+from rulewood.frames.features import feature_for
 
 
 def dated(days, n=3_000, start="2021-10-01"):

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from rulewood.errors import RulewoodError
-from rulewood.frames.marks import marked_test
+from rulewood.frames.split_values import find_test_rows
 from rulewood.frames.times import time_ranks
 from tests.sql.helpers import assert_one_meaning, read
 
@@ -88,7 +88,7 @@ def test_the_latest_half_is_test_whatever_the_groups(workspace, table, tmp_path)
     ],
 )
 def test_marks(marks, test_value, expected):
-    assert marked_test(pd.Series(marks), test_value).tolist() == expected
+    assert find_test_rows(pd.Series(marks), test_value).tolist() == expected
 
 
 def test_marked_rows_are_provided_and_their_repeats_counted(workspace, table):

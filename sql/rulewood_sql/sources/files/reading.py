@@ -1,4 +1,4 @@
-"""Reading a user's table. The cells of a text file or a sheet stay text here; `cells` decides what they mean."""
+"""Reading a user's table. The cells of a text file or a sheet stay text here; the schema decides what they mean."""
 
 import csv
 import zipfile
@@ -14,6 +14,7 @@ import pyarrow as pa
 from python_calamine import CalamineError
 
 from rulewood.errors import RulewoodError
+from rulewood.frames.schema import CellFormat
 from rulewood.frames.written_numbers import DecimalMark, decimal_mark
 from rulewood.rules.columns import as_frame
 from rulewood_sql.sources import limits
@@ -39,9 +40,12 @@ _LIBRARY_ERRORS = (pa.ArrowException, duckdb.Error, CalamineError, csv.Error, zi
 class Source:
     frame: pd.DataFrame
     is_text_file: bool
-    """Whether no cell has a type yet, so that `NA` or `true` may stand for something else."""
     decimal: DecimalMark = "unknown"
     notes: tuple[str, ...] = ()
+
+    @property
+    def form(self) -> CellFormat:
+        return CellFormat(self.is_text_file, self.decimal)
 
 
 def read_source(given: Any, role: str) -> Source:

@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 
 from rulewood.arrays import Ints
 from rulewood.errors import RulewoodError
-from rulewood.frames.marks import marked_test
 from rulewood.frames.orders import check_all_listed, spelled_order, with_orders
+from rulewood.frames.split_values import find_test_rows
 from rulewood.frames.targets import MAX_CLASSES, NO_LABEL, default_class
 from rulewood.notes import Note, of_sample
 from rulewood.rules import Label
@@ -211,7 +211,7 @@ def _by_marks(table: _Table, name: str, request: AddModelSpec) -> tuple[str, tup
             f"split_column {name!r} has over {_MOST_MARKS:,} values. Mark rows train or test."
         )
     marks = pd.Series([text for (text,) in found], name=name, dtype="str")
-    chosen = marks[marked_test(marks, request.test_value)].tolist()
+    chosen = marks[find_test_rows(marks, request.test_value)].tolist()
     note = f"By {name!r}, Test is {', '.join(map(repr, chosen))}; Train is the rest."
     return f"({lookup_sql(mark, dict.fromkeys(chosen, 1))}) IS NOT NULL", (Note(note, "split"),)
 

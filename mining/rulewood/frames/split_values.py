@@ -17,7 +17,7 @@ _TEST = {"test", "testing", "tst", "holdout", "heldout", "oot", "outoftime", "oo
 _VALIDATION = {"val", "valid", "validate", "validation", "eval", "evaluation"}
 
 
-def marked_test(column: "pd.Series[Any]", test_value: Label | None = None) -> Bools:
+def find_test_rows(column: "pd.Series[Any]", test_value: Label | None = None) -> Bools:
     """Which rows are Test: those with `test_value`, or without one, those with a word for it.
 
     Validation rows are Test only where no row is marked as test, since models are tuned on them.

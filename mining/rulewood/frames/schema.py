@@ -1,0 +1,279 @@
+"""What each column of a table holds, and the one reader of cells.
+
+`infer_column` decides from the data what a column is. From then on a `TableSchema` reads every other cell of that
+column, whether it comes in a holdout, in a batch or alone, so that one row always gets one decision.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from rulewood.errors import RulewoodError
+from rulewood.frames.align import align_frame
+from rulewood.frames.cells import (
+    check_percent_scale,
+    file_labels,
+    is_text,
+    parse_text,
+    plain,
+    without_blanks,
+)
+from rulewood.frames.features import Feature
+from rulewood.frames.orders import Orders
+from rulewood.frames.spellings import MOST_LABELS, respelled, unified
+from rulewood.frames.written_numbers import DecimalMark, NumberFormat
+from rulewood.rules import Label
+from rulewood.rules.columns import as_numbers
+from rulewood.rules.series import checked_lists, is_series
+
+ColumnKind = Literal["number", "boolean", "text", "series", "other"]
+"""`other` is for times and bytes, which no mined rule reads."""
+
+
+@dataclass(frozen=True)
+class CellFormat:
+    """What a whole file says about its cells. The default is that of a DataFrame or a typed file."""
+
+    is_text_file: bool = False
+    """Whether no cell has a type yet, so that `NA` or `true` may stand for something else."""
+    decimal: DecimalMark = "unknown"
+
+
+@dataclass(frozen=True)
+class Conversions:
+    """What reading changed in one column of the data. A query on the user's own table must do the same."""
+
+    from_text: bool = False
+    """Numbers or booleans were parsed from text."""
+    number_format: NumberFormat | None = None
+    """How those numbers were written, if a plain cast cannot read them."""
+    trimmed: bool = False
+    """Some label lost its outer spaces."""
+    respelled: Mapping[str, str] = field(default_factory=dict)
+    """The label that each other spelling became, by the cell without its outer spaces."""
+    missing_words: tuple[str, ...] = ()
+    """The cells that were read as missing, without their outer spaces. A blank is the empty text."""
+
+
+@dataclass(frozen=True)
+class ColumnSchema:
+    """One column, under the user's name for it."""
+
+    name: str
+    kind: ColumnKind
+    labels: tuple[str, ...] | None = None
+    """The text that the rows hold. None if it is not listed here, as when there are too many values."""
+    model_labels: tuple[Label, ...] = ()
+    """An imported model's labels, if any is text. They then decide each spelling, and whether `NA` is missing."""
+    order: tuple[Label, ...] = ()
+    """The labels, lowest first, if they have an order."""
+    is_key: bool = False
+    """Whether it is the id or the group column, in which letter case counts."""
+    conversions: Conversions | None = None
+    """None if they were not recorded."""
+
+
+class TableSchema:
+    """The columns of a typed table, and the reader of further cells for them.
+
+    `rows` gives one column of that table. It is asked only for labels that are not listed, and for the scale of
+    a column in which a percentage turns up.
+    """
+
+    def __init__(self, columns: Iterable[ColumnSchema], rows: Callable[[str], "pd.Series[Any]"]) -> None:
+        self.columns = {column.name: column for column in columns}
+        self._rows = rows
+        self._labels: dict[str, Collection[str]] = {}
+
+    @classmethod
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        features: Sequence[Feature] = (),
+        keys: Collection[str | None] = (),
+        orders: Orders | None = None,
+        conversions: Mapping[str, Conversions] | None = None,
+    ) -> "TableSchema":
+        """Describe rows that are typed already. `features` are an imported model's; `keys` name ids and groups."""
+        model_labels = {feature.name: text_model_labels(feature) for feature in features}
+        columns = [
+            ColumnSchema(
+                name=name,
+                kind="text" if model_labels.get(name) else _kind(frame[name]),
+                model_labels=model_labels.get(name, ()),
+                order=tuple((orders or {}).get(name, ())),
+                is_key=name in keys,
+                conversions=(conversions or {}).get(name),
+            )
+            for name in frame.columns
+        ]
+        return cls(columns, frame.__getitem__)
+
+    def listed_columns(self) -> list[ColumnSchema]:
+        """The columns as they are stored: with the labels listed, wherever they are few."""
+
+        def listed(column: ColumnSchema) -> ColumnSchema:
+            if column.kind != "text" or self._rows(column.name)[: 2 * MOST_LABELS].nunique() > MOST_LABELS:
+                return column
+            labels = self.labels(column.name)
+            return replace(column, labels=tuple(sorted(labels))) if len(labels) <= MOST_LABELS else column
+
+        return [listed(column) for column in self.columns.values()]
+
+    def labels(self, name: str) -> Collection[str]:
+        """The distinct text that the rows hold in a column."""
+        if name not in self._labels:
+            labels = self.columns[name].labels
+            found = self._rows(name).dropna().unique().tolist() if labels is None else labels
+            self._labels[name] = dict.fromkeys(map(str, found))
+        return self._labels[name]
+
+    def read(self, cells: "pd.Series[Any]", form: CellFormat) -> "pd.Series[Any]":
+        """Read new cells as the column of the same name was read. Raises if they do not fit its kind."""
+        column = self.columns[str(cells.name)]
+        if column.kind == "series":
+            lists = checked_lists(cells.mask(cells == "") if is_text(cells) else cells)
+            return pd.Series(lists.to_numpy(zero_copy_only=False), name=cells.name)
+        if is_series(cells):
+            raise RulewoodError(
+                f"Column {cells.name!r} must hold one value in each cell, but it holds lists."
+            )
+        cells = plain(cells)
+        if column.model_labels:
+            return read_model_labels(cells, column.model_labels, form)
+        if column.kind == "text":
+            return self._read_text(cells, column, form)
+        return without_blanks(cells) if column.kind == "other" else self._read_numbers(cells, column, form)
+
+    def read_value(self, name: str, value: Any) -> Any:
+        """Read one cell into a built-in value. A blank, like None and NaN, is missing."""
+        kind = self.columns[name].kind
+        if kind == "series":
+            return checked_lists(self.read(pd.Series([value], name=name), CellFormat()))[0].as_py()
+        value = value.item() if isinstance(value, np.generic) else value
+        if not pd.api.types.is_scalar(value):
+            raise RulewoodError(f"The value of {name!r} is a {type(value).__name__}. Give a single value.")
+        if pd.isna(value):
+            return None
+        # A Series costs more than firing every rule does, so a cell that reading cannot change skips it.
+        if (kind, type(value)) in {("number", int), ("number", float), ("boolean", bool)}:
+            return value
+        if kind == "text" and isinstance(value, str) and value in self.labels(name):
+            return value
+        if not str(value).strip():
+            return None
+        (cell,) = self.read(pd.Series([value], name=name), CellFormat()).tolist()
+        return None if pd.isna(cell) else cell if kind in ("number", "boolean") else str(cell)
+
+    def _read_text(self, cells: "pd.Series[Any]", column: ColumnSchema, form: CellFormat) -> "pd.Series[Any]":
+        if _kind(cells) in ("number", "boolean"):
+            # A typed source may give the code "7" as a number, and "true" as a boolean.
+            cells = _align(cells, () if column.is_key else tuple(self.labels(column.name)))
+            # Unlike pandas, Arrow writes 7.0 as "7".
+            cells = pa.array(cells, from_pandas=True).cast(pa.string()).to_pandas().rename(column.name)
+        if _kind(cells) != "text" or cells.dtype == object:
+            cells = cells.astype("str")
+        if form.is_text_file:
+            cells = file_labels(cells)
+        if column.is_key:
+            return tidy_labels(cells, is_key=True) if form.is_text_file else cells
+        known = self.labels(column.name)
+        cells = respelled(cells, known)
+        if not form.is_text_file or (is_known := cells.isin(list(known)) | cells.isna()).all():
+            return cells
+        return cells.where(is_known, tidy_labels(cells))
+
+    def _read_numbers(
+        self, cells: "pd.Series[Any]", column: ColumnSchema, form: CellFormat
+    ) -> "pd.Series[Any]":
+        if isinstance(cells.dtype, pd.CategoricalDtype):
+            if _kind(cells) == column.kind:
+                return cells
+            cells = plain(cells.astype(object))
+        if cells.dtype.kind in "Mm" and cells.notna().any():
+            raise RulewoodError(f"Column {cells.name!r} must hold numbers, but it holds times.")
+        numbers, written = parse_text(cells, from_file=True, decimal=form.decimal)
+        if not pd.api.types.is_numeric_dtype(numbers):
+            numbers = pd.Series(as_numbers(without_blanks(numbers)), name=cells.name)
+        if written and written.is_percent:
+            check_percent_scale(cells, numbers, self._rows(column.name))
+        if _kind(numbers) == column.kind:
+            return numbers
+        if column.kind == "number":
+            return numbers.astype("Int64")
+        if not numbers.dropna().astype("float64").isin([0, 1]).all():
+            raise RulewoodError(
+                f"Column {cells.name!r} must hold true or false, or 1 or 0. Correct the other cells."
+            )
+        return numbers.astype("boolean")
+
+
+def infer_column(
+    cells: "pd.Series[Any]", form: CellFormat, *, is_feature: bool = True
+) -> tuple["pd.Series[Any]", NumberFormat | None]:
+    """Give cells the type that they spell, with the format of any numbers. Labels keep their spelling."""
+    cells = plain(cells)
+    if not form.is_text_file:
+        # Where the user chose a type, digits in a target or an id are labels and stay as they are.
+        return parse_text(cells, from_file=False) if is_feature else (cells, None)
+    return parse_text(cells, from_file=True, decimal=form.decimal)
+
+
+def tidy_labels(cells: "pd.Series[Any]", *, is_key: bool = False) -> "pd.Series[Any]":
+    """Trim a file's labels and, unless they are ids, give each its commonest spelling."""
+    return cells.str.strip() if is_key and is_text(cells) else unified(cells)
+
+
+def text_model_labels(feature: Feature) -> tuple[Label, ...]:
+    """A model's labels for a column, if it knows that column by text."""
+    return feature.labels if any(isinstance(label, str) for label in feature.labels) else ()
+
+
+def read_model_labels(cells: "pd.Series[Any]", labels: Sequence[Label], form: CellFormat) -> "pd.Series[Any]":
+    """Read cells as a model's text labels, whatever they look like."""
+    is_untyped = form.is_text_file and is_text(cells)
+    return _align(file_labels(cells, labels) if is_untyped else respelled(plain(cells), labels), labels)
+
+
+def find_conversions(
+    given: "pd.Series[Any]", read: "pd.Series[Any]", number_format: NumberFormat | None
+) -> Conversions:
+    """Compare a column's cells as they were given with what they were read as."""
+    if _kind(given) != "text" or given.equals(read):
+        return Conversions()
+    given = given.astype("str")
+    emptied = given[read.isna().to_numpy()].dropna().unique() if read.hasnans else ()
+    missing_words = tuple(sorted({cell.strip() for cell in emptied}))
+    if _kind(read) != "text":
+        return Conversions(from_text=True, number_format=number_format, missing_words=missing_words)
+    read = read.astype("str")
+    differs = ((given != read) & read.notna()).to_numpy()
+    changes = pd.DataFrame({"cell": given[differs], "label": read[differs]}).drop_duplicates("cell")
+    bare = changes["cell"].str.strip()
+    is_respelled = bare != changes["label"]
+    return Conversions(
+        trimmed=bool((bare != changes["cell"]).any()),
+        respelled=dict(zip(bare[is_respelled], changes["label"][is_respelled], strict=True)),
+        missing_words=missing_words,
+    )
+
+
+def _align(cells: "pd.Series[Any]", labels: Sequence[Label]) -> "pd.Series[Any]":
+    name = str(cells.name)
+    return align_frame(cells.to_frame(), [Feature(name, "label", tuple(labels))])[name]
+
+
+def _kind(column: "pd.Series[Any]") -> ColumnKind:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return _kind(plain(pd.Series(column.cat.categories)))
+    if pd.api.types.is_bool_dtype(column):
+        return "boolean"
+    if pd.api.types.is_numeric_dtype(column):
+        return "number"
+    if is_series(column):
+        return "series"
+    return "text" if pd.api.types.infer_dtype(column) in ("string", "empty") else "other"
