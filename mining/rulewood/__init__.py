@@ -4,46 +4,32 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rulewood.config import RulesConfig
-    from rulewood.errors import RulewoodError
-    from rulewood.holdout import measure_holdout
-    from rulewood.mine import extract_rules, mine_rules
-    from rulewood.models import Tree, bins_to_tree, read_model
-    from rulewood.rules import Rule, RuleSet
-    from rulewood.rules.conflicts import mutually_exclusive, predict_with_rules, set_coverage
-
-__all__ = [
-    "Rule",
-    "RuleSet",
-    "RulesConfig",
-    "RulewoodError",
-    "Tree",
-    "bins_to_tree",
-    "extract_rules",
-    "measure_holdout",
-    "mine_rules",
-    "mutually_exclusive",
-    "predict_with_rules",
-    "read_model",
-    "set_coverage",
-]
+    from rulewood.config import RulesConfig as RulesConfig
+    from rulewood.errors import RulewoodError as RulewoodError
+    from rulewood.holdout import measure_holdout as measure_holdout
+    from rulewood.mine import extract_rules as extract_rules
+    from rulewood.mine import mine_rules as mine_rules
+    from rulewood.models import Tree as Tree
+    from rulewood.models import bins_to_tree as bins_to_tree
+    from rulewood.models import read_model as read_model
+    from rulewood.rules import Rule as Rule
+    from rulewood.rules import RuleSet as RuleSet
+    from rulewood.rules.conflicts import mutually_exclusive as mutually_exclusive
+    from rulewood.rules.conflicts import predict_with_rules as predict_with_rules
+    from rulewood.rules.conflicts import set_coverage as set_coverage
 
 # Loaded on first use, so that the server can list its tools before pandas and numba are imported.
-_HOMES = {
-    "Rule": "rules",
-    "RuleSet": "rules",
-    "RulesConfig": "config",
-    "RulewoodError": "errors",
-    "Tree": "models",
-    "bins_to_tree": "models",
-    "extract_rules": "mine",
-    "measure_holdout": "holdout",
-    "mine_rules": "mine",
-    "mutually_exclusive": "rules.conflicts",
-    "predict_with_rules": "rules.conflicts",
-    "read_model": "models",
-    "set_coverage": "rules.conflicts",
+_EXPORTS = {
+    "config": ["RulesConfig"],
+    "errors": ["RulewoodError"],
+    "holdout": ["measure_holdout"],
+    "mine": ["extract_rules", "mine_rules"],
+    "models": ["Tree", "bins_to_tree", "read_model"],
+    "rules": ["Rule", "RuleSet"],
+    "rules.conflicts": ["mutually_exclusive", "predict_with_rules", "set_coverage"],
 }
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

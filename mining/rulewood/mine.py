@@ -15,7 +15,7 @@ from rulewood.arrays import Map
 from rulewood.cache import ID_DIGITS, RuleCache, Task, plan_tasks
 from rulewood.config import ALL_CLASS_ENGINES, LEARNER_ENGINES, RulesConfig
 from rulewood.dataset import Dataset, build_dataset
-from rulewood.engines import Job, run_engine
+from rulewood.engines import Job, Proposal, run_engine
 from rulewood.errors import RulewoodError, is_out_of_memory, listing, suggestion
 from rulewood.formatting import reading_order
 from rulewood.hashing import content_hash
@@ -150,6 +150,13 @@ def mine_dataset(
     return MiningResult(tuple(adjust_p_values(rulesets)), outcomes, cached=not missing)
 
 
+def mine_with(dataset: Dataset, config: RulesConfig, propose: Callable[[Job], Proposal]) -> RuleSet:
+    """Make and measure one set from a caller's own search, such as a learner's that keeps its fitted tree."""
+    [task] = plan_tasks(dataset.fingerprint, dataset.classes, dataset.default_class, config)
+    miner = _ClassMiner(dataset, config, task.target_class, map)
+    return miner.measure(task, propose(miner.job), follows_from_task=False)
+
+
 def _check_columns(dataset: Dataset, config: RulesConfig) -> None:
     # On series alone there can be no model, and each engine says so for itself.
     only_series = {feature.kind for feature in dataset.features} == {"series"}
@@ -209,7 +216,7 @@ def _run_on_sample(
         finish(task, next(counted) if isinstance(result, RuleSet) else result)
 
 
-def _with_exclusions(reason: str | None, task: Task) -> str | None:
+def _mention_exclusions(reason: str | None, task: Task) -> str | None:
     if reason is None or not task.config.exclude_columns or task.engine in LEARNER_ENGINES:
         return reason
     return (
@@ -235,33 +242,33 @@ class _ClassMiner:
         self._dataset, self._config, self._target_class, self._each = dataset, config, target_class, each
 
     @cached_property
-    def _job(self) -> Job:
+    def job(self) -> Job:
         return Job(self._dataset, self._config, self._target_class, self._each)
 
     @cached_property
     def _counter(self) -> RowCounter:
-        dataset, job = self._dataset, self._job
+        dataset, job = self._dataset, self.job
         test = None if dataset.test is None else job.train.on(dataset.test)
         return RowCounter(job.train, test, self._config, dataset.feature_names, job.threshold)
 
     def try_task(self, task: Task) -> RuleSet | Exception:
         try:
-            found = self._search(task)
-            return evaluate(found, self._counter.count(found, self._each))
+            proposal = run_engine(task.engine, self.job)
+            # How far a search gets in its time depends on the machine.
+            return self.measure(task, proposal, follows_from_task=proposal.stopped != "time_budget")
         except Exception as error:
             _log.debug("%s failed", task.engine, exc_info=True)
             return error
 
-    def _search(self, task: Task) -> RuleSet:
-        job = self._job
-        proposal = run_engine(task.engine, job)
-        rules = tuple(self._each(self._finished, enumerate(proposal.rules, start=1)))
+    def measure(self, task: Task, proposal: Proposal, *, follows_from_task: bool) -> RuleSet:
+        """Rank and measure the rules. Unless the task alone decides them, they get an id of their own."""
+        job = self.job
+        rules = tuple(self._each(self._rank_and_round, enumerate(proposal.rules, start=1)))
         ruleset_id = task.ruleset_id
-        if proposal.stopped == "time_budget":
-            # How far it got depends on the machine, so it must not be found under the task's key.
+        if not follows_from_task:
             texts = [repr(rule.conditions) + repr(rule.points) for rule in rules]
             ruleset_id = content_hash(ruleset_id, texts)[:ID_DIGITS]
-        return RuleSet(
+        found = RuleSet(
             ruleset_id=ruleset_id,
             kind=task.config.kind,
             engine=task.engine,
@@ -278,12 +285,13 @@ class _ClassMiner:
             score_sign=job.train.score_sign,
             group_column=self._dataset.group_column,
             stopped=proposal.stopped,
-            empty_reason=_with_exclusions(proposal.empty_reason, task),
+            empty_reason=_mention_exclusions(proposal.empty_reason, task),
             notes=self._dataset.notes + job.notes,
         )
+        return evaluate(found, self._counter.count(found, self._each))
 
-    def _finished(self, ranked: tuple[int | None, Rule]) -> Rule:
+    def _rank_and_round(self, ranked: tuple[int | None, Rule]) -> Rule:
         rank, rule = ranked
-        conditions = tuple(self._job.readable(condition) for condition in rule.conditions)
-        alternatives = tuple(self._finished((None, other)) for other in rule.alternatives)
+        conditions = tuple(self.job.readable(condition) for condition in rule.conditions)
+        alternatives = tuple(self._rank_and_round((None, other)) for other in rule.alternatives)
         return replace(rule, conditions=conditions, rank=rank, alternatives=alternatives)

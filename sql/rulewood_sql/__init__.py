@@ -4,15 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rulewood.rules.python.export import to_python
-    from rulewood_sql.exports.as_sql import to_sql
+    from rulewood.rules.python.export import to_python as to_python
+    from rulewood_sql.exports.as_sql import to_sql as to_sql
     from rulewood_sql.sources.spark import mine_spark as mine_spark
     from rulewood_sql.sources.spark import spark_tables as spark_tables
-    from rulewood_sql.sqltext.predicates import predicate, strength_sql
-    from rulewood_sql.workspace import Workspace
-
-# The Spark functions are left out, so that `import *` works without PySpark.
-__all__ = ["Workspace", "predicate", "strength_sql", "to_python", "to_sql"]
+    from rulewood_sql.sqltext.predicates import predicate as predicate
+    from rulewood_sql.sqltext.predicates import strength_sql as strength_sql
+    from rulewood_sql.workspace import Workspace as Workspace
 
 # Loaded on first use, so that the server can list its tools before pandas is imported.
 _HOMES = {
@@ -24,6 +22,8 @@ _HOMES = {
     "to_python": "rulewood.rules.python.export",
     "to_sql": "rulewood_sql.exports.as_sql",
 }
+# The Spark functions are left out, so that `import *` works without PySpark.
+__all__ = [name for name in _HOMES if "spark" not in name]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,9 @@
-"""Holding rows back from the search and from the trees behind it."""
+"""Dividing rows: into Train and Test, into groups, and a sample among classes."""
+
+from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from rulewood.arrays import Bools, Ints
 
@@ -10,7 +13,9 @@ def held_out_half(labels: Ints, groups: Ints | None = None, seed: int = 0) -> Bo
 
     `labels` and `groups` are codes. A row with a negative group is a group by itself.
     """
-    group = _dense_groups(groups, len(labels))
+    group = (
+        np.arange(len(labels)) if groups is None else np.unique(_nulls_apart(groups), return_inverse=True)[1]
+    )
     sizes = np.bincount(group)
     # A group counts under its rarest class, which is the one that an uneven split would starve.
     _, label, counts = np.unique(labels, return_inverse=True, return_counts=True)
@@ -41,7 +46,28 @@ def latest_half(times: Ints, counted: Bools) -> Bools:
     return is_test
 
 
-def _dense_groups(groups: Ints | None, n_rows: int) -> Ints:
-    if groups is None:
-        return np.arange(n_rows)
-    return np.unique(np.where(groups < 0, -1 - np.arange(n_rows), groups), return_inverse=True)[1]
+def group_numbers(column: pd.Series) -> Ints:
+    """Number the groups of a column from 0. A row without a value is a group by itself."""
+    return _nulls_apart(pd.factorize(column)[0])
+
+
+def _nulls_apart(codes: Ints) -> Ints:
+    # The seeded split shuffles these numbers, so their order must stay: nulls first, from the last row back.
+    is_null = codes < 0
+    n_null = int(np.count_nonzero(is_null))
+    numbers = codes.astype(np.intp) + n_null
+    numbers[is_null] = np.arange(n_null)[::-1]
+    return numbers
+
+
+def class_quotas(counts: Sequence[int], most_rows: int, *, whole: bool = True) -> list[float]:
+    """Share a sample among classes with these row counts: evenly, with what a rare one leaves going to the rest.
+
+    Without `whole` a quota may be a fraction, for a sample that is drawn at a rate.
+    """
+    quotas, room = [0.0] * len(counts), float(most_rows)
+    for done, place in enumerate(sorted(range(len(counts)), key=counts.__getitem__)):
+        n_left = len(counts) - done
+        quotas[place] = min(counts[place], room // n_left if whole else room / n_left)
+        room -= quotas[place]
+    return quotas

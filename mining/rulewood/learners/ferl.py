@@ -9,18 +9,15 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from rulewood.arrays import Bools, Floats
-from rulewood.cache import ID_DIGITS
-from rulewood.engines import Job
+from rulewood.engines import Job, Proposal
 from rulewood.engines.fuzzy.engine import tree_and_list
 from rulewood.engines.fuzzy.terms import Term
 from rulewood.engines.fuzzy.tree import strengths
 from rulewood.errors import RulewoodError, listing
-from rulewood.hashing import content_hash
 from rulewood.learners.base import DEFAULTS, RuleClassifier
-from rulewood.rules import Columns, Fuzzy, Rule, RuleSet
+from rulewood.mine import mine_with
+from rulewood.rules import Columns, Fuzzy, Rule
 from rulewood.rules.evidence import Evidence, combine_evidence
-from rulewood.scoring.measure import with_train_numbers
-from rulewood.scoring.tally import tally_set
 
 
 class FERLClassifier(RuleClassifier):
@@ -76,19 +73,18 @@ class FERLClassifier(RuleClassifier):
         classes, labels = self._fit_labels(frame, y)
         config = self._config(engine="ferl")
         _check_discount(self.discount)
-        job = Job(self._dataset(frame, labels), config, None)
-        tree, listed = tree_and_list(job, self._given_terms())
-        self.tree_, self.fuzzy_partitions_ = tree, tree.partitions
+
+        def propose(job: Job) -> Proposal:
+            self.tree_, proposal = tree_and_list(job, self._given_terms())
+            return proposal
+
+        self.ruleset_ = mine_with(self._dataset(frame, labels), config, propose)
+        tree, self.fuzzy_partitions_ = self.tree_, self.tree_.partitions
         names = tuple(self._columns)
         self.nodes_: tuple[Rule, ...] = tuple(
             replace(tree.rule(path, shares, classes), array_columns=names)
             for path, shares in zip(tree.paths, tree.shares, strict=True)
         )
-        rules = tuple(replace(rule, rank=rank) for rank, rule in enumerate(listed.rules, start=1))
-        ruleset_id = content_hash([repr((rule.conditions, rule.class_shares)) for rule in rules])[:ID_DIGITS]
-        ruleset = RuleSet(ruleset_id, "business", "ferl", None, rules, True, config, names)
-        tally = tally_set(ruleset, job.train.columns, job.truth)
-        self.ruleset_ = with_train_numbers(ruleset, tally)
         return self
 
     def predict(self, X: Any, observed_mask: Any = None) -> NDArray[Any]:

@@ -16,7 +16,7 @@ from rulewood.config import RulesConfig
 from rulewood.dataset import check_label_count
 from rulewood.engines.class_weights import factors_for
 from rulewood.engines.stumps.axis import AxisStumpClassifier, AxisStumpRegressor
-from rulewood.engines.stumps.base import Table
+from rulewood.engines.stumps.base import TreeRows
 from rulewood.engines.stumps.clusters import ClusterGrower
 from rulewood.engines.stumps.splitter import Target
 from rulewood.engines.stumps.tree import Grower, TreeNode, choices_of
@@ -103,7 +103,7 @@ class _StumpTree(RuleLearner):
         self, frame: pd.DataFrame, target: Target, classes: tuple[Label, ...] = (), **more: Any
     ) -> None:
         self._check_parameters()
-        table = Table(
+        table = TreeRows(
             Columns(frame), self._features, np.arange(len(frame)), len(self._cell_shape) == 2, classes
         )
         default = AxisStumpClassifier() if classes else AxisStumpRegressor()

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from rulewood.arrays import Bools, Ints
+from rulewood.frames.splits import group_numbers
 from rulewood.rules import Columns, Label, RuleSet
 from rulewood.rules.ruleset import first_fired
 from rulewood.scoring.metrics import Scorer
@@ -32,8 +32,7 @@ class Sample:
     def groups(self) -> Ints | None:
         if self.group_column is None:
             return None
-        codes, distinct = pd.factorize(self.columns.series(self.group_column))
-        return np.where(codes < 0, len(distinct) + np.arange(len(codes)), codes)
+        return group_numbers(self.columns.series(self.group_column))
 
     def tally(self, ruleset: RuleSet) -> Tally:
         # Codes go up by one, so that the tally keeps the rows with no label, which coverage counts.

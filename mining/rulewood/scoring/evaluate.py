@@ -17,12 +17,13 @@ import pandas as pd
 from rulewood.arrays import Ints, Map
 from rulewood.config import RulesConfig
 from rulewood.frames.repeats import copy_groups, row_hashes
+from rulewood.frames.splits import group_numbers
 from rulewood.notes import code_of
 from rulewood.rules import RuleSet
-from rulewood.scoring.leaks import remembered_cells, remembered_note
+from rulewood.scoring.leaks import group_leakage_note, leaking_group_cells
 from rulewood.scoring.measure import with_test_numbers, with_train_numbers
 from rulewood.scoring.tally import Tally, Truth, tally_set
-from rulewood.scoring.truth import Side, group_numbers
+from rulewood.scoring.truth import Side
 from rulewood.scoring.verdicts import with_verdicts
 
 
@@ -53,11 +54,11 @@ def evaluate(ruleset: RuleSet, counts: Counts) -> RuleSet:
     if ruleset.holdout_basis == "split_model_may_have_seen":
         return with_test_numbers(ruleset, test, None)
     ruleset = with_test_numbers(ruleset, test, counts.model_average_precision)
-    if train is None or (remembered := remembered_cells(train, test, len(ruleset))) is None:
+    if train is None or (leaking := leaking_group_cells(train, test, len(ruleset))) is None:
         return with_verdicts(ruleset, test)
     group_column = None if counts.groups_are_copies else ruleset.group_column or "group_column"
-    note = remembered_note(int(test.rows[remembered].sum()), group_column)
-    return with_verdicts(replace(ruleset, notes=(*ruleset.notes, note)), test.without(remembered))
+    note = group_leakage_note(int(test.rows[leaking].sum()), group_column)
+    return with_verdicts(replace(ruleset, notes=(*ruleset.notes, note)), test.without(leaking))
 
 
 class RowCounter:

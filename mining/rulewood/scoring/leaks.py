@@ -28,7 +28,7 @@ class _Grouped(NamedTuple):
         return _Grouped(*(column[kept] for column in self))
 
 
-def remembered_cells(train: Tally, test: Tally, n_rules: int) -> Bools | None:
+def leaking_group_cells(train: Tally, test: Tally, n_rules: int) -> Bools | None:
     """Find the Test cells of groups that Train has too, if labels stick to groups beyond what the rules explain.
 
     A rule that merely recognises such a group passes Test. Where labels do not stick, those rows are fair
@@ -36,13 +36,13 @@ def remembered_cells(train: Tally, test: Tally, n_rules: int) -> Bools | None:
     """
     if train.group is None or test.group is None:
         return None
-    return _remembered(
+    return _leaking_groups(
         _Grouped(train.group, train.label, first_fired(train.fired[:, :n_rules]), train.rows),
         _Grouped(test.group, test.label, first_fired(test.fired[:, :n_rules]), test.rows),
     )
 
 
-def _remembered(train: _Grouped, test: _Grouped) -> Bools | None:
+def _leaking_groups(train: _Grouped, test: _Grouped) -> Bools | None:
     rows = np.bincount(train.group, train.rows, minlength=test.group.max(initial=0) + 1)
     shared: Bools = rows[test.group] > 0
     if not shared.any():
@@ -65,7 +65,7 @@ def _unexplained(cells: _Grouped, code: int) -> Floats:
     return np.asarray(outcome - rates[rule], dtype=np.float64)
 
 
-def remembered_note(n_rows: int, group_column: str | None) -> Note:
+def group_leakage_note(n_rows: int, group_column: str | None) -> Note:
     """Say which Test rows are no evidence. With no column, the groups are copies of one row."""
     cause = (
         "are copies of Train rows"

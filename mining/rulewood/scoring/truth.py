@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import Final, Literal
 
 import numpy as np
-import pandas as pd
 
 from rulewood.arrays import Bools, Floats, Ints, Map
 from rulewood.config import RulesConfig, Value
 from rulewood.dataset import Rows, Scores
 from rulewood.errors import RulewoodError, listing
+from rulewood.frames.splits import group_numbers
 from rulewood.frames.targets import NO_LABEL
 from rulewood.rules import Columns, Label
 from rulewood.rules.text import number_text
@@ -214,11 +214,3 @@ def decision_threshold(train: Side, config: RulesConfig) -> tuple[float | None, 
         f"{reason}, so the rules mirror score >= {number_text(threshold)}, which flags the Train base rate."
     )
     return threshold, (note,)
-
-
-def group_numbers(column: "pd.Series") -> Ints:
-    """A number per group. A row without a group is one of its own."""
-    numbers, groups = pd.factorize(column)
-    alone = numbers < 0
-    numbers[alone] = len(groups) + np.arange(alone.sum())
-    return numbers

@@ -7,6 +7,7 @@ import numpy as np
 
 from rulewood.arrays import Floats, Ints
 from rulewood.config import Growth
+from rulewood.frames.splits import class_quotas
 from rulewood.frames.targets import NO_LABEL
 
 Scores = Callable[[Ints], Floats]
@@ -79,12 +80,10 @@ def stratified(
     if len(positions) <= most:
         return positions, np.ones(len(positions))
     counts = np.bincount(label[positions])
-    drawn: list[Ints] = []
-    stands_for = np.zeros(len(counts))
-    for done, code in enumerate(np.argsort(counts, kind="stable")):
-        size = min(int(counts[code]), (most - sum(map(len, drawn))) // (len(counts) - done))
-        drawn.append(rng.choice(np.flatnonzero(label == code), size, replace=False))
-        stands_for[code] = counts[code] / max(size, 1)
+    sizes = np.array(class_quotas(counts.tolist(), most), dtype=np.intp)
+    rarest_first = np.argsort(counts, kind="stable")
+    drawn = [rng.choice(np.flatnonzero(label == code), sizes[code], replace=False) for code in rarest_first]
+    stands_for = counts / np.maximum(sizes, 1)
     positions = np.sort(np.concatenate(drawn))
     return positions, stands_for[label[positions]]
 

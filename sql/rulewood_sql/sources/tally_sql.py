@@ -13,6 +13,7 @@ from rulewood.dataset import Dataset
 from rulewood.engines.limits import Limits
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.repeats import copy_groups
+from rulewood.frames.splits import class_quotas, group_numbers
 from rulewood.frames.targets import NO_LABEL, encode_labels
 from rulewood.notes import of_sample
 from rulewood.rules import Columns, Label, Rule, RuleSet
@@ -35,12 +36,11 @@ def sampling_rates(class_counts: Mapping[Stratum, int], most_rows: int) -> dict[
     """The share of each class to keep. Classes get equal room, and what a rare one leaves goes to the rest."""
     if most_rows < 1:
         raise RulewoodError(f"A sample needs at least one row, not {most_rows}.")
-    rates, room = {}, float(most_rows)
-    for done, (label, count) in enumerate(sorted(class_counts.items(), key=lambda pair: pair[1])):
-        kept = min(count, room / (len(class_counts) - done))
-        rates[label] = kept / count if count else 1.0
-        room -= kept
-    return {label: rates[label] for label in class_counts}
+    quotas = class_quotas(list(class_counts.values()), most_rows, whole=False)
+    return {
+        label: kept / count if count else 1.0
+        for (label, count), kept in zip(class_counts.items(), quotas, strict=True)
+    }
 
 
 def weighted_by(config: RulesConfig, column: str | None) -> RulesConfig:
@@ -170,8 +170,7 @@ def with_group_numbers(cells: pd.DataFrame) -> pd.DataFrame:
     )
     cells = cells.assign(**{name: cells[name].astype(float) / copies for name in totals})
     cells = cells.take(np.repeat(np.arange(len(cells)), copies))
-    numbers, groups = pd.factorize(cells["group_key"])
-    return cells.assign(group_key=np.where(numbers < 0, len(groups) + np.arange(len(cells)), numbers))
+    return cells.assign(group_key=group_numbers(cells["group_key"]))
 
 
 def tally_of(ruleset: RuleSet, cells: pd.DataFrame, classes: tuple[Label, ...]) -> Tally:

@@ -28,7 +28,7 @@ _CELLS_AT_ONCE = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class TreeRows:
     """All the rows that a tree is grown on."""
 
     columns: Columns
@@ -70,7 +70,7 @@ def moments(matrix: Floats) -> tuple[Floats, Floats]:
 class Node:
     """The rows that reach a node. Every array has one entry for each of them."""
 
-    table: Table
+    table: TreeRows
     positions: Ints
     """In the table."""
     target: Target

@@ -54,13 +54,15 @@ def run_stump_tree(job: Job) -> Proposal:
 
 def _grow(job: Job, sample: Sample) -> tuple["TreeNode", StopReason | None]:
     # Imported here, since stumps load scikit-learn, which the other engines do without.
-    from rulewood.engines.stumps.base import Table
+    from rulewood.engines.stumps.base import TreeRows
     from rulewood.engines.stumps.registry import STUMPS
     from rulewood.engines.stumps.splitter import Target
     from rulewood.engines.stumps.tree import Grower, choices_of
 
     config, deadline, rows = job.config, job.deadline(), sample.positions
-    table = Table(job.train.columns.take(rows), job.features, job.row_ids[rows], classes=tuple(job.classes))
+    table = TreeRows(
+        job.train.columns.take(rows), job.features, job.row_ids[rows], classes=tuple(job.classes)
+    )
     stumps = [STUMPS[name](config.stumps) for name in config.stumps.base_stumps]
     grower = Grower(
         table,

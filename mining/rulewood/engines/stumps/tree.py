@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import clone
 
 from rulewood.arrays import Bools, Floats, Ints
-from rulewood.engines.stumps.base import DATA_TYPES, DataType, Node, Stump, Table, Test
+from rulewood.engines.stumps.base import DATA_TYPES, DataType, Node, Stump, Test, TreeRows
 from rulewood.engines.stumps.splitter import TIE, Splitter, Target, Task
 from rulewood.errors import RulewoodError, listing
 from rulewood.rules import Columns
@@ -66,7 +66,7 @@ class Choice:
     data_types: tuple[DataType, ...]
 
 
-def choices_of(base_stumps: Any, task: Task, table: Table) -> list[Choice]:
+def choices_of(base_stumps: Any, task: Task, table: TreeRows) -> list[Choice]:
     """Every form of `base_stumps` as one. Stumps that read none of the table's columns are left out."""
     given = list(base_stumps) if isinstance(base_stumps, list | tuple) else [base_stumps]
     choices = [_choice((1 / len(given), each) if isinstance(each, Stump) else each, task) for each in given]
@@ -116,7 +116,7 @@ class Found:
 class Grower:
     """Splits the leaf with the highest gain first, which only matters under `max_leaves`."""
 
-    table: Table
+    table: TreeRows
     target: Target
     choices: Sequence[Choice]
     selection: str

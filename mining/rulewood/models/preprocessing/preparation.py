@@ -13,7 +13,7 @@ from rulewood.errors import RulewoodError
 from rulewood.frames.align import check_column_count, match_columns
 from rulewood.models.preprocessing.columns import FLOAT64, OBJECT, Column, Source, Values, cell_key
 from rulewood.models.preprocessing.dummies import find_dummies
-from rulewood.models.preprocessing.tracing import Table, check_step, trace
+from rulewood.models.preprocessing.tracing import TracedColumns, check_step, trace
 from rulewood.models.reader import Reader
 from rulewood.rules import Columns
 from rulewood.rules.columns import as_frame
@@ -27,9 +27,9 @@ class Preparation:
     steps: Sequence[Any]
     names: Sequence[str] | None
     """What the first step calls its columns."""
-    given: Table
+    given: TracedColumns
     """What the first step takes."""
-    made: Table
+    made: TracedColumns
     """What the trees take."""
 
     @property
@@ -143,7 +143,7 @@ def find_preparation(steps: Sequence[Any], reader: Reader, X: Any) -> tuple[Prep
         check_column_count(count, list(frame.columns))
     wanted = names or ([f"x{at}" for at in range(count)] if frame is None else list(frame.columns))
     columns = [dummies.get(name) or _plain_column(name, wanted, frame) for name in wanted]
-    given = Table(columns, sparse=hasattr(X, "toarray"))
+    given = TracedColumns(columns, sparse=hasattr(X, "toarray"))
     preparation = Preparation(steps, names, given, trace(steps, given))
     if len(preparation.made.columns) != reader.n_features:
         raise RulewoodError(

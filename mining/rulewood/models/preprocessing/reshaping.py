@@ -16,7 +16,7 @@ _MOST_NODES_PER_TREE = 200_000
 _COPIED = ("feature", "threshold", "missing_left", "test", "value", "weight", "leaf_class")
 
 
-class Side(IntEnum):
+class Branch(IntEnum):
     NEITHER = -1
     LEFT = 0
     RIGHT = 1
@@ -28,7 +28,7 @@ def reshaped(ensemble: Ensemble, only_side: Ints, missing_side: Ints) -> Ensembl
     A split with an `only_side` gives way to that child. Above a split with a `missing_side` comes a test
     for a missing value, which leads to a copy of that child.
     """
-    if (only_side == Side.NEITHER).all() and (missing_side == Side.NEITHER).all():
+    if (only_side == Branch.NEITHER).all() and (missing_side == Branch.NEITHER).all():
         return ensemble
     children = np.stack([ensemble.left, ensemble.right], axis=1).tolist()
     plan = children, only_side.tolist(), missing_side.tolist(), ensemble.feature.tolist()
@@ -66,9 +66,9 @@ def _nodes(
     while pending:
         entry, parent, side, is_missing = pending.pop()
         column, for_missing = feature[entry], missing_side[entry]
-        forced = for_missing if for_missing != Side.NEITHER and is_missing.get(column) else only_side[entry]
-        needs_test = for_missing != Side.NEITHER and column not in is_missing
-        if forced != Side.NEITHER and not needs_test:
+        forced = for_missing if for_missing != Branch.NEITHER and is_missing.get(column) else only_side[entry]
+        needs_test = for_missing != Branch.NEITHER and column not in is_missing
+        if forced != Branch.NEITHER and not needs_test:
             pending.append((root + children[entry][forced], parent, side, is_missing))
             continue
         node = len(nodes)
@@ -81,7 +81,7 @@ def _nodes(
         if parent >= 0:
             nodes[parent][1 + side] = node
         if needs_test:
-            pending += [(entry, node, way, is_missing | {column: way == Side.LEFT}) for way in (1, 0)]
+            pending += [(entry, node, way, is_missing | {column: way == Branch.LEFT}) for way in (1, 0)]
         elif children[entry][0] != LEAF:
             pending += [(root + children[entry][way], node, way, is_missing) for way in (1, 0)]
     return np.array(nodes, dtype=np.int64)

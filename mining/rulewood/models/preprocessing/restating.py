@@ -12,7 +12,7 @@ from rulewood.hashing import content_hash
 from rulewood.models.ensemble import LEAF, NO_TEST, Ensemble
 from rulewood.models.preprocessing.columns import Column, Source
 from rulewood.models.preprocessing.preparation import Preparation
-from rulewood.models.preprocessing.reshaping import Side, reshaped
+from rulewood.models.preprocessing.reshaping import Branch, reshaped
 from rulewood.models.preprocessing.sparse import skips_zeros, sparse_thresholds
 from rulewood.models.preprocessing.splits import (
     LabelSplits,
@@ -108,8 +108,8 @@ class _Nodes:
         self.missing_left = np.zeros(size, dtype=np.bool_)
         self.test = np.full(size, NO_TEST, dtype=np.int32)
         self.tests: dict[Condition, int] = {}
-        self.only_side = np.full(size, Side.NEITHER, dtype=np.int8)
-        self.missing_side = np.full(size, Side.NEITHER, dtype=np.int8)
+        self.only_side = np.full(size, Branch.NEITHER, dtype=np.int8)
+        self.missing_side = np.full(size, Branch.NEITHER, dtype=np.int8)
 
     def by_labels(self, entries: Ints, splits: LabelSplits) -> None:
         inner = self._inner
@@ -140,14 +140,14 @@ class _Nodes:
                     entries[at], _at_most(name, float(splits.bounds[at]), missing_left, marker or shared)
                 )
                 if missing_left != splits.missing_left[at]:
-                    self.missing_side[entries[at]] = Side.RIGHT if missing_left else Side.LEFT
+                    self.missing_side[entries[at]] = Branch.RIGHT if missing_left else Branch.LEFT
         return shared
 
     def _set(self, entries: Any, condition: InSet | Interval | Missing) -> None:
         self.threshold[entries], self.missing_left[entries] = np.nan, condition.missing
         if isinstance(condition, InSet) and not condition.labels and not condition.approximate:
             if condition.negated == condition.missing:
-                self.only_side[entries] = Side.LEFT if condition.missing else Side.RIGHT
+                self.only_side[entries] = Branch.LEFT if condition.missing else Branch.RIGHT
                 return
             condition = Missing(condition.column, negated=condition.negated)
         self.test[entries] = self.tests.setdefault(condition, len(self.tests))

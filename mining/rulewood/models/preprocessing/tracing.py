@@ -24,7 +24,7 @@ from rulewood.rules.columns import plain_label
 
 
 @dataclass(frozen=True)
-class Table:
+class TracedColumns:
     """What a step takes or gives."""
 
     columns: Sequence[Column]
@@ -42,7 +42,7 @@ class Table:
         return self.dtype if self.dtype.kind == "f" else FLOAT64
 
 
-def trace(steps: Sequence[Any], table: Table) -> Table:
+def trace(steps: Sequence[Any], table: TracedColumns) -> TracedColumns:
     for step in steps:
         table = _tracer(step)(step, table)
     return table
@@ -53,7 +53,7 @@ def check_step(step: Any) -> None:
     _tracer(step)
 
 
-def _tracer(step: Any) -> Callable[[Any, Table], Table]:
+def _tracer(step: Any) -> Callable[[Any, TracedColumns], TracedColumns]:
     name = type(step).__name__
     # By exact class, since a subclass may transform in its own way.
     tracer = _TRACERS.get(name, _selector if is_a(step, "SelectorMixin") else None)
@@ -71,7 +71,7 @@ def _not_invertible(what: str) -> RulewoodError:
     )
 
 
-def _output(step: Any, table: Table) -> Table:
+def _output(step: Any, table: TracedColumns) -> TracedColumns:
     """An array has one type for all its columns, which decides how a later scaler rounds."""
     from sklearn.utils._set_output import _get_output_config
 
@@ -81,14 +81,14 @@ def _output(step: Any, table: Table) -> Table:
     return replace(table, columns=[replace(column, dtype=dtype) for column in table.columns])
 
 
-def _column_transformer(step: Any, table: Table) -> Table:
+def _column_transformer(step: Any, table: TracedColumns) -> TracedColumns:
     columns: list[Column] = []
     strict = table.strict
     for name, transformer, _ in step.transformers_:
         chosen = [table.columns[position] for position in step._transformer_to_input_indices[name]]
         if not chosen or transformer == "drop":
             continue
-        part = trace(flattened(transformer), Table(chosen, table.sparse))
+        part = trace(flattened(transformer), TracedColumns(chosen, table.sparse))
         if (weight := (step.transformer_weights or {}).get(name)) is not None:
             if not weight > 0:
                 raise _not_invertible(f"{name!r}, with its weight of {weight},")
@@ -97,14 +97,14 @@ def _column_transformer(step: Any, table: Table) -> Table:
             part = replace(part, columns=[column.then(weighting, dtype) for column in part.columns])
         columns += map(_made_sparse, part.columns) if step.sparse_output_ else part.columns
         strict += part.strict
-    return _output(step, Table(columns, bool(step.sparse_output_), strict))
+    return _output(step, TracedColumns(columns, bool(step.sparse_output_), strict))
 
 
 def _made_sparse(column: Column) -> Column:
     return replace(column, sparse_after=len(column.operations)) if column.sparse_after is None else column
 
 
-def _function(step: Any, table: Table) -> Table:
+def _function(step: Any, table: TracedColumns) -> TracedColumns:
     if step.func is not None:
         raise _not_invertible(
             f"FunctionTransformer({getattr(step.func, '__name__', type(step.func).__name__)})"
@@ -112,12 +112,12 @@ def _function(step: Any, table: Table) -> Table:
     return _output(step, table) if step.validate else table
 
 
-def _selector(step: Any, table: Table) -> Table:
+def _selector(step: Any, table: TracedColumns) -> TracedColumns:
     columns = _output(step, table).columns
     return replace(table, columns=[columns[position] for position in step.get_support(indices=True)])
 
 
-def _scaler(step: Any, table: Table) -> Table:
+def _scaler(step: Any, table: TracedColumns) -> TracedColumns:
     dtype, columns = table.float_dtype, list(table.columns)
     for operation, operands in _scaler_operations(step, dtype, table.sparse):
         columns = [
@@ -145,7 +145,7 @@ def _scaler_operations(step: Any, dtype: np.dtype[Any], sparse: bool) -> list[tu
     return operations
 
 
-def _imputer(step: Any, table: Table) -> Table:
+def _imputer(step: Any, table: TracedColumns) -> TracedColumns:
     dtype = table.float_dtype if step.strategy in ("mean", "median") else table.dtype
     dtype = OBJECT if step._fit_dtype.kind in "OU" else dtype
     missing, columns = step.missing_values, []
@@ -166,7 +166,7 @@ def _imputer(step: Any, table: Table) -> Table:
     return replace(table, columns=columns)
 
 
-def _indicator(step: Any, table: Table) -> Table:
+def _indicator(step: Any, table: TracedColumns) -> TracedColumns:
     for column in table.columns:
         _note_missing(column, step.missing_values)
     marks = Fill(step.missing_values, None)
@@ -188,7 +188,7 @@ def _note_missing(column: Column, missing: Any) -> None:
         source.stand_in = plain_label(missing)
 
 
-def _encoder(step: Any, table: Table) -> Table:
+def _encoder(step: Any, table: TracedColumns) -> TracedColumns:
     """Read an encoder by giving it each of its categories, and one that it does not know."""
     from scipy.sparse import csc_array
 
@@ -217,7 +217,7 @@ def _encoder(step: Any, table: Table) -> Table:
             refused = 0.0 if name == "OneHotEncoder" else np.nan
             by_code[-1] = refused if is_strict else float(given.get(len(known), 0.0))
             columns.append(column.then(Lookup(codes, by_code), dtype))
-    return Table(columns, hasattr(result, "toarray"), tuple(strict))
+    return TracedColumns(columns, hasattr(result, "toarray"), tuple(strict))
 
 
 def _probe(known: Values, n_rows: int, is_strict: bool) -> "pd.Series[Any]":
@@ -250,7 +250,7 @@ def _note_categories(column: Column, codes: dict[Any, int], encoder: str) -> Non
     source.labels.update(dict.fromkeys(labels))
 
 
-_TRACERS: dict[str, Callable[[Any, Table], Table]] = {
+_TRACERS: dict[str, Callable[[Any, TracedColumns], TracedColumns]] = {
     "ColumnTransformer": _column_transformer,
     "FunctionTransformer": _function,
     "SimpleImputer": _imputer,

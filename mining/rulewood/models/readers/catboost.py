@@ -14,10 +14,10 @@ from rulewood.models.reader import NO_SET, Coding, RawTrees, class_columns, star
 from rulewood.models.readers.catboost_files import Json, exported
 from rulewood.models.readers.catboost_labels import TextCoding, read_labels
 from rulewood.models.readers.catboost_splits import (
+    CtrTable,
     DecodedTable,
     Element,
     Hashes,
-    Table,
     equals,
     key_terms,
     yes_or_no,
@@ -66,7 +66,7 @@ class CatBoostReader:
         self._floats = {one["feature_index"]: one for one in info.get("float_features", ())}
         self._categories = {one["feature_index"]: one for one in info.get("categorical_features", ())}
         self._ctrs = info.get("ctrs", ())
-        self._tables = {name: Table(stored) for name, stored in content.get("ctr_data", {}).items()}
+        self._tables = {name: CtrTable(stored) for name, stored in content.get("ctr_data", {}).items()}
         # CatBoost numbers its splits in this order: float borders, one-hot values, CTR borders.
         self._tested = [
             (one, value) for one in self._categories.values() for value in one.get("values") or ()

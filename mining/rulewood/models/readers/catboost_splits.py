@@ -54,7 +54,7 @@ def key_terms(hashes: Ints, n_later: int = 0) -> Hashes:
     return hashes.astype(np.int64).view(np.uint64) * np.uint64(pow(_MULTIPLIER, n_later + 2, 2**64))
 
 
-class Table:
+class CtrTable:
     """The statistics that one or more CTRs read."""
 
     def __init__(self, stored: Json) -> None:
@@ -88,7 +88,7 @@ class Table:
 
 @dataclass(frozen=True, eq=False)
 class DecodedTable:
-    table: Table
+    table: CtrTable
     elements: Sequence[Element]
 
     def goes_left(self, ctr: Json, border: float) -> Condition:

@@ -13,12 +13,12 @@ from rulewood.rules import Columns, Label
 _UNUSED = "none"
 _ROWS_READ = 2_000
 
-Table = tuple[Label, ...]
+Categories = tuple[Label, ...]
 
 
 def place_tables(
     stored: Sequence[Sequence[Label]], infos: Sequence[str], names: Sequence[str], rows: Columns | None
-) -> dict[int, Table]:
+) -> dict[int, Categories]:
     """Each table by the position of its column. `infos` are the model's `feature_infos`.
 
     Ordered categories look like numbers to the model, and whole-number categories may have no table. So
