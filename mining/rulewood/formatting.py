@@ -1,10 +1,16 @@
-"""Numbers and verdicts as people read them. It imports nothing slow, so the command line starts quickly."""
+"""Numbers, verdicts and tables of rules as people read them.
 
+It imports nothing slow, so the command line starts quickly.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from html import escape
 from typing import Protocol
 
 
 def percent(rate: float | None) -> str:
-    """To a tenth, with more digits where that would read as none or all."""
+    """Write a rate to a tenth, with more digits where that would read as none or all."""
     if rate is None:
         return "n/a"
     if 0 < rate < 0.01:
@@ -38,3 +44,86 @@ def verdict_text(rule: Judged) -> str:
 def reading_order(engine: str) -> bool:
     """A sort key that puts the sets to act on before the standalone rules."""
     return engine == "positive_miner"
+
+
+def printable(text: str) -> str:
+    """Escape the control codes in users' text, which a terminal would obey."""
+    return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
+
+
+class Counted(Protocol):
+    @property
+    def support(self) -> int: ...
+    @property
+    def tp(self) -> int: ...
+    @property
+    def precision(self) -> float | None: ...
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """Cells by heading, between sentences. A newline in a cell marks where a narrow screen may break it."""
+
+    title: str
+    rows: Sequence[Mapping[str, str]] = ()
+    notes: Sequence[str] = ()
+    footnotes: Sequence[str] = ()
+
+    def grid(self, line_break: str = " ") -> list[list[str]]:
+        """List the headings and then each row's cells, without the columns that are empty."""
+        headings = [name for row in self.rows[:1] for name in row if any(each[name] for each in self.rows)]
+        return (
+            [headings, *([row[name].replace("\n", line_break) for name in headings] for row in self.rows)]
+            if headings
+            else []
+        )
+
+    def text(self) -> str:
+        """Write plain text. The last column is not padded, so a long rule leaves the numbers in line."""
+        rows = self.grid()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return printable("\n".join(filter(None, [self.title, *self.notes, *lines, *self.footnotes])))
+
+    def html(self) -> str:
+        rows = "".join(_html_row("td" if place else "th", row) for place, row in enumerate(self.grid()))
+        above, below = (
+            "".join(f"<p>{escape(note)}</p>" for note in notes) for notes in (self.notes, self.footnotes)
+        )
+        body = f"<b>{escape(self.title)}</b>{above}{rows and f'<table>{rows}</table>'}{below}"
+        # The classes keep a notebook from reading dollar signs as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+def _html_row(tag: str, cells: Sequence[str]) -> str:
+    return "<tr>" + "".join(f'<{tag} style="text-align:left">{escape(c)}</{tag}>' for c in cells) + "</tr>"
+
+
+def tables_text(tables: Sequence[TextTable]) -> str:
+    return "\n\n".join(table.text() for table in tables)
+
+
+def tables_html(tables: Sequence[TextTable]) -> str:
+    return "".join(table.html() for table in tables)
+
+
+def rule_cells(
+    rank: str, text: str, train: Counted | None, test: Counted | None, verdict: str, **others: str
+) -> dict[str, str]:
+    """Lay out one rule's row of a table. `others` are further cells, by heading."""
+    on_train, on_test = (
+        f"{percent(side.precision):>6}\n({side.tp:,}/{side.support:,})" if side else "n/a"
+        for side in (train, test)
+    )
+    numbers = {"Train precision": on_train, "Test precision": on_test, **others}
+    return {"#": rank, **numbers, "Verdict": verdict.replace(", ", ",\n"), "Rule": text}
+
+
+def set_title(engine: str, target_class: object, *details: str) -> str:
+    about = "all classes" if target_class is None else f"class {target_class}"
+    return f"{engine} for {about} ({', '.join(details)})"
+
+
+def set_notes(empty_reason: str | None, score_cutoff: int | None) -> list[str]:
+    cutoff = None if score_cutoff is None else f"A row is flagged from a score of {score_cutoff}."
+    return [note for note in (empty_reason, cutoff) if note]

@@ -17,10 +17,10 @@ from rulewood.config import ALL_CLASS_ENGINES, LEARNER_ENGINES, RulesConfig
 from rulewood.dataset import Dataset, build_dataset
 from rulewood.engines import Job, Proposal, run_engine
 from rulewood.errors import RulewoodError, is_out_of_memory, listing, suggestion
-from rulewood.formatting import reading_order
+from rulewood.formatting import TextTable, reading_order, set_title, tables_html, tables_text
 from rulewood.hashing import content_hash
 from rulewood.rules import Label, Rule, RuleSet
-from rulewood.rules.display import Table, ruleset_table, set_title, tables_html, tables_text
+from rulewood.rules.display import ruleset_table
 from rulewood.rules.ruleset import StopReason
 from rulewood.rules.summary import headline
 from rulewood.scoring.evaluate import RowCounter, evaluate
@@ -66,14 +66,14 @@ class MiningResult:
     def _repr_html_(self) -> str:
         return tables_html(self._tables())
 
-    def _tables(self) -> list[Table]:
+    def _tables(self) -> list[TextTable]:
         failures = [
-            Table(set_title(outcome.engine, outcome.target_class, "failed"), [], [outcome.reason or ""])
+            TextTable(set_title(outcome.engine, outcome.target_class, "failed"), [], [outcome.reason or ""])
             for outcome in self.outcomes
             if outcome.failed
         ]
         rulesets = sorted(self.rulesets, key=lambda ruleset: reading_order(ruleset.engine))
-        return [Table(self.message, []), *map(ruleset_table, rulesets), *failures]
+        return [TextTable(self.message, []), *map(ruleset_table, rulesets), *failures]
 
 
 def extract_rules(

@@ -27,7 +27,7 @@ from rulewood.rules.one_row import OneRow
 from rulewood.rules.text import label_text, name_text, number_text
 
 
-class Change(NamedTuple):
+class CellChange(NamedTuple):
     text: str
     values: dict[str, Label | None]
 
@@ -48,13 +48,13 @@ def failing(rule: Rule, row: Columns) -> list[int]:
 
 
 @singledispatch
-def changes(condition: object, row: OneRow) -> Iterator[Change]:
+def changes(condition: object, row: OneRow) -> Iterator[CellChange]:
     """Propose changes of one value. The caller fires the rule to see whether one works."""
     yield from ()
 
 
 @changes.register
-def _interval(condition: Interval, row: OneRow) -> Iterator[Change]:
+def _interval(condition: Interval, row: OneRow) -> Iterator[CellChange]:
     column, name, condition = condition.column, name_text(condition.column), condition.as_written
     ends = []
     if condition.low is not None:
@@ -69,12 +69,12 @@ def _interval(condition: Interval, row: OneRow) -> Iterator[Change]:
         if math.isfinite(bound):
             if row.holds_whole_numbers(column):
                 value = math.ceil(value) if inward > 0 else math.floor(value)
-            yield Change(f"{_verb(now, value)} {name} to {words} {number_text(bound)}", {column: value})
+            yield CellChange(f"{_verb(now, value)} {name} to {words} {number_text(bound)}", {column: value})
     yield from _stored_values(column, row)
 
 
 @changes.register
-def _in_set(condition: InSet, row: OneRow) -> Iterator[Change]:
+def _in_set(condition: InSet, row: OneRow) -> Iterator[CellChange]:
     if not condition.negated:
         yield from (_set_to(condition.column, label) for label in condition.labels)
     listed = set(condition.labels)
@@ -83,7 +83,7 @@ def _in_set(condition: InSet, row: OneRow) -> Iterator[Change]:
 
 
 @changes.register
-def _missing(condition: Missing, row: OneRow) -> Iterator[Change]:
+def _missing(condition: Missing, row: OneRow) -> Iterator[CellChange]:
     if condition.negated:
         yield from _stored_values(condition.column, row)
     else:
@@ -91,7 +91,7 @@ def _missing(condition: Missing, row: OneRow) -> Iterator[Change]:
 
 
 @changes.register
-def _in_tuples(condition: InTuples, row: OneRow) -> Iterator[Change]:
+def _in_tuples(condition: InTuples, row: OneRow) -> Iterator[CellChange]:
     for position, part in enumerate(condition.parts):
         if isinstance(part, str):
             listed = dict.fromkeys(member[position] for member in condition.tuples)
@@ -105,7 +105,7 @@ def _in_tuples(condition: InTuples, row: OneRow) -> Iterator[Change]:
 
 
 @changes.register
-def _fuzzy(condition: Fuzzy, row: OneRow) -> Iterator[Change]:
+def _fuzzy(condition: Fuzzy, row: OneRow) -> Iterator[CellChange]:
     """How far up a slope is far enough depends on the rule's other memberships, so each step is proposed."""
     column, (a, b, c, d) = condition.column, condition.corners
     values = {*_slope_steps(a, b), *_slope_steps(d, c)}
@@ -116,7 +116,9 @@ def _fuzzy(condition: Fuzzy, row: OneRow) -> Iterator[Change]:
     degree = dict(zip(values, condition.degrees(np.array([*values], dtype=np.float64)), strict=True))
     for value in sorted(values, key=lambda value: -degree[value] if math.isnan(now) else abs(value - now)):
         if degree[value] >= FIRING_STRENGTH:
-            yield Change(f"{_verb(now, value)} {name_text(column)} to {number_text(value)}", {column: value})
+            yield CellChange(
+                f"{_verb(now, value)} {name_text(column)} to {number_text(value)}", {column: value}
+            )
     yield from _stored_values(column, row)
 
 
@@ -129,12 +131,12 @@ def _slope_steps(foot: float, top: float) -> list[float]:
 
 
 @changes.register
-def _fuzzy_label(condition: FuzzyLabel, row: OneRow) -> Iterator[Change]:
+def _fuzzy_label(condition: FuzzyLabel, row: OneRow) -> Iterator[CellChange]:
     yield from changes(condition.crisp(), row)
 
 
 @changes.register
-def _linear(condition: Linear, row: OneRow) -> Iterator[Change]:
+def _linear(condition: Linear, row: OneRow) -> Iterator[CellChange]:
     """A column of a sum goes just past the bound. One of a distance takes the pivot's value, the farthest first."""
     gap, inward = condition.bound - float(condition.values(row)[0]), 1 if condition.above else -1
     moves: list[tuple[float, str, float]] = []
@@ -148,7 +150,7 @@ def _linear(condition: Linear, row: OneRow) -> Iterator[Change]:
                 moves.append((-abs(float(row.numbers(column)[0]) - value) / scale, column, value))
     for _, column, value in sorted(move for move in moves if math.isfinite(move[2])):
         verb = _verb(row.numbers(column)[0], value)
-        yield Change(f"{verb} {name_text(column)} to {number_text(value)}", {column: value})
+        yield CellChange(f"{verb} {name_text(column)} to {number_text(value)}", {column: value})
 
 
 def _round_past(now: float, step: float, upwards: bool, whole: bool) -> float:
@@ -173,12 +175,12 @@ def _verb(now: float, value: float) -> str:
     return "set" if math.isnan(now) else "raise" if value > now else "lower"
 
 
-def _stored_values(column: str, row: OneRow) -> Iterator[Change]:
+def _stored_values(column: str, row: OneRow) -> Iterator[CellChange]:
     yield from (_set_to(column, value) for value in row.some_values(column))
     yield _set_to(column, None)
 
 
-def _set_to(column: str, value: Label | None) -> Change:
+def _set_to(column: str, value: Label | None) -> CellChange:
     name = name_text(column)
     text = f"leave {name} missing" if value is None else f"set {name} to {label_text(value)}"
-    return Change(text, {column: value})
+    return CellChange(text, {column: value})

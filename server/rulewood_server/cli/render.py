@@ -11,21 +11,21 @@ from rich.progress import Progress as ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from rulewood import formatting
-from rulewood.formatting import reading_order, verdict_text
+from rulewood.formatting import percent, printable, verdict_text
 from rulewood_sql.results.replies import (
     ModelInfo,
     ModelList,
-    Numbers,
     Progress,
     QueryResult,
-    RuleCard,
-    RuleSetCard,
     RulesResult,
-    SetNumbers,
+    ScoredBatch,
+    Shift,
 )
+from rulewood_sql.results.text import set_tables, share_of
 
 if TYPE_CHECKING:
+    from rulewood_sql.results.explanation import Check, Decision, ExplainedRule, ExplainedSet, Explanation
+    from rulewood_sql.results.tested_rule import TestedRule
     from rulewood_sql.results.trees import TreeResult
 
 # In a pipe or file, only the text of rules is wrapped.
@@ -64,8 +64,16 @@ def progress_bar() -> Iterator[Progress]:
 
 def show_rules(result: RulesResult, *about_model: str) -> None:
     say(result.message, *about_model)
-    for card in sorted(result.rulesets, key=lambda card: reading_order(card.engine)):
-        _show_ruleset(card)
+    for table in set_tables(result):
+        if table.title:
+            _console().print(_plain(f"\n{table.title}"), style="bold")
+        say(*table.notes)
+        if grid := table.grid(line_break="\n"):
+            # The screen wraps a long rule, so here it can follow its rank.
+            if has_rules := "Rule" in grid[0]:
+                grid = [[row[0], row[-1], *row[1:-1]] for row in grid]
+            show_table(grid[0], grid[1:], wrapped="Rule" if has_rules else None)
+        say(*table.footnotes)
     say(*result.notes)
     if result.replaced:
         say(f"Replaced in the tables: {', '.join(result.replaced)}")
@@ -107,66 +115,122 @@ def show_node(result: "TreeResult") -> None:
     say(result.message)
 
 
-def _show_ruleset(card: RuleSetCard) -> None:
-    subject = "all classes" if card.target_class is None else card.target_class
-    _console().print(_plain(f"\n{card.engine}: {card.kind} rules for {subject}"), style="bold")
-    say(card.reason or "", f"The search was cut short by {card.stopped}." if card.stopped else "")
-    if not card.rules:
-        return
-    say(f"Rule set {card.ruleset_id}; held-out basis: {card.holdout_basis}")
-    rows = [{"#": str(rank), **_rule_cells(rule)} for rank, rule in enumerate(card.rules, 1)]
-    headers = [header for header in rows[0] if any(row[header] for row in rows)]
-    show_table(headers, ([row[header] for header in headers] for row in rows), wrapped="Rule")
-    if card.score_table:
-        bands = (
+def show_batch(scored: ScoredBatch) -> None:
+    say(scored.message)
+    rows = [
+        [
+            change.text or f"Set {change.ruleset_id} ({change.engine}) as a whole",
+            f"{change.rows:,}",
+            _shift(change.coverage),
+            _shift(change.precision),
+        ]
+        for change in (*scored.rulesets, *scored.rules)
+    ]
+    if rows:
+        show_table(["Rule", "Rows", "Coverage Test/batch", "Precision Test/batch"], rows, wrapped="Rule")
+    say(*scored.notes)
+    if scored.example_query:
+        say(f"\nIn SQL:\n{scored.example_query}")
+
+
+def _shift(shift: Shift | None) -> str:
+    if shift is None:
+        return "-"
+    return f"{percent(shift.test)} / {percent(shift.batch)}" + ("\ndrifted" if shift.drifted else "")
+
+
+def show_tested_rule(result: "TestedRule") -> None:
+    say(result.text, result.message)
+    sides = [("Train", result.train), ("Test", result.test), (f"Batch {result.judged_on}", result.batch)]
+    show_table(
+        ["Rows", "Precision", "Bounds", "Recall", "Lift"],
+        (
             [
-                f"{band.min_score} to {band.max_score}",
-                share_of(band.train_rate, band.train_rows),
-                share_of(band.test_rate, band.test_rows),
+                name,
+                share_of(numbers.precision, numbers.support),
+                f"{percent(numbers.precision_lower)} to {percent(numbers.precision_upper)}",
+                percent(numbers.recall),
+                "-" if numbers.lift is None else f"{numbers.lift:.2f}",
             ]
-            for band in card.score_table
+            for name, numbers in sides
+            if numbers
+        ),
+    )
+    if result.similar:
+        rows = ([rule.text, percent(rule.overlap)] for rule in result.similar)
+        show_table(["Closest mined rules", "Overlap"], rows, wrapped="Closest mined rules")
+    if result.adds:
+        added = ((each, each.test or each.train) for each in result.adds)
+        show_table(
+            ["Added to", f"Precision of new {'Test' if result.test else 'Train'} rows", "Recall"],
+            (
+                [
+                    f"{each.engine} {each.ruleset_id}",
+                    share_of(new.precision, new.support),
+                    f"{percent(new.recall_before)} to {percent(new.recall_after)}",
+                ]
+                for each, new in added
+            ),
         )
-        show_table(["Score", "Train rate", "Test rate"], bands)
-        say(f"A row is flagged from a score of {card.score_cutoff}.")
-    if card.test:
-        say(*_set_sentences(card.test, ranks=bool(card.score_table)))
+    say(f"Its id is {result.rule_id}." if result.rule_id else "", *result.notes)
 
 
-def _rule_cells(rule: RuleCard) -> dict[str, str]:
-    """A cell that does not apply is empty."""
-    test = rule.test
-    return {
-        "Rule": "\nor much the same: ".join([rule.text, *rule.alternatives[:1]]),
-        "Train precision": _precision(rule.train),
-        "Test precision": _precision(test),
-        "Cumulative recall": ""
-        if not test or test.cumulative_recall is None
-        else percent(test.cumulative_recall),
-        "Test value": "" if not test or test.net_value is None else f"{test.net_value:,.2f}",
-        "Verdict": verdict_text(rule).replace(", ", ",\n") if rule.holds_up else "-",
-    }
+def show_explanation(answer: "Explanation") -> None:
+    if answer.split:
+        label = "" if answer.label is None else f", labelled {answer.label!r}"
+        say(f"Row {answer.row_id} ({answer.split}){label}")
+    say(answer.message, *answer.notes, *(line for each in answer.rulesets for line in _explained_lines(each)))
 
 
-def _set_sentences(test: SetNumbers, *, ranks: bool) -> Iterator[str]:
-    """Average precision judges a ranking, so only a set that `ranks` rows is compared with the model by it."""
-    if test.accuracy is not None:
-        yield (
-            f"On {test.rows:,} Test rows: accuracy {percent(test.accuracy)}, "
-            f"macro F1 {percent(test.macro_f1)} (averaged over the classes)."
+def _explained_lines(explained: "ExplainedSet") -> Iterator[str]:
+    subject = "all classes" if explained.target_class is None else repr(explained.target_class)
+    yield f"\n{explained.engine} for {subject} ({explained.ruleset_id}): {_decision(explained.decision)}"
+    if band := explained.band:
+        rate = "" if band.test_rate is None else f", with a Test rate of {percent(band.test_rate)}"
+        yield f"  The cutoff is {explained.score_cutoff}. Band {band.min_score} to {band.max_score}{rate}."
+    if evidence := explained.evidence:
+        spans = (
+            f"{each.label!r} {percent(each.belief)} to {percent(each.plausibility)}"
+            for each in evidence.classes
         )
-    else:
-        yield (
-            f"Together they flag {test.flagged:,} of {test.rows:,} Test rows: "
-            f"precision {percent(test.precision)}, recall {percent(test.recall)}, "
-            f"against a base rate of {percent(test.base_rate)}."
-        )
-    if test.net_value is not None:
-        yield f"Their net value on Test is {test.net_value:,.2f}."
-    if ranks and test.average_precision_kept is not None:
-        yield f"They keep {percent(test.average_precision_kept)} of the model's Test average precision."
-    for name, agreement in (("F1", test.agreement_f1), ("accuracy", test.agreement_accuracy)):
-        if agreement is not None:
-            yield f"Against the model's decisions on Test: {name} {percent(agreement)}."
+        yield f"  Belief to plausibility: {', '.join(spans)}. Ignorance {percent(evidence.ignorance)}."
+    for rule in explained.fired:
+        yield from _rule_lines("Fires", rule)
+    for miss in explained.near_misses:
+        yield from _rule_lines("Misses", miss)
+        yield _check("no ", miss.failed)
+        outcome = _decision(miss.new_decision) if miss.changes_decision and miss.new_decision else None
+        yield f"    To fire it: {miss.change}." + (f" The row would then be {outcome}." if outcome else "")
+
+
+def _decision(decision: "Decision") -> str:
+    text = "flagged" if decision.flagged else "not flagged"
+    if decision.predicted_class is not None:
+        text = f"predicted {decision.predicted_class!r}"
+    if decision.score is not None:
+        text += f" with a score of {decision.score}"
+    return f"{text} by {decision.deciding_rule}" if decision.deciding_rule else text
+
+
+def _rule_lines(verb: str, rule: "ExplainedRule") -> Iterator[str]:
+    facts = [] if rule.target_class is None else [f"class {rule.target_class!r}"]
+    if rule.points is not None:
+        facts.append(f"{rule.points:+} points")
+    if rule.strength is not None:
+        # Rounded down, so that a miss never shows the 0.5 that would fire.
+        facts.append(f"strength {int(rule.strength * 1000) / 1000:g}")
+    if rule.test and rule.test.precision is not None:
+        facts.append(f"Test precision {percent(rule.test.precision)} of {rule.test.support:,}")
+    if rule.holds_up:
+        facts.append(verdict_text(rule))
+    yield f"  {verb} {rule.rule_id}: {', '.join(facts)}"
+    yield from (_check("yes", check) for check in rule.met)
+
+
+def _check(mark: str, check: "Check") -> str:
+    values = ", ".join("missing" if value is None else repr(value) for value in check.values.values())
+    degree = "" if check.membership is None else f"  membership {check.membership:g}"
+    return f"    {mark}  {check.condition}  [{values}]{degree}"
 
 
 def _show_model(model: ModelInfo) -> None:
@@ -204,20 +268,8 @@ def show_table(headers: Sequence[str], rows: Iterable[Iterable[Any]], wrapped: s
     console.line()
 
 
-def _precision(numbers: Numbers | None) -> str:
-    return share_of(numbers.precision, numbers.support, "\n") if numbers else "-"
-
-
-def share_of(share: float | None, rows: int | None, gap: str = " ") -> str:
-    return "-" if rows is None else f"{percent(share)}{gap}of {rows:,}"
-
-
-def percent(share: float | None) -> str:
-    return "-" if share is None else formatting.percent(share)
-
-
 def _plain(text: str) -> Text:
-    return Text("".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text))
+    return Text(printable(text))
 
 
 def _console(to_stderr: bool = False) -> Console:

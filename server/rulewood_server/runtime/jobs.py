@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from rulewood.durable import file_stamp
-from rulewood_server.runtime.workers import Job, Worker
+from rulewood_server.runtime.workers import Worker, WorkerJob
 from rulewood_sql.workspace import split_part
 
 AsyncProgress = Callable[[str, float], Awaitable[None]]
@@ -49,7 +49,7 @@ class StillRunning(Exception):
 
 @dataclass(eq=False)
 class _Shared:
-    job: Job
+    job: WorkerJob
     worker: Worker
     model: str | None
     finished: bool = False

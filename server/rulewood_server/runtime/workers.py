@@ -61,7 +61,7 @@ QUERIES = Role(
 
 
 @dataclass(eq=False)
-class Job:
+class WorkerJob:
     method: str
     arguments: Mapping[str, Any]
     on_progress: Progress | None = None
@@ -99,7 +99,7 @@ class Worker:
         self._queue = ThreadPoolExecutor(max_workers=1)
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
-        self._running: Job | None = None
+        self._running: WorkerJob | None = None
         self._stop_reason: str | None = None
         self._closed = False
 
@@ -119,16 +119,18 @@ class Worker:
             if not self._closed and self._process is None:
                 self._start()
 
-    def submit(self, method: str, arguments: Mapping[str, Any], on_progress: Progress | None = None) -> Job:
+    def submit(
+        self, method: str, arguments: Mapping[str, Any], on_progress: Progress | None = None
+    ) -> WorkerJob:
         """Queue a call. `on_progress` is called from another thread."""
-        job = Job(method, arguments, on_progress)
+        job = WorkerJob(method, arguments, on_progress)
         self._queue.submit(self._run, job)
         return job
 
     def call(self, method: str, on_progress: Progress | None = None, /, **arguments: Any) -> Any:
         return self.submit(method, arguments, on_progress).outcome.result()
 
-    def stop(self, job: Job, reason: str = "The call was cancelled.") -> None:
+    def stop(self, job: WorkerJob, reason: str = "The call was cancelled.") -> None:
         """Drop a queued job, or kill the process of a running one."""
         with self._lock:
             if not job.outcome.cancel() and self._running is job and self._process:
@@ -144,7 +146,7 @@ class Worker:
         self._queue.shutdown()
         self._discard()
 
-    def _run(self, job: Job) -> None:
+    def _run(self, job: WorkerJob) -> None:
         try:
             with self._lock:
                 if self._closed:
@@ -158,7 +160,7 @@ class Worker:
             # `on_progress` raises SystemExit when its reader has gone, and the caller must not wait for ever.
             job.outcome.set_exception(error)
 
-    def _supervise(self, job: Job, process: subprocess.Popen[bytes]) -> Any:
+    def _supervise(self, job: WorkerJob, process: subprocess.Popen[bytes]) -> Any:
         timer = None
         if limit := self._role.time_limit_s:
             reason = f"The {job.method} was stopped after {limit:g} s. Ask for less work at a time."
@@ -182,7 +184,7 @@ class Worker:
             raise reply[1]
         return reply[1]
 
-    def _death(self, job: Job, code: int) -> str:
+    def _death(self, job: WorkerJob, code: int) -> str:
         if sys.platform != "win32" and code == -signal.SIGALRM and (limit := self._role.load_limit_s):
             return f"Loading the model file was stopped after {limit:g} s. It is probably damaged: save it again."
         return f"The worker process died during {job.method} (exit code {code}). {self._role.crash_advice}"
@@ -204,7 +206,7 @@ class Worker:
                 process.kill()
 
 
-def _exchange(job: Job, process: subprocess.Popen[bytes]) -> Reply | None:
+def _exchange(job: WorkerJob, process: subprocess.Popen[bytes]) -> Reply | None:
     """Send the job and relay progress until its last reply. None if the process ends first."""
     assert process.stdin and process.stdout
     try:

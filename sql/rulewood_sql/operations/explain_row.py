@@ -108,6 +108,7 @@ class _Firing:
             ],
             holds_up=rule.holds_up,
             reliable=rule.reliable,
+            may_add_nothing=rule.may_add_nothing or None,
             test=Numbers.of(rule.test, BOUNDS, cascade_precision=cascade.precision if cascade else None),
         )
         return self._near_miss(card, rule, rule.conditions[failed[0]]) if failed else card

@@ -38,6 +38,7 @@ class ExplainedRule(BaseModel):
     met: list[Check]
     holds_up: str | None
     reliable: bool | None
+    may_add_nothing: Sparse[bool | None] = None
     test: Numbers | None
 
 

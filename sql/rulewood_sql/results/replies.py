@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, Field
 
+from rulewood.formatting import tables_html, tables_text
 from rulewood_sql.store.catalog import ClassCount as ClassCount
 from rulewood_sql.store.catalog import Label as Label
 
@@ -170,14 +171,14 @@ class RulesResult(_Result):
     next_page: int | None = None
 
     def __str__(self) -> str:
-        from rulewood_sql.results.text import as_text
+        from rulewood_sql.results.text import result_tables
 
-        return as_text(self)
+        return tables_text(result_tables(self))
 
     def _repr_html_(self) -> str:
-        from rulewood_sql.results.text import as_html
+        from rulewood_sql.results.text import result_tables
 
-        return as_html(self)
+        return tables_html(result_tables(self))
 
 
 class PublishedSet(_Result):

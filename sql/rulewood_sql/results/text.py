@@ -1,48 +1,87 @@
-"""An answer of `get_rules` as tables, for a terminal and for a notebook."""
+"""An answer of `get_rules` as tables, for Python, a notebook and the command line alike."""
 
-from rulewood.formatting import reading_order, verdict_text
-from rulewood.rules.display import (
-    Table,
-    class_text,
-    rule_row,
+from collections.abc import Iterator
+
+from rulewood.formatting import (
+    TextTable,
+    percent,
+    reading_order,
+    rule_cells,
     set_notes,
     set_title,
-    tables_html,
-    tables_text,
+    verdict_text,
 )
-from rulewood_sql.results.replies import RuleSetCard, RulesResult
+from rulewood_sql.results.replies import RuleCard, RuleSetCard, RulesResult, SetNumbers
 
 
-def as_text(result: RulesResult) -> str:
-    return tables_text(_tables(result))
-
-
-def as_html(result: RulesResult) -> str:
-    return tables_html(_tables(result))
-
-
-def _tables(result: RulesResult) -> list[Table]:
+def result_tables(result: RulesResult) -> list[TextTable]:
+    """Lay out the message, the sets, and how to get the next page."""
     classes = [
-        f"{'All classes' if card.target_class is None else class_text(card.target_class)}: "
+        f"{'All classes' if card.target_class is None else card.target_class}: "
         f"{card.n_reliable} of {card.n_rules} rules reliable. {card.best_rule or card.reason or ''}"
         for card in result.classes
     ]
-    more = [Table(f"There is more: ask for page={result.next_page}.", [])] if result.next_page else []
-    cards = sorted(result.rulesets, key=lambda card: reading_order(card.engine))
-    return [Table(result.message, [], [*result.notes, *classes]), *map(_set_table, cards), *more]
+    more = [TextTable(f"There is more: ask for page={result.next_page}.")] if result.next_page else []
+    return [TextTable(result.message, notes=[*result.notes, *classes]), *set_tables(result), *more]
 
 
-def _set_table(card: RuleSetCard) -> Table:
-    rows = [
-        rule_row(
-            # A page can start in the middle of a set, and an id ends with the rank.
-            rule.rule_id.rpartition("-")[2],
-            rule.text,
-            rule.train,
-            rule.test,
-            verdict_text(rule),
+def set_tables(result: RulesResult) -> Iterator[TextTable]:
+    """Lay out each set's rules, and a scorecard's bands after them."""
+    for card in sorted(result.rulesets, key=lambda card: reading_order(card.engine)):
+        title = set_title(card.engine, card.target_class, card.kind, card.ruleset_id or "failed")
+        together = _set_sentences(card.test, ranks=bool(card.score_table)) if card.test and card.rules else ()
+        yield TextTable(title, [_rule_row(rule) for rule in card.rules], _notes(card), [*together])
+        bands = [
+            {
+                "Score": f"{band.min_score} to {band.max_score}",
+                "Train rate": share_of(band.train_rate, band.train_rows),
+                "Test rate": share_of(band.test_rate, band.test_rows),
+            }
+            for band in card.score_table
+        ]
+        if bands:
+            yield TextTable("", bands)
+
+
+def share_of(share: float | None, rows: int | None) -> str:
+    return "n/a" if rows is None else f"{percent(share)} of {rows:,}"
+
+
+def _notes(card: RuleSetCard) -> list[str]:
+    stopped = [f"The search was cut short by {card.stopped}."] if card.stopped else []
+    basis = [f"Held-out basis: {card.holdout_basis}"] if card.rules else []
+    return [*basis, *set_notes(card.reason, card.score_cutoff), *stopped]
+
+
+def _rule_row(rule: RuleCard) -> dict[str, str]:
+    recall, value = (rule.test.cumulative_recall, rule.test.net_value) if rule.test else (None, None)
+    others = {
+        "Cumulative recall": "" if recall is None else percent(recall),
+        "Test value": "" if value is None else f"{value:,.2f}",
+    }
+    # A page can start in the middle of a set, and an id ends with the rank.
+    rank = rule.rule_id.rpartition("-")[2]
+    text = "\nor much the same: ".join([rule.text, *rule.alternatives[:1]])
+    return rule_cells(rank, text, rule.train, rule.test, verdict_text(rule), **others)
+
+
+def _set_sentences(test: SetNumbers, *, ranks: bool) -> Iterator[str]:
+    """Sum up a set on Test. Average precision judges a ranking, so it is given only if the set `ranks` rows."""
+    if test.accuracy is not None:
+        yield (
+            f"On {test.rows:,} Test rows: accuracy {percent(test.accuracy)}, "
+            f"macro F1 {percent(test.macro_f1)} (averaged over the classes)."
         )
-        for rule in card.rules
-    ]
-    title = set_title(card.engine, card.target_class, card.kind, card.ruleset_id or "failed")
-    return Table(title, rows, set_notes(card.reason, card.score_cutoff))
+    else:
+        yield (
+            f"Together they flag {test.flagged:,} of {test.rows:,} Test rows: "
+            f"precision {percent(test.precision)}, recall {percent(test.recall)}, "
+            f"against a base rate of {percent(test.base_rate)}."
+        )
+    if test.net_value is not None:
+        yield f"Their net value on Test is {test.net_value:,.2f}."
+    if ranks and test.average_precision_kept is not None:
+        yield f"They keep {percent(test.average_precision_kept)} of the model's Test average precision."
+    for name, agreement in (("F1", test.agreement_f1), ("accuracy", test.agreement_accuracy)):
+        if agreement is not None:
+            yield f"Against the model's decisions on Test: {name} {percent(agreement)}."

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from rulewood_server.cli.main import main
+from rulewood_sql import Workspace
 
 MARKUP = "[bold]plan[/]"
 
@@ -136,3 +137,12 @@ def test_every_command_ends_when_its_reader_has_gone(run):
         for command in commands:
             line = [sys.executable, "-m", "rulewood_server", *command]
             assert subprocess.run(line, stdout=closed, stderr=closed, timeout=60).returncode == 1, command
+
+
+def test_the_command_prints_the_cells_that_python_does(run, tmp_path):
+    text = run("mine", "2024 shop.csv", "--target", "left", "--name", "shop", "--engine", "scorecard")[1]
+    result = Workspace(tmp_path / "workspace").get_rules("shop", engine="scorecard")
+    test = result.rulesets[0].rules[0].test
+    for shown in (text, str(result)):
+        assert f"{test.tp / test.support:.1%}" in shown and f"({test.tp}/{test.support})" in shown
+        assert "reliable" in shown and "Test rate" in shown and "Together they flag" in shown

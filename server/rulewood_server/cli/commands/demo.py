@@ -18,21 +18,21 @@ def demo(
     ] = None,
 ) -> None:
     """Mine rules from a real table, then query them in SQL."""
-    from rulewood_server.cli import render as terminal
+    from rulewood_server.cli import render
     from rulewood_sql.workspace import Workspace
 
     with ExitStack() as stack:
         store = Workspace(
             workspace_folder(workspace or Path(stack.enter_context(tempfile.TemporaryDirectory())))
         )
-        with terminal.progress_bar() as progress:
+        with render.progress_bar() as progress:
             from sklearn.datasets import load_breast_cancer
 
             tumours = load_breast_cancer(as_frame=True)
             rows = tumours.data.assign(diagnosis=tumours.target_names[tumours.target])
             added = store.add_model("demo", rows, "diagnosis", positive_label="malignant", progress=progress)
             rules = store.get_rules("demo", max_rules=5, max_conditions=3, page=None, progress=progress)
-        terminal.say(DEMO_TITLE)
-        terminal.show_rules(rules, added.message)
+        render.say(DEMO_TITLE)
+        render.show_rules(rules, added.message)
         if rules.example_query:
-            terminal.show_answer(store.query(rules.example_query))
+            render.show_answer(store.query(rules.example_query))

@@ -24,7 +24,7 @@ def export(
 ) -> None:
     """Write rules as code, data or a report."""
     from rulewood.durable import write_unless_taken
-    from rulewood_server.cli import render as terminal
+    from rulewood_server.cli import render
     from rulewood_sql.workspace import Workspace
 
     store = Workspace(workspace_folder(workspace))
@@ -33,7 +33,7 @@ def export(
     if output == "-":
         typer.echo(content, nl=False)
     elif output is None or write_unless_taken(Path(output).expanduser(), content):
-        terminal.say(output or result.path)
+        render.say(output or result.path)
     else:
         raise RulewoodError(f"{output} exists already. Remove it, or give another --output.")
-    terminal.say(result.message, to_stderr=True)
+    render.say(result.message, to_stderr=True)

@@ -20,7 +20,7 @@ def test_rule(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Measure a rule of your own, and see what it adds to the mined ones."""
-    from rulewood_server.cli.render_manual import show_tested_rule
+    from rulewood_server.cli.render import show_tested_rule
     from rulewood_sql.workspace import Workspace
 
     result = Workspace(workspace_folder(workspace)).test_rule(

@@ -76,7 +76,7 @@ def mine(
     **adding: Any,
 ) -> None:
     """Add DATA to the workspace, mine its rules, and publish them as tables."""
-    from rulewood_server.cli import render as terminal
+    from rulewood_server.cli import render
     from rulewood_server.runtime.validation import rules_config
     from rulewood_server.runtime.workers import MINING, Worker
 
@@ -93,14 +93,14 @@ def mine(
     config = rules_config(common, dict(map(_setting, settings or ())))
     name = _name_from_file(adding["data"]) if name is None else name
     adding["ordered_columns"] = dict(map(_order, adding["ordered_columns"] or ()))
-    with Worker(workspace_folder(workspace), MINING) as worker, terminal.progress_bar() as progress:
+    with Worker(workspace_folder(workspace), MINING) as worker, render.progress_bar() as progress:
         added = worker.call("add_model", progress, name=name, allow_pickle=allow_pickle, **adding)
         rules = worker.call("get_rules", progress, model=name, config=config, page=None)
     if as_json:
-        terminal.say(added.message, *added.model.notes, to_stderr=True)
+        render.say(added.message, *added.model.notes, to_stderr=True)
         typer.echo(rules.model_dump_json())
     else:
-        terminal.show_rules(rules, added.message, *added.model.notes)
+        render.show_rules(rules, added.message, *added.model.notes)
 
 
 def _name_from_file(data: Path) -> str:

@@ -14,11 +14,11 @@ def models(
     workspace: WorkspaceOption = None,
 ) -> None:
     """List the models, their rule sets and their tables."""
-    from rulewood_server.cli import render as terminal
+    from rulewood_server.cli import render
     from rulewood_sql.workspace import Workspace
 
     listed = Workspace(workspace_folder(workspace)).list_models(name)
     if as_json:
         typer.echo(listed.model_dump_json())
     else:
-        terminal.show_models(listed)
+        render.show_models(listed)

@@ -15,7 +15,7 @@ def query(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Run SQL on the published tables."""
-    from rulewood_server.cli import render as terminal
+    from rulewood_server.cli import render
     from rulewood_server.runtime.workers import QUERIES, Worker
 
     with Worker(workspace_folder(workspace), QUERIES) as worker:
@@ -23,4 +23,4 @@ def query(
     if as_json:
         typer.echo(answer.model_dump_json())
     else:
-        terminal.show_answer(answer)
+        render.show_answer(answer)

@@ -19,7 +19,7 @@ def score(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Fire the rules on new rows, publish them, and report drift."""
-    from rulewood_server.cli.render_batches import show_batch
+    from rulewood_server.cli.render import show_batch
     from rulewood_sql.workspace import Workspace
 
     scored = Workspace(workspace_folder(workspace)).score_data(

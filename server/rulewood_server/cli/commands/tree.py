@@ -18,7 +18,7 @@ def tree(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Draw one of a model's trees, or describe one of its nodes."""
-    from rulewood_server.cli import render as terminal
+    from rulewood_server.cli import render
     from rulewood_sql.workspace import Workspace
 
     draws = node is None and not as_json
@@ -32,4 +32,4 @@ def tree(
     elif as_json:
         typer.echo(store.inspect_tree(model, number, node=node, page=None).model_dump_json())
     else:
-        terminal.show_node(store.inspect_tree(model, number, node=node, page=None))
+        render.show_node(store.inspect_tree(model, number, node=node, page=None))
