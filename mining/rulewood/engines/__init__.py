@@ -3,24 +3,24 @@
 from collections.abc import Callable
 
 from rulewood.config import Engine
-from rulewood.engines.all_class import all_class
+from rulewood.engines.all_class.engine import run_all_class
 from rulewood.engines.c45rules.engine import run_c45rules
 from rulewood.engines.cba.engine import run_cba
 from rulewood.engines.fuzzy.engine import run_ferl
 from rulewood.engines.job import Job, NothingToSearch, Proposal
-from rulewood.engines.positive_miner import positive_miner
+from rulewood.engines.positive_miner import run_positive_miner
 from rulewood.engines.ripper.engine import run_ripper
-from rulewood.engines.scorecard import scorecard
-from rulewood.engines.sequential import sequential
+from rulewood.engines.scorecard.engine import run_scorecard
+from rulewood.engines.sequential.engine import run_sequential
 from rulewood.engines.stumps.engine import run_stump_tree
 
 __all__ = ["Job", "Proposal", "run_engine"]
 
 _ENGINES: dict[Engine, Callable[[Job], Proposal]] = {
-    "positive_miner": positive_miner,
-    "sequential": sequential,
-    "scorecard": scorecard,
-    "all_class": all_class,
+    "positive_miner": run_positive_miner,
+    "sequential": run_sequential,
+    "scorecard": run_scorecard,
+    "all_class": run_all_class,
     "ripper": run_ripper,
     "c45rules": run_c45rules,
     "cba": run_cba,

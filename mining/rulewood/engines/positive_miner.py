@@ -12,7 +12,7 @@ from rulewood.engines.bounds import settled
 from rulewood.engines.job import Job, Proposal
 from rulewood.rules import Condition, InSet, Interval, Metrics, Missing, Rule
 from rulewood.search import kernels
-from rulewood.search.judges import Flags
+from rulewood.search.objectives import F1Objective
 from rulewood.search.pool import Literals
 from rulewood.search.search import Amounts, Search
 
@@ -46,7 +46,7 @@ class _Accepted:
             self.alternatives.append(new)
 
 
-def positive_miner(job: Job) -> Proposal:
+def run_positive_miner(job: Job) -> Proposal:
     search = job.start_search()
     miner = _Miner(job, search)
     miner.run()
@@ -123,7 +123,7 @@ class _Miner:
             if not search.has_budget():
                 return
             rows = search.mask(kept.literals).astype(np.float64)
-            goal = Flags(search, rows, job.mass, _ALTERNATIVE_CONDITION_COST).goal([])
+            goal = F1Objective(search, rows, job.mass, _ALTERNATIVE_CONDITION_COST).goal([])
             for axis in dict.fromkeys(search.encoded.axis[list(kept.literals)].tolist()):
                 start = tuple(literal for literal in kept.literals if search.encoded.axis[literal] != axis)
                 for found in search.improve(goal, [start], barred_axis=axis):

@@ -9,10 +9,10 @@ from scipy.special import expit, logit
 from sklearn.utils.validation import check_is_fitted
 
 from rulewood.arrays import Bools, Floats, Ints
+from rulewood.engines.scorecard.logistic import Cells
 from rulewood.errors import RulewoodError
 from rulewood.learners.base import DEFAULTS
 from rulewood.learners.mined import MinedClassifier
-from rulewood.search.logistic import Cells
 
 
 class ScorecardClassifier(MinedClassifier):

@@ -19,7 +19,7 @@ Step = Callable[[list[Member], Member | None, int], list[Member]]
 rule added, or the others as they are if no rule earns its place."""
 
 
-class Judge(Protocol):
+class Objective(Protocol):
     condition_cost: float
 
     def goal(self, others: Sequence[Literals], strictness: float = 0.0) -> Goal:
@@ -54,12 +54,12 @@ def _filled(search: Search, step: Step[Member], rules: list[Member], max_rules: 
 
 
 def search_set(
-    search: Search, judge: Judge, start: Sequence[Literals], passes: int, strictness: float = 0.0
+    search: Search, objective: Objective, start: Sequence[Literals], passes: int, strictness: float = 0.0
 ) -> list[Literals]:
-    """Up to `max_rules` rules in order, each worth more to the judge than its conditions cost."""
+    """Up to `max_rules` rules in order, each worth more to the objective than its conditions cost."""
 
     def step(others: list[Literals], taken_out: Literals | None, fresh: int) -> list[Literals]:
-        goal = judge.goal(others, strictness)
+        goal = objective.goal(others, strictness)
         worth_without = search.worth_without(goal)
         for found in search.improve(goal, [taken_out or ()], fresh):
             if found.score > worth_without and found.literals not in others:
@@ -69,7 +69,7 @@ def search_set(
     return refine(search, step, start, search.config.most_rules("sequential"), passes)
 
 
-def best_set(search: Search, judge: Judge) -> list[Literals]:
+def best_set(search: Search, objective: Objective) -> list[Literals]:
     """The best of several searches, which start from nothing and then from parts of the best so far.
 
     One broad rule often beats each of the narrow ones that together would beat it, and no single change gets from
@@ -77,10 +77,12 @@ def best_set(search: Search, judge: Judge) -> list[Literals]:
     """
 
     def worth(rules: list[Literals]) -> float:
-        return search.worth_without(judge.goal(rules)) - judge.condition_cost * sum(map(search.length, rules))
+        return search.worth_without(objective.goal(rules)) - objective.condition_cost * sum(
+            map(search.length, rules)
+        )
 
     def attempt(start: list[Literals], strictness: float) -> list[Literals]:
-        return search_set(search, judge, search_set(search, judge, start, 0, strictness), 1)
+        return search_set(search, objective, search_set(search, objective, start, 0, strictness), 1)
 
     rng, best = search.rng, max((attempt([], strictness) for strictness in _STRICTNESS), key=worth)
     for _ in range(_SHAKES * search.config.growth.effort):
@@ -88,12 +90,14 @@ def best_set(search: Search, judge: Judge) -> list[Literals]:
             break
         kept = [best[place] for place in rng.permutation(len(best))[rng.integers(_MOST_SHAKEN_RULES) + 1 :]]
         best = max(best, attempt(kept, rng.choice(_STRICTNESS[:-1])), key=worth)
-    return search_set(search, judge, best, 1)
+    return search_set(search, objective, best, 1)
 
 
-def best_first(search: Search, judge: Judge, rules: Sequence[Literals]) -> list[Literals]:
+def best_first(search: Search, objective: Objective, rules: Sequence[Literals]) -> list[Literals]:
     """Where order cannot change what a set covers, each place goes to the rule that then adds most."""
     ordered: list[Literals] = []
     while left := [rule for rule in rules if rule not in ordered]:
-        ordered.append(max(search.score(judge.goal(ordered), left), key=lambda found: found.score).literals)
+        ordered.append(
+            max(search.score(objective.goal(ordered), left), key=lambda found: found.score).literals
+        )
     return ordered

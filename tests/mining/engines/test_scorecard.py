@@ -4,7 +4,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, f1_score
 
 from rulewood import RuleSet
-from rulewood.search.logistic import Cells
+from rulewood.engines.scorecard.logistic import Cells
 from tests.mining import tables
 
 

@@ -6,7 +6,7 @@ import pytest
 from rulewood import RulesConfig
 from rulewood.dataset import build_dataset
 from rulewood.engines import Job
-from rulewood.search.judges import Earnings, Flags
+from rulewood.search.objectives import F1Objective, ProfitObjective
 
 
 @pytest.fixture(scope="module", params=["business", "model"])
@@ -32,7 +32,7 @@ def test_a_set_is_scored_by_the_f1_of_the_rows_that_it_flags(job):
     search, target, mass = job.start_search(), job.target, job.mass
     others = random_rules(search, 4, seed=0)
     flagged = np.any([search.mask(rule) for rule in others], axis=0)
-    goal = Flags(search, target, mass, 0).goal(others)
+    goal = F1Objective(search, target, mass, 0).goal(others)
     for found in search.score(goal._replace(min_mass=0.0), random_rules(search, 20, seed=1)):
         both = flagged | search.mask(found.literals)
         assert found.score == pytest.approx(
@@ -44,12 +44,12 @@ def test_a_set_is_scored_by_the_f1_of_the_rows_that_it_flags(job):
 def test_a_climb_ends_where_no_single_change_helps(job, by_value):
     search = job.start_search()
     axis = search.encoded.axis
-    judge = (
-        Earnings(search, job.target - 0.5, job.mass, job.sample.label, 0.1, 0.0)
+    objective = (
+        ProfitObjective(search, job.target - 0.5, job.mass, job.sample.label, 0.1, 0.0)
         if by_value
-        else Flags(search, job.target, job.mass, 1e-4)
+        else F1Objective(search, job.target, job.mass, 1e-4)
     )
-    goal = judge.goal(random_rules(search, 1, seed=2))
+    goal = objective.goal(random_rules(search, 1, seed=2))
     climbed = search.improve(goal, [(), *random_rules(search, 3, seed=3)])
     assert climbed
     for found in climbed:

@@ -7,10 +7,10 @@ import numpy as np
 from rulewood.arrays import Floats, Ints
 from rulewood.engines.bounds import Stakes, settled
 from rulewood.engines.job import Job, Proposal
+from rulewood.engines.scorecard.additive import AdditiveSearch
 from rulewood.rules import Rule
 from rulewood.rules.ruleset import fire_rules
 from rulewood.scoring.tally import Tally, tally_rows
-from rulewood.search.additive import AdditiveSearch
 from rulewood.search.kernels import Bitset
 from rulewood.search.search import Search, as_bitset
 
@@ -21,7 +21,7 @@ _STRONG_RULE = 50.0
 _LEAST_EVIDENCE, _CHANCE_EVIDENCE, _CLEAR_EVIDENCE = 0.3, 3.0, 7.0
 
 
-def scorecard(job: Job) -> Proposal:
+def run_scorecard(job: Job) -> Proposal:
     search, least = job.start_search(), job.config.acceptance.min_support
     additive = AdditiveSearch(search, job.target, job.mass)
     found, weights = additive.run()

@@ -20,7 +20,7 @@ _CLASSES_TRIED = 2
 _TINY = 1e-12
 
 
-class ClassRule(NamedTuple):
+class ListedRule(NamedTuple):
     literals: Literals
     code: int
     """The position of its class."""
@@ -46,11 +46,11 @@ class ClassListSearch:
         self._least_mass = max(search.config.acceptance.min_support, self._settings.min_coverage * mass.sum())
         self._cost = _CONDITION_COST + _CONDITION_COST_IN_ROWS / mass.sum()
 
-    def run(self, max_rules: int) -> tuple[list[ClassRule], int]:
+    def run(self, max_rules: int) -> tuple[list[ListedRule], int]:
         """The rules in order, and the default class."""
-        visited: list[list[ClassRule]] = []
+        visited: list[list[ListedRule]] = []
 
-        def step(others: list[ClassRule], taken_out: ClassRule | None, fresh: int) -> list[ClassRule]:
+        def step(others: list[ListedRule], taken_out: ListedRule | None, fresh: int) -> list[ListedRule]:
             visited.append(self._step(others, taken_out, fresh))
             return visited[-1]
 
@@ -59,20 +59,20 @@ class ClassListSearch:
         rules = max(map(list, dict.fromkeys(map(tuple, reversed(visited)))), key=self._worth)
         return rules, int(self._state(rules).predicted[-1])
 
-    def _worth(self, rules: Sequence[ClassRule]) -> float:
+    def _worth(self, rules: Sequence[ListedRule]) -> float:
         """The metric less the cost of the conditions. A list that breaks a floor is worth least."""
         state = self._state(rules)
         cost = self._cost * sum(self._search.length(rule.literals) for rule in rules)
         return float(state.metric - cost) if self._is_confident(state) else -np.inf
 
-    def gains(self, rules: Sequence[ClassRule], place: int, fallback: Ints, target: Floats) -> Floats:
+    def gains(self, rules: Sequence[ListedRule], place: int, fallback: Ints, target: Floats) -> Floats:
         """What each row gains, in conditions' cost, when a rule decides it in place of its `fallback` class."""
         worth, price = self._slopes(*self._outcome(self._state(rules)))
         code = rules[place].code
         earned = worth[fallback] * target[np.arange(len(target)), fallback] - price[fallback]
         return np.asarray((worth[code] * target[:, code] - price[code] - earned) / self._cost)
 
-    def _state(self, rules: Sequence[ClassRule]) -> _State:
+    def _state(self, rules: Sequence[ListedRule]) -> _State:
         segment = self._search.segments(self._plain, [rule.literals for rule in rules])[0].astype(np.intp)
         membership = csc_array(
             (self._mass, segment, np.arange(len(segment) + 1)), (len(rules) + 1, len(segment))
@@ -100,7 +100,7 @@ class ClassListSearch:
             return share / (self._totals + _TINY), np.zeros_like(share)
         return self._present / self._totals.sum(), np.zeros_like(share)
 
-    def _step(self, others: list[ClassRule], taken_out: ClassRule | None, fresh: int) -> list[ClassRule]:
+    def _step(self, others: list[ListedRule], taken_out: ListedRule | None, fresh: int) -> list[ListedRule]:
         state = self._state(others)
         hits, claimed = self._outcome(state)
         worth, price = self._slopes(hits, claimed)
@@ -109,7 +109,7 @@ class ClassListSearch:
             price = np.where(claimed > 0, price, worth * np.sqrt(self._totals / self._totals.sum()) / 2)
         missed = worth * (self._totals - hits) * self._search.rng.uniform(0.5, 1, len(hits))
         starts = [
-            ClassRule((), int(code)) for code in np.argsort(-missed)[: 1 if taken_out else _CLASSES_TRIED]
+            ListedRule((), int(code)) for code in np.argsort(-missed)[: 1 if taken_out else _CLASSES_TRIED]
         ]
         best, rules, chosen, priced = state.metric, others, None, state
         for start in [*([taken_out] if taken_out else []), *starts, None]:
@@ -135,8 +135,8 @@ class ClassListSearch:
         )
 
     def _proposals(
-        self, state: _State, worth: Floats, price: Floats, start: ClassRule, fresh: int
-    ) -> Iterator[tuple[ClassRule, int]]:
+        self, state: _State, worth: Floats, price: Floats, start: ListedRule, fresh: int
+    ) -> Iterator[tuple[ListedRule, int]]:
         now, of_class = state.predicted[state.segment], self._target[:, start.code]
         earned = worth[now] * self._target[np.arange(len(now)), now] - price[now]
         gain = worth[start.code] * of_class - price[start.code] - earned
@@ -153,7 +153,7 @@ class ClassListSearch:
             )
             kept = self._search.score(goal, [start.literals]) if start.literals else []
             for found in [*kept, *self._search.improve(goal, [start.literals], fresh)]:
-                yield ClassRule(found.literals, start.code), found.place
+                yield ListedRule(found.literals, start.code), found.place
 
     def _is_confident(self, state: _State) -> bool:
         """Whether every rule but the default keeps both floors on the rows that it decides."""

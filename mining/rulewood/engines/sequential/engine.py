@@ -10,8 +10,8 @@ from rulewood.engines.bounds import settled
 from rulewood.engines.job import Job, Proposal
 from rulewood.rules import Rule
 from rulewood.rules.ruleset import fire_rules, first_fired
-from rulewood.search.judges import Earnings, Flags, Terms
 from rulewood.search.lists import best_first, best_set, search_set
+from rulewood.search.objectives import F1Objective, Pricing, ProfitObjective
 from rulewood.search.pool import Literals
 from rulewood.search.search import Search
 
@@ -33,7 +33,7 @@ class _Found:
     """In the same unit."""
 
 
-def sequential(job: Job) -> Proposal:
+def run_sequential(job: Job) -> Proposal:
     search = job.start_search()
     by_f1 = not (job.seeks_value or job.config.value.has_limits)
     found = _best_f1(job, search) if by_f1 else _most_worth(job, search)
@@ -61,11 +61,11 @@ def _least_rate(job: Job) -> float:
 
 def _best_f1(job: Job, search: Search) -> _Found:
     positives = float(job.mass @ job.target)
-    judge = Flags(search, job.target, job.mass, _cost_share(job, positives), _least_rate(job))
-    rules = best_first(search, judge, best_set(search, judge))
-    hits, flagged = judge.goal(rules).settings[:2]
+    objective = F1Objective(search, job.target, job.mass, _cost_share(job, positives), _least_rate(job))
+    rules = best_first(search, objective, best_set(search, objective))
+    hits, flagged = objective.goal(rules).settings[:2]
     # One more row moves F1 by twice its worth less the price, over the flagged and the positives together.
-    return _Found(rules, hits / (flagged + positives), judge.condition_cost * (flagged + positives) / 2)
+    return _Found(rules, hits / (flagged + positives), objective.condition_cost * (flagged + positives) / 2)
 
 
 def _most_worth(job: Job, search: Search) -> _Found:
@@ -77,53 +77,53 @@ def _most_worth(job: Job, search: Search) -> _Found:
     cost = float(mass[best] @ worth[best]) * _cost_share(job, float(mass[best] @ job.target[best]) + 1)
     is_mirror = job.config.kind == "model"
     label = job.truth.label[job.sample.positions]
-    judge = Earnings(search, worth, mass, label, cost, 0.0 if is_mirror else _least_rate(job))
+    objective = ProfitObjective(search, worth, mass, label, cost, 0.0 if is_mirror else _least_rate(job))
     # Where flagging is free, a row still has to bring more than one drawn at random.
     pays_per_row = job.seeks_value and job.config.value.cost_per_fp
     price = 0.0 if pays_per_row else float(np.average(worth, weights=mass))
     if limits.text:
-        rules, price = _within_limits(job, search, judge, price)
+        rules, price = _within_limits(job, search, objective, price)
     else:
-        price = price if pays_per_row else _price_of_best_f1(job, search, judge, price)
-        judge.terms = Terms(price)
-        rules = best_set(search, judge)
-    judge.terms = Terms(price)
-    return _Found(best_first(search, judge, rules), price, cost)
+        price = price if pays_per_row else _price_of_best_f1(job, search, objective, price)
+        objective.pricing = Pricing(price)
+        rules = best_set(search, objective)
+    objective.pricing = Pricing(price)
+    return _Found(best_first(search, objective, rules), price, cost)
 
 
-def _price_of_best_f1(job: Job, search: Search, judge: Earnings, least: float) -> float:
+def _price_of_best_f1(job: Job, search: Search, objective: ProfitObjective, least: float) -> float:
     """Free and unlimited, flagging every row would earn most. So the list ends at the best F1 by value."""
     positives, price, rules = float(job.mass @ job.target), least, list[Literals]()
     for _ in range(_CORRECTIONS):
-        judge.terms = Terms(price)
-        rules = search_set(search, judge, rules, passes=1)
-        earned, flagged = judge.worth_and_mass(rules)
+        objective.pricing = Pricing(price)
+        rules = search_set(search, objective, rules, passes=1)
+        earned, flagged = objective.worth_and_mass(rules)
         price = max(least, earned / (flagged + positives))
     return price
 
 
 def _within_limits(
-    job: Job, search: Search, judge: Earnings, least_price: float
+    job: Job, search: Search, objective: ProfitObjective, least_price: float
 ) -> tuple[list[Literals], float]:
     """A set that about fills the limits, and the price at which they bind."""
     limits = job.limits
-    rules, price = _priced_to_fit(job, search, judge, least_price)
+    rules, price = _priced_to_fit(job, search, objective, least_price)
     most_share, least_precision = limits.most_share, limits.least_precision
     # The sample's shares are estimates, so its limits are moved by however much all the rows differ from it.
     for corrections in range(_CORRECTIONS + 1):
         flagged = job.flags([job.rule(literals) for literals in rules])
         if corrections and limits.allow_rows(flagged):
             break
-        (share, precision), seen = limits.share_and_precision(flagged), judge.share_and_precision(rules)
+        (share, precision), seen = limits.share_and_precision(flagged), objective.share_and_precision(rules)
         most_share = limits.most_share * (seen[0] / share if share else 1) * 0.995**corrections
         least_precision = limits.least_precision and limits.least_precision + seen[1] - precision
-        judge.terms = Terms(least_price, most_share, min(least_precision * 1.002**corrections, 1.0))
-        rules = search_set(search, judge, rules, passes=2)
+        objective.pricing = Pricing(least_price, most_share, min(least_precision * 1.002**corrections, 1.0))
+        rules = search_set(search, objective, rules, passes=2)
     return rules, price
 
 
 def _priced_to_fit(
-    job: Job, search: Search, judge: Earnings, least_price: float
+    job: Job, search: Search, objective: ProfitObjective, least_price: float
 ) -> tuple[list[Literals], float]:
     """Bisect a price on each flagged row until the set keeps its limits.
 
@@ -137,9 +137,9 @@ def _priced_to_fit(
     fitting = rules
     for _ in range(_PRICE_TRIALS):
         price = math.sqrt(too_low * enough)
-        judge.terms = Terms(price)
-        rules = search_set(search, judge, rules, passes=1)
-        share, precision = judge.share_and_precision(rules)
+        objective.pricing = Pricing(price)
+        rules = search_set(search, objective, rules, passes=1)
+        share, precision = objective.share_and_precision(rules)
         if share <= limits.most_share and precision >= limits.least_precision:
             fitting, enough = rules, price
         else:

@@ -12,8 +12,8 @@ from rulewood.search.pool import Literals
 from rulewood.search.search import Amounts, Search, as_bitset
 
 
-class Flags:
-    """Judges a set by the F1 of the rows that any of its rules covers.
+class F1Objective:
+    """Scores a set by the F1 of the rows that any of its rules covers.
 
     The rows that a rule adds must have a mean target of at least `least_rate`.
     """
@@ -40,7 +40,7 @@ class Flags:
 
 
 @dataclass(frozen=True)
-class Terms:
+class Pricing:
     """A price on each flagged row, and the limits that a set must keep."""
 
     price: float = 0.0
@@ -48,8 +48,8 @@ class Terms:
     least_precision: float = 0.0
 
 
-class Earnings:
-    """Judges a set by the worth of the rows that any of its rules covers, on changeable `terms`.
+class ProfitObjective:
+    """Scores a set by the worth of the rows that any of its rules covers, on changeable `pricing`.
 
     Scores are shares of all the positive worth. The rows that a rule adds must have a precision of at least
     `least_rate`.
@@ -73,7 +73,7 @@ class Earnings:
         self._hits = Amounts.of(mass * label, mass)
         self._by_label = label.astype(np.uint8), np.zeros(2, dtype=np.int64)
         self.condition_cost = condition_cost / self._all_worth
-        self.terms = Terms()
+        self.pricing = Pricing()
 
     def share_and_precision(self, rules: Sequence[Literals]) -> tuple[float, float]:
         hits, mass = self._covered(self._hits, rules)
@@ -84,9 +84,9 @@ class Earnings:
         return share * self._all_worth, mass
 
     def goal(self, others: Sequence[Literals], strictness: float = 0.0) -> Goal:
-        terms, (hits, _) = self.terms, self._covered(self._hits, others)
-        price = (terms.price + strictness * self._high_price / 2) / self._all_worth
-        limits = terms.most_share * self._mass.sum(), terms.least_precision, self._least_rate
+        pricing, (hits, _) = self.pricing, self._covered(self._hits, others)
+        price = (pricing.price + strictness * self._high_price / 2) / self._all_worth
+        limits = pricing.most_share * self._mass.sum(), pricing.least_precision, self._least_rate
         return self._search.goal(
             kernels.UNION_VALUE,
             self._amounts,

@@ -3,22 +3,21 @@
 import numpy as np
 
 from rulewood.arrays import Bools
+from rulewood.engines.all_class.list_search import ClassListSearch, ListedRule
 from rulewood.engines.bounds import Stakes, settled
-from rulewood.engines.finish import supported_rules
+from rulewood.engines.finish import class_list, supported_rules
 from rulewood.engines.job import Job, NothingToSearch, Proposal
 from rulewood.rules import Rule
 from rulewood.rules.ruleset import fire_rules, first_fired
-from rulewood.search.classes import ClassListSearch, ClassRule
 
 
-def all_class(job: Job) -> Proposal:
+def run_all_class(job: Job) -> Proposal:
     sample = job.sample
     try:
         search = job.start_search()
     except NothingToSearch as nothing:
         # Without its default the list could not predict.
-        commonest = job.classes[np.bincount(sample.label, job.mass).argmax()]
-        return Proposal((Rule((), commonest),), ordered=True, empty_reason=str(nothing))
+        return class_list(job, [], int(np.bincount(sample.label, job.mass).argmax()), if_empty=str(nothing))
     lists = ClassListSearch(search, job.target, job.mass, sample.label)
     found, default = lists.run(job.rules_before_default)
     rules = [job.rule(rule.literals, job.classes[rule.code]) for rule in found]
@@ -36,11 +35,11 @@ def all_class(job: Job) -> Proposal:
         )
 
     rules, _ = supported_rules(job, rules, keeps_floors)
-    return Proposal((*rules, Rule((), job.classes[default])), ordered=True, stopped=search.stopped)
+    return class_list(job, rules, default, search.stopped)
 
 
 def _settled(
-    job: Job, lists: ClassListSearch, found: list[ClassRule], rules: list[Rule], default: int
+    job: Job, lists: ClassListSearch, found: list[ListedRule], rules: list[Rule], default: int
 ) -> list[Rule]:
     """Each rule is settled on the rows that reach it, against the class that later rules would give them."""
     fired, codes = fire_rules(rules, job.search_rows), np.array([*(rule.code for rule in found), default])

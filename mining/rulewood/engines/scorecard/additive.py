@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from rulewood.arrays import Floats, Ints
+from rulewood.engines.scorecard.logistic import RIDGE, Cells, sigmoid
 from rulewood.search import kernels
 from rulewood.search.lists import refine
-from rulewood.search.logistic import RIDGE, Cells, sigmoid
 from rulewood.search.pool import Literals
 from rulewood.search.search import Amounts, Search
 
