@@ -11,7 +11,7 @@ import pandas as pd
 from lightgbm import LGBMClassifier
 
 from rulewood import mine_rules
-from rulewood_sql.sources.tally_sql import measured, tally_query
+from rulewood_sql.sources.tally_sql import counts_of, recounted, tally_query
 from tests.sql.conftest import local_spark
 from tests.sql.sqltext.postgres import running_postgres
 
@@ -38,7 +38,7 @@ def compare(dialect, run, rulesets, n_rows):
     start = time.perf_counter()
     cells = run(query)
     seconds = time.perf_counter() - start
-    same = counts(measured(rulesets, cells, (0, 1))) == counts(rulesets)
+    same = counts(map(recounted, rulesets, counts_of(rulesets, cells, (0, 1)))) == counts(rulesets)
     print(
         f"{dialect}: same counts {same}, {len(cells)} cells, {seconds:.2f} s, {n_rows / seconds:,.0f} rows/s"
     )

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rulewood.rules.python.export import to_python as to_python
     from rulewood_sql.exports.as_sql import to_sql as to_sql
-    from rulewood_sql.sources.spark import mine_spark as mine_spark
-    from rulewood_sql.sources.spark import spark_tables as spark_tables
+    from rulewood_sql.operations.spark import mine_spark as mine_spark
+    from rulewood_sql.operations.spark import spark_tables as spark_tables
     from rulewood_sql.sqltext.predicates import predicate as predicate
     from rulewood_sql.sqltext.predicates import strength_sql as strength_sql
     from rulewood_sql.workspace import Workspace as Workspace
@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 # Loaded on first use, so that the server can list its tools before pandas is imported.
 _HOMES = {
     "Workspace": "rulewood_sql.workspace",
-    "mine_spark": "rulewood_sql.sources.spark",
+    "mine_spark": "rulewood_sql.operations.spark",
     "predicate": "rulewood_sql.sqltext.predicates",
-    "spark_tables": "rulewood_sql.sources.spark",
+    "spark_tables": "rulewood_sql.operations.spark",
     "strength_sql": "rulewood_sql.sqltext.predicates",
     "to_python": "rulewood.rules.python.export",
     "to_sql": "rulewood_sql.exports.as_sql",

@@ -1,12 +1,13 @@
 """Held-out rows that are also mining rows, which makes Test numbers flatter."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rulewood.arrays import Ints
+from rulewood.arrays import Floats, Ints
 from rulewood.notes import Note
 from rulewood.rules import Columns
 from rulewood.rules.series import is_series
@@ -25,25 +26,35 @@ def count_repeats(mining: pd.DataFrame, held_out: pd.DataFrame, names: Sequence[
     return int(pd.Series(checked).isin(seen).sum())
 
 
-def copy_groups(columns: Columns, names: Sequence[str], labels: Ints) -> Ints | None:
+def copy_groups(
+    columns: Columns,
+    names: Sequence[str],
+    labels: Ints,
+    counts: Ints | None = None,
+    n_rows: int | None = None,
+) -> Ints | None:
     """A group per distinct row, if many rows are copies, as a join that fans out leaves them; else None.
 
     Copies are no more evidence than one row. Rows that are equal by chance, as with few labels a column, are.
+    For a part of a table of `n_rows`, in which each row comes with all its copies, `counts` says how often each occurs.
     """
+    counts = np.ones(len(labels), dtype=np.intp) if counts is None else counts
     group, distinct = pd.factorize(row_hashes(columns, names))
-    if len(distinct) > (1 - _MANY_COPIES) * len(group):
+    if len(distinct) > (1 - _MANY_COPIES) * (total := counts.sum()):
         return None
-    expected = np.full(len(group), float(len(group)))
+
+    def rows_alike(keys: NDArray[Any]) -> Floats:
+        codes, _ = pd.factorize(keys)
+        return np.asarray(np.bincount(codes, counts)[codes], dtype=np.float64)
+
+    size, expected = rows_alike(group), np.full(len(group), float(n_rows or total))
     for name in names:
-        value, _ = pd.factorize(row_hashes(columns, [name]))
-        expected *= np.bincount(value)[value] / len(group)
-    size, with_label = (
-        np.bincount(group)[group],
-        pd.factorize(group * (int(labels.max()) + 2) + labels + 1)[0],
-    )
-    copied = (size > 1) & (np.bincount(with_label)[with_label] == size) & (size > _BEYOND_CHANCE * expected)
-    repeated = np.count_nonzero(size > 1)
-    return group if np.count_nonzero(copied) > _MOSTLY * repeated else None
+        alike = rows_alike(row_hashes(columns, [name]))
+        # A row's own copies are all in the part, while other rows with its value are there only by their share.
+        expected *= (alike - size) / total + size / (n_rows or total)
+    same_label = rows_alike(group * (int(labels.max()) + 2) + labels + 1) == size
+    copied = (size > 1) & same_label & (size > _BEYOND_CHANCE * expected)
+    return group if counts[copied].sum() > _MOSTLY * counts[size > 1].sum() else None
 
 
 def repeats_note(repeats: int, held_out_rows: int) -> tuple[str, ...]:

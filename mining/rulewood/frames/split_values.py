@@ -17,15 +17,18 @@ _TEST = {"test", "testing", "tst", "holdout", "heldout", "oot", "outoftime", "oo
 _VALIDATION = {"val", "valid", "validate", "validation", "eval", "evaluation"}
 
 
-def find_test_rows(column: "pd.Series[Any]", test_value: Label | None = None) -> Bools:
+def find_test_rows(
+    column: "pd.Series[Any]", test_value: Label | None = None, n_empty: int | None = None
+) -> Bools:
     """Which rows are Test: those with `test_value`, or without one, those with a word for it.
 
-    Validation rows are Test only where no row is marked as test, since models are tuned on them.
+    Validation rows are Test only where no row is marked as test, since models are tuned on them. `n_empty` is
+    given where `column` holds each value only once.
     """
     codes, found = pd.factorize(column)
     marks = found.tolist()
     if test_value is None:
-        chosen = _by_words(column, marks)
+        chosen = _by_words(column, marks, n_empty or int(column.isna().sum()))
     else:
         chosen = [_meaning(mark) == _meaning(test_value) for mark in marks]
         if not any(chosen):
@@ -46,7 +49,7 @@ def _meaning(mark: object) -> Label:
     return label_meaning(str(mark).strip().casefold())
 
 
-def _by_words(column: "pd.Series[Any]", marks: list[Any]) -> list[bool]:
+def _by_words(column: "pd.Series[Any]", marks: list[Any], unmarked: int) -> list[bool]:
     words = [re.sub(r"[\W_]", "", str(mark).casefold()).removesuffix("set") for mark in marks]
     known = _TRAIN | _TEST | _VALIDATION
     if unknown := [mark for mark, word in zip(marks, words, strict=True) if word not in known]:
@@ -54,7 +57,7 @@ def _by_words(column: "pd.Series[Any]", marks: list[Any]) -> list[bool]:
             f"split_column {column.name!r} holds {listing(unknown)}, which could mean either side. Pass "
             "test_value, the mark of the Test rows, or mark the rows 'train' and 'test'."
         )
-    if unmarked := int(column.isna().sum()):
+    if unmarked:
         raise RulewoodError(
             f"split_column {column.name!r} is empty on {unmarked:,} rows. Mark them, or pass test_value, "
             "the mark of the Test rows, to make all others Train."

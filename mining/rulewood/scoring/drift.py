@@ -1,52 +1,46 @@
 """How rules behave on a batch against the Test rows, and which changes are both certain and large."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from rulewood.arrays import Bools, Ints
 from rulewood.frames.splits import group_numbers
+from rulewood.frames.targets import NO_LABEL
 from rulewood.rules import Columns, Label, RuleSet
 from rulewood.rules.ruleset import first_fired
 from rulewood.scoring.metrics import Scorer
 from rulewood.scoring.significance import fisher_p_value
 from rulewood.scoring.tally import Tally, Truth, tally_rows
-from rulewood_sql.results.replies import Change, Shift, rounded
-from rulewood_sql.store.catalog import Entry
 
 # With enough rows any difference is certain. One that matters reaches either of these.
 LEAST_POINTS = 0.05
 LEAST_SHARE_OF_TEST = 0.2
 
 
-@dataclass(frozen=True, eq=False)
-class Sample:
-    columns: Columns
-    labels: Ints
-    """Positions in the classes, or NO_LABEL."""
-    group_column: str | None = None
+@dataclass(frozen=True)
+class Shift:
+    """A share on the Test rows and on a batch."""
 
-    @cached_property
-    def groups(self) -> Ints | None:
-        if self.group_column is None:
-            return None
-        return group_numbers(self.columns.series(self.group_column))
-
-    def tally(self, ruleset: RuleSet) -> Tally:
-        # Codes go up by one, so that the tally keeps the rows with no label, which coverage counts.
-        return tally_rows(ruleset.fires(self.columns), Truth(self.labels + 1, group=self.groups))
+    test: float | None
+    batch: float | None
+    drifted: bool | None
+    """Whether the change is both large and beyond chance. None if either side has no rows to judge by."""
 
 
 @dataclass(frozen=True)
-class Counted:
-    """Rows that a database has counted, by ruleset_id."""
+class Drift:
+    """One rule on a batch, or the rows that one set flags."""
 
-    tallies: Mapping[str, Tally]
-
-    def tally(self, ruleset: RuleSet) -> Tally:
-        return self.tallies[ruleset.ruleset_id]
+    ruleset: RuleSet
+    position: int | None
+    """None for the set as a whole."""
+    rows: int
+    labelled_rows: int
+    coverage: Shift
+    precision: Shift
 
 
 @dataclass(frozen=True)
@@ -57,25 +51,35 @@ class _Share:
     """Hits and misses as so many independent rows, which is fewer when rows share groups."""
 
 
-def changes(
-    entry: Entry,
-    rulesets: Sequence[RuleSet],
-    classes: Sequence[Label],
-    test: Sample | Counted,
-    batch: Sample | Counted,
-) -> list[Change]:
-    """Each set as a whole, followed by its rules."""
+def with_new_classes(labels: Ints, is_new: Bools, n_classes: int) -> Ints:
+    """Give labels that are none of the classes a code past them, which makes them a miss for every rule.
+
+    If no row has a known class, the column is more likely another thing altogether, and they stay unlabelled.
+    """
+    return np.where(is_new, n_classes, labels) if (labels != NO_LABEL).any() else labels
+
+
+def tally_for_drift(
+    rulesets: Sequence[RuleSet], rows: pd.DataFrame, labels: Ints, group_column: str | None = None
+) -> list[Tally]:
+    """Count each set without weights. Codes go up by one, so that a tally keeps unlabelled rows for coverage."""
+    columns = Columns(rows)
+    truth = Truth(labels + 1, group=None if group_column is None else group_numbers(rows[group_column]))
+    return [tally_rows(ruleset.fires(columns), truth) for ruleset in rulesets]
+
+
+def measure_drift(
+    rulesets: Sequence[RuleSet], classes: Sequence[Label], test: Sequence[Tally], batch: Sequence[Tally]
+) -> list[Drift]:
+    """Compare each set as a whole, and then its rules. The tallies are those of `tally_for_drift`."""
     measured = [
         (ruleset, position, before, after)
-        for ruleset in rulesets
+        for ruleset, *tallies in zip(rulesets, test, batch, strict=True)
         if ruleset.rules
-        for position, (before, after) in enumerate(
-            zip(
-                _shares(ruleset, classes, test.tally(ruleset)),
-                _shares(ruleset, classes, batch.tally(ruleset)),
-                strict=True,
-            ),
-            -1,
+        for position, before, after in zip(
+            [None, *range(len(ruleset))],
+            *(_shares(ruleset, classes, tally) for tally in tallies),
+            strict=True,
         )
     ]
     n_tests = sum(
@@ -85,24 +89,11 @@ def changes(
     )
     found = []
     for ruleset, position, before, after in measured:
-        rule = ruleset.rules[position] if position >= 0 else None
         alpha = ruleset.config.wilson.alpha
         coverage, precision = (
             _shift(old, new, n_tests, alpha) for old, new in zip(before, after, strict=True)
         )
-        found.append(
-            Change(
-                ruleset_id=None if rule else ruleset.ruleset_id,
-                engine=None if rule else ruleset.engine,
-                target_class=None if rule else ruleset.target_class,
-                rule_id=entry.rule_id(ruleset.ruleset_id, position) if rule else None,
-                text=rule.text if rule else None,
-                rows=after[0].hits,
-                coverage=coverage,
-                labelled_rows=after[1].rows or None,
-                precision=precision if after[1].rows else None,
-            )
-        )
+        found.append(Drift(ruleset, position, after[0].hits, after[1].rows, coverage, precision))
     return found
 
 
@@ -131,4 +122,4 @@ def _shift(test: _Share, batch: _Share, n_tests: int, alpha: float) -> Shift:
         higher, lower = (batch, test) if after > before else (test, batch)
         # Twice the one-sided p, as either direction counts, times the number of comparisons (Bonferroni).
         drifted = matters and 2 * n_tests * fisher_p_value(higher.evidence, lower.evidence) <= alpha
-    return Shift(test=rounded(before), batch=rounded(after), drifted=drifted)
+    return Shift(before, after, drifted)

@@ -28,8 +28,9 @@ from rulewood_sql.operations.list_models import describe_model
 from rulewood_sql.operations.publishing import publish, with_manual_rules
 from rulewood_sql.results.replies import AddModelResult, ClassCount, Progress
 from rulewood_sql.sources.intake import take_in
-from rulewood_sql.sources.parquet.listing import parquet_files
+from rulewood_sql.sources.opening import stays_in_place
 from rulewood_sql.sources.plan import Plan, make_plan, without_clocks
+from rulewood_sql.sources.sampling import plan_sample
 from rulewood_sql.store.catalog import (
     FORMAT_VERSION,
     Catalog,
@@ -101,12 +102,12 @@ def _result(entry: Entry, record: ModelRecord, action: Action) -> AddModelResult
 
 
 def _plan(request: AddModelSpec) -> Plan:
-    if parquet_files(request.data) or parquet_files(request.holdout):
-        from rulewood_sql.sources.parquet.sampling import plan_sample
-
-        return plan_sample(request, request.sample_rows)
+    if stays_in_place(request.data) or stays_in_place(request.holdout):
+        return plan_sample(request)
     if request.sample_rows is not None:
-        raise RulewoodError("sample_rows applies to a folder or glob of Parquet files. Leave it out.")
+        raise RulewoodError(
+            "sample_rows applies to a Parquet folder or glob, or a Spark DataFrame. Leave it out."
+        )
     return make_plan(take_in(request))
 
 
@@ -338,7 +339,7 @@ def _message(entry: Entry, record: ModelRecord, action: Action) -> str:
     ]
     if record.large:
         sentences.append(
-            f"The files are not copied: the row tables hold a sample of {record.large.sample_rows:,} rows."
+            f"The source is not copied: the row tables hold a sample of {record.large.sample_rows:,} rows."
         )
     if entry.additions:
         sentences.append(f"It keeps its {entry.additions}.")

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
@@ -18,7 +17,8 @@ from rulewood_sql.operations.publishing import publish
 from rulewood_sql.results.cards import Answer, Failure, rules_result
 from rulewood_sql.results.paging import check_page, rules_page
 from rulewood_sql.results.replies import Progress, RulesResult
-from rulewood_sql.sources.parquet.listing import check_unchanged, unwritten
+from rulewood_sql.sources.opening import check_files
+from rulewood_sql.sources.parquet.listing import unwritten
 from rulewood_sql.store.catalog import Entry, ModelRecord, Published
 from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import StoredModel
@@ -49,8 +49,7 @@ class _Call:
         self._store, self._entry = store, entry
         self.model = StoredModel(store, entry)
         self._record = record = self.model.record
-        if record.large:
-            check_unchanged(record.large.parts, entry.name)
+        check_files(record.large, entry.name)
         self._source = record.kinds[config.kind]
         self._config = _for_model(config, record)
         tasks = plan_tasks(self._source.fingerprint, record.labels, record.positive_label, self._config)
@@ -71,11 +70,12 @@ class _Call:
 
     def write_fired(self, answer: Answer, progress: Progress) -> None:
         if answer.fired_folder and unwritten(answer.rulesets, answer.fired_folder):
-            from rulewood_sql.sources.parquet.counting import AllRows
+            from rulewood_sql.store.sources import open_sql_source
+            from rulewood_sql.tables.schema import class_type
 
             progress("Writing the fired rows", 0.9)
-            AllRows.of_model(self._entry, self._record).write_fired(
-                self._entry, answer.rulesets, answer.fired_folder
+            open_sql_source(self.model).write_fired(
+                answer.rulesets, self._entry.rule_id, class_type(self._record), answer.fired_folder
             )
 
     def answer(self, progress: Progress) -> Answer:
@@ -86,17 +86,14 @@ class _Call:
 
     def _mined(self, progress: Progress) -> Answer:
         from rulewood.mine import mine_dataset
+        from rulewood_sql.store.sources import open_sql_source
 
         progress("Loading the rows", 0.0)
         with self.model.reading():
             dataset = self.model.dataset(self._config.kind, amount_columns(self._config).values())
         refuse_telltale_amounts(dataset, self._config, self._source)
         if self._record.large:
-            from rulewood_sql.sources.parquet.counting import AllRows
-            from rulewood_sql.sources.tally_sql import copied_columns
-
-            all_rows = AllRows.of_model(self._entry, self._record)
-            dataset = replace(dataset, recount=partial(all_rows.measured, copied=copied_columns(dataset)))
+            dataset = replace(dataset, recount=open_sql_source(self.model).recount)
         mined = mine_dataset(
             dataset,
             self._config,

@@ -2,35 +2,45 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
 from typing import Any, Literal
 
-import numpy as np
-
 from rulewood.errors import Keyword, RulewoodError, listing
-from rulewood.frames.cells import MISSING_WORDS
 from rulewood.frames.repeats import count_repeats
-from rulewood.frames.targets import NO_LABEL
-from rulewood.rules import Columns, RuleSet
-from rulewood.scoring.drift import Counted, Sample, changes
+from rulewood.hashing import content_hash
+from rulewood.rules import RuleSet
+from rulewood.scoring import drift
+from rulewood.scoring.tally import Tally
 from rulewood_sql.operations.batch_storing import Incoming, with_batch
 from rulewood_sql.operations.publishing import open_model, publish, with_manual_rules
-from rulewood_sql.results.replies import Change, Progress, ScoredBatch
-from rulewood_sql.sources.batch_reading import ReadBatch, read_batch
+from rulewood_sql.operations.scanned_batch import scan_batch
+from rulewood_sql.results.replies import Change, Progress, ScoredBatch, Shift, rounded
+from rulewood_sql.sources.batch_reading import read_batch
 from rulewood_sql.sources.files.reading import read_source
-from rulewood_sql.sources.parquet.batch import batch_id, count_labelled, open_batch
-from rulewood_sql.sources.parquet.counting import AllRows
-from rulewood_sql.sources.parquet.listing import ParquetFiles, check_unchanged, parquet_files
-from rulewood_sql.sources.parquet.scanning import read_part
+from rulewood_sql.sources.opening import open_table, stays_in_place
 from rulewood_sql.store.catalog import MAX_NAME_LENGTH, Batch, Entry
 from rulewood_sql.store.checksums import is_whole
+from rulewood_sql.store.columns import to_frame
 from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import StoredModel
+from rulewood_sql.store.sources import open_source
+from rulewood_sql.tables.schema import class_type
 
 __all__ = ["ScoredBatch", "score_data"]
 
 Action = Literal["added", "replaced", "unchanged"]
 
-_OTHER_CLASS = "\0another class"
+
+@dataclass(frozen=True)
+class _CountedBatch:
+    """A batch on which the rules have fired, before it is compared with the Test rows."""
+
+    reply: ScoredBatch
+    """Still without its changes, and with only the opening of its message."""
+    rulesets: Sequence[RuleSet]
+    tallies: Sequence[Tally]
+    new_classes: dict[str, int]
 
 
 def score_data(
@@ -44,96 +54,97 @@ def score_data(
     progress: Progress,
 ) -> ScoredBatch:
     _check_batch_name(name)
-    folder = open_model(store, model)
-    entry = folder.entry
-    folder.rulesets(ruleset_id)  # A wrong id is refused before anything is stored.
+    stored = open_model(store, model)
+    # A wrong id, or a source that has changed or is out of reach, is refused before anything is stored.
+    stored.rulesets(ruleset_id)
+    source = open_source(stored)
     progress("Reading the batch", 0.0)
-    if folder.record.large:
-        check_unchanged(folder.record.large.parts, entry.name)
-    if files := parquet_files(data):
-        return _score_files(store, entry, folder, files, name, ruleset_id, progress)
-    source = read_source(data, "batch")
-    incoming = Incoming(source, read_batch(folder, source))
-    progress("Publishing the batch", 0.4)
-    entry, batch, action = _publish(store, entry, folder, incoming, name, replace)
+    if stays_in_place(data):
+        batch = _count_in_place(stored, data, name, ruleset_id, progress)
+    else:
+        batch = _store_and_count(stored, data, name, ruleset_id, replace, progress)
     progress("Comparing with the Test rows", 0.8)
-    rulesets = folder.with_entry(entry).rulesets(ruleset_id)
-    found, notes = _compare(store, entry, folder, batch, rulesets)
+    test = source.drift_tallies(batch.rulesets) if batch.rulesets else []
+    drifts = drift.measure_drift(batch.rulesets, stored.record.labels, test, batch.tallies)
+    found, reply = [_as_change(stored.entry, each) for each in drifts], batch.reply
+    progress("Scored", 1.0)
+    return reply.model_copy(
+        update={
+            "message": " ".join([reply.message, *_label_sentences(batch), _drift_sentence(found)]),
+            "notes": [*reply.notes, *_comparison_notes(batch.rulesets)],
+            "rulesets": [change for change in found if change.rule_id is None],
+            "rules": [change for change in found if change.rule_id is not None],
+        }
+    )
+
+
+def _store_and_count(
+    model: StoredModel, data: Any, name: str, ruleset_id: str | None, replace: bool, progress: Progress
+) -> _CountedBatch:
+    record, source = model.record, read_source(data, "batch")
+    read = read_batch(model, source)
+    progress("Publishing the batch", 0.4)
+    entry, batch, action = _publish(model.store, model.entry, model, Incoming(source, read), name, replace)
+    rulesets = [ruleset for ruleset in model.with_entry(entry).rulesets(ruleset_id) if ruleset.rules]
+    rows = to_frame(read.rows.drop_columns(["row_id", "_label"])).rename(columns=record.source_name)
+    features, notes = list(model.features()), list(read.notes)
+    if repeated := count_repeats(model.frame(features), rows, features):
+        notes.append(
+            f"{'At least ' if record.large else ''}{repeated:,} rows of the batch repeat a Train or Test row, "
+            "so they may be no new evidence."
+        )
     if ruleset_id is not None and all(held.ruleset_id != ruleset_id for held in entry.published):
         notes.append(f"The set {ruleset_id} is not published, so the tables do not show where it fires.")
-    progress("Scored", 1.0)
-    return ScoredBatch(
-        message=" ".join(
-            [
-                _stored_sentence(batch, name, action),
-                *_label_sentences(batch, incoming.read),
-                _drift_sentence(found),
-            ]
-        ),
+    reply = ScoredBatch(
+        message=_stored_sentence(batch, name, action),
         action=action,
         model=entry.name,
         batch=batch.name,
         first_row_id=batch.first_row_id,
         n_rows=batch.n_rows,
         n_labelled=batch.n_labelled,
-        notes=[*incoming.read.notes, *notes],
-        rulesets=[change for change in found if change.rule_id is None],
-        rules=[change for change in found if change.rule_id is not None],
+        notes=notes,
+        rulesets=[],
+        rules=[],
         example_query=_example_query(entry, batch, rulesets),
     )
+    tallies = drift.tally_for_drift(rulesets, rows, read.labels, record.group_column)
+    return _CountedBatch(reply, rulesets, tallies, read.unseen_target_labels)
 
 
-def _score_files(
-    store: Store,
-    entry: Entry,
-    folder: StoredModel,
-    files: ParquetFiles,
-    name: str,
-    ruleset_id: str | None,
-    progress: Progress,
-) -> ScoredBatch:
-    rulesets = folder.rulesets(ruleset_id)
-    if not any(ruleset.rules for ruleset in rulesets):
+def _count_in_place(
+    model: StoredModel, data: Any, name: str, ruleset_id: str | None, progress: Progress
+) -> _CountedBatch:
+    entry, rulesets = model.entry, [ruleset for ruleset in model.rulesets(ruleset_id) if ruleset.rules]
+    if not rulesets:
         raise RulewoodError(
-            f"{entry.name!r} has no rules to fire, and these files are not stored. Call get_rules first."
+            f"{entry.name!r} has no rules to fire, and this batch would not be stored. Call get_rules first."
         )
     if entry.batch(name):
-        raise RulewoodError(f"{entry.name!r} has a stored batch {name!r}. Give these files another name.")
-    part = read_part(files)
-    rows, notes = open_batch(folder, part, name, rulesets)
-    progress("Counting all rows", 0.2)
-    counted, n_labelled = rows.tallies(rulesets, name), count_labelled(rows)
-    test = _test_rows(entry, folder, rulesets)
-    found = changes(entry, rulesets, folder.record.labels, test, Counted(counted))
-    progress("Writing the fired rows", 0.6)
-    fired = store.fired / entry.fired_id / batch_id(entry, part, name)
-    rows.write_fired(entry, rulesets, fired)
-    progress("Scored", 1.0)
-    return ScoredBatch(
-        message=f"Counted the rules on all {part.n_rows:,} rows of {name!r}, of which {n_labelled:,} have a label. "
-        f"They are in no table: the fired rows are in {fired}, a Parquet file for each set. {_drift_sentence(found)}",
+        raise RulewoodError(f"{entry.name!r} has a stored batch {name!r}. Give these rows another name.")
+    with closing(open_table(data)) as table:
+        batch = scan_batch(model, table, name, rulesets)
+        progress("Counting all rows", 0.2)
+        tallies = batch.rows.drift_tallies(rulesets)
+        progress("Writing the fired rows", 0.6)
+        batch_id = content_hash(entry.fired_id, name, [file.digest for file in table.parts[0].files])
+        fired = model.store.fired / entry.fired_id / batch_id
+        batch.rows.write_fired(rulesets, entry.rule_id, class_type(model.record), fired)
+    reply = ScoredBatch(
+        message=f"Counted the rules on all {table.n_rows:,} rows of {name!r}. They are in no table: the fired rows "
+        f"are in {fired}, a Parquet file for each set.",
         action="added",
         model=entry.name,
         batch=name,
         first_row_id=0,
-        n_rows=part.n_rows,
-        n_labelled=n_labelled,
-        notes=[*notes, *_comparison_notes(rulesets)],
-        rulesets=[change for change in found if change.rule_id is None],
-        rules=[change for change in found if change.rule_id is not None],
+        n_rows=table.n_rows,
+        n_labelled=batch.n_labelled,
+        notes=batch.notes,
+        rulesets=[],
+        rules=[],
         fired_rows=str(fired),
     )
-
-
-def _test_rows(entry: Entry, folder: StoredModel, rulesets: Sequence[RuleSet]) -> Sample | Counted:
-    """All Test rows, also where the folder holds a sample."""
-    record = folder.record
-    if record.large:
-        return Counted(AllRows.of_model(entry, record).tallies(rulesets, "test"))
-    read = {name for ruleset in rulesets for rule in ruleset for name in rule.columns}
-    rows = folder.frame({*read, *filter(None, [record.group_column])})
-    is_test = folder.is_test
-    return Sample(Columns(rows[is_test]), folder.label_codes()[is_test], record.group_column)
+    return _CountedBatch(reply, rulesets, tallies, batch.new_classes)
 
 
 def _check_batch_name(name: str) -> None:
@@ -180,30 +191,24 @@ def _publish(
         return updated, updated.batches[-1], "replaced" if holder else "added"
 
 
-def _compare(
-    store: Store, entry: Entry, folder: StoredModel, batch: Batch, rulesets: Sequence[RuleSet]
-) -> tuple[list[Change], list[str]]:
-    record, features = folder.record, list(folder.features())
-    read = [name for ruleset in rulesets for rule in ruleset for name in rule.columns]
-    names = list(
-        dict.fromkeys([*features, *read, *filter(None, [record.group_column, record.target_column])])
+def _as_change(entry: Entry, found: drift.Drift) -> Change:
+    ruleset, position = found.ruleset, found.position
+    about: dict[str, Any] = (
+        {"ruleset_id": ruleset.ruleset_id, "engine": ruleset.engine, "target_class": ruleset.target_class}
+        if position is None
+        else {"rule_id": entry.rule_id(ruleset.ruleset_id, position), "text": ruleset.rules[position].text}
     )
-    own, (new, labels) = folder.frame(names), folder.batch_rows(batch, names)
-    test, classes = _test_rows(entry, folder, rulesets), record.labels
-    if record.target_column is not None and batch.n_labelled:
-        # A class that only these rows have is a miss, as it is in Test.
-        cells = new[record.target_column]
-        is_other = (labels == NO_LABEL) & cells.notna() & ~cells.astype(str).str.strip().isin(MISSING_WORDS)
-        if is_other.any():
-            labels, classes = np.where(is_other, len(classes), labels), (*classes, _OTHER_CLASS)
-    found = changes(entry, rulesets, classes, test, Sample(Columns(new), labels, record.group_column))
-    notes = []
-    if repeated := count_repeats(own, new, features):
-        notes.append(
-            f"{'At least ' if record.large else ''}{repeated:,} rows of the batch repeat a Train or Test row, "
-            "so they may be no new evidence."
-        )
-    return found, notes + _comparison_notes(rulesets)
+    coverage, precision = (
+        Shift(test=rounded(shift.test), batch=rounded(shift.batch), drifted=shift.drifted)
+        for shift in (found.coverage, found.precision)
+    )
+    return Change(
+        **about,
+        rows=found.rows,
+        coverage=coverage,
+        labelled_rows=found.labelled_rows or None,
+        precision=precision if found.labelled_rows else None,
+    )
 
 
 def _comparison_notes(rulesets: Sequence[RuleSet]) -> list[str]:
@@ -224,18 +229,19 @@ def _stored_sentence(batch: Batch, asked_name: str, action: Action) -> str:
     return f"These rows are already stored as the batch {batch.name!r}, so nothing was added{other}."
 
 
-def _label_sentences(batch: Batch, read: ReadBatch) -> list[str]:
-    sentences = []
-    if unseen := read.unseen_target_labels:
+def _label_sentences(batch: _CountedBatch) -> list[str]:
+    sentences, n_labelled = [], batch.reply.n_labelled
+    if new := batch.new_classes:
         sentences.append(
-            f"{sum(unseen.values()):,} rows have a target that is none of the model's classes: "
-            f"{listing((label[:40] for label in unseen), 5)}. Here they count as misses; in the tables their "
-            "_label is null. If they mean no label yet, empty those cells."
+            f"{sum(new.values()):,} rows have a target that is none of the model's classes: "
+            f"{listing((label[:40] for label in new), 5)}. Here they count as "
+            f"{'misses' if n_labelled else 'unlabelled'}; in a table their _label is null. If they mean no label "
+            "yet, empty those cells."
         )
-    if not batch.n_labelled:
+    if not n_labelled:
         sentences.append("No row has a label, so only coverage is compared.")
-    elif batch.n_labelled < batch.n_rows and not unseen:
-        sentences.append(f"Precision rests on the {batch.n_labelled:,} rows with a label.")
+    elif n_labelled < batch.reply.n_rows and not new:
+        sentences.append(f"Precision rests on the {n_labelled:,} rows with a label.")
     return sentences
 
 

@@ -6,6 +6,8 @@ from typing import Any, Protocol
 
 from rulewood.rules import Label, RuleSet
 from rulewood.scoring.evaluate import Counts
+from rulewood.scoring.tally import Tally
+from rulewood_sql.arguments import AddModelSpec
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,12 @@ class SplitSpec:
     """The value of `split_column` on the Test rows."""
     time_column: str | None = None
     group_column: str | None = None
+
+    @classmethod
+    def of(cls, request: AddModelSpec, group_column: str | None) -> "SplitSpec":
+        """`group_column` is the one that was asked for, or else an id that repeats."""
+        has_holdout = request.holdout is not None
+        return cls(has_holdout, request.split_column, request.test_value, request.time_column, group_column)
 
     @property
     def is_by_row(self) -> bool:
@@ -38,6 +46,9 @@ class RowSource(Protocol):
 
     def count(self, rulesets: Sequence[RuleSet]) -> list[Counts]:
         """Count where each set's rules fire, for `evaluate`. The sets share their kind, weights and values."""
+
+    def drift_tallies(self, rulesets: Sequence[RuleSet]) -> list[Tally]:
+        """Count where each set's rules fire on the Test rows, as `drift.tally_for_drift` does."""
 
     def row(self, row_id: int, columns: Collection[str]) -> SourceRow:
         """Read one row, whose id must be below the number of rows."""

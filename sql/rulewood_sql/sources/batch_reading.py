@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from rulewood.arrays import Ints
+from rulewood.arrays import Bools, Ints
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.align import label_meaning, match_columns, renamed_like
 from rulewood.frames.cells import (
@@ -19,6 +19,7 @@ from rulewood.frames.schema import CellFormat, TableSchema
 from rulewood.frames.spellings import respelled, unseen_notes
 from rulewood.frames.targets import NO_LABEL, find_class
 from rulewood.rules import Label
+from rulewood.scoring.drift import with_new_classes
 from rulewood_sql.sources.files.reading import Source
 from rulewood_sql.sqltext.parsing import Where
 from rulewood_sql.sqltext.targets import mask_labels, read_mask
@@ -32,6 +33,8 @@ class ReadBatch:
     """`row_id` from 0, `_label`, and every source column of the model, under its name in the tables."""
     fractional_columns: tuple[str, ...]
     """Those in which the model's rows have only whole numbers, and these rows do not."""
+    labels: Ints
+    """Each row's position among the classes, as drift counts it: see `with_new_classes`."""
     unseen_target_labels: dict[str, int]
     notes: tuple[str, ...]
 
@@ -56,7 +59,7 @@ def read_batch(model: StoredModel, source: Source) -> ReadBatch:
             if name in needed:
                 raise RulewoodError(f"The batch differs from the model's rows. {error}") from None
             unreadable.append(name)
-    codes, unseen = _label_codes(model, mask, given, columns)
+    codes, is_new, unseen = _label_codes(model, mask, given, columns)
     labels = pa.array(record.labels).take(pa.array(codes, mask=codes == NO_LABEL))
     if record.target_column in unreadable:
         columns[record.target_column] = labels.cast(types[record.target_column])
@@ -69,6 +72,7 @@ def read_batch(model: StoredModel, source: Source) -> ReadBatch:
             for stored_name, name in zip(stored, types, strict=True)
             if columns[name].type != types[name]
         ),
+        labels=with_new_classes(codes, is_new, len(record.labels)),
         unseen_target_labels=unseen,
         notes=(
             *source.notes,
@@ -105,12 +109,12 @@ def _read_column(
 
 def _label_codes(
     model: StoredModel, mask: Where | None, given: pd.DataFrame, columns: dict[str, pa.Array]
-) -> tuple[Ints, dict[str, int]]:
-    """Each row's position in the model's classes, and the count of each label that is none of them."""
+) -> tuple[Ints, Bools, dict[str, int]]:
+    """Each row's position in the model's classes, whether its label is none of them, and the count of each such."""
     record = model.record
     read = mask.columns if mask else (record.target,)
     if not set(read) <= set(given.columns):
-        return np.full(len(given), NO_LABEL), {}
+        return np.full(len(given), NO_LABEL), np.zeros(len(given), dtype=np.bool_), {}
     if mask:
         labels = mask_labels(mask, to_frame(pa.table({name: columns[name] for name in read})))
     else:
@@ -124,7 +128,8 @@ def _label_codes(
         for cell, code, count in zip(cells, codes, counts, strict=True)
         if code == NO_LABEL and not means_missing(str(cell))
     }
-    return np.array([*codes, NO_LABEL])[positions], unseen
+    is_new = np.array([*(str(cell) in unseen for cell in cells), False])
+    return np.array([*codes, NO_LABEL])[positions], is_new[positions], unseen
 
 
 def _class_code(cell: Label, classes: tuple[Label, ...]) -> int:

@@ -1,5 +1,7 @@
 """What a model's record keeps of a source that stays outside the workspace."""
 
+from typing import Literal
+
 from pydantic import BaseModel
 
 
@@ -12,7 +14,7 @@ class SourceFile(BaseModel, frozen=True, defer_build=True):
 
 
 class SourcePart(BaseModel, frozen=True, defer_build=True):
-    """The Parquet files of one folder or glob."""
+    """The Parquet files of one folder or glob. A DataFrame is one file with no path."""
 
     pattern: str
     files: tuple[SourceFile, ...]
@@ -24,7 +26,7 @@ class SourcePart(BaseModel, frozen=True, defer_build=True):
 
 
 class LargeSource(BaseModel, frozen=True, defer_build=True):
-    """Files that stay where they are. The model's folder holds a weighted sample of their rows."""
+    """A table that stays where it is. The model's folder holds a weighted sample of its rows."""
 
     parts: tuple[SourcePart, ...]
     """The data, and any holdout."""
@@ -33,6 +35,9 @@ class LargeSource(BaseModel, frozen=True, defer_build=True):
     """A row's position among the classes; NULL if it has no label."""
     hash_probe: str
     sample_rows: int
+    engine: Literal["duckdb", "spark"] = "duckdb"
+    has_copies: bool | None = None
+    """Whether many Test rows are copies of one another; None if that was not recorded."""
 
     @property
     def _sample(self) -> str:

@@ -15,6 +15,7 @@ from rulewood.frames.targets import NO_LABEL
 from rulewood.frames.times import NO_TIME, time_ranks
 from rulewood.notes import Note
 from rulewood.rules import Columns
+from rulewood_sql.sources.base import SplitSpec
 from rulewood_sql.sources.intake import Intake
 
 Split = tuple[Bools, tuple[str, ...]]
@@ -27,20 +28,20 @@ _COPIES_NOTE = (
 
 
 def split_rows(intake: Intake, labels: Ints, group_column: str | None, features: list[str]) -> Split:
-    request, frame = intake.request, intake.frame
-    if intake.holdout_columns is not None:
+    spec, frame = SplitSpec.of(intake.request, group_column), intake.frame
+    if spec.has_holdout:
         is_test = np.arange(len(labels)) >= intake.n_data_rows
         if not _share_a_label(labels, is_test):
             raise RulewoodError(
                 "No row of the holdout has a label that the data has too. Fill its target, spelled as in the data."
             )
         return is_test, ()
-    if request.split_column is not None:
-        name, split = request.split_column, _by_marks(intake, without_blanks(frame[request.split_column]))
-    elif request.time_column is not None:
-        name, split = request.time_column, _by_time(without_blanks(frame[request.time_column]), labels)
+    if spec.split_column is not None:
+        name, split = spec.split_column, _by_marks(intake, without_blanks(frame[spec.split_column]))
+    elif spec.time_column is not None:
+        name, split = spec.time_column, _by_time(without_blanks(frame[spec.time_column]), labels)
     else:
-        copies = None if group_column else copy_groups(Columns(frame), features, labels)
+        copies = copy_groups(Columns(frame), features, labels) if spec.is_by_row else None
         if copies is not None:
             return held_out_half(labels, copies), (
                 Note(_COPIES_NOTE.format(rows=len(copies), distinct=copies.max() + 1), "split"),

@@ -1,58 +1,26 @@
-"""Mining on a sample and counting on all rows: what DuckDB, Spark and PostgreSQL share."""
+"""Counting rules in one SQL scan, and turning its result into tallies: for DuckDB, Spark and PostgreSQL."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
 from rulewood.arrays import Bools, Floats, Ints
-from rulewood.config import RulesConfig, Value
-from rulewood.dataset import Dataset
+from rulewood.config import Value
 from rulewood.engines.limits import Limits
-from rulewood.errors import RulewoodError, listing
-from rulewood.frames.repeats import copy_groups
-from rulewood.frames.splits import class_quotas, group_numbers
-from rulewood.frames.targets import NO_LABEL, encode_labels
+from rulewood.errors import RulewoodError
+from rulewood.frames.splits import group_numbers
+from rulewood.frames.targets import NO_LABEL
 from rulewood.notes import of_sample
-from rulewood.rules import Columns, Label, Rule, RuleSet
+from rulewood.rules import Label, Rule, RuleSet
 from rulewood.scoring.evaluate import Counts, evaluate
-from rulewood.scoring.significance import adjust_p_values
 from rulewood.scoring.tally import Tally, Truth
 from rulewood.scoring.truth import coded_labels
 from rulewood_sql.sqltext.predicates import predicate
 
-Stratum = TypeVar("Stratum", bound=Hashable)
-
-SAMPLE_WEIGHT = "_sample_weight"
-"""The column that a sample is mined with: the user's weight, if any, over the row's sampling rate."""
-
 # Rules per whole number. This many fit an INTEGER, and survive a client that reads numbers as doubles.
 _BITS = 30
-
-
-def sampling_rates(class_counts: Mapping[Stratum, int], most_rows: int) -> dict[Stratum, float]:
-    """The share of each class to keep. Classes get equal room, and what a rare one leaves goes to the rest."""
-    if most_rows < 1:
-        raise RulewoodError(f"A sample needs at least one row, not {most_rows}.")
-    quotas = class_quotas(list(class_counts.values()), most_rows, whole=False)
-    return {
-        label: kept / count if count else 1.0
-        for (label, count), kept in zip(class_counts.items(), quotas, strict=True)
-    }
-
-
-def weighted_by(config: RulesConfig, column: str | None) -> RulesConfig:
-    return config.model_copy(update={"value": config.value.model_copy(update={"weight_column": column})})
-
-
-def copied_columns(sample: Dataset) -> tuple[str, ...]:
-    """The columns to group all rows by, if the sample's Test rows show copies and no group is named; else none."""
-    names, test = sample.feature_names, sample.test
-    if sample.group_column is not None or test is None:
-        return ()
-    return () if copy_groups(Columns(test.frame), names, test.labels) is None else names
 
 
 def tally_query(
@@ -69,9 +37,9 @@ def tally_query(
 ) -> str:
     """One scan of `table`, a FROM item, that counts rows by set, split, label and the rules that fire.
 
-    `label_sql` gives the label itself and `split_sql` 'train' or 'test'. `weight_sql` and `value_sql` give the
-    user's weight_column and value_column, never a sample's weight. Each set is grouped apart, so the result
-    grows with the sum of the sets' patterns and not their product; with `group_sql`, also with the groups.
+    `label_sql` gives the position of the row's class or NULL, and `split_sql` 'train' or 'test'. `weight_sql` and
+    `value_sql` give the user's weight_column and value_column. Each set is grouped apart, so the result grows
+    with the sum of the sets' patterns and not their product; with `group_sql`, also with the groups.
     """
     double = "DOUBLE PRECISION" if dialect == "postgres" else "DOUBLE"
     keys = {"set_number": "_rulewood_set", "side": split_sql, "class_label": label_sql}
@@ -119,49 +87,38 @@ def _fired_words(
     return {name: f"CASE {' '.join(whens)} ELSE 0 END" for name, whens in branches.items()}
 
 
-def measured(
+def counts_of(
     rulesets: Sequence[RuleSet],
-    result_frame: pd.DataFrame,
-    classes: Sequence[Label],
-    *,
-    weight_column: str | None = None,
+    cells: pd.DataFrame,
+    classes: tuple[Label, ...],
     groups_are_copies: bool = False,
-) -> list[RuleSet]:
-    """The sets with the exact numbers and verdicts that the result of their `tally_query` gives.
-
-    A set mined with SAMPLE_WEIGHT gets the user's `weight_column` back in its config. Ids stay as they are.
-    """
-    known, (labels, _) = encode_labels(result_frame["class_label"], list(classes))
-    if strangers := [label for label in known if label not in classes]:
-        raise RulewoodError(f"The rows hold the labels {listing(strangers)}, besides {listing(classes)}.")
-    if not result_frame["side"].isin(["train", "test"]).all():
-        raise RulewoodError("split_sql must give 'train' or 'test' for every row.")
-    exact = []
+) -> list[Counts]:
+    """Read the result of the sets' `tally_query`."""
+    counts = []
     for number, ruleset in enumerate(rulesets):
-        if ruleset.config.value.weight_column == SAMPLE_WEIGHT:
-            ruleset = replace(ruleset, config=weighted_by(ruleset.config, weight_column))
-        cells = result_frame.assign(code=labels)[result_frame["set_number"] == number]
-        exact.append(_measured_set(ruleset, with_group_numbers(cells), known, groups_are_copies))
-    return adjust_p_values(exact)
+        own = cells[cells["set_number"] == number]
+        codes = own["class_label"].fillna(NO_LABEL).to_numpy(np.intp)
+        tally = tally_of(
+            own.assign(label=coded_labels(codes, classes, ruleset.target_class)),
+            len(ruleset.with_alternatives),
+            ruleset.config.value,
+            classes if ruleset.covers_all_classes else (),
+        )
+        train, test = tally.of_slice(0), tally.of_slice(1)
+        counts.append(Counts(train, test if len(test.rows) else None, groups_are_copies))
+    return counts
 
 
-def counts_of(ruleset: RuleSet, cells: pd.DataFrame, classes: tuple[Label, ...], are_copies: bool) -> Counts:
-    cells = with_group_numbers(cells)
-    train, test = (tally_of(ruleset, cells[cells["side"] == side], classes) for side in ("train", "test"))
-    return Counts(train, test if len(test.rows) else None, are_copies)
-
-
-def _measured_set(
-    sampled: RuleSet, cells: pd.DataFrame, classes: tuple[Label, ...], groups_are_copies: bool
-) -> RuleSet:
-    train, test = (tally_of(sampled, cells[cells["side"] == side], classes) for side in ("train", "test"))
+def recounted(sampled: RuleSet, counts: Counts) -> RuleSet:
+    """Give a set that was found on a sample the numbers and verdicts of all rows. Its id stays."""
+    assert counts.train is not None
+    notes = of_sample(sampled.notes) + _limits_note(sampled, counts.train)
     of_model = sampled.test.model_average_precision if sampled.test else None
-    counts = Counts(train, None if sampled.holdout_basis == "none" else test, groups_are_copies, of_model)
-    exact = evaluate(replace(sampled, notes=of_sample(sampled.notes) + _limits_note(sampled, train)), counts)
+    exact = evaluate(replace(sampled, notes=notes), replace(counts, model_average_precision=of_model))
     return _with_model_numbers(exact, sampled)
 
 
-def with_group_numbers(cells: pd.DataFrame) -> pd.DataFrame:
+def _with_group_numbers(cells: pd.DataFrame) -> pd.DataFrame:
     if "group_key" not in cells:
         return cells
     copies = np.where(cells["group_key"].isna(), cells["n_rows"], 1).astype(np.intp)
@@ -173,15 +130,16 @@ def with_group_numbers(cells: pd.DataFrame) -> pd.DataFrame:
     return cells.assign(group_key=group_numbers(cells["group_key"]))
 
 
-def tally_of(ruleset: RuleSet, cells: pd.DataFrame, classes: tuple[Label, ...]) -> Tally:
-    unlabelled = int(cells["n_rows"][cells["code"] == NO_LABEL].sum())
-    cells = cells[cells["code"] != NO_LABEL]
-    label = coded_labels(cells["code"].to_numpy(), classes, ruleset.target_class)
+def tally_of(cells: pd.DataFrame, n_rules: int, value: Value, classes: tuple[Label, ...]) -> Tally:
+    """Build one set's tally from its cells, which have a coded `label`. Slice 1 is Test, and 0 the rest."""
+    cells = cells.assign(slice=(cells["side"] == "test").astype(np.intp))
+    unlabelled = cells[cells["label"] == NO_LABEL].groupby("slice")["n_rows"].sum()
+    cells = _with_group_numbers(cells[cells["label"] != NO_LABEL])
+    label = cells["label"].to_numpy(np.intp)
     rows = cells["n_rows"].to_numpy(np.int64)
     weight, squared = (
         cells.get(name, cells["n_rows"]).to_numpy(np.float64) for name in ("total_weight", "squared_weight")
     )
-    value = ruleset.config.value
     if value.weight_column is not None and "total_weight" not in cells:
         raise RulewoodError(f"These rules have the weight_column {value.weight_column!r}. Pass weight_sql.")
     if "bad_weights" in cells and (bad := round(cells["bad_weights"].sum())):
@@ -189,7 +147,7 @@ def tally_of(ruleset: RuleSet, cells: pd.DataFrame, classes: tuple[Label, ...]) 
             f"weight_column is missing, negative or infinite on {bad:,} labelled rows. Fill those cells."
         )
     return Tally(
-        fired=_fired(cells, len(ruleset.with_alternatives)),
+        fired=_fired(cells, n_rules),
         label=label,
         decided=None,
         group=cells["group_key"].to_numpy(np.intp) if "group_key" in cells else None,
@@ -197,8 +155,10 @@ def tally_of(ruleset: RuleSet, cells: pd.DataFrame, classes: tuple[Label, ...]) 
         weight=weight,
         squared_weight=squared,
         net_value=_net_value(cells, label, weight, value) if value.has_money else None,
-        unlabelled_rows=unlabelled,
-        classes=classes if ruleset.covers_all_classes else (),
+        unlabelled_rows=int(unlabelled.sum()),
+        classes=classes,
+        slice=cells["slice"].to_numpy(),
+        unlabelled_by_slice=dict(zip(unlabelled.index.tolist(), unlabelled.tolist(), strict=True)),
     )
 
 

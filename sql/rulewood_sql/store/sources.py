@@ -2,26 +2,47 @@
 
 from collections.abc import Collection
 
-import numpy as np
 import pandas as pd
 
 from rulewood.arrays import Bools, Ints
 from rulewood_sql.sources.base import RowSource
 from rulewood_sql.sources.memory import MemoryRows
-from rulewood_sql.sources.parquet.counting import AllRows
-from rulewood_sql.store.catalog import Entry
-from rulewood_sql.store.model import ROWS_FILE, ModelFolder
+from rulewood_sql.sources.opening import reopen_table
+from rulewood_sql.sources.sql_rows import SqlRows
+from rulewood_sql.store.model import StoredModel
+from rulewood_sql.store.rows import ROWS_FILE
 
 
-def open_source(entry: Entry, folder: ModelFolder) -> RowSource:
+def open_source(model: StoredModel) -> RowSource:
     """Open all Train and Test rows of a model, wherever they lie."""
-    record = folder.record
+    record = model.record
     if record.large:
-        return AllRows.of_model(entry, record)
+        return open_sql_source(model)
 
     def read(names: Collection[str]) -> tuple[pd.DataFrame, Ints, Bools]:
-        return folder.frame(names), folder.label_codes(), np.asarray(folder.splits().to_pandas() == "test")
+        return model.frame(names), model.label_codes(), model.is_test
 
-    features = {str(kind): each.features for kind, each in record.kinds.items()}
-    file = folder.path / ROWS_FILE
-    return MemoryRows(file, record.renamed_columns, record.labels, features, record.group_column, read)
+    file = model.path / ROWS_FILE
+    return MemoryRows(
+        file, record.renamed_columns, record.labels, _features(model), record.group_column, read
+    )
+
+
+def open_sql_source(model: StoredModel) -> SqlRows:
+    """Open the table of a model that the workspace holds only a sample of."""
+    record, name = model.record, model.entry.name
+    assert record.large is not None
+    return SqlRows(
+        reopen_table(record.large, record.renamed_columns, name),
+        name,
+        record.labels,
+        record.large.label_sql,
+        record.large.is_test_sql,
+        record.group_column,
+        _features(model),
+        record.large.has_copies,
+    )
+
+
+def _features(model: StoredModel) -> dict[str, tuple[str, ...]]:
+    return {kind: each.features for kind, each in model.record.kinds.items()}

@@ -5,10 +5,8 @@ from sklearn.datasets import load_breast_cancer
 
 from rulewood.errors import RulewoodError
 from rulewood.frames.leakage import find_giveaways
-from rulewood.rules import Columns
-from rulewood.scoring.drift import Sample, changes
+from rulewood.scoring.drift import measure_drift, tally_for_drift
 from rulewood_sql.results.paging import brief_batch
-from rulewood_sql.store.catalog import Entry
 from tests.sql.helpers import customers, read, snapshot
 
 
@@ -105,19 +103,19 @@ def test_a_new_model_reads_the_batches_again_or_changes_nothing(churn):
 
 
 def test_only_real_drift_is_flagged(churn):
-    rulesets, entry = churn.rulesets("churn"), Entry(name="churn", content_id="")
+    rulesets = churn.rulesets("churn")
     pool, random = customers(100_000, 5).astype({"plan": "category"}), np.random.default_rng(0)
 
     def sample(n, rows=pool, copies=1):
         taken = rows.iloc[np.repeat(random.integers(0, len(rows), n), copies), 1:]
         taken = taken.assign(group=np.repeat(np.arange(n), copies))
-        return Sample(
-            Columns(taken), (taken["churn"] == "Yes").to_numpy(int), "group" if copies > 1 else None
+        return tally_for_drift(
+            rulesets, taken, (taken["churn"] == "Yes").to_numpy(int), "group" if copies > 1 else None
         )
 
     def rate(draw, runs):
-        found = (changes(entry, rulesets, ("No", "Yes"), *draw()) for _ in range(runs))
-        return np.mean([any(change.drifted for change in each) for each in found])
+        found = (measure_drift(rulesets, ("No", "Yes"), *draw()) for _ in range(runs))
+        return np.mean([any(one.coverage.drifted or one.precision.drifted for one in each) for each in found])
 
     rates = {
         "same": rate(lambda: (sample(500), sample(500)), 100),

@@ -10,7 +10,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 from rulewood import RulesConfig, mine_rules
 from rulewood.errors import RulewoodError
-from rulewood_sql.sources.tally_sql import SAMPLE_WEIGHT, measured, sampling_rates, tally_query
+from rulewood.scoring.significance import adjust_p_values
+from rulewood_sql.sources import tally_sql
+from rulewood_sql.sources.sampling import sampling_rates
 
 FEATURES = ["a", "b", "c"]
 
@@ -35,11 +37,13 @@ def mined(rows, group_column=None, **settings):
     return mine_rules(model, train, train.y, config=RulesConfig(**settings), **options).rulesets
 
 
-def recounted(rulesets, rows, weight_column=None, **sql):
-    query = tally_query(rulesets, "t", dialect="duckdb", label_sql="y", split_sql="side", **sql)
+def recounted(rulesets, rows, **sql):
+    query = tally_sql.tally_query(rulesets, "t", dialect="duckdb", label_sql="y", split_sql="side", **sql)
     with duckdb.connect() as connection:
         cells = connection.register("t", rows).sql(query).df()
-    return measured(rulesets, cells, (0, 1), weight_column=weight_column)
+    return adjust_p_values(
+        list(map(tally_sql.recounted, rulesets, tally_sql.counts_of(rulesets, cells, (0, 1))))
+    )
 
 
 def leaves(value):
@@ -72,11 +76,9 @@ def test_every_number_is_the_scorers(rows, settings, sql):
         ]
 
 
-def test_a_samples_weight_is_gone_and_many_rules_are_counted(rows):
-    sample = rows[::2].assign(**{SAMPLE_WEIGHT: 2.0})
-    (ruleset,) = mined(sample, engine="positive_miner", weight_column=SAMPLE_WEIGHT)
+def test_many_rules_are_counted(rows):
+    (ruleset,) = mined(rows[::2], engine="positive_miner")
     (exact,) = recounted([replace(ruleset, rules=ruleset.rules * 35)], rows)
-    assert exact.config.value.weight_column is None
     test = rows[(rows.side == "test") & rows.y.notna()]
     for rule in exact.with_alternatives:
         covered = test.y[rule.fires(test)]
@@ -96,5 +98,5 @@ def test_a_bad_weight_outside_the_sample_is_refused(rows, bad):
 
 
 def test_rare_classes_are_kept_whole():
-    assert sampling_rates({"a": 90_000, "b": 100, "c": 900}, 1100) == {"a": 500 / 90_000, "b": 1, "c": 5 / 9}
-    assert sampling_rates({0: 10, 1: 0}, 100) == {0: 1, 1: 1}
+    assert sampling_rates(pd.Series([90_000, 100, 900]), 1100).tolist() == [500 / 90_000, 1, 5 / 9]
+    assert sampling_rates(pd.Series([10, 1]), 100).tolist() == [1, 1]

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from rulewood.rules import RuleSet
     from rulewood_sql.sources.records import SourceFile, SourcePart
 
+_TABLE_FORMATS = {"Delta": "_delta_log", "Iceberg": "metadata/[v0-9]*.metadata.json*", "Hudi": ".hoodie"}
+"""What each keeps at the root of a table."""
+
 
 @dataclass(frozen=True)
 class ParquetFiles:
@@ -67,6 +70,18 @@ def parquet_files(given: object) -> ParquetFiles | None:
     if not given.paths:
         raise RulewoodError(f"{given.pattern!r} names no .parquet file. Check the folder or glob.")
     return given
+
+
+def check_no_table_format(files: ParquetFiles) -> None:
+    """Refuse the files of a table whose log, and not its folder, says which rows are current."""
+    for folder in sorted({folder for path in files.paths for folder in path.parents}):
+        for name, pattern in _TABLE_FORMATS.items():
+            if glob.glob(os.path.join(glob.escape(str(folder)), pattern)):
+                raise RulewoodError(
+                    f"The files belong to the {name} table {folder.name!r}, whose folder also holds rows that "
+                    f"were replaced or deleted. Write its current version to plain Parquet files elsewhere, or from "
+                    f"Python pass spark.read.format({name.lower()!r}).load(path), or its rows as a pandas DataFrame."
+                )
 
 
 def stamp_of(path: str | Path) -> tuple[int, int, int]:

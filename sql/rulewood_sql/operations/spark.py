@@ -1,0 +1,210 @@
+"""Rules for a Spark DataFrame with no workspace: searched on a sample on the driver, counted and fired by Spark."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from rulewood.cache import ID_DIGITS
+from rulewood.config import RulesConfig
+from rulewood.dataset import Dataset, build_dataset
+from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood.frames.clocks import clock_columns, clocks_note
+from rulewood.frames.orders import Orders, check_orders, number_column_error, with_orders
+from rulewood.frames.targets import NO_LABEL
+from rulewood.hashing import content_hash
+from rulewood.mine import MiningResult, mine_dataset
+from rulewood.rules import Label, RuleSet
+from rulewood_sql.sources.base import SplitSpec
+from rulewood_sql.sources.sampling import Sample, checked_orders, count_strata, draw_sample, sampling_rates
+from rulewood_sql.sources.spark import SparkTable
+from rulewood_sql.sources.sql_rows import SqlRows
+from rulewood_sql.sources.sql_splitting import split_sql
+from rulewood_sql.sqltext.predicates import predicate
+from rulewood_sql.store.catalog import Entry
+from rulewood_sql.tables import schema
+from rulewood_sql.tables.set_tables import set_tables
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_ARROW_TYPES = {
+    "VARCHAR": pa.string(),
+    "BIGINT": pa.int64(),
+    "INTEGER": pa.int32(),
+    "DOUBLE": pa.float64(),
+    "BOOLEAN": pa.bool_(),
+}
+
+
+def mine_spark(
+    model: Any,
+    frame: "DataFrame",
+    target: str,
+    *,
+    holdout: "DataFrame | None" = None,
+    split_column: str | None = None,
+    test_value: Label | None = None,
+    group_column: str | None = None,
+    ordered_columns: Orders | None = None,
+    time_column: str | None = None,
+    config: RulesConfig | None = None,
+    sample_rows: int = 200_000,
+    seed: int = 0,
+    **options: Any,
+) -> MiningResult:
+    """As `mine_rules`, searching about `sample_rows` Train rows and counting on all rows.
+
+    Test is `holdout`, or the rows that `split_column` marks; the model must not have trained on them. With
+    neither there are no verdicts. `ordered_columns` gives the labels of a text column, lowest first.
+    No rule uses `time_column`, or a column that only counts its time.
+    `options` are `class_labels` and `missing_value`.
+    """
+    config, asked = config or RulesConfig(), ordered_columns or {}
+    check_orders(asked)
+    amounts = config.value.weight_column, config.value.value_column
+    _check_columns(frame, target, group_column, time_column, *amounts, *asked)
+    with closing(SparkTable.lazy(_frames(frame, holdout, split_column, test_value))) as table:
+        if numbers := [name for name in asked if not table.is_text(name)]:
+            raise number_column_error(numbers[0])
+        orders = checked_orders(table, asked)
+        is_test = _is_test_sql(table, split_column, test_value)
+        sample = _sample(table, target, is_test, sample_rows, seed)
+        dataset, codes = _dataset(model, sample, target, split_column, group_column=group_column, **options)
+        rows = SqlRows(
+            table,
+            "the DataFrame",
+            dataset.classes,
+            sample.label_sql(table, codes),
+            is_test or "false",
+            group_column,
+            dict.fromkeys(("business", config.kind), dataset.feature_names),
+            None if is_test else False,
+        )
+        train = replace(dataset.train, frame=with_orders(dataset.train.frame, orders))
+        fingerprint = content_hash(dataset.fingerprint, sample.weights, orders)
+        dataset = replace(dataset, train=train, fingerprint=fingerprint, recount=rows.recount)
+        if time_column is not None:
+            dataset, config = _without_clocks(dataset, config, sample.rows, time_column)
+        mined = mine_dataset(dataset, config)
+    return replace(mined, rulesets=tuple(map(_with_id_of_counts, mined.rulesets)))
+
+
+def spark_tables(
+    rulesets: MiningResult | RuleSet | Sequence[RuleSet],
+    frame: "DataFrame",
+    *,
+    name: str = "model",
+    id_column: str | None = None,
+    holdout: "DataFrame | None" = None,
+    split_column: str | None = None,
+    test_value: Label | None = None,
+    split: str = "batch",
+) -> tuple["DataFrame", "DataFrame"]:
+    """The `rules` and `rules_fired` tables, the second lazy. The `sql` column is in Spark's dialect.
+
+    `row_id` is `id_column`. Without one it is `monotonically_increasing_id()`, which holds only while the
+    frame keeps its partitions and order. Rows that are not marked as Train and Test get the name `split`.
+    """
+    if isinstance(rulesets, MiningResult):
+        rulesets = rulesets.rulesets
+    sets = [rulesets] if isinstance(rulesets, RuleSet) else list(rulesets)
+    rules = [rule for ruleset in sets for rule in ruleset]
+    _check_columns(frame, id_column, *(column for rule in rules for column in rule.columns))
+    entry = Entry(name=name, content_id="")
+    described = set_tables(entry, sets, {})["rules"]
+    for row, rule in zip(described, rules, strict=True):
+        row["sql"] = predicate(rule, "spark")
+    class_types = {schema.label_type(rule.target_class) for rule in rules} or {"VARCHAR"}
+    class_type = class_types.pop() if len(class_types) == 1 else "DOUBLE"
+    types = _ARROW_TYPES | {schema.LABEL: _ARROW_TYPES[class_type]}
+    fields = pa.schema([(column, types[kind]) for column, (kind, _) in schema.RULES.items()])
+    # The table stays open, since Spark Connect looks its view up only when the result is read.
+    table = SparkTable.lazy(_frames(frame, holdout, split_column, test_value), id_column)
+    is_test = _is_test_sql(table, split_column, test_value)
+    rows = SqlRows(table, name, (), "NULL", is_test or "false", batch=None if is_test else split)
+    # Through Arrow, since Spark reads a list of rows with a Python process on each executor.
+    known = frame.sparkSession.createDataFrame(pa.Table.from_pylist(described, fields))
+    return known, table.frame(rows.fired_sql(sets, entry.rule_id, class_type))
+
+
+def _check_columns(frame: "DataFrame", *names: str | None) -> None:
+    for name in names:
+        if name is not None and name not in frame.columns:
+            raise RulewoodError(
+                f"The DataFrame has no column {name!r}.{suggestion(name, frame.columns)} "
+                f"Its columns are {listing(frame.columns)}."
+            )
+
+
+def _frames(
+    frame: "DataFrame", holdout: "DataFrame | None", split_column: str | None, test_value: Label | None
+) -> list["DataFrame"]:
+    if holdout is not None and split_column is not None:
+        raise RulewoodError("holdout and split_column both say which rows are Test. Pass one of them.")
+    if test_value is not None and split_column is None:
+        raise RulewoodError("test_value is a mark in split_column. Name that column too.")
+    _check_columns(frame, split_column)
+    if holdout is None:
+        return [frame]
+    _check_columns(holdout, *frame.columns)
+    return [frame, holdout]
+
+
+def _is_test_sql(table: SparkTable, split_column: str | None, test_value: Label | None) -> str | None:
+    """None where the user gave no Test rows: a fitted model may have seen any half that we would choose."""
+    spec = SplitSpec(len(table.parts) > 1, split_column, test_value)
+    return None if spec.is_by_row else split_sql(table, spec)[0]
+
+
+def _sample(table: SparkTable, target: str, is_test: str | None, most_rows: int, seed: int) -> Sample:
+    """Draw about `most_rows` labelled rows from each side."""
+    strata = count_strata(table, table.known(target), is_test or "false")
+    labelled = strata.dropna(subset="text").reset_index(drop=True)
+    for side in sorted({False, *strata["is_test"]} - set(labelled["is_test"])):
+        raise RulewoodError(
+            f"No {'Test' if side else 'Train'} row has a label in {target!r}. Pass labelled rows."
+        )
+    rates = labelled.groupby("is_test")["n"].transform(sampling_rates, most_rows).to_numpy()
+    return draw_sample(table, labelled, rates, table.known(target), is_test or "false", seed)
+
+
+def _dataset(
+    model: Any, sample: Sample, target: str, split_column: str | None, **options: Any
+) -> tuple[Dataset, np.ndarray]:
+    """Build the weighted dataset, and give each sampled row's position among its classes."""
+    is_test, y = sample.is_test, sample.rows[target]
+    cells = sample.rows.drop(columns=[target, *filter(None, [split_column])])
+    train, test = ([part[side].reset_index(drop=True) for part in (cells, y)] for side in (~is_test, is_test))
+    if is_test.any():
+        options |= {"X_holdout": test[0], "y_holdout": test[1]}
+    dataset = build_dataset(model, *train, **options)
+    codes = np.full(len(y), NO_LABEL)
+    codes[~is_test], codes[is_test] = dataset.train.labels, dataset.test.labels if dataset.test else []
+    return replace(
+        dataset,
+        train=replace(dataset.train, weights=sample.weights[~is_test]),
+        test=dataset.test and replace(dataset.test, weights=sample.weights[is_test]),
+    ), codes
+
+
+def _without_clocks(
+    dataset: Dataset, config: RulesConfig, sample: pd.DataFrame, time_column: str
+) -> tuple[Dataset, RulesConfig]:
+    """Bar the time column from rules, and the features that only count its time."""
+    features = [feature for feature in dataset.features if feature.name != time_column]
+    if clocks := clock_columns(sample, features, sample[time_column]):
+        dataset = replace(dataset, notes=(*dataset.notes, clocks_note(clocks, time_column)))
+    barred = {*config.exclude_columns, time_column, *clocks}
+    return dataset, config.model_copy(update={"exclude_columns": tuple(sorted(barred))})
+
+
+def _with_id_of_counts(ruleset: RuleSet) -> RuleSet:
+    """Other rows can give the same sample, so a set's id must cover its counts too."""
+    counts = [(whole.rows, whole.positives) for whole in (ruleset.train, ruleset.test) if whole]
+    counts += [(side.support, side.tp) for rule in ruleset for side in (rule.train, rule.test) if side]
+    return replace(ruleset, ruleset_id=content_hash(ruleset.ruleset_id, counts)[:ID_DIGITS])
