@@ -10,8 +10,8 @@ from rulewood.arrays import Floats, Ints
 from rulewood.errors import RulewoodError
 from rulewood.frames.features import Feature
 from rulewood.hashing import content_hash
-from rulewood.models.ensemble import LEAF, NO_TEST, Ensemble
-from rulewood.models.tree import Tree
+from rulewood.models.ensemble import Ensemble
+from rulewood.models.tree import LEAF, NO_TEST, Tree
 from rulewood.rules import Interval
 
 

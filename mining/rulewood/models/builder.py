@@ -11,8 +11,9 @@ from rulewood.errors import RulewoodError
 from rulewood.frames.features import Feature
 from rulewood.frames.targets import MAX_CLASSES
 from rulewood.hashing import content_hash
-from rulewood.models.ensemble import LEAF, NO_TEST, Ensemble
+from rulewood.models.ensemble import Ensemble
 from rulewood.models.reader import NO_SET, Coding, RawTrees, Reader, damaged, starts
+from rulewood.models.tree import LEAF, NO_TEST
 from rulewood.rules import Condition, InSet, InTuples, Label
 
 MAX_TREES = 200_000

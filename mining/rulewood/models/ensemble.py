@@ -1,7 +1,7 @@
 """The trees of any library as flat arrays, with every split stated on the user's own columns."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -10,13 +10,8 @@ from rulewood.arrays import Bools, Floats, Ints
 from rulewood.errors import RulewoodError
 from rulewood.frames.align import align_frame
 from rulewood.frames.features import Feature
+from rulewood.models.tree import LEAF, NO_TEST, Tree
 from rulewood.rules import Columns, Condition, Interval, Label, Rule, merge_conditions
-
-if TYPE_CHECKING:
-    from rulewood.models.tree import Tree
-
-LEAF = -1
-NO_TEST = -1
 
 Task = Literal["classifier", "regressor", "ranker"]
 
@@ -101,10 +96,8 @@ class Ensemble:
         if not isinstance(tree, int | np.integer) or not 0 <= tree < self.n_trees:
             raise RulewoodError(f"There is no tree {tree}. Use a number from 0 to {self.n_trees - 1}.")
 
-    def tree(self, index: int) -> "Tree":
+    def tree(self, index: int) -> Tree:
         """One tree, with its paths, ranges, neighbours and diagrams."""
-        from rulewood.models.tree import Tree
-
         return Tree(self, index)
 
     def leaf_rules(self, tree: int) -> list[Rule]:

@@ -10,7 +10,8 @@ from scipy.special import expit, logit
 
 from rulewood.arrays import Bools, Floats, Ints, Map
 from rulewood.compiling import kernel
-from rulewood.models.ensemble import LEAF, NO_TEST, Ensemble
+from rulewood.models.ensemble import Ensemble
+from rulewood.models.tree import LEAF, NO_TEST
 from rulewood.rules import Columns, InSet
 
 _CHECKED_ROWS = 64

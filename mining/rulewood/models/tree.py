@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,14 @@ from rulewood.arrays import Ints
 from rulewood.errors import RulewoodError
 from rulewood.models import diagrams
 from rulewood.models.boxes import Boxes
-from rulewood.models.ensemble import LEAF, NO_TEST, Ensemble
 from rulewood.models.ranges import Range, column_ranges, is_joint
 from rulewood.rules import Condition, Interval, Label, merge_conditions
+
+if TYPE_CHECKING:
+    from rulewood.models.ensemble import Ensemble
+
+LEAF = -1
+NO_TEST = -1
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class Border:
 class Tree:
     """Nodes are numbered from the root, 0. A row goes to the left child when the node's split holds."""
 
-    def __init__(self, ensemble: Ensemble, index: int) -> None:
+    def __init__(self, ensemble: "Ensemble", index: int) -> None:
         ensemble.check_tree(index)
         self.ensemble, self.index = ensemble, index
         self._start, stop = ensemble.tree_start[index : index + 2].tolist()

@@ -6,8 +6,8 @@ from itertools import product
 import numpy as np
 
 from rulewood.config import Text
+from rulewood.rules.column_tests import merge_column_tests
 from rulewood.rules.conditions import InSet, Interval, Missing
-from rulewood.rules.merging import merge_conditions
 from rulewood.rules.spans import spans
 
 Answers = tuple[bool, ...]
@@ -59,12 +59,12 @@ def _joint_choices(
     possible = [
         answers
         for answers in product((True, False), repeat=len(questions))
-        if not any(map(_is_never, merge_conditions(asked(dict(enumerate(answers))))))
+        if not any(map(_is_never, merge_column_tests(asked(dict(enumerate(answers))))))
     ]
     passing = [answers for answers in possible if (answers in listed) != negated]
     choices = []
     for needed in _covering(passing, [answers for answers in possible if answers not in passing]):
-        texts = [condition.render(style) for condition in merge_conditions(asked(needed))]
+        texts = [condition.render(style) for condition in merge_column_tests(asked(needed))]
         if not texts:
             return []
         # Brackets keep `or missing` and a remark with their own condition.

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from rulewood.arrays import Bools, Ints
 from rulewood.config import Text
+from rulewood.rules.answers import answers_text
 from rulewood.rules.columns import Columns, Label, label_order
 from rulewood.rules.conditions import InSet, Interval, Rendered
 from rulewood.rules.text import label_text, name_text, set_text
@@ -70,8 +71,6 @@ class InTuples(Rendered):
         return replace(self, negated=not self.negated)
 
     def _body(self, style: Text) -> str:
-        from rulewood.rules.answers import answers_text  # It merges conditions, and merging knows tuples.
-
         questions = [part for part in self.parts if not isinstance(part, str)]
         if len(questions) == len(self.parts):
             listed = {tuple(map(bool, member)) for member in self.tuples}

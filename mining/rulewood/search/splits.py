@@ -6,7 +6,8 @@ from collections.abc import Collection
 import numpy as np
 
 from rulewood.arrays import Floats, Ints
-from rulewood.models.ensemble import LEAF, NO_TEST, Ensemble
+from rulewood.models.ensemble import Ensemble
+from rulewood.models.tree import LEAF, NO_TEST
 from rulewood.rules import InTuples, Label
 from rulewood.search.pool import NO_LITERAL, SplitPool, Tests, Thresholds, reading_cost
 

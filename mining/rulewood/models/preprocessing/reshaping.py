@@ -8,8 +8,9 @@ import numpy as np
 
 from rulewood.arrays import Ints
 from rulewood.errors import RulewoodError
-from rulewood.models.ensemble import LEAF, Ensemble
+from rulewood.models.ensemble import Ensemble
 from rulewood.models.reader import starts
+from rulewood.models.tree import LEAF
 from rulewood.rules import Missing
 
 _MOST_NODES_PER_TREE = 200_000

@@ -9,7 +9,7 @@ from rulewood.arrays import Ints
 from rulewood.errors import RulewoodError
 from rulewood.frames.features import Feature
 from rulewood.hashing import content_hash
-from rulewood.models.ensemble import LEAF, NO_TEST, Ensemble
+from rulewood.models.ensemble import Ensemble
 from rulewood.models.preprocessing.columns import Column, Source
 from rulewood.models.preprocessing.preparation import Preparation
 from rulewood.models.preprocessing.reshaping import Branch, reshaped
@@ -21,6 +21,7 @@ from rulewood.models.preprocessing.splits import (
     known_labels,
     number_splits,
 )
+from rulewood.models.tree import LEAF, NO_TEST
 from rulewood.rules import Condition, InSet, Interval, InTuples, Marker, Missing
 
 

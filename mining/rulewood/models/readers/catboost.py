@@ -8,7 +8,7 @@ import pandas as pd
 
 from rulewood.arrays import Floats, Ints
 from rulewood.errors import RulewoodError, listing
-from rulewood.models.ensemble import LEAF, NO_TEST, Task
+from rulewood.models.ensemble import Task
 from rulewood.models.float32 import bound_at_most
 from rulewood.models.reader import NO_SET, Coding, RawTrees, class_columns, starts
 from rulewood.models.readers.catboost_files import Json, exported
@@ -23,6 +23,7 @@ from rulewood.models.readers.catboost_splits import (
     yes_or_no,
 )
 from rulewood.models.readers.catboost_trees import Nodes, nested_tree, symmetric_tree
+from rulewood.models.tree import LEAF, NO_TEST
 from rulewood.rules import Columns, Condition, Interval, Label
 from rulewood.rules.columns import plain_label
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rulewood.arrays import Floats, Ints
-from rulewood.models.ensemble import LEAF
 from rulewood.models.readers.catboost_files import Json
+from rulewood.models.tree import LEAF
 
 
 class Nodes(NamedTuple):

@@ -10,9 +10,10 @@ import numpy as np
 
 from rulewood.arrays import Bools, Floats, Ints
 from rulewood.errors import RulewoodError
-from rulewood.models.ensemble import LEAF, Task
+from rulewood.models.ensemble import Task
 from rulewood.models.reader import NO_SET, Coding, RawTrees, class_columns, damaged, starts
 from rulewood.models.readers.lightgbm_tables import is_categorical, place_tables
+from rulewood.models.tree import LEAF
 from rulewood.rules import Columns, Label, Marker
 from rulewood.rules.columns import plain_label
 from rulewood.rules.conditions import LIGHTGBM_ZERO

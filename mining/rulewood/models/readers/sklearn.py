@@ -11,10 +11,10 @@ from sklearn.tree import BaseDecisionTree
 from rulewood.arrays import Floats, Ints
 from rulewood.errors import RulewoodError
 from rulewood.hashing import content_hash
-from rulewood.models.ensemble import LEAF
 from rulewood.models.float32 import FLOAT32_MAX, bound_at_most
 from rulewood.models.reader import NO_SET, RawTrees, damaged, starts
 from rulewood.models.readers.sklearn_shared import EstimatorReader
+from rulewood.models.tree import LEAF
 from rulewood.rules import Label
 
 # Values of `split_kind`, since version 1.10.

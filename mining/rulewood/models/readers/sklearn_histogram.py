@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from rulewood.arrays import Floats, Ints
-from rulewood.models.ensemble import LEAF
 from rulewood.models.reader import NO_SET, RawTrees, damaged, starts
 from rulewood.models.readers.sklearn_shared import EstimatorReader
+from rulewood.models.tree import LEAF
 
 _WORDS_PER_SET = 8
 

@@ -11,9 +11,10 @@ from pydantic_core import from_json
 from rulewood.arrays import Floats, Ints
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.align import label_meaning
-from rulewood.models.ensemble import LEAF, Task
+from rulewood.models.ensemble import Task
 from rulewood.models.float32 import bound_below, marker_for
 from rulewood.models.reader import NO_SET, Coding, RawTrees, class_columns, starts
+from rulewood.models.tree import LEAF
 from rulewood.rules import Columns, Label
 from rulewood.rules.columns import label_order, plain_label
 
