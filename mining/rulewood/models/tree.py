@@ -206,7 +206,7 @@ class Tree:
         return Boxes(self.ensemble.features, splits, self.leaves)
 
     @cached_property
-    def _alone(self) -> Ensemble:
+    def _alone(self) -> "Ensemble":
         """An ensemble that routes rows through this tree only, and evaluates no other tree's tests."""
         whole, index = self.ensemble, self.index
         own = whole.test[self._entries]
