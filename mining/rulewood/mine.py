@@ -18,7 +18,9 @@ from rulewood.dataset import Dataset, build_dataset
 from rulewood.engines import Job, Proposal, run_engine
 from rulewood.errors import RulewoodError, is_out_of_memory, listing, suggestion
 from rulewood.formatting import TextTable, reading_order, set_title, tables_html, tables_text
+from rulewood.frames.leakage import find_leakage, leakage_warning
 from rulewood.hashing import content_hash
+from rulewood.notes import Note
 from rulewood.rules import Label, Rule, RuleSet
 from rulewood.rules.display import ruleset_table
 from rulewood.rules.ruleset import StopReason
@@ -95,8 +97,7 @@ def extract_rules(
             f"extract_rules mines one class. Set target_class to one of {listing(dataset.classes)}, "
             "or call mine_rules for all."
         )
-    cache = None if cache_dir is None else RuleCache(cache_dir)
-    return mine_dataset(dataset, config, cache=cache, progress=progress).rulesets[0]
+    return _mine_and_warn(dataset, config, cache_dir, progress).rulesets[0]
 
 
 def mine_rules(
@@ -114,9 +115,27 @@ def mine_rules(
     `options` are those of `build_dataset`: `X_holdout` and `y_holdout`, rows that the model never trained on;
     `group_column`; `class_labels`; `missing_value`. With `cache_dir`, sets are kept there and read back.
     """
+    return _mine_and_warn(build_dataset(model, X, y, **options), config or RulesConfig(), cache_dir, progress)
+
+
+def _mine_and_warn(
+    dataset: Dataset, config: RulesConfig, cache_dir: str | Path | None, progress: Progress | None
+) -> MiningResult:
+    """Mine, and put a note on each set that uses a leaking column. A workspace warns when a model is added."""
     cache = None if cache_dir is None else RuleCache(cache_dir)
-    dataset = build_dataset(model, X, y, **options)
-    return mine_dataset(dataset, config or RulesConfig(), cache=cache, progress=progress)
+    result = mine_dataset(dataset, config, cache=cache, progress=progress)
+    used = [{name for rule in ruleset for name in rule.columns} for ruleset in result.rulesets]
+    judged = [each.name for each in dataset.features if each.kind != "series"]
+    judged = [name for name in judged if any(name in names for names in used)]
+    found = find_leakage(dataset.train.frame, judged, dataset.train.labels, dataset.classes)
+
+    def with_warning(ruleset: RuleSet, names: set[str]) -> RuleSet:
+        if not (leaking := {name: reason for name, reason in found.items() if name in names}):
+            return ruleset
+        warning = leakage_warning(leaking, "Train rows", "train the model again without it")
+        return replace(ruleset, notes=(Note(warning, "target_leakage"), *ruleset.notes))
+
+    return replace(result, rulesets=tuple(map(with_warning, result.rulesets, used)))
 
 
 def mine_dataset(

@@ -1,27 +1,30 @@
-"""Columns that give the target away, which usually means that they were filled in after the outcome."""
+"""Target leakage: columns that give the label away, usually because they were filled in after the outcome."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rulewood.arrays import Ints
+from rulewood.config import RulesConfig
+from rulewood.errors import RulewoodError
 from rulewood.frames.targets import NO_LABEL
-from rulewood.rules import Label
+from rulewood.rules import Columns, Label, RuleSet
 
 _SAMPLE_ROWS = 10_000
 _FEWEST_ROWS = 20
+_MOST_NAMED = 5
 # With two equal classes, this is a column that alone gets 98% of the rows right.
 _NEARLY_DECIDES = 0.92
 _LOG_CHANCE = math.log(1e-9)
 
 
-def find_giveaways(
+def find_leakage(
     frame: pd.DataFrame, names: Sequence[str], labels: Ints, classes: Sequence[Label]
 ) -> dict[str, str]:
-    """Each such column among `names`, with the reason. Only rows with a label are read."""
+    """Find the columns among `names` that leak the label, each with the reason. Only labelled rows are read."""
     rows = _sample(labels)
     if len(rows) < _FEWEST_ROWS:
         return {}
@@ -29,13 +32,69 @@ def find_giveaways(
     found = {}
     for name in names:
         codes = _codes(frame[name].take(rows))
-        if reason := _decides(codes, sampled) or _marks_one_class(codes, sampled, classes, commonest):
+        if reason := _decides(codes, sampled) or _singles_out_a_class(codes, sampled, classes, commonest):
             found[name] = reason
     return found
 
 
+def leakage_warning(found: Mapping[str, str], rows: str, remedy: str) -> str:
+    """Word what `find_leakage` found on some `rows`, with the `remedy` in the caller's own terms."""
+    named = [f"{name!r} {reason}" for name, reason in found.items()]
+    rest = f"; and {len(named) - _MOST_NAMED:,} more" if len(named) > _MOST_NAMED else ""
+    return (
+        f"Check for a column that gives the target away: on the {rows}, {'; '.join(named[:_MOST_NAMED])}{rest}. "
+        f"Rules on a column that is known only after the outcome pass Test and fail in use: {remedy}."
+    )
+
+
+def amount_columns(config: RulesConfig) -> dict[str, str]:
+    """Name the value and weight columns that a config sets, by setting."""
+    return config.value.model_dump(include={"value_column", "weight_column"}, exclude_none=True)
+
+
+def refuse_leaking_amounts(
+    frame: pd.DataFrame,
+    labels: Ints,
+    classes: Sequence[Label],
+    config: RulesConfig,
+    trained_on: Collection[str],
+) -> None:
+    """Refuse a value or weight column that leaks the label, if it is among those that we `trained_on`.
+
+    A loss that only frauds have, or a sampling weight per class, leaves the model nothing else to learn.
+    """
+    for setting, name in amount_columns(config).items():
+        if name not in trained_on:
+            continue
+        amounts = np.nan_to_num(Columns(frame).numbers(name))
+        for code, label in enumerate(classes):
+            inside, outside = amounts[labels == code], amounts[(labels != code) & (labels != NO_LABEL)]
+            is_constant = len(outside) and outside.min() == outside.max()
+            if is_constant and 2 * np.count_nonzero(inside != outside[0]) > len(inside):
+                raise RulewoodError(
+                    f"{setting} {name!r} gives the outcome away: it has one value, or none, on every Train row "
+                    f"that is not {label!r}, and the model was trained on it. Add the model again with "
+                    f"exclude_columns=[{name!r}] (--drop on the command line) and replace=True. "
+                    f"It can then still be the {setting}."
+                )
+
+
+def amount_notes(rulesets: Sequence[RuleSet], config: RulesConfig, trained_on: Collection[str]) -> list[str]:
+    """Warn of each value or weight column that a rule uses, or that we `trained_on`."""
+    notes = []
+    for setting, name in amount_columns(config).items():
+        used = any(name in rule.columns for ruleset in rulesets for rule in ruleset.with_alternatives)
+        if used or name in trained_on:
+            users = "rules use" if used else "no rule uses"
+            notes.append(
+                f"The {setting} {name!r} is also a feature of the model, and {users} it. "
+                "If it is known only after the outcome, add the model again with it in exclude_columns."
+            )
+    return notes
+
+
 def _sample(labels: Ints) -> Ints:
-    """Up to as many rows of each class, so that a rare one is not lost, and shuffled."""
+    """Draw shuffled rows with an equal allowance for each class, so that a rare one is not lost."""
     random = np.random.default_rng(0)
     present = np.flatnonzero(np.bincount(labels[labels != NO_LABEL]))
     members = (np.flatnonzero(labels == code) for code in present)
@@ -46,7 +105,7 @@ def _sample(labels: Ints) -> Ints:
 
 
 def _codes(column: "pd.Series[Any]") -> Ints:
-    """0 for missing. Numbers keep their order; labels get that of the shuffled rows, which says nothing."""
+    """Number the values, from 0 for missing. Numbers keep their order; labels get that of the shuffled rows."""
     if pd.api.types.is_numeric_dtype(column):
         numbers = column.to_numpy(dtype=np.float64, na_value=np.nan)
         codes = np.where(np.isnan(numbers), -1, np.unique(numbers, return_inverse=True)[1])
@@ -56,7 +115,7 @@ def _codes(column: "pd.Series[Any]") -> Ints:
 
 
 def _decides(codes: Ints, labels: Ints) -> str | None:
-    """Sorted by a column that decides it, the label hardly ever changes from one row to the next."""
+    """Say how a column decides the label, if the label hardly ever changes along the rows sorted by it."""
     counts = np.bincount(labels)
     n_classes = np.count_nonzero(counts)
     by_chance = len(labels) - (counts**2).sum() / len(labels) - (n_classes - 1)
@@ -74,17 +133,17 @@ def _decides(codes: Ints, labels: Ints) -> str | None:
     return "alone nearly decides the label" if changes <= (1 - _NEARLY_DECIDES) * by_chance else None
 
 
-def _marks_one_class(codes: Ints, labels: Ints, classes: Sequence[Label], commonest: int) -> str | None:
-    """Half or more of one class, and no other row, differs from the rest: a refund, or a closing date."""
+def _singles_out_a_class(codes: Ints, labels: Ints, classes: Sequence[Label], commonest: int) -> str | None:
+    """Say how a column sets apart half or more of one class and no other row, as a refund or closing date does."""
     values, counts = np.bincount(codes), np.bincount(labels)
-    marks = {
+    signs = {
         "is filled in": codes > 0,
         "is missing": codes == 0,
         "differs from its usual value": codes != values.argmax(),
     }
     common = [code for code in np.argsort(-values)[:8] if code and values[code] >= _FEWEST_ROWS / 2]
-    for how, marked in [*marks.items(), *(("has one of its values", codes == code) for code in common)]:
-        held = labels[marked]
+    for how, has_sign in [*signs.items(), *(("has one of its values", codes == code) for code in common)]:
+        held = labels[has_sign]
         if not len(held) or held.min() != held.max():
             continue
         code = int(held[0])

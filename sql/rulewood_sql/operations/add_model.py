@@ -11,7 +11,7 @@ from rulewood.config import Kind
 from rulewood.dataset import features_digest
 from rulewood.errors import Keyword, RulewoodError, listing
 from rulewood.frames.features import Feature
-from rulewood.frames.leakage import find_giveaways
+from rulewood.frames.leakage import find_leakage, leakage_warning
 from rulewood.frames.orders import with_orders
 from rulewood.frames.schema import TableSchema
 from rulewood.frames.targets import NO_LABEL
@@ -47,7 +47,6 @@ from rulewood_sql.store.model import Scored, write_model
 Action = Literal["added", "replaced", "unchanged"]
 Content = tuple[ModelRecord, pa.Table, TableSchema, dict[Trees, Scored], Floats | None]
 
-_MOST_GIVEAWAYS = 5
 _ONLY_SERIES_NOTE = (
     "Every feature is a series, so no model was trained. The engine 'stump_tree' reads series."
 )
@@ -269,7 +268,7 @@ def _record(
         test_average_precision=None if basis == "split_model_may_have_seen" else precision,
         test_base_rate=base_rate,
         notes=tuple(notes),
-        giveaways=find_giveaways(
+        leakage=find_leakage(
             plan.frame,
             [
                 feature.name
@@ -332,10 +331,10 @@ def _test_quality(plan: Plan, model: Scored) -> tuple[float | None, float | None
 
 def _message(entry: Entry, record: ModelRecord, action: Action) -> str:
     if action == "unchanged":
-        return f"{entry.name!r} already holds this model and these rows. Nothing changed.{_giveaway_warning(record)}"
+        return f"{entry.name!r} already holds this model and these rows. Nothing changed.{_leakage_warning(record)}"
     sentences = [
         f"{action.title()} {entry.name!r}, with {record.train_rows:,} Train and {record.test_rows:,} Test rows."
-        + _giveaway_warning(record)
+        + _leakage_warning(record)
     ]
     if record.large:
         sentences.append(
@@ -367,14 +366,7 @@ def _message(entry: Entry, record: ModelRecord, action: Action) -> str:
     return " ".join(sentences)
 
 
-def _giveaway_warning(record: ModelRecord) -> str:
-    if not record.giveaways:
-        return ""
-    found = [f"{name!r} {reason}" for name, reason in record.giveaways.items()]
+def _leakage_warning(record: ModelRecord) -> str:
     rows = "sampled Train rows" if record.large else "Train rows"
-    rest = f"; and {len(found) - _MOST_GIVEAWAYS:,} more" if len(found) > _MOST_GIVEAWAYS else ""
-    return (
-        f" Check for a column that gives the target away: on the {rows}, {'; '.join(found[:_MOST_GIVEAWAYS])}"
-        f"{rest}. Rules on a column that is known only after the outcome pass Test and fail in use: name it in "
-        "exclude_columns, and add the model again with replace=True."
-    )
+    remedy = "name it in exclude_columns, and add the model again with replace=True"
+    return f" {leakage_warning(record.leakage, rows, remedy)}" if record.leakage else ""

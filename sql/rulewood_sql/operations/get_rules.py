@@ -9,10 +9,10 @@ from pydantic import ValidationError
 from rulewood.cache import RuleCache, Task, plan_tasks
 from rulewood.config import RulesConfig
 from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood.frames.leakage import amount_columns, amount_notes, refuse_leaking_amounts
 from rulewood.hashing import content_hash
 from rulewood.rules import RuleSet
 from rulewood.scoring.significance import adjust_p_values
-from rulewood_sql.operations.amounts import amount_columns, amount_notes, refuse_telltale_amounts
 from rulewood_sql.operations.publishing import publish
 from rulewood_sql.results.cards import Answer, Failure, rules_result
 from rulewood_sql.results.paging import check_page, rules_page
@@ -66,7 +66,14 @@ class _Call:
         self, rulesets: Sequence[RuleSet], *, cached: bool, failures: Sequence[Failure] = ()
     ) -> Answer:
         fired = self._store.fired / self._entry.fired_id if self._record.large else None
-        return Answer(self._entry, rulesets, cached, failures, amount_notes(rulesets, self._source), fired)
+        return Answer(
+            self._entry,
+            rulesets,
+            cached,
+            failures,
+            amount_notes(rulesets, self._config, self._source.trained_on),
+            fired,
+        )
 
     def write_fired(self, answer: Answer, progress: Progress) -> None:
         if answer.fired_folder and unwritten(answer.rulesets, answer.fired_folder):
@@ -91,7 +98,10 @@ class _Call:
         progress("Loading the rows", 0.0)
         with self.model.reading():
             dataset = self.model.dataset(self._config.kind, amount_columns(self._config).values())
-        refuse_telltale_amounts(dataset, self._config, self._source)
+        train = dataset.train
+        refuse_leaking_amounts(
+            train.frame, train.labels, dataset.classes, self._config, self._source.trained_on
+        )
         if self._record.large:
             dataset = replace(dataset, recount=open_sql_source(self.model).recount)
         mined = mine_dataset(

@@ -4,7 +4,7 @@ import re
 from typing import TYPE_CHECKING, Literal
 
 import xxhash
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel, Field
 
 from rulewood.config import Kind
 from rulewood.errors import RulewoodError, listing, suggestion
@@ -168,6 +168,11 @@ class KindRecord(BaseModel, frozen=True, defer_build=True):
     """What every rule set of this kind repeats."""
     note_codes: tuple[str, ...] = ()
 
+    @property
+    def trained_on(self) -> tuple[str, ...]:
+        """The features, if the trees were trained here."""
+        return self.features if self.trees == "own" else ()
+
 
 class ClassCount(BaseModel, defer_build=True):
     label: Label
@@ -200,8 +205,8 @@ class ModelRecord(BaseModel, frozen=True, defer_build=True):
     test_average_precision: float | None
     test_base_rate: float | None
     notes: tuple[str, ...]
-    giveaways: dict[str, str] = {}
-    """Features that give the target away on the Train rows, each with the reason."""
+    leakage: dict[str, str] = Field({}, validation_alias=AliasChoices("leakage", "giveaways"))
+    """Features that leak the target on the Train rows, each with the reason. Format 1 has the other name."""
     ordered_columns: dict[str, tuple[Label, ...]] = {}
     """The labels, lowest first, of each feature that has an order."""
     large: LargeSource | None = None

@@ -4,7 +4,7 @@ import pytest
 from sklearn.datasets import load_breast_cancer
 
 from rulewood.errors import RulewoodError
-from rulewood.frames.leakage import find_giveaways
+from rulewood.frames.leakage import find_leakage
 from rulewood.scoring.drift import measure_drift, tally_for_drift
 from rulewood_sql.results.paging import brief_batch
 from tests.sql.helpers import customers, read, snapshot
@@ -163,17 +163,17 @@ def test_add_model_names_columns_that_give_the_target_away(workspace, table):
     )
 
 
-def giveaways(X, y):
+def leakage(X, y):
     codes, classes = pd.factorize(y)
-    return find_giveaways(X, list(X.columns), codes, list(classes))
+    return find_leakage(X, list(X.columns), codes, list(classes))
 
 
 @pytest.mark.parametrize("name", ["adult", "bank", "credit", "mammography", "segment", "telco"])
-def test_no_real_table_has_a_giveaway(real_table, name):
-    assert giveaways(*real_table(name)[:2]) == {}
+def test_no_real_table_leaks(real_table, name):
+    assert leakage(*real_table(name)[:2]) == {}
 
 
-def test_strong_features_are_no_giveaway():
+def test_strong_features_are_no_leakage():
     X, y = load_breast_cancer(return_X_y=True, as_frame=True)
     for rows in (slice(None), slice(0, None, 2), slice(1, None, 2)):
-        assert giveaways(X[rows], y[rows]) == {}
+        assert leakage(X[rows], y[rows]) == {}
