@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from rulewood.config import ALL_CLASS_ENGINES, Engine, RulesConfig, Settings
-from rulewood.durable import write_durably
+from rulewood.config import ALL_CLASS_ENGINES, Engine, RulesConfig
+from rulewood.durable import matches_checksum, with_checksum, write_durably
 from rulewood.errors import RulewoodError
 from rulewood.frames.targets import find_class
 from rulewood.hashing import content_hash
@@ -44,22 +44,19 @@ def plan_tasks(
     tasks = []
     for engine, target_class in pairs:
         own = {"engine": engine, "target_class": target_class, "max_rules": config.most_rules(engine)}
-        narrowed = config.model_copy(update=own)
+        narrowed = RulesConfig.model_validate(config.model_copy(update=own).settings_of(engine))
         key = content_hash(ALGORITHM_VERSION, fingerprint, _settings_read(narrowed, engine))
         tasks.append(Task(engine, target_class, narrowed, key[:ID_DIGITS]))
     return tasks
 
 
 def _settings_read(config: RulesConfig, engine: Engine) -> dict[str, object]:
-    settings = config.model_dump(mode="json", exclude={"class_workers"})
+    settings = config.settings_of(engine)
     # A search that the clock stops is never stored under its key, so the clock is no part of the key.
     del settings["budget"]["time_budget_s"]
     if engine != "positive_miner":
         del settings["wilson"]["rank_by"]
         del settings["acceptance"]["min_lift"], settings["acceptance"]["min_precision_lower"]
-    for name, group in config:
-        if isinstance(group, Settings) and group.engines_reading and engine not in group.engines_reading:
-            del settings[name]
     return settings
 
 
@@ -76,27 +73,26 @@ class RuleCache:
 
     def get(self, ruleset_id: str) -> RuleSet | None:
         """The stored set. A damaged file counts as absent, so that it is mined and written again."""
-        path = self.path(ruleset_id)
         try:
-            checksum, _, body = path.read_bytes().removeprefix(_HEAD).partition(_MIDDLE)
+            content = self.path(ruleset_id).read_bytes()
         except FileNotFoundError:
             return None
-        body = body.removesuffix(b"}")
-        return _parsed(body) if checksum == content_hash(ruleset_id, body).encode() else None
+        body = content if matches_checksum(content) else _body_of_format_1(ruleset_id, content)
+        ruleset = None if body is None else _parsed(body)
+        return ruleset if ruleset is not None and ruleset.ruleset_id == ruleset_id else None
 
     def put(self, ruleset: RuleSet) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
-        body = ruleset.to_json().encode()
-        checksum = content_hash(ruleset.ruleset_id, body).encode()
-        write_durably(self.path(ruleset.ruleset_id), _HEAD + checksum + _MIDDLE + body + b"}")
+        write_durably(self.path(ruleset.ruleset_id), with_checksum(ruleset.to_json().encode()))
+
+
+def _body_of_format_1(ruleset_id: str, content: bytes) -> bytes | None:
+    """The set's JSON, if this is an undamaged file of format 1, which wrapped it in an object."""
+    found = re.fullmatch(rb'{"checksum":"(\w+)","ruleset":(.*)}', content, re.DOTALL)
+    return found[2] if found and found[1].decode() == content_hash(ruleset_id, found[2]) else None
 
 
 @lru_cache(maxsize=256)
 def _parsed(body: bytes) -> RuleSet:
     """Sets are immutable, and a model of many classes has a hundred that every page and row reads again."""
     return RuleSet.from_json(body)
-
-
-# A changed digit leaves JSON valid, so each file wraps its set with a checksum of the exact bytes.
-_HEAD = b'{"checksum":"'
-_MIDDLE = b'","ruleset":'

@@ -1,10 +1,15 @@
-"""Writing files so that a crash leaves the old content or the new, never a part."""
+"""Writing files so that a crash leaves the old content or the new, and telling when a file has changed."""
 
+import hashlib
 import os
 import uuid
 from pathlib import Path
+from typing import NamedTuple
+
+import xxhash
 
 PARTIAL_SUFFIX = ".partial"
+_CHECKSUM_KEY = b',"checksum":"'
 
 
 def sync(path: Path) -> None:
@@ -35,13 +40,36 @@ def write_durably(target: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def file_stamp(path: Path) -> tuple[int, int, int] | None:
+class FileStamp(NamedTuple):
+    inode: int
+    size: int
+    modified_ns: int
+    changed_ns: int
+
+
+def file_stamp(path: str | Path) -> FileStamp | None:
     """A value that changes when the file is changed or replaced. None if there is no such file."""
     try:
-        status = path.stat()
+        status = os.stat(path)
     except FileNotFoundError:
         return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
+    return FileStamp(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def file_digest(path: str | Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+
+
+def with_checksum(json_object: bytes) -> bytes:
+    """Add a last key with the checksum of the bytes before it, since a changed digit leaves JSON valid."""
+    start = json_object.removesuffix(b"}")
+    return start + _CHECKSUM_KEY + xxhash.xxh3_128_hexdigest(start).encode() + b'"}'
+
+
+def matches_checksum(content: bytes) -> bool:
+    """Whether this is, byte for byte, what `with_checksum` returned."""
+    return content.rstrip() == with_checksum(content.rpartition(_CHECKSUM_KEY)[0] + b"}")
 
 
 def write_unless_taken(path: Path, content: bytes) -> bool:

@@ -36,6 +36,7 @@ __all__ = [
     "Text",
     "Value",
     "Wilson",
+    "settings_read_by",
 ]
 
 Kind = Literal["business", "model"]
@@ -103,6 +104,10 @@ class RulesConfig(Settings):
         """`max_rules`, or else the engine's default."""
         return self.max_rules or (20 if engine == "scorecard" else 10)
 
+    def settings_of(self, engine: str) -> dict[str, Any]:
+        """The settings that can shape a set of this engine, as JSON values."""
+        return self.model_dump(mode="json", include=settings_read_by(engine))
+
     @model_validator(mode="before")
     @classmethod
     def _move_settings_into_groups(cls, given: Any) -> Any:
@@ -147,6 +152,18 @@ class RulesConfig(Settings):
                 "precision floor is about one. Use 'sequential' or 'scorecard' for those."
             )
         return self
+
+
+def settings_read_by(engine: str) -> set[str]:
+    """The fields of `RulesConfig` that can shape a set of this engine. Written rules are only measured."""
+    if engine not in ENGINES:
+        return {"min_test_rows", "wilson", "value", "text"}
+    return {
+        name
+        for name, described in RulesConfig.model_fields.items()
+        if name != "class_workers"
+        and engine in (getattr(described.default, "engines_reading", ()) or ENGINES)
+    }
 
 
 GROUP_OF = {

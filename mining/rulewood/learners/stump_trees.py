@@ -12,7 +12,6 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import _check_sample_weight, check_array, check_is_fitted, column_or_1d
 
 from rulewood.arrays import Floats, Ints
-from rulewood.config import RulesConfig
 from rulewood.dataset import check_label_count
 from rulewood.engines.class_weights import factors_for
 from rulewood.engines.stumps.axis import AxisStumpClassifier, AxisStumpRegressor
@@ -141,9 +140,8 @@ class _StumpTree(RuleLearner):
             Rule(merge_conditions(leaf.path), output, rank=place + 1, leaf=place)
             for place, (leaf, output) in enumerate(zip(self.root_.leaves(), outputs, strict=True))
         )
-        config = RulesConfig(engine="stump_tree")
         self.ruleset_ = RuleSet(
-            "tree", "business", "stump_tree", None, rules, True, config, tuple(self._columns)
+            "tree", "business", "stump_tree", None, rules, True, feature_columns=tuple(self._columns)
         )
 
 

@@ -1,17 +1,25 @@
 """A rule set: ranked rules from one engine for one class, with their numbers and their settings."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import BaseModel, TypeAdapter, ValidationError, computed_field
+from pydantic import (
+    BaseModel,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+    computed_field,
+    field_serializer,
+    field_validator,
+)
 
 from rulewood.arrays import Bools, Floats, Ints, Map
-from rulewood.config import Kind, RulesConfig
+from rulewood.config import Kind, RulesConfig, settings_read_by
 from rulewood.errors import RulewoodError
 from rulewood.notes import code_of, with_codes
 from rulewood.rules.columns import Columns, Label
@@ -42,8 +50,9 @@ class RuleSet:
     rules: tuple[Rule, ...]
     ordered: bool
     """Whether this is a first-match list."""
-    config: RulesConfig
-    feature_columns: tuple[str, ...]
+    config: RulesConfig = field(default_factory=RulesConfig)
+    """The settings that made it. Those that its engine does not read are not stored, and have their defaults."""
+    feature_columns: tuple[str, ...] = ()
     holdout_basis: HoldoutBasis = "none"
     train: SetMetrics | None = None
     test: SetMetrics | None = None
@@ -69,6 +78,18 @@ class RuleSet:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "rules", tuple(self._adopt(rule) for rule in self.rules))
+
+    @field_serializer("config")
+    def _store_own_settings(self, config: RulesConfig) -> dict[str, Any]:
+        return config.settings_of(self.engine)
+
+    @field_validator("config", mode="before")
+    @classmethod
+    def _load_own_settings(cls, stored: Any, info: ValidationInfo) -> Any:
+        """Earlier versions stored every engine's settings, which may since have been renamed."""
+        if not isinstance(stored, dict):
+            return stored
+        return {name: stored[name] for name in settings_read_by(info.data.get("engine", "")) & stored.keys()}
 
     def _adopt(self, rule: Rule) -> Rule:
         if rule.array_columns is self.feature_columns and rule.style is self.config.text:

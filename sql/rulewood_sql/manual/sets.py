@@ -13,7 +13,7 @@ from rulewood.hashing import content_hash
 from rulewood.rules import Condition, Label, Rule, RuleSet
 from rulewood.scoring.evaluate import evaluate
 from rulewood.scoring.significance import with_adjusted_p
-from rulewood_sql.manual.evidence import MANUAL_CONFIG, TEST, Evidence, Judge
+from rulewood_sql.manual.evidence import TEST, Evidence, Judge
 from rulewood_sql.manual.ledger import Ledger
 from rulewood_sql.store.catalog import Entry, ManualRule, Published
 from rulewood_sql.store.model import StoredModel
@@ -74,7 +74,7 @@ def _judged(stored: Judge, rule: Rule, rows: Evidence, rules_tried: int) -> Judg
     alone = evaluate(alone, stored.counter(rows.batch, rule.target_class).count(alone))
     [found] = alone.rules
     assert found.p_value is not None
-    found = with_adjusted_p(found, min(1.0, found.p_value * rules_tried), MANUAL_CONFIG.wilson.alpha)
+    found = with_adjusted_p(found, min(1.0, found.p_value * rules_tried), alone.config.wilson.alpha)
     return Judgement(found, rows, rules_tried, alone.notes)
 
 
@@ -87,7 +87,6 @@ def _as_set(stored: Judge, rules: Sequence[Rule], target_class: Label) -> RuleSe
         target_class=target_class,
         rules=tuple(replace(rule, rank=rank) for rank, rule in enumerate(rules, 1)),
         ordered=False,
-        config=MANUAL_CONFIG,
         feature_columns=stored.features,
         holdout_basis=source.holdout_basis,
         # Not the model's own, or a superseded set could be asked for by id, with p-values for no count at all.

@@ -18,7 +18,7 @@ from rulewood.frames.targets import NO_LABEL
 from rulewood.hashing import content_hash
 from rulewood.models import FittedModel
 from rulewood.models.storage import NO_LIBRARY
-from rulewood.models.training import TRAINING_VERSION, train_model
+from rulewood.models.training import train_model
 from rulewood.notes import Note, code_of
 from rulewood.rules import Label
 from rulewood.scoring.metrics import average_precision
@@ -26,6 +26,7 @@ from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.operations.batch_storing import with_batches_of
 from rulewood_sql.operations.list_models import describe_model
 from rulewood_sql.operations.publishing import publish, with_manual_rules
+from rulewood_sql.operations.same_content import has_settings_of, holds_content_of
 from rulewood_sql.results.replies import AddModelResult, ClassCount, Progress
 from rulewood_sql.sources.intake import take_in
 from rulewood_sql.sources.opening import stays_in_place
@@ -42,7 +43,7 @@ from rulewood_sql.store.catalog import (
 )
 from rulewood_sql.store.columns import OUR_COLUMNS, renamed_for_sql, sql_type, to_arrow
 from rulewood_sql.store.folder import Store
-from rulewood_sql.store.model import Scored, write_model
+from rulewood_sql.store.model import Scored, StoredModel, write_model
 
 Action = Literal["added", "replaced", "unchanged"]
 Content = tuple[ModelRecord, pa.Table, TableSchema, dict[Trees, Scored], Floats | None]
@@ -62,13 +63,23 @@ def add_model(store: Store, name: str, request: AddModelSpec, progress: Progress
     check_name(name)
     progress("Reading the rows", 0.0)
     given, replace = _plan(request), request.replace
-    if not replace and (holder := _trained_by_earlier_version(store.catalog(), name, given)):
-        if kept := store.intact_record(holder.content_id):
+    plan = without_clocks(given, keep=request.feature_columns)
+    holder = None if replace else store.catalog().find(name)
+    if (
+        holder
+        and holder.content_id != plan.content_id
+        and (record := store.unchecked_record(holder.content_id))
+    ):
+        # Format 1 set no clocks aside, and read no order from a column's type.
+        orders = given.orders if request.ordered_columns else {}
+        meant = dataclasses.replace(given, orders=orders) if record.format_version == 1 else plan
+        if not store.intact_record(holder.content_id):
+            # Damaged rows cannot be compared, and an earlier version's trees cannot be trained again.
+            replace = record.format_version < FORMAT_VERSION and has_settings_of(record, meant)
+        elif holds_content_of(StoredModel(store, holder, record), meant):
             with store.locked() as catalog:
                 publish(store, catalog, catalog)  # Rebuilds a database that is missing.
-            return _result(holder, kept, "unchanged")
-        replace = True  # Its files are damaged, and those trees cannot be trained again.
-    plan = without_clocks(given, keep=request.feature_columns)
+            return _result(holder, record, "unchanged")
     # Refuse a taken name before training, and again under the lock.
     _action(store.catalog(), name, plan, replace)
     content = None if store.intact_record(plan.content_id) else build_content(plan, progress)
@@ -84,12 +95,6 @@ def add_model(store: Store, name: str, request: AddModelSpec, progress: Progress
         record = store.record(entry)
     progress("Added", 1.0)
     return _result(entry, record, action)
-
-
-def _trained_by_earlier_version(catalog: Catalog, name: str, plan: Plan) -> Entry | None:
-    """The model of this name, if it holds the same content with trees from an earlier way of training."""
-    holder, earlier_ids = catalog.find(name), map(plan.content_id_at, range(1, TRAINING_VERSION))
-    return holder if holder and holder.content_id in earlier_ids else None
 
 
 def _result(entry: Entry, record: ModelRecord, action: Action) -> AddModelResult:
@@ -292,7 +297,7 @@ def _kind_record(plan: Plan, kind: Kind, trees: dict[Trees, Scored]) -> KindReco
     return KindRecord(
         trees=role,
         holdout_basis=basis,
-        fingerprint=content_hash(plan.rows_id, digest, names, basis, notes),
+        fingerprint=content_hash(plan.rows_id, digest, names, basis),
         features=names,
         score_classes=trees[role].classes,
         barred_columns=tuple(name for name in plan.set_aside if name in names),

@@ -23,7 +23,7 @@ from rulewood.frames.targets import NO_LABEL, default_class, encode_labels, find
 from rulewood.hashing import content_hash
 from rulewood.models import FittedModel
 from rulewood.models.training import TRAINING_VERSION
-from rulewood.notes import Note
+from rulewood.notes import Note, code_of
 from rulewood.rules import Label
 from rulewood_sql.sources.intake import Intake, check_holdout_columns
 from rulewood_sql.sources.records import LargeSource
@@ -82,29 +82,20 @@ class Plan:
             source = self.sampled.source
             digests = [[file.digest for file in part.files] for part in source.parts]
             rows.append([digests, source.is_test_sql, source.label_sql, source.hash_probe])
-        return content_hash(*rows, self.classes, self.positive_label, self.group_column, self.notes)
+        roles = [self.id_column, self.group_column, self.time_column, self.split_column]
+        # A file that lost a footer must not share the record, and so the notes, of one that had none.
+        has_footer = "footer" in map(code_of, self.notes)
+        return content_hash(*rows, self.classes, self.positive_label, self.true_classes, roles, has_footer)
 
     @cached_property
     def content_id(self) -> str:
         """A hash of all that decides the model's folder. It needs no training, so a repeat is told quickly."""
-        return self.content_id_at(TRAINING_VERSION)
-
-    def content_id_at(self, training_version: int) -> str:
-        """The `content_id` under one version of our own training."""
-        parts = self.sampled.source.parts if self.sampled else ()
         return content_hash(
-            [FORMAT_VERSION, training_version, self.rows_id, self.imported and self.imported.ensemble.digest],
-            [
-                self.target,
-                self.id_column,
-                self.set_aside,
-                self.unused_columns,
-                self.sources,
-                self.true_classes,
-            ],
+            [FORMAT_VERSION, TRAINING_VERSION, self.rows_id, self.imported and self.imported.ensemble.digest],
+            [self.target, self.set_aside, sorted(self.unused_columns), self.sources],
             [(feature.name, feature.kind) for feature in self.own_features],
             # Files that have moved are another model, which shares this one's rule sets.
-            *([part.pattern, [file.path for file in part.files]] for part in parts),
+            self.sampled and self.sampled.source.file_digests,
         )
 
 

@@ -40,6 +40,11 @@ class LargeSource(BaseModel, frozen=True, defer_build=True):
     """Whether many Test rows are copies of one another; None if that was not recorded."""
 
     @property
+    def file_digests(self) -> list[tuple[str, list[tuple[str, str]]]]:
+        """Each part's pattern, with the path and digest of each of its files."""
+        return [(part.pattern, [(file.path, file.digest) for file in part.files]) for part in self.parts]
+
+    @property
     def _sample(self) -> str:
         return f"sample of {self.sample_rows:,} of the {sum(part.n_rows for part in self.parts):,} rows"
 

@@ -7,14 +7,15 @@ import xxhash
 from pydantic import AliasChoices, BaseModel, Field
 
 from rulewood.config import Kind
+from rulewood.durable import with_checksum
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood_sql.sources.records import LargeSource
-from rulewood_sql.store.checksums import with_checksum
 
 if TYPE_CHECKING:
     from rulewood.rules import RuleSet
 
-FORMAT_VERSION = 1
+# Raise it when an earlier version would misread a workspace. Records of every earlier format are read as they are.
+FORMAT_VERSION = 2
 # Raise it when the same stored sets give other tables. An older rules.duckdb is then rebuilt.
 TABLES_VERSION = 2
 MAX_NAME_LENGTH = 48
@@ -135,7 +136,9 @@ class Catalog(BaseModel, frozen=True, defer_build=True):
     """The TABLES_VERSION that built that file."""
 
     def as_stored(self) -> bytes:
-        return with_checksum(self.model_dump_json().encode())
+        """The file's content, in today's format whichever it was read in."""
+        current = self.model_copy(update={"format_version": FORMAT_VERSION})
+        return with_checksum(current.model_dump_json().encode())
 
     def find(self, name: str) -> Entry | None:
         """SQL ignores letter case, so names do too."""

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from rulewood.durable import PARTIAL_SUFFIX, file_stamp, move_into_place, write_durably
+from rulewood.durable import PARTIAL_SUFFIX, file_stamp, matches_checksum, move_into_place, write_durably
 from rulewood.errors import RulewoodError
 from rulewood_sql.store.catalog import FORMAT_VERSION, TABLES_VERSION, Catalog, Entry, ModelRecord
-from rulewood_sql.store.checksums import is_whole, matches_checksum, seal
+from rulewood_sql.store.checksums import is_whole, seal
 
 RECORD_FILE = "model.json"
 
@@ -76,10 +76,12 @@ class Store:
 
     def intact_record(self, content_id: str) -> ModelRecord | None:
         """A model's record, if its folder is there with every file whole."""
-        folder = self.models / content_id
+        return self.unchecked_record(content_id) if is_whole(self.models / content_id) else None
+
+    def unchecked_record(self, content_id: str) -> ModelRecord | None:
+        """A model's record, if it can be parsed, whatever the state of its folder."""
         with suppress(OSError, ValueError):
-            if is_whole(folder):
-                return ModelRecord.model_validate_json((folder / RECORD_FILE).read_bytes())
+            return ModelRecord.model_validate_json((self.models / content_id / RECORD_FILE).read_bytes())
         return None
 
     def record(self, entry: Entry) -> ModelRecord:
@@ -176,7 +178,7 @@ class Store:
 
 def stamp(file: Path) -> tuple[int, int] | None:
     """Without the inode, which differs between a host and a container that share the folder."""
-    return (whole := file_stamp(file)) and whole[1:]
+    return (whole := file_stamp(file)) and (whole.size, whole.modified_ns)
 
 
 def _our_folders(parent: Path) -> list[Path]:

@@ -152,7 +152,7 @@ def test_a_folder_that_is_not_ours_is_left_alone(churn, tmp_path):
 
     catalog = churn.folder / "catalog.json"
     for content, cause in [
-        ('{"format_version": 2}', "Upgrade"),
+        ('{"format_version": 99}', "Upgrade"),
         ("[]", "cannot be read"),
         (None, "no catalog.json"),
     ]:

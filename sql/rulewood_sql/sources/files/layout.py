@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulewood.errors import listing
+from rulewood.notes import Note
 from rulewood_sql.sources.files.sizes import Unreadable
 
 HEAD_ROWS = 200
@@ -47,7 +48,8 @@ def trimmed_table(header: Sequence[str], body: pa.Table) -> tuple[pa.Table, tupl
     while len(body) > 1 and len(footers) < _FOOTER_ROWS and (opening := _footer(body)):
         footers.insert(0, opening[:40])
         body = body.slice(0, len(body) - 1)
-    return body, (f"Left out as totals or a footer: the last rows, from {listing(footers)}.",) * bool(footers)
+    note = Note(f"Left out as totals or a footer: the last rows, from {listing(footers)}.", "footer")
+    return body, (note,) if footers else ()
 
 
 def _blank(cells: pa.ChunkedArray) -> pa.ChunkedArray:

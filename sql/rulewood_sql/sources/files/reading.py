@@ -16,6 +16,7 @@ from python_calamine import CalamineError
 from rulewood.errors import RulewoodError
 from rulewood.frames.schema import CellFormat
 from rulewood.frames.written_numbers import DecimalMark, decimal_mark
+from rulewood.notes import Note, code_of
 from rulewood.rules.columns import as_frame
 from rulewood_sql.sources import limits
 from rulewood_sql.sources.files.layout import trimmed_table
@@ -63,7 +64,7 @@ def read_source(given: Any, role: str) -> Source:
     frame = frame.reset_index(drop=not keeps_index)
     if frame.empty:
         raise RulewoodError(f"The {role} has no rows. Give a table with a header and labelled rows.")
-    notes = tuple(f"In the {role}: {note}" for note in source.notes)
+    notes = tuple(Note(f"In the {role}: {note}", code_of(note)) for note in source.notes)
     return Source(frame, source.is_text_file, source.decimal, notes)
 
 

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import glob
-import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import xxhash
-
+from rulewood.durable import file_digest, file_stamp
 from rulewood.errors import Keyword, RulewoodError
 from rulewood_sql.sources.files.names import PARQUET, split_part
 
@@ -84,16 +82,6 @@ def check_no_table_format(files: ParquetFiles) -> None:
                 )
 
 
-def stamp_of(path: str | Path) -> tuple[int, int, int]:
-    status = os.stat(path)
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def digest_of(path: str | Path) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
-
-
 def check_unchanged(parts: Sequence[SourcePart], model: str) -> None:
     for part in parts:
         listed = [str(path) for path in list_files(part.pattern).paths]
@@ -113,7 +101,8 @@ def check_unchanged(parts: Sequence[SourcePart], model: str) -> None:
 
 def _is_same(file: SourceFile) -> bool:
     try:
-        return stamp_of(file.path) == file.stamp or digest_of(file.path) == file.digest
+        stamp = file_stamp(file.path)
+        return (stamp and stamp[1:]) == file.stamp or file_digest(file.path) == file.digest
     except OSError:
         return False
 

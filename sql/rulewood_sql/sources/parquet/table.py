@@ -15,6 +15,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from rulewood.durable import file_digest, file_stamp
 from rulewood.errors import RulewoodError, listing
 from rulewood.rules import Label
 from rulewood_sql.sources import limits
@@ -23,10 +24,8 @@ from rulewood_sql.sources.parquet.listing import (
     ParquetFiles,
     check_no_table_format,
     check_unchanged,
-    digest_of,
     list_files,
     parquet_files,
-    stamp_of,
 )
 from rulewood_sql.sources.records import SourceFile, SourcePart
 from rulewood_sql.sources.sql_table import SqlTable, Syntax
@@ -145,11 +144,11 @@ def _read_part(files: ParquetFiles) -> SourcePart:
     described, shapes = [], []
     for path in files.paths:
         try:
-            stamp = stamp_of(path)
+            stamp = found[1:] if (found := file_stamp(path)) else (0, 0, 0)
             with pq.ParquetFile(path) as file:
                 n_rows = file.metadata.num_rows
                 shapes.append({field.name: _family(field.type) for field in file.schema_arrow})
-            described.append(SourceFile(path=str(path), n_rows=n_rows, stamp=stamp, digest=digest_of(path)))
+            described.append(SourceFile(path=str(path), n_rows=n_rows, stamp=stamp, digest=file_digest(path)))
         except (OSError, pa.ArrowException) as error:
             raise RulewoodError(
                 f"{path.name!r} cannot be read as Parquet: {str(error)[:200]} Write it again, or move it away."
