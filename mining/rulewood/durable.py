@@ -73,7 +73,7 @@ def matches_checksum(content: bytes) -> bool:
 
 
 def write_unless_taken(path: Path, content: bytes) -> bool:
-    """Whether `path` now holds `content`. A file that is there already is never changed."""
+    """Write a new file, never changing one that exists, and tell whether `path` now holds `content`."""
     try:
         file = path.open("xb")
     except FileExistsError:

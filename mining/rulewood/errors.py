@@ -44,7 +44,7 @@ def listing(items: Iterable[object], most: int = 12) -> str:
 
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:
-    """A sentence to append that names the nearest known name, or nothing if none is near."""
+    """Write a sentence to append that names the nearest known name, or nothing if none is near."""
     by_folded = {name.casefold(): name for name in known}
     near = difflib.get_close_matches(wrong.casefold(), by_folded, n=1)
     return f" Did you mean {by_folded[near[0]]!r}?" if near else ""

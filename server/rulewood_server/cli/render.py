@@ -41,7 +41,7 @@ def say(*lines: str, to_stderr: bool = False) -> None:
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """A callback that draws a bar on a terminal's stderr, and otherwise writes a line for each step."""
+    """Give a callback that draws a bar on a terminal's stderr, and otherwise writes a line for each step."""
     console = _console(to_stderr=True)
     columns = (
         SpinnerColumn(),

@@ -81,7 +81,7 @@ class SharedJobs:
     async def run(
         self, request: Request, wait_s: float | None = None, on_progress: AsyncProgress | None = None
     ) -> BaseModel:
-        """The job's result or error, or `StillRunning` after `wait_s`.
+        """Return the job's result, or raise its error, or `StillRunning` after `wait_s`.
 
         Cancelling the last caller that waits on a job stops the job.
         """

@@ -29,7 +29,7 @@ class DataFolders:
                 raise RulewoodError(f"The data folder {folder} is not a folder. Create it, or name another.")
 
     def resolve(self, path: str) -> Path:
-        """The real path of a file under a data folder. A relative path is looked up in each of them.
+        """Find the real path of a file under a data folder. A relative path is looked up in each of them.
 
         A file outside gets the same answer whether or not it exists.
         """

@@ -27,7 +27,7 @@ def validated(model: type[Model], given: Mapping[str, Any]) -> Model:
 
 
 def rules_config(common: Mapping[str, Any], others: Mapping[str, Any]) -> RulesConfig:
-    """A config from the settings that have arguments of their own (None when not given) and the rest."""
+    """Build a config from the settings that have arguments of their own (None when not given) and the rest."""
     given = {name: value for name, value in common.items() if value is not None}
     if twice := [name for name in given if others.get(name, given[name]) != given[name]]:
         raise RulewoodError(f"{listing(twice)} is given twice, with different values. Give it once.")
@@ -39,7 +39,7 @@ def rules_config(common: Mapping[str, Any], others: Mapping[str, Any]) -> RulesC
 
 
 def _name(problem: ErrorDetails, given: Mapping[str, Any]) -> str:
-    """The name as the user wrote it, without its group or the branch of a union."""
+    """Name the setting as the user wrote it, without its group or the branch of a union."""
     path = [str(part) for part in problem["loc"]]
     return next((part for part in path if part in given and part not in GROUP_OF.values()), ".".join(path))
 

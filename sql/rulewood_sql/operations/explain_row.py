@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import islice
 from numbers import Integral
 from typing import Any
@@ -69,7 +70,7 @@ def explain_row(
 
 
 class _Firing:
-    """One set on one row."""
+    """Fires one set on one row, and builds the cards that explain it."""
 
     def __init__(self, entry: Entry, ruleset: RuleSet, row: Row) -> None:
         self.entry, self.ruleset, self.row = entry, ruleset, row
@@ -78,6 +79,7 @@ class _Firing:
         self.missed = [position for position, failed in enumerate(self.failed) if len(failed) == 1]
         self.decision = self._decide(self.fired)
 
+    @cached_property
     def head(self) -> ExplainedSet:
         ruleset, score = self.ruleset, self.decision.score or 0
         return ExplainedSet(
@@ -155,19 +157,16 @@ class _Firing:
 
 
 def _fill(answer: Explanation, firings: list[_Firing]) -> None:
-    """Sets that flag the row come first. Fired rules go before near misses, a rule from each set in turn."""
+    """Add what fits: sets that flag the row first, and fired rules before near misses, from each set in turn."""
     firings = sorted(firings, key=lambda firing: not firing.decision.flagged)
     steps: list[tuple[_Firing, int | None]] = [(firing, None) for firing in firings[:_SETS_ALWAYS_SHOWN]]
     for group in ("fired", "missed"):
         turns = [(turn, each, place) for each in firings for turn, place in enumerate(getattr(each, group))]
         steps += [(firing, place) for _, firing, place in sorted(turns, key=lambda step: step[0])]
     steps += [(firing, None) for firing in firings[_SETS_ALWAYS_SHOWN:]]
-    heads = {firing: firing.head() for firing in firings}
-    items = (
-        (heads[firing], None if position is None else firing.card(position)) for firing, position in steps
-    )
+    items = ((firing.head, None if position is None else firing.card(position)) for firing, position in steps)
     # An empty list is not sent, so the names of each set's two lists are not in the size of its head.
-    list_names = min(len(heads), _MOST_HEADS) * len('"fired":[],"near_misses":[],')
+    list_names = min(len(firings), _MOST_HEADS) * len('"fired":[],"near_misses":[],')
     room = EXPLANATION_BYTES - RESERVED_BYTES - json_size(answer) - list_names
     page = fit(items, room, parts=lambda item: item)
     for head, card in page.items:
@@ -175,8 +174,8 @@ def _fill(answer: Explanation, firings: list[_Firing]) -> None:
             head.near_misses.append(card)
         elif card:
             head.fired.append(card)
-    shown = {head.ruleset_id for head, _ in page.items}
-    answer.rulesets = [head for head in heads.values() if head.ruleset_id in shown]
+    shown = {firing for firing, _ in steps[: len(page.items)]}
+    answer.rulesets = [firing.head for firing in firings if firing in shown]
     answer.message = _message(firings, answer.rulesets, is_whole=not page.has_more)
 
 
@@ -209,7 +208,7 @@ def _unseen_labels(conditions: Sequence[Condition], row: Row) -> Iterator[str]:
 
 
 def _shown(cell: Label | list[float | None] | None) -> Label | None:
-    """JSON has no infinity, and would show it as a missing value."""
+    """Shorten a long cell, and write infinity as text, since JSON would show it as a missing value."""
     if isinstance(cell, list):
         rest = f", ... {len(cell) - _MOST_VALUES:,} more" if len(cell) > _MOST_VALUES else ""
         return f"[{', '.join(map(str, cell[:_MOST_VALUES]))}{rest}]"

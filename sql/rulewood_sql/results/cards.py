@@ -181,7 +181,7 @@ def _fired_note(answer: Answer) -> list[str]:
 
 
 def _example_query(answer: Answer) -> str:
-    """How often the class occurs among the Test rows, by one set's decision."""
+    """Write SQL that counts how often the class occurs among the Test rows, by one set's decision."""
     ruleset = max(answer.rulesets, key=lambda each: (bool(each.rules), each.ordered))
     if answer.fired_folder:
         # Rates on the row tables would be the sample's.

@@ -76,7 +76,7 @@ def turn_to(pages: Iterable[_T], number: int) -> _T:
     for last, page in enumerate(pages, 1):
         if last == number:
             return page
-    raise RulewoodError(f"There is no page {number}. Ask for a page from 1 to {last}.")
+    raise RulewoodError(f"There is no page {number}. The last is {last}.")
 
 
 def brief_batch(scored: ScoredBatch) -> ScoredBatch:
