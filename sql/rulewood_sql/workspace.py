@@ -7,14 +7,14 @@ numba or a model library to load.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rulewood.errors import RulewoodError
 from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.sources.files.names import split_part
 from rulewood_sql.sources.parquet.listing import ParquetFiles, list_files, names_many
-from rulewood_sql.store.folder import Store
+from rulewood_sql.store.folder import NotWritable, Store
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,7 +53,9 @@ class Workspace:
         self._store.create()
         catalog = self._store.catalog()
         if repair and (not self._store.shows(catalog) or self._store.has_leftovers(catalog)):
-            self._repair()
+            # A workspace on a full disk must open, so that a model can be removed. `query` tries again.
+            with suppress(NotWritable):
+                self._repair()
 
     @staticmethod
     def check(folder: Path) -> None:
@@ -153,8 +155,6 @@ class Workspace:
         """The rules that a stored row, or one with these values, fires, and those that it just misses."""
         from rulewood_sql.operations.explain_row import explain_row
 
-        if row_id is not None:
-            self._refuse_large(model, "explain_row by row_id", "Pass the row's values instead.")
         return explain_row(self._store, model, row_id, values, ruleset_id)
 
     def test_rule(
@@ -165,15 +165,32 @@ class Workspace:
         keep: bool = False,
         target_class: Label | None = None,
         ruleset_id: str | None = None,
+        weight_column: str | None = None,
+        value_column: str | None = None,
+        gain_per_tp: float | None = None,
+        cost_per_fp: float | None = None,
     ) -> TestedRule:
-        """Measure a rule written as a SQL WHERE. With `keep`, publish it under the engine `manual`."""
+        """Measure a rule written as a SQL WHERE. With `keep`, publish it under the engine `manual`.
+
+        The last four settings mean what they do in `get_rules`. Each that is left out follows the set that the
+        rule is compared with. An empty column name stands for none.
+        """
         from rulewood_sql.operations.test_rule import test_rule
 
-        self._refuse_large(
-            model, "test_rule", "Run the WHERE on the files, or add one file as another model."
-        )
+        amounts = {
+            "weight_column": weight_column,
+            "value_column": value_column,
+            "gain_per_tp": gain_per_tp,
+            "cost_per_fp": cost_per_fp,
+        }
         return test_rule(
-            self._store, model, where, keep=keep, target_class=target_class, ruleset_id=ruleset_id
+            self._store,
+            model,
+            where,
+            keep=keep,
+            target_class=target_class,
+            ruleset_id=ruleset_id,
+            amounts=amounts,
         )
 
     def score_data(
@@ -215,7 +232,7 @@ class Workspace:
 
     def schema(self, model: str) -> dict[str, dict[str, Any]]:
         """Describe the model's tables: what each is `about`, and its `columns` as name, SQL type and meaning."""
-        from rulewood_sql.tables.sandbox import describe_tables
+        from rulewood_sql.operations.sandbox import describe_tables
 
         return describe_tables(self.database, self._store.catalog().entry(model).table(""))
 
@@ -247,32 +264,10 @@ class Workspace:
 
     def query(self, sql: str, max_rows: int = 100) -> QueryResult:
         """Run one read-only statement on the published tables."""
-        from rulewood_sql.operations.label_reads import record_reads
-        from rulewood_sql.tables.query_notes import query_notes
-        from rulewood_sql.tables.sandbox import run_query
+        from rulewood_sql.operations.query import query
 
         catalog = self._store.catalog()
-        if not self._store.shows(catalog):
-            catalog = self._repair()
-        reads: list[str] = []
-
-        def record(statement: dict[str, Any]) -> None:
-            # The tables that it read are those of either catalog, if another process published meanwhile.
-            for state in (catalog, self._store.catalog()):
-                reads.extend(record_reads(self._store, state, sql, statement))
-
-        result = run_query(self.database, sql, max_rows, on_run=record)
-        result.notes += query_notes(self._store, catalog, sql) + reads
-        for entry in catalog.models:
-            if entry.table("").lower() in sql.lower():
-                result.notes += self._store.damage_notes(entry)
-        return result
-
-    def _refuse_large(self, model: str, what: str, instead: str) -> None:
-        if self._store.record(self._store.catalog().entry(model)).large:
-            raise RulewoodError(
-                f"{what} is not available for {model!r}, as the workspace holds only a sample of its files. {instead}"
-            )
+        return query(self._store, catalog if self._store.shows(catalog) else self._repair(), sql, max_rows)
 
     def _repair(self) -> Catalog:
         with self._store.locked() as catalog:

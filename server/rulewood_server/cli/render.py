@@ -156,6 +156,8 @@ def show_tested_rule(result: "TestedRule") -> None:
             if numbers
         ),
     )
+    values = [f"{name} {each.net_value:,}" for name, each in sides if each and each.net_value is not None]
+    say(f"Net value: {'; '.join(values)}." if values else "")
     if result.similar:
         rows = ([rule.text, percent(rule.overlap)] for rule in result.similar)
         show_table(["Closest mined rules", "Overlap"], rows, wrapped="Closest mined rules")

@@ -54,7 +54,7 @@ SPARE = Role("It may have run out of memory. Call again. The workspace is unharm
 # Both limits lie above those that DuckDB is given, which fail more gently.
 QUERIES = Role(
     "The query probably needed too much memory. Filter earlier, or check its joins.",
-    preload=("rulewood_sql.tables.sandbox", "rulewood_sql.tables.query_notes"),
+    preload=("rulewood_sql.operations.sandbox", "rulewood_sql.tables.query_notes"),
     time_limit_s=30,
     memory_limit_bytes=4 << 30,
 )

@@ -1,55 +1,58 @@
-"""The rows that a manual rule can be judged on: a model's Test rows, and each labelled batch."""
+"""The rows that a manual rule can be judged on: a model's Test rows, or a labelled batch.
+
+Wherever a function takes a batch, None stands for the Test rows.
+"""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from rulewood.arrays import Bools, Ints
-from rulewood.config import RulesConfig
 from rulewood.dataset import Rows
 from rulewood.frames.repeats import row_hashes
 from rulewood.frames.targets import NO_LABEL
 from rulewood.hashing import content_hash
-from rulewood.rules import Columns, Label
-from rulewood.scoring.evaluate import RowCounter
-from rulewood.scoring.truth import Side
+from rulewood.rules import Columns, Rule, RuleSet
+from rulewood.scoring.evaluate import Counts, RowCounter
+from rulewood.scoring.truth import Side, coded_labels
 from rulewood_sql.store.catalog import Batch
 from rulewood_sql.store.model import StoredModel
 
 TEST = "test"
-MANUAL_CONFIG = RulesConfig()
 
 # When this share of the Test rows equals a Train row, equal cells no longer show that two rows are one.
 _COMMON_REPEATS = 0.5
 
+# By content ids, which never stand for other rows.
+_rows_keys: dict[tuple[str, str | None], str] = {}
 
-@dataclass(frozen=True, eq=False)
+
+def name_of(batch: Batch | None) -> str:
+    return TEST if batch is None else batch.name
+
+
+def rows_key(model: StoredModel, batch: Batch | None) -> str:
+    """Name some rows in the ledger by a hash of their label sequence.
+
+    Another model, other columns or another spelling of a class leave that hash as it is.
+    """
+    content = model.entry.content_id, None if batch is None else batch.content_id
+    if content not in _rows_keys:
+        labels = model.label_codes()[model.is_test] if batch is None else model.batch_rows(batch, ())[1]
+        _rows_keys[content] = content_hash(pd.factorize(labels[labels != NO_LABEL])[0].astype(np.int16))
+    return _rows_keys[content]
+
+
 class Evidence:
-    batch: Batch | None
-    """None for the Test rows."""
-    key: str
-    rows: Rows
-
-    @property
-    def name(self) -> str:
-        return TEST if self.batch is None else self.batch.name
-
-
-def _labels_key(labels: Ints) -> str:
-    """Rows are known by their run of labels, which another model, column or spelling of a class leaves alone."""
-    return content_hash(pd.factorize(labels[labels != NO_LABEL])[0].astype(np.int16))
-
-
-class Judge:
-    """One model's rows and batches, read on demand."""
+    """One model's held-out rows. A batch is read only when a rule needs it, and then once."""
 
     def __init__(self, model: StoredModel) -> None:
-        self.store, self.entry, self.record, self.folder = model.store, model.entry, model.record, model
-        self._fresh: dict[str, Bools] = {}
-        self._counters: dict[tuple[str | None, Label], RowCounter] = {}
+        self.model, self.record = model, model.record
+        self._columns: dict[str, pd.Series] = {}
+        self._batches: dict[str, Rows] = {}
+        self._counters: dict[object, RowCounter] = {}
 
     @cached_property
     def features(self) -> tuple[str, ...]:
@@ -59,66 +62,87 @@ class Judge:
         return tuple(dict.fromkeys(name for kind in kinds for name in kind.features if name not in barred))
 
     @cached_property
-    def _labels(self) -> Ints:
-        return self.folder.label_codes()
+    def labels(self) -> Ints:
+        return self.model.label_codes()
 
     @cached_property
-    def _is_test(self) -> Bools:
-        return np.asarray(self.folder.splits().to_pandas() == TEST)
+    def has_test(self) -> bool:
+        """Whether there are Test labels that the model did not train on."""
+        may_have_seen = self.record.kinds["business"].holdout_basis == "split_model_may_have_seen"
+        return not may_have_seen and bool((self.labels[self.model.is_test] != NO_LABEL).any())
 
-    def sides(self, columns: Collection[str]) -> tuple[Rows, Rows]:
-        """Train and Test."""
-        frame = self.folder.frame(self._with_group(columns))
-        return _some(frame, self._labels, ~self._is_test), _some(frame, self._labels, self._is_test)
+    def frame(self, names: Collection[str]) -> pd.DataFrame:
+        """Read some columns of the model's stored rows, each column once."""
+        if unread := [name for name in names if name not in self._columns]:
+            self._columns |= {str(name): column for name, column in self.model.frame(unread).items()}
+        return pd.DataFrame({name: self._columns[name] for name in names}, copy=False)
 
-    def key(self, batch: Batch | None) -> str:
-        """The ledger's name for a batch, or with None for the Test rows."""
+    def n_labelled(self, batch: Batch, weight_column: str | None) -> int:
+        """Count the rows of a batch that are evidence. None are if one of them lacks its weight."""
+        if not (n_fresh := int(self._fresh[batch.name].sum())) or weight_column is None:
+            return n_fresh
+        weights = Columns(self.model.batch_rows(batch, [weight_column])[0]).numbers(weight_column)
+        weights = weights[self._fresh[batch.name]]
+        return n_fresh if (np.isfinite(weights) & (weights >= 0)).all() and weights.any() else 0
+
+    def rule_key(self, rule: Rule, batch: Batch | None, weight_column: str | None, counts: Counts) -> str:
+        """Name a test in the ledger. Rules that pick the same rows for the same class are one, however written.
+
+        `counts` has the rule alone, on all Train and Test rows.
+        """
         if batch is None:
-            return _labels_key(self._labels[self._is_test])
-        return _labels_key(self.folder.batch_rows(batch, ())[1])
+            frame, labels = self.frame(rule.columns), np.where(self.model.is_test, self.labels, NO_LABEL)
+        else:
+            frame, labels = (rows := self._rows(batch)).frame, rows.labels
+        known = labels != NO_LABEL
+        parts: list[object] = [
+            rule.fires(Columns(frame))[known],
+            coded_labels(labels, self.record.labels, rule.target_class)[known],
+        ]
+        if weight_column is not None:
+            parts.append(weight_column)
+        if batch is None and self.record.large and (test := counts.test):
+            # Two rules can agree on the stored sample and differ on the other rows.
+            parts.append(np.bincount(test.label, test.rows * test.fired[:, 0]))
+        return content_hash(*parts)[:16]
 
-    def of_batch(self, batch: Batch, columns: Collection[str]) -> Rows:
-        """The batch, with no label on a row that the model or an earlier batch already holds."""
-        frame, labels = self.folder.batch_rows(batch, self._with_group(columns))
-        return Rows(frame, np.where(self._is_fresh(batch), labels, NO_LABEL))
-
-    def counter(self, batch: Batch | None, target_class: Label) -> RowCounter:
-        """Counts rules on a batch, or with None on the Test rows, beside the rows that their author could see."""
-        key = (batch.name if batch else None, target_class)
+    def count_batch(self, ruleset: RuleSet, batch: Batch) -> Counts:
+        """Count a set on a batch's new rows, beside the stored rows, which are all that its author could see."""
+        weight = ruleset.config.value.weight_column
+        key = batch.name, ruleset.target_class, weight
         if key not in self._counters:
-            if batch is None:
-                # Copies are told by the same columns as in mining, so that a rule gets the same p-value.
-                features = self.record.kinds["business"].features
-                earlier, rows = self.sides([*features, *self.features])
-            else:
-                features, rows = self.features, self.of_batch(batch, self.features)
-                earlier = Rows(self.folder.frame(self._with_group(features)), self._labels)
-            train, test = (self.side(each, target_class) for each in (earlier, rows))
-            self._counters[key] = RowCounter(
-                train, test if test.labelled.any() else None, MANUAL_CONFIG, features
+            earlier, rows = Rows(self.frame(self._read_columns(weight)), self.labels), self._rows(batch)
+            if weight is not None and weight not in rows.frame:
+                rows = Rows(self.model.batch_rows(batch, self._read_columns(weight))[0], rows.labels)
+            train, test = (
+                Side(each, ruleset.target_class, self.record.labels, self.record.group_column)
+                for each in (earlier, rows)
             )
-        return self._counters[key]
+            self._counters[key] = RowCounter(train, test, ruleset.config, self.features)
+        return self._counters[key].count(ruleset)
 
-    def side(self, rows: Rows, target_class: Label) -> Side:
-        return Side(rows, target_class, self.record.labels, self.record.group_column)
+    def _rows(self, batch: Batch) -> Rows:
+        if batch.name not in self._batches:
+            frame, labels = self.model.batch_rows(batch, self._read_columns(None))
+            self._batches[batch.name] = Rows(frame, np.where(self._fresh[batch.name], labels, NO_LABEL))
+        return self._batches[batch.name]
 
-    def _is_fresh(self, batch: Batch) -> Bools:
-        if not self._fresh:
-            names = self.features
-            seen = pd.Series(row_hashes(Columns(self.folder.frame(names)), names))
-            tells = not seen[self._is_test].isin(seen[~self._is_test]).mean() >= _COMMON_REPEATS
-            seen = seen[self._labels != NO_LABEL]
-            for each in self.entry.batches:
-                frame, labels = self.folder.batch_rows(each, names)
-                hashes = pd.Series(row_hashes(Columns(frame), names))
-                self._fresh[each.name] = ~(hashes.isin(seen).to_numpy() & tells)
-                seen = pd.concat([seen, hashes[labels != NO_LABEL]])
-        return self._fresh[batch.name]
+    def _read_columns(self, weight_column: str | None) -> list[str]:
+        return list(dict.fromkeys([*self.features, *filter(None, [self.record.group_column, weight_column])]))
 
-    def _with_group(self, columns: Collection[str]) -> list[str]:
-        group = self.record.group_column
-        return list(dict.fromkeys([*columns, *([] if group is None else [group])]))
-
-
-def _some(frame: pd.DataFrame, labels: Ints, chosen: Bools) -> Rows:
-    return Rows(frame[chosen].reset_index(drop=True), labels[chosen])
+    @cached_property
+    def _fresh(self) -> dict[str, Bools]:
+        """For each labelled batch, its labelled rows that neither the model nor an earlier batch holds."""
+        names, is_test = self.features, self.model.is_test
+        batches = [batch for batch in self.model.entry.batches if batch.n_labelled]
+        parts = [(self.frame(names), self.labels), *(self.model.batch_rows(each, names) for each in batches)]
+        hashes = [row_hashes(Columns(frame), names) for frame, _ in parts]
+        labelled = np.concatenate([labels != NO_LABEL for _, labels in parts])
+        sizes = [len(each) for each in hashes]
+        fresh = labelled
+        if not pd.Series(hashes[0][is_test]).isin(hashes[0][~is_test]).mean() >= _COMMON_REPEATS:
+            part = pd.Series(np.repeat(np.arange(len(parts)), sizes))
+            fresh = np.asarray(part.where(labelled).groupby(np.concatenate(hashes)).transform("min") == part)
+            fresh = fresh & labelled
+        pieces = np.split(fresh, np.cumsum(sizes)[:-1])[1:]
+        return {batch.name: piece for batch, piece in zip(batches, pieces, strict=True)}

@@ -1,101 +1,26 @@
-"""Measuring and judging manual rules, and building the published sets of those that are kept."""
+"""Building the published sets of the manual rules that are kept, and keeping their p-values current."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 
 from pydantic import TypeAdapter
 
-from rulewood.cache import ID_DIGITS, RuleCache
+from rulewood.cache import ID_DIGITS
 from rulewood.errors import RulewoodError, listing
-from rulewood.frames.targets import NO_LABEL
 from rulewood.hashing import content_hash
-from rulewood.rules import Condition, Label, Rule, RuleSet
-from rulewood.scoring.evaluate import evaluate
-from rulewood.scoring.significance import with_adjusted_p
-from rulewood_sql.manual.evidence import TEST, Evidence, Judge
-from rulewood_sql.manual.ledger import Ledger
-from rulewood_sql.store.catalog import Entry, ManualRule, Published
+from rulewood.rules import Columns, Condition, Label, Rule, RuleSet
+from rulewood.scoring.evaluate import Counts
+from rulewood.scoring.truth import coded_labels, make_truth
+from rulewood_sql.manual.evidence import TEST, Evidence
+from rulewood_sql.manual.judging import ENGINE, judge, manual_set, rules_tried, with_numbers, with_tries
+from rulewood_sql.store.catalog import Catalog, Entry, ManualRule, Published
+from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import StoredModel
+from rulewood_sql.store.sources import open_source
 
-ENGINE = "manual"
-
-
-@dataclass(frozen=True)
-class Judgement:
-    rule: Rule
-    """With its verdict, and as `test` its numbers on the rows that it was judged on."""
-    rows: Evidence
-    rules_tried: int
-    notes: tuple[str, ...]
-
-
-def measured(stored: Judge, rules: Sequence[Rule], target_class: Label) -> RuleSet:
-    """The rules as a set with Train and Test numbers, and no verdicts."""
-    ruleset = _as_set(stored, rules, target_class)
-    ruleset = evaluate(ruleset, stored.counter(None, target_class).count(ruleset))
-    return replace(ruleset, rules=tuple(replace(r, holds_up=None, p_value=None) for r in ruleset), notes=())
-
-
-def judge(stored: Judge, rule: Rule, *, on_test: bool = True) -> Judgement | None:
-    """Judge a rule where it was judged before, or else count it on rows whose labels no one has read."""
-    ledger, unread = Ledger(stored.store), []
-    for rows in _evidence(stored, rule.columns):
-        side = stored.side(rows.rows, rule.target_class)
-        # Two rules that pick the same rows for the same class are one test, however they are written.
-        key = content_hash(rule.fires(side.columns)[side.labelled], side.label[side.labelled])[:16]
-        spent = ledger.spent(rows.key)
-        if key in spent.tried:
-            return _judged(stored, rule, rows, len(spent.tried))
-        if not spent.read and (on_test or rows.name != TEST):
-            unread.append((rows, key, int(side.labelled.sum())))
-    for rows, key, _ in sorted(unread, key=lambda each: (each[0].name != TEST, -each[2])):
-        if ledger.admit(rows.key, key):
-            return _judged(stored, rule, rows, len(ledger.spent(rows.key).tried))
-    return None
-
-
-def _evidence(stored: Judge, columns: Sequence[str]) -> Iterator[Evidence]:
-    _, test = stored.sides(columns)
-    seen = stored.record.kinds["business"].holdout_basis == "split_model_may_have_seen"
-    if not seen and (test.labels != NO_LABEL).any():
-        yield Evidence(None, stored.key(None), test)
-    for batch in stored.entry.batches:
-        if batch.n_labelled and ((rows := stored.of_batch(batch, columns)).labels != NO_LABEL).any():
-            yield Evidence(batch, stored.key(batch), rows)
-
-
-def _judged(stored: Judge, rule: Rule, rows: Evidence, rules_tried: int) -> Judgement:
-    alone = replace(
-        _as_set(stored, [rule], rule.target_class),
-        holdout_basis="provided",
-        group_column=stored.record.group_column,
-    )
-    alone = evaluate(alone, stored.counter(rows.batch, rule.target_class).count(alone))
-    [found] = alone.rules
-    assert found.p_value is not None
-    found = with_adjusted_p(found, min(1.0, found.p_value * rules_tried), alone.config.wilson.alpha)
-    return Judgement(found, rows, rules_tried, alone.notes)
-
-
-def _as_set(stored: Judge, rules: Sequence[Rule], target_class: Label) -> RuleSet:
-    source = stored.record.kinds["business"]
-    return RuleSet(
-        ruleset_id="",
-        kind="business",
-        engine=ENGINE,
-        target_class=target_class,
-        rules=tuple(replace(rule, rank=rank) for rank, rule in enumerate(rules, 1)),
-        ordered=False,
-        feature_columns=stored.features,
-        holdout_basis=source.holdout_basis,
-        # Not the model's own, or a superseded set could be asked for by id, with p-values for no count at all.
-        fingerprint=content_hash(ENGINE, source.fingerprint),
-    )
-
-
-def columns_of(rules: Sequence[Rule]) -> list[str]:
-    return list(dict.fromkeys(name for rule in rules for name in rule.columns))
+_VERDICT_FIELDS = ("holds_up", "p_value", "p_adjusted", "reliable")
 
 
 @cache
@@ -107,16 +32,25 @@ def rule_of(kept: ManualRule) -> Rule:
     return Rule(conditions_json().validate_json(kept.conditions), kept.target_class)
 
 
-def why_unusable(stored: Judge, kept: ManualRule) -> str | None:
-    """A sentence, if the model was replaced by one that the rule does not fit."""
-    rule = rule_of(kept)
-    if gone := [name for name in rule.columns if name not in stored.features]:
+def is_same(one: Rule, other: Rule) -> bool:
+    return one.target_class == other.target_class and set(one.conditions) == set(other.conditions)
+
+
+def why_unusable(evidence: Evidence, kept: ManualRule) -> str | None:
+    """Say why a kept rule does not fit the model that replaced its own. None if it fits."""
+    rule, record, value = rule_of(kept), evidence.record, kept.value
+    amounts = list(filter(None, [value.weight_column, value.value_column]))
+    if gone := [name for name in rule.columns if name not in evidence.features]:
         reason = f"The model has no feature {listing(gone)}."
-    elif kept.target_class not in stored.record.labels:
+    elif gone := [name for name in amounts if name not in record.source_columns]:
+        reason = f"The model has no column {listing(gone)}."
+    elif kept.target_class not in record.labels:
         reason = f"The model has no class {kept.target_class!r}."
     else:
         try:
-            rule.fires(stored.folder.frame(rule.columns))
+            columns = Columns(evidence.frame([*rule.columns, *amounts]))
+            rule.fires(columns)
+            make_truth(columns, coded_labels(evidence.labels, record.labels, kept.target_class), value)
             return None
         except RulewoodError as error:
             reason = str(error)
@@ -124,48 +58,90 @@ def why_unusable(stored: Judge, kept: ManualRule) -> str | None:
 
 
 def with_manual_sets(model: StoredModel) -> Entry:
-    """The entry with a set for each class of its kept rules, measured on its present rows and put in the cache."""
-    entry = model.entry
-    published = [held for held in entry.published if held.engine != ENGINE]
-    if not entry.manual:
-        return entry.model_copy(update={"published": tuple(published)})
-    stored, rule_cache = Judge(model), RuleCache(model.store.cache)
-    manual, unusable = [], []
-    by_class: dict[Label, list[tuple[Rule, Judgement | None]]] = {}
+    """Measure and judge the kept rules on the model's present rows, and cache a set for each class."""
+    entry, evidence = model.entry, Evidence(model)
+    reasons = {kept.number: why_unusable(evidence, kept) for kept in entry.manual}
+    by_class: dict[Label, list[ManualRule]] = {}
     for kept in entry.manual:
-        if reason := why_unusable(stored, kept):
-            manual.append(kept)
-            unusable.append(reason)
-            continue
-        label = stored.record.labels[stored.record.labels.index(kept.target_class)]
-        rule = replace(rule_of(kept), target_class=label)
-        # A rule picked after a look at the old Test labels may find those rows among the new Test rows.
-        judgement = judge(stored, rule, on_test=kept.judged_on == TEST)
-        manual.append(kept.model_copy(update={"judged_on": judgement and judgement.rows.name}))
-        by_class.setdefault(label, []).append((rule, judgement))
-    for label, judged in by_class.items():
-        ruleset = _kept_set(stored, label, judged, unusable)
+        if not reasons[kept.number]:
+            label = model.record.labels[model.record.labels.index(kept.target_class)]
+            by_class.setdefault(label, []).append(kept)
+    published = [held for held in entry.published if held.engine != ENGINE]
+    manual = {kept.number: kept for kept in entry.manual}
+    for label, members in by_class.items():
+        ruleset, judged = _kept_set(evidence, label, members, [*filter(None, reasons.values())])
         plain = replace(ruleset, rules=tuple(replace(r, p_adjusted=None, reliable=None) for r in ruleset))
-        ruleset_id = content_hash(plain.to_json())[:ID_DIGITS]
-        if rule_cache.get(ruleset_id) is None:
-            rule_cache.put(replace(plain, ruleset_id=ruleset_id))
-        published.append(Published.of(replace(ruleset, ruleset_id=ruleset_id)))
-    return entry.model_copy(update={"published": tuple(published), "manual": tuple(manual)})
+        ruleset = replace(ruleset, ruleset_id=content_hash(plain.to_json())[:ID_DIGITS])
+        model.keep_cached([ruleset])
+        published.append(Published.of(ruleset))
+        manual |= {kept.number: kept for kept in judged}
+    return entry.model_copy(update={"published": tuple(published), "manual": tuple(manual.values())})
 
 
 def _kept_set(
-    stored: Judge, label: Label, judged: Sequence[tuple[Rule, Judgement | None]], notes: Sequence[str]
-) -> RuleSet:
-    ruleset = measured(stored, [rule for rule, _ in judged], label)
-    rules, notes = [], list(notes)
-    for rule, (_, judgement) in zip(ruleset, judged, strict=True):
+    evidence: Evidence, label: Label, members: Sequence[ManualRule], notes: list[str]
+) -> tuple[RuleSet, list[ManualRule]]:
+    """Build one class's set in one pass over the rows. Also returns its rules with where each was judged."""
+    value = members[-1].value
+    ruleset = manual_set(
+        evidence, [replace(rule_of(kept), target_class=label) for kept in members], label, value
+    )
+    [counts] = open_source(evidence.model).count([ruleset])
+    rules, judged = [], []
+    measured = with_numbers(ruleset, counts)
+    for position, (rule, kept) in enumerate(zip(measured, members, strict=True)):
+        alone = manual_set(evidence, [ruleset.rules[position]], label, value)
+        # A rule picked after a look at the old Test labels may find those rows among the new Test rows.
+        judgement = judge(evidence, alone, _of_rule(counts, position), on_test=kept.judged_on == TEST)
+        judged.append(kept.model_copy(update={"judged_on": judgement and judgement.judged_on}))
         if judgement is None:
-            rules.append(rule)
             notes.append(f"Rule {rule.rank} has no verdict until score_data brings new labelled rows.")
-            continue
-        verdict = ("holds_up", "p_value", "p_adjusted", "reliable")
-        rules.append(replace(rule, **{name: getattr(judgement.rule, name) for name in verdict}))
-        notes += judgement.notes
-        if judgement.rows.name != TEST:
-            notes.append(f"The verdict of rule {rule.rank} rests on the batch {judgement.rows.name!r}.")
-    return replace(ruleset, rules=tuple(rules), notes=tuple(dict.fromkeys(notes)))
+        else:
+            rule = replace(rule, **{name: getattr(judgement.rule, name) for name in _VERDICT_FIELDS})
+            notes += judgement.notes
+            if judgement.judged_on != TEST:
+                notes.append(f"The verdict of rule {rule.rank} rests on the batch {judgement.judged_on!r}.")
+        rules.append(rule)
+    return replace(measured, rules=tuple(rules), notes=tuple(dict.fromkeys(notes))), judged
+
+
+def _of_rule(counts: Counts, position: int) -> Counts:
+    train, test = (
+        tally and replace(tally, fired=tally.fired[:, [position]]) for tally in (counts.train, counts.test)
+    )
+    return replace(counts, train=train, test=test)
+
+
+def with_current_p_values(store: Store, catalog: Catalog) -> Catalog:
+    """Adjust every model's published manual rules for the rules tried by now. No rule is counted again."""
+    for entry in catalog.models:
+        # A model's damaged files are for its own calls to report.
+        with suppress(RulewoodError):
+            if entry.manual:
+                catalog = catalog.with_entry(_with_current_p_values(StoredModel(store, entry)))
+    return catalog
+
+
+def _with_current_p_values(model: StoredModel) -> Entry:
+    entry, evidence = model.entry, Evidence(model)
+    rows = {kept.judged_on for kept in entry.manual if kept.judged_on}
+    tried = {name: rules_tried(evidence, entry.batch(name)) for name in rows}
+    tries = {
+        (kept.target_class, frozenset(rule_of(kept).conditions)): tried[kept.judged_on]
+        for kept in entry.manual
+        if kept.judged_on
+    }
+
+    def current(rule: Rule) -> Rule:
+        # A damaged ledger counts none, and must not make a rule look better.
+        count = tries.get((rule.target_class, frozenset(rule.conditions)))
+        return with_tries(rule, count) if count and rule.p_value is not None else rule
+
+    fresh = {
+        ruleset.ruleset_id: Published.of(replace(ruleset, rules=tuple(map(current, ruleset))))
+        for ruleset in model.published()
+        if ruleset.engine == ENGINE
+    }
+    return entry.model_copy(
+        update={"published": tuple(fresh.get(held.ruleset_id, held) for held in entry.published)}
+    )

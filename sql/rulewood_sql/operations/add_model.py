@@ -128,10 +128,6 @@ def _action(catalog: Catalog, name: str, plan: Plan, replace: bool) -> Action:
             Keyword("replace"),
             " to put this one in its place.",
         )
-    if plan.sampled and holder.manual:
-        raise RulewoodError(
-            f"{holder.name!r} has manual rules, which cannot be measured on a folder of files. Choose another name."
-        )
     return "replaced"
 
 

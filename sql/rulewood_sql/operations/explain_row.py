@@ -30,6 +30,7 @@ from rulewood_sql.results.paging import EXPLANATION_BYTES, RESERVED_BYTES, fit, 
 from rulewood_sql.results.replies import BOUNDS, Numbers, rounded
 from rulewood_sql.store.catalog import Entry
 from rulewood_sql.store.folder import Store
+from rulewood_sql.store.sources import stored_row
 
 _SETS_ALWAYS_SHOWN = 12
 _MOST_HEADS = 40
@@ -58,8 +59,10 @@ def explain_row(
     conditions = [condition for ruleset in rulesets for rule in ruleset for condition in rule.conditions]
     columns = dict.fromkeys(name for condition in conditions for name in condition.columns)
     if row_id is not None:
-        cells, answer.split, answer.label = stored.read_row(int(row_id), columns)
-        row = Row(cells, stored)
+        found = stored_row(stored, int(row_id), columns)
+        row, answer.split = Row(found.cells, stored), found.split
+        # A look at a held-out label would have to be recorded.
+        answer.label = found.label if found.split == "train" else None
     else:
         row, absent = given_row(stored, values or {}, columns)
         answer.notes = list(islice(_unseen_labels(conditions, row), _MOST_UNSEEN))

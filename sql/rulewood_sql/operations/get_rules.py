@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from rulewood.cache import RuleCache, Task, plan_tasks
 from rulewood.config import RulesConfig
-from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood.errors import RulewoodError
 from rulewood.frames.leakage import amount_columns, amount_notes, refuse_leaking_amounts
 from rulewood.hashing import content_hash
 from rulewood.rules import RuleSet
@@ -179,11 +179,11 @@ def _for_model(config: RulesConfig, record: ModelRecord) -> RulesConfig:
     """The config in the source's names, with just the features to exclude, so that equal wishes share a key."""
     source = record.kinds[config.kind]
     amounts = {
-        setting: _source_name(setting, name, record) for setting, name in amount_columns(config).items()
+        setting: record.named_column(setting, name) for setting, name in amount_columns(config).items()
     }
     excluded = {
         *source.barred_columns,
-        *(_source_name("exclude_columns", name, record) for name in config.exclude_columns),
+        *(record.named_column("exclude_columns", name) for name in config.exclude_columns),
     }
     # A weight says how a row was sampled, which a new row cannot tell.
     if "weight_column" in amounts and source.trees == "own":
@@ -194,17 +194,6 @@ def _for_model(config: RulesConfig, record: ModelRecord) -> RulesConfig:
             "value": config.value.model_copy(update=amounts),
         }
     )
-
-
-def _source_name(setting: str, name: str, record: ModelRecord) -> str:
-    """A column may be given by its own name, or by the one that it has in the tables."""
-    columns = record.source_columns
-    if record.source_name(name) not in columns:
-        raise RulewoodError(
-            f"{setting} names {name!r}, which is not a column.{suggestion(name, columns)} "
-            f"The columns are {listing(columns)}."
-        )
-    return record.source_name(name)
 
 
 def _with_sets(entry: Entry, rulesets: Sequence[RuleSet]) -> Entry:

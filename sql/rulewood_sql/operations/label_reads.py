@@ -5,14 +5,11 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from rulewood_sql.manual.ledger import Ledger
+from rulewood_sql.operations.sandbox import nodes_of
 from rulewood_sql.store.catalog import Catalog, Entry, ModelRecord
 from rulewood_sql.store.folder import Store
-from rulewood_sql.tables.sandbox import nodes_of
 
 Node = dict[str, Any]
-
-# By the folder's content id, which never stands for other rows.
-_ledger_keys: dict[tuple[str, str | None], str] = {}
 
 
 def record_reads(store: Store, catalog: Catalog, sql: str, statement: Node) -> list[str]:
@@ -23,7 +20,7 @@ def record_reads(store: Store, catalog: Catalog, sql: str, statement: Node) -> l
             continue
         if (record := store.intact_record(entry.content_id)) is None:
             continue
-        if marked := mark_read(store, entry, splits_seen(entry, record, statement)):
+        if marked := _mark_read(store, entry, splits_seen(entry, record, statement)):
             notes.append(
                 f"This read held-out labels of {entry.name} ({', '.join(marked[:5])}), so test_rule gives new "
                 f"rules no verdict on those rows. Explore {entry.table('train')} to keep labels unread."
@@ -31,23 +28,20 @@ def record_reads(store: Store, catalog: Catalog, sql: str, statement: Node) -> l
     return notes
 
 
-def mark_read(store: Store, entry: Entry, splits: Collection[str]) -> list[str]:
+def _mark_read(store: Store, entry: Entry, splits: Collection[str]) -> list[str]:
     """Record a look at the labels of `test` or of batches, by name. Returns those not read before."""
-    marked = []
-    for batch in (None, *(batch for batch in entry.batches if batch.n_labelled)):
-        name = "test" if batch is None else batch.name
-        if name not in splits:
-            continue
-        content = entry.content_id, None if batch is None else batch.content_id
-        if content not in _ledger_keys:
-            # These bring pandas, which other queries do without.
-            from rulewood_sql.manual.evidence import Judge
-            from rulewood_sql.store.model import StoredModel
+    if not splits:
+        return []
+    # These bring pandas, which other queries do without.
+    from rulewood_sql.manual.evidence import name_of, rows_key
+    from rulewood_sql.store.model import StoredModel
 
-            _ledger_keys[content] = Judge(StoredModel(store, entry)).key(batch)
-        if Ledger(store).mark_read(_ledger_keys[content]):
-            marked.append(name)
-    return marked
+    model = StoredModel(store, entry)
+    return [
+        name_of(batch)
+        for batch in (None, *(batch for batch in entry.batches if batch.n_labelled))
+        if name_of(batch) in splits and Ledger(store).mark_read(rows_key(model, batch))
+    ]
 
 
 def splits_seen(entry: Entry, record: ModelRecord, statement: Node) -> set[str]:

@@ -1,4 +1,4 @@
-"""Opening a model and publishing a catalog, each after rebuilding any manual set whose cached file is lost."""
+"""Opening a model and publishing a catalog, with the manual sets brought up to date first."""
 
 from contextlib import suppress
 
@@ -18,7 +18,12 @@ def publish(store: Store, current: Catalog, wanted: Catalog, *, rebuild: bool = 
     from rulewood_sql.tables.publish import swap_in
 
     models = tuple(_with_lost_manual_sets(store, entry) for entry in wanted.models)
-    swap_in(store, current, wanted.model_copy(update={"models": models}), rebuild=rebuild)
+    wanted = wanted.model_copy(update={"models": models})
+    if any(entry.manual for entry in models):
+        from rulewood_sql.manual.sets import with_current_p_values
+
+        wanted = with_current_p_values(store, wanted)
+    swap_in(store, current, wanted, rebuild=rebuild)
 
 
 def with_manual_rules(store: Store, entry: Entry) -> Entry:
@@ -28,6 +33,15 @@ def with_manual_rules(store: Store, entry: Entry) -> Entry:
     from rulewood_sql.manual.sets import with_manual_sets
 
     return with_manual_sets(StoredModel(store, entry))
+
+
+def with_batch_verdicts(store: Store, before: Entry, entry: Entry) -> Entry:
+    """Judge kept rules again if the batch that `entry` has just gained or replaced can change a verdict."""
+    verdicts_on = {kept.judged_on for kept in entry.manual} - {"test"}
+    is_replaced = len(entry.batches) == len(before.batches)
+    if (is_replaced and verdicts_on) or (None in verdicts_on and entry.batches[-1].n_labelled):
+        return with_manual_rules(store, entry)
+    return entry
 
 
 def _with_lost_manual_sets(store: Store, entry: Entry) -> Entry:

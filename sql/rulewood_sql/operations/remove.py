@@ -27,17 +27,31 @@ def remove_model(store: Store, name: str, *, confirm: bool) -> Removal:
             )
         rest = catalog.model_copy(update={"models": tuple(held for held in catalog.models if held != entry)})
         only_its = _fingerprints(store, entry) - _fingerprints(store, *rest.models)
-        # An edited copy of the database would keep the rows in its free blocks.
-        publish(store, catalog, rest, rebuild=True)
+        has_tables = _publish_without(store, catalog, rest)
         for path, ruleset in _unpublished(store, rest):
             if ruleset is not None and ruleset.fingerprint in only_its:
                 path.unlink(missing_ok=True)
     return Removal(
-        message=f"Removed {entry.name!r} and its tables{f', with its {additions}' if additions else ''}.",
+        message=f"Removed {entry.name!r} and its tables{f', with its {additions}' if additions else ''}."
+        + ("" if has_tables else " The disk has no room yet for the other models' tables. Free more space."),
         model=entry.name,
         n_batches=len(entry.batches),
         n_manual_rules=len(entry.manual),
     )
+
+
+def _publish_without(store: Store, catalog: Catalog, rest: Catalog) -> bool:
+    """Make `rest` the workspace's state, also on a full disk. Says whether there was room for its tables."""
+    try:
+        # An edited copy of the database would keep the rows in its free blocks.
+        publish(store, catalog, rest, rebuild=True)
+    except OSError:
+        store.shrink_to(rest)
+        try:
+            publish(store, rest, rest, rebuild=True)
+        except OSError:
+            return False
+    return True
 
 
 def prune_cache(store: Store) -> Pruning:

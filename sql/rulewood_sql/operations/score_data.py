@@ -13,7 +13,7 @@ from rulewood.rules import RuleSet
 from rulewood.scoring import drift
 from rulewood.scoring.tally import Tally
 from rulewood_sql.operations.batch_storing import Incoming, with_batch
-from rulewood_sql.operations.publishing import open_model, publish, with_manual_rules
+from rulewood_sql.operations.publishing import open_model, publish, with_batch_verdicts
 from rulewood_sql.operations.scanned_batch import scan_batch
 from rulewood_sql.results.replies import Change, Progress, ScoredBatch, Shift, rounded
 from rulewood_sql.sources.batch_reading import read_batch
@@ -186,7 +186,7 @@ def _publish(
             publish(store, catalog, catalog)
             return entry, twin, "unchanged"
         incoming.write(store)
-        updated = with_manual_rules(store, with_batch(entry, folder, batch))
+        updated = with_batch_verdicts(store, entry, with_batch(entry, folder, batch))
         publish(store, catalog, catalog.with_entry(updated))
         return updated, updated.batches[-1], "replaced" if holder else "added"
 

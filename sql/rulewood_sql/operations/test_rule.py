@@ -1,83 +1,123 @@
 """`test_rule`: the numbers and the verdict of a rule that someone wrote, beside the mined ones."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from rulewood.arrays import Bools
+from rulewood.config import Value
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.frames.features import Feature
-from rulewood.frames.targets import NO_LABEL, find_class
-from rulewood.rules import Columns, Condition, InTuples, Linear, Rule, RuleSet
-from rulewood_sql.manual.evidence import TEST, Judge
-from rulewood_sql.manual.sets import (
-    ENGINE,
-    Judgement,
-    columns_of,
-    conditions_json,
-    judge,
-    measured,
-    rule_of,
-    why_unusable,
-    with_manual_sets,
-)
+from rulewood.frames.targets import find_class
+from rulewood.rules import Condition, InTuples, Linear, Rule, RuleSet
+from rulewood.rules.ruleset import first_fired
+from rulewood.scoring.evaluate import Counts
+from rulewood.scoring.tally import Tally
+from rulewood_sql.manual.evidence import TEST, Evidence
+from rulewood_sql.manual.judging import ENGINE, Judgement, judge, manual_set, with_numbers
+from rulewood_sql.manual.sets import conditions_json, is_same, rule_of, why_unusable, with_manual_sets
+from rulewood_sql.operations.get_rules import with_settings
 from rulewood_sql.operations.publishing import open_model, publish
-from rulewood_sql.results.replies import Label, Numbers, rounded
+from rulewood_sql.results.replies import Label, Numbers, rounded, rounded_amount
 from rulewood_sql.results.tested_rule import Added, Addition, SimilarRule, TestedRule
 from rulewood_sql.sqltext.parsing import EXAMPLE, UnknownColumn, parse_where
 from rulewood_sql.sqltext.targets import described_column
 from rulewood_sql.store.catalog import Entry, ManualRule
 from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import StoredModel
-
-__all__ = ["TestedRule", "test_rule"]
+from rulewood_sql.store.sources import open_source
 
 _MOST_SIMILAR = 3
 _MOST_UNUSABLE = 3
 _TEXT_CHARS = 600
-# Publishing copies the database. Past this size a growing count does so only when it changes `reliable`.
-_CHEAP_DATABASE_BYTES = 32 << 20
+_AMOUNTS = {"weight_column", "value_column", "gain_per_tp", "cost_per_fp"}
 
 
 def test_rule(
-    store: Store, model: str, where: str, *, keep: bool, target_class: Label | None, ruleset_id: str | None
+    store: Store,
+    name: str,
+    where: str,
+    *,
+    keep: bool,
+    target_class: Label | None,
+    ruleset_id: str | None,
+    amounts: Mapping[str, Any],
 ) -> TestedRule:
-    stored = Judge(open_model(store, model))
-    try:
-        rule = Rule(_conditions(stored, where), _class(stored, target_class))
-        others = stored.folder.rulesets(ruleset_id)
-        if ruleset_id is not None and others[0].target_class not in (None, rule.target_class):
-            raise RulewoodError(
-                f"The set {ruleset_id} is about the class {others[0].target_class!r}. Pass that as target_class."
-            )
-        numbers = measured(stored, [rule], rule.target_class).rules[0]
-        result = TestedRule(
-            model=stored.entry.name,
-            text=_short(rule.text),
-            target_class=rule.target_class,
-            train=Numbers.of(numbers.train),
-            test=Numbers.of(numbers.test),
-        )
-        _compare(result, stored, rule, others)
-        judgement = judge(stored, rule)
-        reasons = [why_unusable(stored, kept) for kept in stored.entry.manual]
-    except OSError:
-        store.record(stored.entry)  # Explains a folder that another process has just replaced.
-        raise
-    result.notes += [reason for reason in reasons if reason][:_MOST_UNUSABLE]
-    _add_verdict(result, stored, judgement)
-    entry = _publish(stored, _as_kept(where, rule, judgement) if keep else None)
-    _add_place(result, store, entry, rule)
+    """`amounts` has the weight and value settings, each None to follow the set that the rule is compared with."""
+    model = open_model(store, name)
+    evidence = Evidence(model)
+    with model.reading():
+        rule = Rule(_conditions(evidence, where), _class(model, target_class))
+        label, others = rule.target_class, _compared_sets(model, rule.target_class, ruleset_id)
+        value = _value(model, others, amounts)
+        alone = manual_set(evidence, [rule], label, value)
+        # A tally of the rule together with a set's rules shows where they overlap.
+        together = [manual_set(evidence, [rule, *other], label, value) for other in others]
+        counts, *compared = open_source(model).count([alone, *together])
+        [numbers] = with_numbers(alone, counts)
+        judgement = judge(evidence, alone, counts)
+        unusable = filter(None, [why_unusable(evidence, kept) for kept in model.entry.manual])
+    result = TestedRule(
+        model=model.entry.name,
+        text=_short(rule.text),
+        target_class=label,
+        train=Numbers.of(numbers.train),
+        test=Numbers.of(numbers.test),
+        similar=_similar(model.entry, label, others, compared),
+        adds=[_addition(other, label, counted) for other, counted in zip(others, compared, strict=True)],
+        notes=[*_value_notes(value, others, keep), *list(unusable)[:_MOST_UNUSABLE]],
+    )
+    _add_verdict(result, model.entry, judgement)
+    _add_place(result, _publish(model, _as_kept(where, rule, value, judgement) if keep else None), rule)
     return result
 
 
-def _conditions(stored: Judge, where: str) -> tuple[Condition, ...]:
+def _compared_sets(model: StoredModel, label: Label, ruleset_id: str | None) -> list[RuleSet]:
+    rulesets = model.rulesets(ruleset_id)
+    if ruleset_id is not None and rulesets[0].target_class not in (None, label):
+        raise RulewoodError(
+            f"The set {ruleset_id} is about the class {rulesets[0].target_class!r}. Pass that as target_class."
+        )
+    return [each for each in rulesets if each.rules and each.target_class in (None, label)]
+
+
+def _amounts(value: Value) -> dict[str, Any]:
+    return value.model_dump(include=_AMOUNTS, exclude_defaults=True)
+
+
+def _value(model: StoredModel, others: Sequence[RuleSet], given: Mapping[str, Any]) -> Value:
+    """Lay the given settings over those of the first compared set that has any."""
+    followed = next(filter(None, (_amounts(each.config.value) for each in others)), {})
+    settings = followed | {name: setting for name, setting in given.items() if setting is not None}
+    for name in ("weight_column", "value_column"):
+        column = settings.get(name)
+        settings[name] = model.record.named_column(name, column) if column else None
+    if given.get("cost_per_fp") is None and not (settings["value_column"] or settings.get("gain_per_tp")):
+        settings["cost_per_fp"] = 0
+    return with_settings(None, settings).value
+
+
+def _value_notes(value: Value, others: Sequence[RuleSet], keep: bool) -> list[str]:
+    used = _amounts(value)
+    settings = ", ".join(f"{name}={setting!r}" for name, setting in used.items()) or "no weights or values"
+    notes = [f"Measured with {settings}."] if used else []
+    differing = [each for each in others if _amounts(each.config.value) != used]
+    if keep and any(each.engine == ENGINE for each in differing):
+        notes.append(f"All kept rules of this class are now measured with {settings}.")
+    if ids := [each.ruleset_id for each in differing if not (keep and each.engine == ENGINE)]:
+        notes.append(
+            f"The published numbers of {listing(ids, 3)} rest on other weights or values than these."
+        )
+    return notes
+
+
+def _conditions(evidence: Evidence, where: str) -> tuple[Condition, ...]:
     """The text names columns as the tables do, and a rule as the source does."""
-    own_name = {stored.record.renamed_columns.get(name, name): name for name in stored.features}
+    own_name = {evidence.record.stored_name(name): name for name in evidence.features}
     named = {name: own for name, own in own_name.items() if name.lower().replace('"', '""') in where.lower()}
-    frame = stored.folder.frame(named.values())
+    frame = evidence.frame(named.values())
     columns = {
         name: described_column(frame[named[name]]) if name in named else Feature(name) for name in own_name
     }
@@ -104,8 +144,8 @@ def _renamed(condition: Condition, names: Mapping[str, str]) -> Condition:
     return replace(condition, column=names[condition.column])
 
 
-def _class(stored: Judge, wanted: Label | None) -> Label:
-    record = stored.record
+def _class(model: StoredModel, wanted: Label | None) -> Label:
+    record = model.record
     if wanted is not None:
         return find_class(wanted, record.labels)
     if record.positive_label is None:
@@ -119,55 +159,59 @@ def _short(text: str) -> str:
     return text if len(text) <= _TEXT_CHARS else f"{text[:_TEXT_CHARS]}..."
 
 
-def _compare(result: TestedRule, stored: Judge, rule: Rule, rulesets: Sequence[RuleSet]) -> None:
-    """Fill in the closest rules, and what the rule adds to each set that can flag its class."""
-    label = rule.target_class
-    rulesets = [each for each in rulesets if each.rules and each.target_class in (None, label)]
-    sides = stored.sides(columns_of([rule, *(other for each in rulesets for other in each)]))
-    columns = [Columns(rows.frame) for rows in sides]
-    known = [rows.labels != NO_LABEL for rows in sides]
-    positive = [rows.labels == stored.record.labels.index(label) for rows in sides]
-    covered = [rule.fires(cells) & labelled for cells, labelled in zip(columns, known, strict=True)]
+def _similar(
+    entry: Entry, label: Label, others: Sequence[RuleSet], compared: Sequence[Counts]
+) -> list[SimilarRule]:
+    """Find the mined rules that share the most Train rows with the rule, which is each tally's first."""
     similar: dict[str, SimilarRule] = {}
-    for ruleset in rulesets:
-        train, test = (
-            _added(covered[side], _flags(ruleset, columns[side], label), positive[side]) for side in (0, 1)
-        )
-        about = {"ruleset_id": ruleset.ruleset_id, "kind": ruleset.kind, "engine": ruleset.engine}
-        result.adds.append(Addition(**about, train=train, test=test if known[1].any() else None))
-        for position, other in enumerate(ruleset):
-            if other.conditions and other.target_class == label and ruleset.engine != ENGINE:
-                theirs = other.fires(columns[0]) & known[0]
-                if overlap := _share((theirs & covered[0]).sum(), (theirs | covered[0]).sum()):
-                    rule_id = stored.entry.rule_id(ruleset.ruleset_id, position)
-                    card = SimilarRule(rule_id=rule_id, text=_short(other.text), overlap=overlap)
-                    similar.setdefault(other.text, card)
-    result.similar = sorted(similar.values(), key=lambda each: -(each.overlap or 0))[:_MOST_SIMILAR]
+    for ruleset, counts in zip(others, compared, strict=True):
+        assert counts.train is not None
+        rows, (own, *columns) = counts.train.rows, counts.train.fired.T
+        for position, (other, theirs) in enumerate(zip(ruleset, columns, strict=True)):
+            is_rival = other.conditions and other.target_class == label and ruleset.engine != ENGINE
+            if is_rival and (overlap := _share(rows[own & theirs].sum(), rows[own | theirs].sum())):
+                rule_id = entry.rule_id(ruleset.ruleset_id, position)
+                card = SimilarRule(rule_id=rule_id, text=_short(other.text), overlap=overlap)
+                similar.setdefault(other.text, card)
+    return sorted(similar.values(), key=lambda each: -(each.overlap or 0))[:_MOST_SIMILAR]
 
 
-def _flags(ruleset: RuleSet, columns: Columns, label: Label) -> Bools:
-    if not ruleset.covers_all_classes:
-        return ruleset.flags(columns)
-    return np.array([*(rule.target_class == label for rule in ruleset), False])[ruleset.first_match(columns)]
-
-
-def _added(covered: Bools, flagged: Bools, positive: Bools) -> Added:
-    new = covered & ~flagged
-    support, tp, before = int(new.sum()), int((new & positive).sum()), int((flagged & positive).sum())
-    return Added(
-        support=support,
-        tp=tp,
-        precision=_share(tp, support),
-        recall_before=_share(before, positive.sum()),
-        recall_after=_share(before + tp, positive.sum()),
+def _addition(ruleset: RuleSet, label: Label, counts: Counts) -> Addition:
+    assert counts.train is not None
+    return Addition(
+        ruleset_id=ruleset.ruleset_id,
+        kind=ruleset.kind,
+        engine=ruleset.engine,
+        train=_added(ruleset, label, counts.train),
+        test=None if counts.test is None else _added(ruleset, label, counts.test),
     )
+
+
+def _added(ruleset: RuleSet, label: Label, tally: Tally) -> Added:
+    flagged, positive = _flags(ruleset, tally.fired[:, 1:], label), tally.label == 1
+    new = tally.fired[:, 0] & ~flagged
+    caught, before, positives = (tally.weight[cells & positive].sum() for cells in (new, flagged, positive))
+    return Added(
+        support=int(tally.rows[new].sum()),
+        tp=int(tally.rows[new & positive].sum()),
+        precision=_share(caught, tally.weight[new].sum()),
+        recall_before=_share(before, positives),
+        recall_after=_share(before + caught, positives),
+        net_value=None if tally.net_value is None else rounded_amount(tally.net_value[new].sum()),
+    )
+
+
+def _flags(ruleset: RuleSet, fired: Bools, label: Label) -> Bools:
+    if not ruleset.covers_all_classes:
+        return ruleset.flags_of(fired)
+    return np.array([*(rule.target_class == label for rule in ruleset), False])[first_fired(fired)]
 
 
 def _share(part: float, whole: float) -> float | None:
     return rounded(part / whole) if whole else None
 
 
-def _add_verdict(result: TestedRule, stored: Judge, judgement: Judgement | None) -> None:
+def _add_verdict(result: TestedRule, entry: Entry, judgement: Judgement | None) -> None:
     if judgement is None:
         why = (
             "a query has read the held-out labels, and a rule picked after a look at them passes even on noise"
@@ -176,10 +220,10 @@ def _add_verdict(result: TestedRule, stored: Judge, judgement: Judgement | None)
         )
         result.message = (
             f"No verdict: {why}. Give score_data new labelled rows and test the rule again; a kept rule is "
-            f"judged as they arrive. Explore {stored.entry.table('train')} to keep labels unread."
+            f"judged as they arrive. Explore {entry.table('train')} to keep labels unread."
         )
         return
-    rule, name = judgement.rule, judgement.rows.name
+    rule, name = judgement.rule, judgement.judged_on
     result.judged_on, result.rules_tried = name, judgement.rules_tried
     result.holds_up, result.reliable = rule.holds_up, rule.reliable
     result.p_value, result.p_adjusted = rounded(rule.p_value), rounded(rule.p_adjusted)
@@ -194,59 +238,51 @@ def _add_verdict(result: TestedRule, stored: Judge, judgement: Judgement | None)
     )
 
 
-def _is_same(one: Rule, other: Rule) -> bool:
-    return one.target_class == other.target_class and set(one.conditions) == set(other.conditions)
-
-
-def _as_kept(where: str, rule: Rule, judgement: Judgement | None) -> ManualRule:
+def _as_kept(where: str, rule: Rule, value: Value, judgement: Judgement | None) -> ManualRule:
     return ManualRule(
         where=where,
         conditions=conditions_json().dump_json(rule.conditions).decode(),
         target_class=rule.target_class,
-        judged_on=None if judgement is None else judgement.rows.name,
+        judged_on=judgement and judgement.judged_on,
         number=0,
+        value=value,
     )
 
 
-def _publish(stored: Judge, new: ManualRule | None) -> Entry:
-    """Keep a new rule, and bring the kept rules of every model on the same rows up to the count."""
-    store, name = stored.store, stored.entry.name
+def _publish(model: StoredModel, new: ManualRule | None) -> StoredModel:
+    """Keep a new rule, if any. Publishing also adjusts all kept rules for the one that was just tried."""
+    store, name = model.store, model.entry.name
     if new is None and not any(entry.manual for entry in store.catalog().models):
-        return stored.entry
+        return model
     with store.locked() as catalog:
         entry = catalog.entry(name)
-        if entry.content_id != stored.entry.content_id:
+        if entry.content_id != model.entry.content_id:
             raise RulewoodError(f"The model {name!r} was replaced while the rule was measured. Call again.")
-        if new is not None and not any(_is_same(rule_of(new), rule_of(kept)) for kept in entry.manual):
-            number = 1 + max((kept.number for kept in entry.manual), default=0)
-            entry = entry.model_copy(
-                update={"manual": (*entry.manual, new.model_copy(update={"number": number}))}
-            )
-        wanted, keys = catalog.with_entry(with_manual_sets(StoredModel(store, entry))), _keys(store, entry)
-        for other in catalog.models:
-            # Another model's damaged files are for its own calls to report.
-            with suppress(RulewoodError):
-                if other.name != name and other.manual and keys & _keys(store, other):
-                    wanted = wanted.with_entry(with_manual_sets(StoredModel(store, other)))
-        is_cheap = (catalog.database_stamp or (0,))[0] <= _CHEAP_DATABASE_BYTES
-        if is_cheap or new is not None or _standing(wanted.models) != _standing(catalog.models):
-            publish(store, catalog, wanted)
-        return store.catalog().entry(name)
+        if new is not None:
+            entry = _with_kept(entry, new)
+        # A kept rule that has no verdict may just have been given one.
+        if new is not None or any(kept.judged_on is None for kept in entry.manual):
+            entry = with_manual_sets(model.with_entry(entry))
+        publish(store, catalog, catalog.with_entry(entry))
+        return model.with_entry(store.catalog().entry(name))
 
 
-def _keys(store: Store, entry: Entry) -> set[str]:
-    stored = Judge(StoredModel(store, entry))
-    return {stored.key(batch) for batch in (None, *entry.batches) if batch is None or batch.n_labelled}
+def _with_kept(entry: Entry, new: ManualRule) -> Entry:
+    """Add a rule unless it is kept already, and give its weights and values to the others of its class."""
+    manual = [
+        kept.model_copy(update={"value": new.value}) if kept.target_class == new.target_class else kept
+        for kept in entry.manual
+    ]
+    if not any(is_same(rule_of(new), rule_of(kept)) for kept in manual):
+        manual.append(new.model_copy(update={"number": 1 + max((kept.number for kept in manual), default=0)}))
+    return entry.model_copy(update={"manual": tuple(manual)})
 
 
-def _standing(entries: Sequence[Entry]) -> set[tuple[object, ...]]:
-    return {(entry.name, held.ruleset_id, held.reliable) for entry in entries for held in entry.published}
-
-
-def _add_place(result: TestedRule, store: Store, entry: Entry, rule: Rule) -> None:
-    for ruleset in StoredModel(store, entry).published() if entry.manual else ():
+def _add_place(result: TestedRule, model: StoredModel, rule: Rule) -> None:
+    entry = model.entry
+    for ruleset in model.published() if entry.manual else ():
         for position, other in enumerate(ruleset):
-            if ruleset.engine == ENGINE and _is_same(rule, other):
+            if ruleset.engine == ENGINE and is_same(rule, other):
                 result.ruleset_id = ruleset.ruleset_id
                 result.rule_id = entry.rule_id(ruleset.ruleset_id, position)
                 result.message += f" It is kept in {entry.table('rules')}, under the engine {ENGINE!r}."

@@ -20,6 +20,7 @@ class Added(BaseModel):
     precision: float | None
     recall_before: float | None
     recall_after: float | None
+    net_value: Sparse[float | None] = None
 
 
 class Addition(BaseModel):

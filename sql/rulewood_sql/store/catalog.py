@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 import xxhash
 from pydantic import AliasChoices, BaseModel, Field
 
-from rulewood.config import Kind
+from rulewood.config import Kind, Value
 from rulewood.durable import with_checksum
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood_sql.sources.records import LargeSource
@@ -84,6 +84,8 @@ class ManualRule(BaseModel, frozen=True, defer_build=True):
     judged_on: str | None = None
     """The rows that its verdict rests on; None if it has none."""
     number: int
+    value: Value = Value()
+    """The weights and values that it is measured with, which all kept rules of its class share."""
 
 
 class Entry(BaseModel, frozen=True, defer_build=True):
@@ -230,6 +232,15 @@ class ModelRecord(BaseModel, frozen=True, defer_build=True):
         return next(
             (own for own, stored in self.renamed_columns.items() if stored == stored_name), stored_name
         )
+
+    def named_column(self, setting: str, name: str) -> str:
+        """Find the source column that a setting names, by its own name or the one that it has in the tables."""
+        if self.source_name(name) not in (columns := self.source_columns):
+            raise RulewoodError(
+                f"{setting} names {name!r}, which is not a column.{suggestion(name, columns)} "
+                f"The columns are {listing(columns)}."
+            )
+        return self.source_name(name)
 
     @property
     def source_columns(self) -> dict[str, str]:

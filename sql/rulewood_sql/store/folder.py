@@ -24,6 +24,10 @@ _OUR_NAME = re.compile(r"[0-9a-f]{32}")
 _ABANDONED_AFTER_S = 3600
 
 
+class NotWritable(RulewoodError):
+    """The workspace's folder is read-only, or its disk is full."""
+
+
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -114,7 +118,7 @@ class Store:
             try:
                 yield catalog
             finally:
-                self._sweep()
+                self._sweep(self.catalog())
 
     @contextmanager
     def mining(self, key: str) -> Iterator[None]:
@@ -144,7 +148,19 @@ class Store:
         move_into_place(written, target)
 
     def has_leftovers(self, catalog: Catalog) -> bool:
-        return bool(self._leftovers(catalog))
+        return bool(self._leftovers(catalog) or self._mining_locks())
+
+    def shrink_to(self, catalog: Catalog) -> None:
+        """Delete the database and all that `catalog` does not name, and only then write, as a full disk needs.
+
+        The caller holds the lock. A crash half way leaves what was to be removed listed, as damaged.
+        """
+        self.database.unlink(missing_ok=True)
+        self._sweep(catalog)
+        write_durably(self.catalog_file, catalog.as_stored())
+
+    def _mining_locks(self) -> list[Path]:
+        return [file for file in self._scratch.glob("*.lock") if _OUR_NAME.fullmatch(file.stem)]
 
     def _leftovers(self, catalog: Catalog) -> list[Path]:
         named = {name for entry in catalog.models for name in (entry.content_id, entry.fired_id)}
@@ -153,9 +169,13 @@ class Store:
         stored = _our_folders(self.models) + _our_folders(self.batches) + _our_folders(self.fired)
         return _our_folders(self._scratch) + [path for path in stored if path.name not in named]
 
-    def _sweep(self) -> None:
-        for folder in self._leftovers(self.catalog()):
+    def _sweep(self, catalog: Catalog) -> None:
+        for folder in self._leftovers(catalog):
             shutil.rmtree(folder, ignore_errors=True)
+        for file in self._mining_locks():
+            # A lock that can be taken has no miner: one that was killed left it.
+            with suppress(OSError), FileLock(file, timeout=0):
+                file.unlink()
         for partial in self.cache.glob(f"*.json.*{PARTIAL_SUFFIX}"):
             with suppress(OSError):
                 if time.time() - partial.stat().st_mtime > _ABANDONED_AFTER_S:
@@ -170,7 +190,7 @@ class Store:
         try:
             yield
         except OSError as error:
-            raise RulewoodError(
+            raise NotWritable(
                 f"The workspace {self.folder} cannot be written: {error}. Check that it is a writable folder "
                 "with free space, and call again."
             ) from error

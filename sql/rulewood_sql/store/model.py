@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ from rulewood.scoring.significance import adjust_p_values
 from rulewood_sql.store.catalog import Batch, Entry, ModelRecord, Trees
 from rulewood_sql.store.checksums import is_whole
 from rulewood_sql.store.folder import RECORD_FILE, Store
-from rulewood_sql.store.rows import ROWS_FILE, RowsFolder, write_rows
+from rulewood_sql.store.rows import ROWS_FILE, RowsFolder, source_frame, write_rows
 
 # A cached answer needs a StoredModel, and must not wait for the code that reads trees.
 if TYPE_CHECKING:
@@ -133,38 +133,30 @@ class StoredModel(RowsFolder):
         """Open a batch's rows. Raises if they are damaged, or go while they are read."""
         folder = RowsFolder(self.store.batches / batch.content_id, self.record)
         if not is_whole(folder.path):
-            raise self.damaged(batch)
+            raise self._damaged(batch)
         try:
             yield folder
         except (OSError, pa.ArrowInvalid):
-            raise self.damaged(batch) from None
+            raise self._damaged(batch) from None
 
     def batch_rows(self, batch: Batch, columns: Collection[str]) -> tuple[pd.DataFrame, Ints]:
         """Read some columns under the user's names, and each row's position in the classes, or NO_LABEL."""
         with self.batch(batch) as folder:
             return folder.frame(columns), folder.label_codes()
 
-    def damaged(self, batch: Batch) -> RulewoodError:
+    def batches_frame(self, batches: Sequence[Batch], columns: Collection[str]) -> pd.DataFrame:
+        """Read some columns of several batches into one frame. Each column must have one type in them all."""
+        tables = []
+        for batch in batches:
+            with self.batch(batch) as folder:
+                tables.append(folder.table(columns))
+        return source_frame(pa.concat_tables(tables), columns)
+
+    def _damaged(self, batch: Batch) -> RulewoodError:
         return RulewoodError(
             f"The stored rows of batch {batch.name!r} of {self.entry.name!r} are missing or damaged, or it was "
             "just replaced. Call again; if this stays, give score_data its file again."
         )
-
-    def read_row(self, row_id: int, columns: Collection[str]) -> tuple[dict[str, Any], str, Label | None]:
-        """Read one row of the model or of a batch: its cells, its split, and its label if it is a Train row."""
-        names = {name: self.record.stored_name(name) for name in columns}
-        own = range(self.record.n_rows)
-        if batch := next((each for each in self.entry.batches if row_id in each.row_ids), None):
-            with self.batch(batch) as folder:
-                cells = {"_split": batch.name, **folder.row(row_id - batch.first_row_id, names.values())}
-        elif row_id in own:
-            cells = self.row(row_id, ["_split", "_label", *names.values()])
-        else:
-            spans = [own, *(each.row_ids for each in self.entry.batches)]
-            known = ", ".join(f"from {span.start} to {span.stop - 1}" for span in spans[:12])
-            raise RulewoodError(f"{self.entry.name!r} has no row {row_id}. Give a row_id {known}.")
-        label = cells["_label"] if cells["_split"] == "train" else None
-        return {name: cells[stored] for name, stored in names.items()}, cells["_split"], label
 
     def has_seen(self, column: str, label: Label) -> bool:
         return any(label in values for values in self.distinct_values(column))

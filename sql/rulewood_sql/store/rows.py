@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,6 +29,11 @@ def write_rows(folder: Path, rows: pa.Table) -> None:
     )
 
 
+def source_frame(table: pa.Table, names: Collection[str]) -> pd.DataFrame:
+    """Turn the result of `RowsFolder.table` into a frame with the user's column names."""
+    return to_frame(table).iloc[:, 1:].set_axis(list(names), axis="columns")
+
+
 class RowsFolder:
     """The stored rows of a model, or of one of its batches."""
 
@@ -43,10 +47,11 @@ class RowsFolder:
 
     def frame(self, names: Collection[str]) -> pd.DataFrame:
         """Some source columns of every row, under the user's names."""
-        stored = [self.record.stored_name(name) for name in names]
-        # With no column at all, the frame would lose its length.
-        table = self._read(["row_id", *stored], as_dictionaries=True)
-        return to_frame(table).iloc[:, 1:].set_axis(list(names), axis="columns")
+        return source_frame(self.table(names), names)
+
+    def table(self, names: Collection[str]) -> pa.Table:
+        """Read some source columns after `row_id`, without which a frame of no columns would lose its length."""
+        return self._read(["row_id", *map(self.record.stored_name, names)], as_dictionaries=True)
 
     def splits(self) -> pa.Array:
         """Of a model's own rows only: a batch is stored without its name."""
@@ -60,15 +65,6 @@ class RowsFolder:
         labels = self._read(["_label"]).column(0)
         codes = pc.index_in(labels, pa.array(self.record.labels, labels.type))
         return np.asarray(codes.fill_null(NO_LABEL), dtype=np.int16)
-
-    def row(self, position: int, names: Collection[str]) -> dict[str, Any]:
-        """Read some cells of one row, by their stored names, without reading the other row groups."""
-        with pq.ParquetFile(self.path / ROWS_FILE) as file:
-            group = 0
-            while position >= (size := file.metadata.row_group(group).num_rows):
-                position, group = position - size, group + 1
-            table = file.read_row_group(group, list(names), use_threads=False)
-        return {name: table.column(name)[position].as_py() for name in table.column_names}
 
     def distinct_values(self, column: str) -> Iterator[Mapping[Label, None]]:
         """Yield a source column's distinct values, a row group at a time."""

@@ -1,16 +1,19 @@
 """Opening the source of a stored model's rows."""
 
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from rulewood.arrays import Bools, Ints
-from rulewood_sql.sources.base import RowSource
-from rulewood_sql.sources.memory import MemoryRows
-from rulewood_sql.sources.opening import reopen_table
-from rulewood_sql.sources.sql_rows import SqlRows
+from rulewood.errors import RulewoodError
+from rulewood_sql.sources.base import RowSource, SourceRow
+from rulewood_sql.sources.memory import MemoryRows, read_row
 from rulewood_sql.store.model import StoredModel
 from rulewood_sql.store.rows import ROWS_FILE
+
+if TYPE_CHECKING:
+    from rulewood_sql.sources.sql_rows import SqlRows
 
 
 def open_source(model: StoredModel) -> RowSource:
@@ -28,8 +31,12 @@ def open_source(model: StoredModel) -> RowSource:
     )
 
 
-def open_sql_source(model: StoredModel) -> SqlRows:
+def open_sql_source(model: StoredModel) -> "SqlRows":
     """Open the table of a model that the workspace holds only a sample of."""
+    # These bring DuckDB, which explaining a stored row does without.
+    from rulewood_sql.sources.opening import reopen_table
+    from rulewood_sql.sources.sql_rows import SqlRows
+
     record, name = model.record, model.entry.name
     assert record.large is not None
     return SqlRows(
@@ -42,6 +49,22 @@ def open_sql_source(model: StoredModel) -> SqlRows:
         _features(model),
         record.large.has_copies,
     )
+
+
+def stored_row(model: StoredModel, row_id: int, columns: Collection[str]) -> SourceRow:
+    """Read one row of the model or of a batch. A batch's comes without its label."""
+    own, batches = range(model.record.n_rows), model.entry.batches
+    if row_id in own:
+        with model.reading():
+            return open_source(model).row(row_id, columns)
+    if batch := next((each for each in batches if row_id in each.row_ids), None):
+        names = {name: model.record.stored_name(name) for name in columns}
+        with model.batch(batch) as folder:
+            cells = read_row(folder.path / ROWS_FILE, row_id - batch.first_row_id, names.values())
+        return SourceRow({name: cells[stored] for name, stored in names.items()}, batch.name, None)
+    spans = [own, *(each.row_ids for each in batches)]
+    known = ", ".join(f"from {span.start} to {span.stop - 1}" for span in spans[:12])
+    raise RulewoodError(f"{model.entry.name!r} has no row {row_id}. Give a row_id {known}.")
 
 
 def _features(model: StoredModel) -> dict[str, tuple[str, ...]]:

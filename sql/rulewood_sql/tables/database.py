@@ -1,5 +1,7 @@
 """Editing a private copy of rules.duckdb, from what one catalog shows to what another does."""
 
+from collections import defaultdict
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +9,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from rulewood.arrays import Bools, Floats
+from rulewood.arrays import Bools, Floats, Ints
 from rulewood.rules import Columns, RuleSet
 from rulewood.rules.ruleset import first_fired
 from rulewood_sql.sqltext.predicates import text_literal
@@ -15,12 +17,12 @@ from rulewood_sql.store.catalog import Batch, Catalog, Entry
 from rulewood_sql.store.checksums import is_whole
 from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import StoredModel
-from rulewood_sql.store.rows import RowsFolder
 from rulewood_sql.tables import schema
 from rulewood_sql.tables.set_tables import set_tables
 
 # Newer formats do not open in the DuckDB 1.x that analysts' tools embed.
 STORAGE_VERSION = "v1.0.0"
+_ROWS_AT_ONCE = 500_000
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -80,8 +82,10 @@ def _edit_model(connection: Connection, model: StoredModel, shown: Entry | None)
     for stale in shown_ids - ids:
         connection.execute(f"DELETE FROM {entry.table('rules_fired')} WHERE ruleset_id = ?", [stale])
     unfired = [each for each in rulesets if each.ruleset_id not in shown_ids]
-    _insert_fired(connection, entry, model, unfired, None)
-    _edit_batches(connection, model, shown.batches if shown else (), rulesets, unfired)
+    if any(unfired):
+        cells = Columns(model.frame(_columns_read(unfired)))
+        _insert_fired(connection, entry, unfired, cells, model.row_ids(), model.splits())
+    _edit_batches(connection, model, set(shown.batches if shown else ()), rulesets, unfired)
     _run(connection, schema.create_decisions_view(entry, record))
     return entry
 
@@ -89,54 +93,61 @@ def _edit_model(connection: Connection, model: StoredModel, shown: Entry | None)
 def _edit_batches(
     connection: Connection,
     model: StoredModel,
-    shown: tuple[Batch, ...],
+    shown: set[Batch],
     rulesets: list[RuleSet],
     unfired: list[RuleSet],
 ) -> None:
     """A new batch gets every set, and one that is in the tables those that are not. A damaged one gets none."""
     entry = model.entry
-    for gone in set(shown) - set(entry.batches):
+    for gone in shown - set(entry.batches):
         connection.execute(f"DELETE FROM {entry.table('rows')} WHERE _split = ?", [gone.name])
         connection.execute(f"DELETE FROM {entry.table('rules_fired')} WHERE split = ?", [gone.name])
-    for batch in entry.batches:
-        folder = RowsFolder(model.store.batches / batch.content_id, model.record)
-        if not is_whole(folder.path):
-            if batch in shown and unfired:
-                raise model.damaged(batch)
-            continue
-        if batch not in shown:
+    new = [
+        batch
+        for batch in entry.batches
+        if batch not in shown and is_whole(model.store.batches / batch.content_id)
+    ]
+    for batch in new:
+        with model.batch(batch) as folder:
             columns = "row_id + ?, ?, _label, NULL, NULL, * EXCLUDE (row_id, _label)"
-            _insert(
-                connection,
-                entry.table("rows"),
-                folder.row_batches(),
-                columns,
-                [batch.first_row_id, batch.name],
-            )
-        _insert_fired(connection, entry, folder, unfired if batch in shown else rulesets, batch)
+            values = [batch.first_row_id, batch.name]
+            _insert(connection, entry.table("rows"), folder.row_batches(), columns, values)
+    for batches, sets in (([each for each in entry.batches if each in shown], unfired), (new, rulesets)):
+        for group in _groups(batches) if any(sets) else ():
+            frame = model.batches_frame(group, _columns_read(sets))
+            row_ids = np.concatenate([np.arange(each.n_rows) + each.first_row_id for each in group])
+            places = np.repeat(np.arange(len(group), dtype=np.int32), [each.n_rows for each in group])
+            splits = pa.DictionaryArray.from_arrays(places, [each.name for each in group])
+            _insert_fired(connection, entry, sets, Columns(frame), row_ids, splits)
+
+
+def _groups(batches: list[Batch]) -> list[list[Batch]]:
+    """Group batches to fire rules on together: small ones, whose columns have the same types."""
+    ends = accumulate(batch.n_rows for batch in batches)
+    groups = defaultdict(list)
+    for batch, end in zip(batches, ends, strict=True):
+        groups[batch.fractional_columns, end // _ROWS_AT_ONCE].append(batch)
+    return list(groups.values())
+
+
+def _columns_read(rulesets: list[RuleSet]) -> set[str]:
+    return {name for ruleset in rulesets for rule in ruleset for name in rule.columns}
 
 
 def _insert_fired(
-    connection: Connection, entry: Entry, folder: RowsFolder, rulesets: list[RuleSet], batch: Batch | None
+    connection: Connection,
+    entry: Entry,
+    rulesets: list[RuleSet],
+    columns: Columns,
+    row_ids: Ints,
+    splits: pa.Array,
 ) -> None:
-    rulesets = [ruleset for ruleset in rulesets if ruleset.rules]
-    if not rulesets:
-        return
-    columns = Columns(
-        folder.frame({name for ruleset in rulesets for rule in ruleset for name in rule.columns})
-    )
-    row_ids = folder.row_ids()
-    splits = (
-        folder.splits()
-        if batch is None
-        else pa.DictionaryArray.from_arrays(np.zeros(batch.n_rows, dtype=np.int8), [batch.name])
-    )
-    for ruleset in rulesets:
+    for ruleset in filter(len, rulesets):
         fired = ruleset.fires(columns)
         positions, rows = np.nonzero(fired.T)
         rule_ids = [entry.rule_id(ruleset.ruleset_id, position) for position in range(len(ruleset))]
         pairs = {
-            "row_id": row_ids[rows] + (batch.first_row_id if batch else 0),
+            "row_id": row_ids[rows],
             "rule_id": pa.DictionaryArray.from_arrays(positions.astype(np.int32), rule_ids),
             "target_class": pa.DictionaryArray.from_arrays(
                 positions.astype(np.int32), [rule.target_class for rule in ruleset]

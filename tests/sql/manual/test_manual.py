@@ -14,8 +14,9 @@ from rulewood_sql import Workspace
 from rulewood_sql.manual.ledger import Ledger
 from rulewood_sql.operations.label_reads import splits_seen
 from rulewood_sql.operations.publishing import with_manual_rules
+from rulewood_sql.operations.sandbox import run_query
 from rulewood_sql.store.folder import Store
-from rulewood_sql.tables.sandbox import run_query
+from rulewood_sql.store.model import StoredModel
 from tests.sql.helpers import assert_one_meaning, customers, read
 
 GOOD = "tenure < 25 AND plan = 'monthly'"
@@ -263,3 +264,73 @@ def test_the_command(churn):
     command = ["test-rule", "churn", GOOD, "--workspace", str(churn.folder)]
     assert "holds up" in CliRunner().invoke(app, command).output
     assert json.loads(CliRunner().invoke(app, [*command, "--keep", "--json"]).output)["rule_id"]
+
+
+def test_published_p_values_follow_the_count_in_a_large_database(churn):
+    first = churn.test_rule("churn", GOOD, keep=True)
+    store = Store(churn.folder)
+    # The catalog's record of the file's size is all that publishing knows of it.
+    large = store.catalog().model_copy(update={"database_stamp": (1 << 30, 0)})
+    store.catalog_file.write_bytes(large.as_stored())
+    churn.test_rule("churn", "charge > 90")
+    assert kept(churn)[0]["p_adjusted"] / first.p_value == pytest.approx(2, rel=1e-3)
+
+
+def test_a_batch_that_judges_one_models_rule_raises_the_count_of_another(churn, table):
+    churn.add_model("twin", table, "churn")
+    churn.query(PEEK)
+    churn.test_rule("churn", GOOD, keep=True)
+    churn.test_rule("twin", "charge > 90", keep=True)
+    churn.score_data("churn", customers(seed=1), "june")
+    alone = kept(churn)[0]["p_adjusted"]
+    churn.score_data("twin", customers(seed=1), "june")
+    assert kept(churn)[0]["p_adjusted"] / alone == pytest.approx(2)
+
+
+def test_earlier_batches_are_read_once_at_most_however_many_rules_are_kept(churn, monkeypatch):
+    for limit in (10, 20, 30):
+        churn.test_rule("churn", f"tenure < {limit}", keep=True)
+    for seed in (1, 2, 3):
+        churn.score_data("churn", customers(100, seed), f"b{seed}")
+    opened, open_batch = [], StoredModel.batch
+    monkeypatch.setattr(
+        StoredModel, "batch", lambda model, batch: opened.append(batch.name) or open_batch(model, batch)
+    )
+    churn.score_data("churn", customers(100, 4), "b4")
+    assert set(opened) == {"b4"}
+    opened.clear()
+    churn.test_rule("churn", GOOD, keep=True)
+    assert opened.count("b1") <= 2  # For its labels' hash, and to fire the new set.
+    for rule in kept(churn):
+        fired = f"SELECT row_id, split FROM churn__rules_fired WHERE rule_id = '{rule['rule_id']}' ORDER BY 1"
+        by_sql = f"SELECT row_id, _split AS split FROM churn__rows WHERE {rule['sql']} ORDER BY 1"
+        assert read(churn, fired) == read(churn, by_sql)
+
+
+def test_a_folder_counts_keeps_and_explains_all_its_rows_as_a_file_does(workspace, tmp_path):
+    table = customers(4000).assign(part=["train", "test"] * 2000)
+    (tmp_path / "parts").mkdir()
+    table.to_parquet(tmp_path / "parts" / "one.parquet")
+    split = {"split_column": "part", "test_value": "test"}
+    workspace.add_model("file", table, "churn", **split)
+    workspace.add_model("churn", tmp_path / "parts", "churn", sample_rows=1000, **split)
+    of_file, of_folder = (workspace.test_rule(name, GOOD, keep=True) for name in ("file", "churn"))
+    assert (of_folder.train, of_folder.test, of_folder.p_value) == (
+        of_file.train,
+        of_file.test,
+        of_file.p_value,
+    )
+    assert kept(workspace)[0]["test_support"] == of_file.test.support
+
+    sampled = {row["row_id"] for row in read(workspace, "SELECT row_id FROM churn__rows")}
+    for row_id in [*sorted(set(range(4000)) - sampled)[:6], 3999]:
+        one, other = (workspace.explain_row(name, row_id) for name in ("file", "churn"))
+        assert (one.split, one.label) == (other.split, other.label)
+        assert one.rulesets[0].n_fired == other.rulesets[0].n_fired
+
+    workspace.add_model("file", tmp_path / "parts", "churn", sample_rows=1000, replace=True, **split)
+    assert read(workspace, "FROM file__rules")[0]["test_tp"] == of_file.test.tp
+    for table_name in ("churn__rows", "churn__train", "churn__rules_fired", "churn__decisions"):
+        assert "only a sample" in " ".join(workspace.query(f"SELECT count(*) FROM {table_name}").notes)
+    comment = "SELECT comment FROM duckdb_tables() WHERE table_name = 'churn__rows'"
+    assert "only a sample" in read(workspace, comment)[0]["comment"]

@@ -78,8 +78,7 @@ def test_counts_are_exact_and_changed_files_are_refused(tmp_path):
         assert [change.rows for change in scored.rules] == ruleset.fires(Columns(new)).sum(axis=0).tolist()
         assert (scored.n_rows, scored.n_labelled) == (ROWS, new.fraud.count())
         assert scored.rules[0].precision.test == pytest.approx(ruleset.rules[0].test.precision, abs=1e-4)
-    with pytest.raises(RulewoodError, match="test_rule is not available"):
-        workspace.test_rule("m", "x > 0.5")
+    assert workspace.test_rule("m", "x > 0.5").test.support == frame.fraud[is_test & (frame.x > 0.5)].count()
 
     first = folder / "part[0].parquet"
     content = first.read_bytes()

@@ -5,7 +5,7 @@ import duckdb
 import pytest
 
 from rulewood.errors import RulewoodError
-from rulewood_sql.tables.sandbox import run_query
+from rulewood_sql.operations.sandbox import run_query
 
 
 def write_database(path, rows):

@@ -16,15 +16,27 @@ def test_rule(
         str | None, Option("--class", help="The rule's class. Default: the positive one.")
     ] = None,
     ruleset_id: Annotated[str | None, Option(help="Compare with this set alone.")] = None,
+    weight_column: Annotated[str | None, Option(help="How many rows each row stands for.")] = None,
+    value_column: Annotated[str | None, Option(help="What catching each positive row is worth.")] = None,
+    gain_per_tp: Annotated[float | None, Option(help="Gained for each positive row that is flagged.")] = None,
+    cost_per_fp: Annotated[float | None, Option(help="Lost for each other row that is flagged.")] = None,
     as_json: JsonOption = False,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Measure a rule of your own, and see what it adds to the mined ones."""
+    """Measure a rule of your own, and see what it adds to the mined ones, whose weights and values it follows."""
     from rulewood_server.cli.render import show_tested_rule
     from rulewood_sql.workspace import Workspace
 
     result = Workspace(workspace_folder(workspace)).test_rule(
-        model, where, keep=keep, target_class=target_class, ruleset_id=ruleset_id
+        model,
+        where,
+        keep=keep,
+        target_class=target_class,
+        ruleset_id=ruleset_id,
+        weight_column=weight_column,
+        value_column=value_column,
+        gain_per_tp=gain_per_tp,
+        cost_per_fp=cost_per_fp,
     )
     if as_json:
         typer.echo(result.model_dump_json())

@@ -19,6 +19,10 @@ class TestRule(Tool):
     keep: bool = Field(False, description="Publish")
     target_class: Label | None = None
     ruleset_id: str | None = None
+    weight_column: str | None = Field(None, description="This and the rest default to the compared set's")
+    value_column: str | None = None
+    gain_per_tp: float | None = None
+    cost_per_fp: float | None = None
 
     async def run(self, service: Service, progress: AsyncProgress) -> BaseModel:
         return await service.mining.run(Request("test_rule", dict(self), quick=True), service.wait_s)
