@@ -21,8 +21,8 @@ from benchmarks import server_speed
 from benchmarks.inputs import INPUTS, families, fit_forest, numbers
 from benchmarks.measuring import cost, show
 from benchmarks.operations import INTERFACES
-from benchmarks.tables import DATA, SUITE, fit_model, load_table
-from rulewood import RulesConfig, extract_rules, mine_rules, read_model
+from benchmarks.tables import DATA, fit_model
+from rulewood import RulesConfig, mine_rules, read_model
 from rulewood.config import ENGINES
 from rulewood_sql import Workspace
 
@@ -58,23 +58,6 @@ def engines(inputs):
             rows[engine][name] = f"{spent.cpu / fit.cpu:.2f} ({spent.megabytes:,.0f} MB)"
             print(name, engine, rows[engine][name], file=sys.stderr)
     show("CPU / fit", rows)
-
-
-def real_tables(inputs):
-    seconds = dict.fromkeys(["fit", *((engine, held) for engine in MINERS for held in (False, True))], 0)
-    for table in map(load_table, SUITE):
-        fits = [cost(fit_model, table.X, table.y) for _ in range(3)]
-        seconds["fit"] += min(fit.cpu for fit in fits)
-        for engine, held in list(seconds)[1:]:
-            options = {"X_holdout": table.X_test, "y_holdout": table.y_test} if held else {}
-            options["config"] = RulesConfig(engine=engine)
-            runs = [cost(extract_rules, fits[0].result, table.X, table.y, **options) for _ in range(3)]
-            seconds[engine, held] += min(run.cpu for run in runs)
-    titles = {False: "Train rows", True: "with held-out rows"}
-    show(
-        "The suite, CPU / fit",
-        {e: {titles[h]: f"{seconds[e, h] / seconds['fit']:.2f}" for h in titles} for e in MINERS},
-    )
 
 
 def model_families(inputs):
@@ -186,8 +169,8 @@ def server(inputs):
     server_speed.main()
 
 
-PARTS = (real_tables, engines, model_families, cores, growth, publishing, operations, first_rules, server)
-ON_ONE_CORE = {real_tables, engines, model_families, cores, growth}
+PARTS = (engines, model_families, cores, growth, publishing, operations, first_rules, server)
+ON_ONE_CORE = {engines, model_families, cores, growth}
 
 
 def main():
