@@ -32,8 +32,8 @@ if TYPE_CHECKING:
         ModelList,
         Progress,
         QueryResult,
-        RulesResult,
     )
+    from rulewood_sql.results.rules_result import RulesResult
     from rulewood_sql.results.tested_rule import TestedRule
     from rulewood_sql.results.trees import TreeResult
     from rulewood_sql.store.catalog import Catalog

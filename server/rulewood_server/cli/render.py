@@ -17,11 +17,10 @@ from rulewood_sql.results.replies import (
     ModelList,
     Progress,
     QueryResult,
-    RulesResult,
     ScoredBatch,
     Shift,
 )
-from rulewood_sql.results.text import set_tables, share_of
+from rulewood_sql.results.rules_result import RulesResult, set_tables, share_of
 
 if TYPE_CHECKING:
     from rulewood_sql.results.explanation import Check, Decision, ExplainedRule, ExplainedSet, Explanation

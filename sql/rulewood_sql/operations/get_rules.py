@@ -16,7 +16,8 @@ from rulewood.scoring.significance import adjust_p_values
 from rulewood_sql.operations.publishing import publish
 from rulewood_sql.results.cards import Answer, Failure, rules_result
 from rulewood_sql.results.paging import check_page, rules_page
-from rulewood_sql.results.replies import Progress, RulesResult
+from rulewood_sql.results.replies import Progress
+from rulewood_sql.results.rules_result import RulesResult
 from rulewood_sql.sources.opening import check_files
 from rulewood_sql.sources.parquet.listing import unwritten
 from rulewood_sql.store.catalog import Entry, ModelRecord, Published

@@ -12,11 +12,11 @@ from rulewood_sql.results.replies import (
     Numbers,
     RuleCard,
     RuleSetCard,
-    RulesResult,
     SetNumbers,
     rounded,
     rounded_amount,
 )
+from rulewood_sql.results.rules_result import RulesResult
 from rulewood_sql.store.catalog import Entry
 
 _MOST_NOTES = 6

@@ -7,7 +7,8 @@ from typing import Generic, NamedTuple, TypeVar
 from pydantic_core import to_json
 
 from rulewood.errors import RulewoodError
-from rulewood_sql.results.replies import ClassCard, Label, RuleCard, RuleSetCard, RulesResult, ScoredBatch
+from rulewood_sql.results.replies import ClassCard, Label, RuleCard, RuleSetCard, ScoredBatch
+from rulewood_sql.results.rules_result import RulesResult
 
 # In bytes of JSON. That which is full of numbers takes a token for about three, and long numbers for two.
 RULES_BYTES = 12_000

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, Field
 
-from rulewood.formatting import tables_html, tables_text
 from rulewood_sql.store.catalog import ClassCount as ClassCount
 from rulewood_sql.store.catalog import Label as Label
 
@@ -152,33 +151,6 @@ class ClassCard(_Result):
     holds_up: Sparse[str | None] = None
     reason: Sparse[str | None] = None
     """Why one of its searches stopped, failed or found nothing."""
-
-
-class RulesResult(_Result):
-    message: str = ""
-    """What to know before reading the rules."""
-    status: Status = "done"
-    cached: bool = False
-    model: str = ""
-    notes: Sparse[list[str]] = []
-    rulesets: list[RuleSetCard] = []
-    classes: Sparse[list[ClassCard]] = []
-    replaced: Sparse[list[str]] = []
-    """The ids of the sets that this call took out of the tables."""
-    fired_rows: Sparse[str | None] = None
-    """For a folder of files: the folder that has all fired rows, in RULESET_ID.parquet for each set."""
-    example_query: str | None = None
-    next_page: int | None = None
-
-    def __str__(self) -> str:
-        from rulewood_sql.results.text import result_tables
-
-        return tables_text(result_tables(self))
-
-    def _repr_html_(self) -> str:
-        from rulewood_sql.results.text import result_tables
-
-        return tables_html(result_tables(self))
 
 
 class PublishedSet(_Result):

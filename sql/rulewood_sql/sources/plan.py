@@ -26,10 +26,9 @@ from rulewood.models.training import TRAINING_VERSION
 from rulewood.notes import Note, code_of
 from rulewood.rules import Label
 from rulewood_sql.sources.intake import Intake, check_holdout_columns
-from rulewood_sql.sources.records import LargeSource
+from rulewood_sql.sources.records import FORMAT_VERSION, Basis, LargeSource, Trees
 from rulewood_sql.sources.splitting import Split, split_rows
 from rulewood_sql.sqltext.targets import check_both_answers, check_not_an_amount
-from rulewood_sql.store.catalog import FORMAT_VERSION, Basis, Trees
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,13 @@
-"""What a model's record keeps of a source that stays outside the workspace."""
+"""What a model's record keeps of its sources: the trees, the held-out rows, and any table that stays outside."""
 
 from typing import Literal
 
 from pydantic import BaseModel
+
+# Raise it when an earlier version would misread a workspace. Records of every earlier format are read as they are.
+FORMAT_VERSION = 2
+Trees = Literal["own", "imported"]
+Basis = Literal["provided", "split", "split_model_may_have_seen", "none"]
 
 
 class SourceFile(BaseModel, frozen=True, defer_build=True):

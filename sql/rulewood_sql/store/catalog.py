@@ -1,7 +1,7 @@
 """The stored records: which models and rule sets a workspace shows, and what is known of each model."""
 
 import re
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import xxhash
 from pydantic import AliasChoices, BaseModel, Field
@@ -9,20 +9,18 @@ from pydantic import AliasChoices, BaseModel, Field
 from rulewood.config import Kind, Value
 from rulewood.durable import with_checksum
 from rulewood.errors import RulewoodError, listing, suggestion
-from rulewood_sql.sources.records import LargeSource
+from rulewood_sql.sources.records import FORMAT_VERSION as FORMAT_VERSION
+from rulewood_sql.sources.records import Basis, LargeSource
+from rulewood_sql.sources.records import Trees as Trees
 
 if TYPE_CHECKING:
     from rulewood.rules import RuleSet
 
-# Raise it when an earlier version would misread a workspace. Records of every earlier format are read as they are.
-FORMAT_VERSION = 2
 # Raise it when the same stored sets give other tables. An older rules.duckdb is then rebuilt.
 TABLES_VERSION = 2
 MAX_NAME_LENGTH = 48
 
 Label = bool | int | float | str
-Trees = Literal["own", "imported"]
-Basis = Literal["provided", "split", "split_model_may_have_seen", "none"]
 
 
 class Published(BaseModel, frozen=True, defer_build=True):

@@ -1,6 +1,8 @@
-"""An answer of `get_rules` as tables, for Python, a notebook and the command line alike."""
+"""The answer of `get_rules`, and its layout as tables for Python, a notebook and the command line alike."""
 
 from collections.abc import Iterator
+
+from pydantic import BaseModel
 
 from rulewood.formatting import (
     TextTable,
@@ -9,9 +11,34 @@ from rulewood.formatting import (
     rule_cells,
     set_notes,
     set_title,
+    tables_html,
+    tables_text,
     verdict_text,
 )
-from rulewood_sql.results.replies import RuleCard, RuleSetCard, RulesResult, SetNumbers
+from rulewood_sql.results.replies import ClassCard, RuleCard, RuleSetCard, SetNumbers, Sparse, Status
+
+
+class RulesResult(BaseModel, defer_build=True):
+    message: str = ""
+    """What to know before reading the rules."""
+    status: Status = "done"
+    cached: bool = False
+    model: str = ""
+    notes: Sparse[list[str]] = []
+    rulesets: list[RuleSetCard] = []
+    classes: Sparse[list[ClassCard]] = []
+    replaced: Sparse[list[str]] = []
+    """The ids of the sets that this call took out of the tables."""
+    fired_rows: Sparse[str | None] = None
+    """For a folder of files: the folder that has all fired rows, in RULESET_ID.parquet for each set."""
+    example_query: str | None = None
+    next_page: int | None = None
+
+    def __str__(self) -> str:
+        return tables_text(result_tables(self))
+
+    def _repr_html_(self) -> str:
+        return tables_html(result_tables(self))
 
 
 def result_tables(result: RulesResult) -> list[TextTable]:
