@@ -105,7 +105,7 @@ def check_percent_scale(
 
 
 def without_blanks(column: "pd.Series[Any]") -> "pd.Series[Any]":
-    """A column of times or marks, in which no word for missing can be a label."""
+    """Empty every word for missing, in a column of times or split values, where none can be a label."""
     if pd.api.types.is_numeric_dtype(column) or pd.api.types.is_datetime64_any_dtype(column):
         return column
     return column.mask(column.astype("str").str.strip().isin({*MISSING_WORDS, "NaT"}))

@@ -1,4 +1,4 @@
-"""Telling the columns that name a row, or mark its split, from those that measure something.
+"""Telling the columns that name a row, or give its split, from those that measure something.
 
 Taking a measurement for an id would hide real rules, so numbers need a telling name or must count the rows.
 """
@@ -24,8 +24,8 @@ _ID_NAME = re.compile(
 )
 _CODE = re.compile(r"\S*[\d@]\S*")
 _DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d)?\d\d)([ T]\d\d?:\d\d.*)?")
-_MAIN_MARKS = {"train", "training", "test", "testing"}
-_MARKS = _MAIN_MARKS | {"valid", "validation", "val", "dev", "eval", "holdout"}
+_MAIN_SPLIT_VALUES = {"train", "training", "test", "testing"}
+_SPLIT_VALUES = _MAIN_SPLIT_VALUES | {"valid", "validation", "val", "dev", "eval", "holdout"}
 
 
 def is_id_like(column: "pd.Series[Any]") -> bool:
@@ -54,8 +54,8 @@ def holds_split_values(column: "pd.Series[Any]") -> bool:
         return column.nunique() <= 2
     if pd.api.types.is_numeric_dtype(column):
         return False
-    marks = {str(cell).strip().casefold() for cell in column.dropna().unique()[:_SAMPLE]}
-    return marks <= _MARKS and bool(marks & _MAIN_MARKS)
+    values = {str(cell).strip().casefold() for cell in column.dropna().unique()[:_SAMPLE]}
+    return values <= _SPLIT_VALUES and bool(values & _MAIN_SPLIT_VALUES)
 
 
 def repeats(column: "pd.Series[Any]") -> bool:

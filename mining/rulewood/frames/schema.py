@@ -11,7 +11,9 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from rulewood.arrays import Bools
 from rulewood.errors import RulewoodError
 from rulewood.frames.align import align_frame
 from rulewood.frames.cells import (
@@ -128,7 +130,7 @@ class TableSchema:
         """The distinct text that the rows hold in a column."""
         if name not in self._labels:
             labels = self.columns[name].labels
-            found = self._rows(name).dropna().unique().tolist() if labels is None else labels
+            found = pd.Series(self._rows(name).unique()).dropna().tolist() if labels is None else labels
             self._labels[name] = dict.fromkeys(map(str, found))
         return self._labels[name]
 
@@ -181,11 +183,11 @@ class TableSchema:
             cells = file_labels(cells)
         if column.is_key:
             return tidy_labels(cells, is_key=True) if form.is_text_file else cells
-        known = self.labels(column.name)
-        cells = respelled(cells, known)
-        if not form.is_text_file or (is_known := cells.isin(list(known)) | cells.isna()).all():
+        known = pa.array(list(self.labels(column.name)), pa.large_string())
+        if _are_known(cells, known).all():
             return cells
-        return cells.where(is_known, tidy_labels(cells))
+        cells = respelled(cells, self.labels(column.name))
+        return cells.where(_are_known(cells, known), tidy_labels(cells)) if form.is_text_file else cells
 
     def _read_numbers(
         self, cells: "pd.Series[Any]", column: ColumnSchema, form: CellFormat
@@ -260,6 +262,12 @@ def find_conversions(
         respelled=dict(zip(bare[is_respelled], changes["label"][is_respelled], strict=True)),
         missing_words=missing_words,
     )
+
+
+def _are_known(cells: "pd.Series[Any]", known: pa.Array) -> Bools:
+    """As `isin`, which is slow for many labels, and true for a missing cell."""
+    values = pa.array(cells.astype("str"))
+    return np.asarray(pc.or_(pc.is_in(values, known), pc.is_null(values)))
 
 
 def _align(cells: "pd.Series[Any]", labels: Sequence[Label]) -> "pd.Series[Any]":

@@ -1,4 +1,4 @@
-"""Reading a column in which the user marks each row as Train or Test."""
+"""Reading a split column, whose values say which rows are Train and which are Test."""
 
 import re
 from typing import Any
@@ -26,40 +26,40 @@ def find_test_rows(
     given where `column` holds each value only once.
     """
     codes, found = pd.factorize(column)
-    marks = found.tolist()
+    values = found.tolist()
     if test_value is None:
-        chosen = _by_words(column, marks, n_empty or int(column.isna().sum()))
+        chosen = _by_words(column, values, n_empty or int(column.isna().sum()))
     else:
-        chosen = [_meaning(mark) == _meaning(test_value) for mark in marks]
+        chosen = [_meaning(value) == _meaning(test_value) for value in values]
         if not any(chosen):
             raise RulewoodError(
                 f"split_column {column.name!r} never holds the test_value {test_value!r}."
-                f"{suggestion(str(test_value), map(str, marks))} Use one of {listing(marks)}."
+                f"{suggestion(str(test_value), map(str, values))} Use one of {listing(values)}."
             )
     is_test: Bools = np.array([*chosen, False])[codes]
     if is_test.all() or not is_test.any():
         raise RulewoodError(
             f"split_column {column.name!r} marks no row as {'Train' if is_test.any() else 'Test'}: it holds "
-            f"only {listing(marks)}. Mark rows of both sides, or leave split_column out."
+            f"only {listing(values)}. Mark rows of both sides, or leave split_column out."
         )
     return is_test
 
 
-def _meaning(mark: object) -> Label:
-    return label_meaning(str(mark).strip().casefold())
+def _meaning(value: object) -> Label:
+    return label_meaning(str(value).strip().casefold())
 
 
-def _by_words(column: "pd.Series[Any]", marks: list[Any], unmarked: int) -> list[bool]:
-    words = [re.sub(r"[\W_]", "", str(mark).casefold()).removesuffix("set") for mark in marks]
+def _by_words(column: "pd.Series[Any]", values: list[Any], n_empty: int) -> list[bool]:
+    words = [re.sub(r"[\W_]", "", str(value).casefold()).removesuffix("set") for value in values]
     known = _TRAIN | _TEST | _VALIDATION
-    if unknown := [mark for mark, word in zip(marks, words, strict=True) if word not in known]:
+    if unknown := [value for value, word in zip(values, words, strict=True) if word not in known]:
         raise RulewoodError(
             f"split_column {column.name!r} holds {listing(unknown)}, which could mean either side. Pass "
             "test_value, the mark of the Test rows, or mark the rows 'train' and 'test'."
         )
-    if unmarked:
+    if n_empty:
         raise RulewoodError(
-            f"split_column {column.name!r} is empty on {unmarked:,} rows. Mark them, or pass test_value, "
+            f"split_column {column.name!r} is empty on {n_empty:,} rows. Mark them, or pass test_value, "
             "the mark of the Test rows, to make all others Train."
         )
     held_out = _TEST if _TEST.intersection(words) else _VALIDATION

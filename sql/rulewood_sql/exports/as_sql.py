@@ -7,9 +7,9 @@ from sqlglot import exp
 
 from rulewood.rules import RuleSet
 from rulewood.rules.comments import about_rule, about_set
+from rulewood_sql.sources.columns import OUR_COLUMNS, renamed_for_sql
 from rulewood_sql.sqltext.dialects import Dialect, dialect_named
 from rulewood_sql.sqltext.predicates import label_expression, rule_expression, strength_expression
-from rulewood_sql.store.columns import OUR_COLUMNS, renamed_for_sql
 
 TABLE = "your_table"
 

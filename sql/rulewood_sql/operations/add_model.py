@@ -28,6 +28,7 @@ from rulewood_sql.operations.list_models import describe_model
 from rulewood_sql.operations.publishing import publish, with_manual_rules
 from rulewood_sql.operations.same_content import has_settings_of, holds_content_of
 from rulewood_sql.results.replies import AddModelResult, ClassCount, Progress
+from rulewood_sql.sources.columns import OUR_COLUMNS, renamed_for_sql, sql_type, to_arrow
 from rulewood_sql.sources.intake import take_in
 from rulewood_sql.sources.opening import stays_in_place
 from rulewood_sql.sources.plan import Plan, make_plan, without_clocks
@@ -41,7 +42,6 @@ from rulewood_sql.store.catalog import (
     Trees,
     check_name,
 )
-from rulewood_sql.store.columns import OUR_COLUMNS, renamed_for_sql, sql_type, to_arrow
 from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import Scored, StoredModel, write_model
 
@@ -60,6 +60,7 @@ _OWN_TREES_NOTE = Note(
 
 
 def add_model(store: Store, name: str, request: AddModelSpec, progress: Progress) -> AddModelResult:
+    """Store and publish a model under a name. Content that is stored already is not trained again."""
     check_name(name)
     progress("Reading the rows", 0.0)
     given, replace = _plan(request), request.replace
@@ -149,6 +150,7 @@ def _write(store: Store, content_id: str, content: Content) -> None:
 
 
 def build_content(plan: Plan, progress: Progress) -> Content:
+    """Train any model of our own, score the rows, and assemble all that a model's folder holds."""
     models: dict[Trees, FittedModel] = {"imported": plan.imported} if plan.imported else {}
     series = tuple(feature for feature in plan.own_features if feature.kind == "series")
     if plain := [feature for feature in plan.own_features if feature.kind != "series"]:
@@ -190,7 +192,7 @@ def _with_series(own: Scored | None, series: tuple[Feature, ...], n_rows: int) -
 def _scored(plan: Plan, model: FittedModel) -> Scored:
     """The model's scores, restated for a target that is a condition on what the model predicts."""
     ensemble, scores = model.ensemble, model.scores(model.align(plan.frame))
-    if model is not plan.imported or not plan.is_mask:
+    if model is not plan.imported or not plan.is_condition:
         return Scored(ensemble.features, ensemble, scores, ensemble.classes)
     if plan.true_classes is not None:
         chance = scores[:, [label in plan.true_classes for label in ensemble.classes]].sum(axis=1).clip(0, 1)
@@ -247,7 +249,7 @@ def _record(
     return ModelRecord(
         format_version=FORMAT_VERSION,
         target=plan.target,
-        target_column=None if plan.is_mask else plan.target,
+        target_column=None if plan.is_condition else plan.target,
         classes=tuple(
             ClassCount(label=c, train=a, test=b) for c, a, b in zip(plan.classes, train, test, strict=True)
         ),

@@ -14,11 +14,11 @@ from rulewood.frames.cells import plain
 from rulewood.frames.repeats import row_hashes
 from rulewood.hashing import content_hash
 from rulewood.rules import Columns
-from rulewood_sql.sources.batch_reading import ReadBatch, read_batch
+from rulewood_sql.operations.batch_reading import ReadBatch, read_batch
+from rulewood_sql.sources.columns import to_arrow, to_frame
 from rulewood_sql.sources.files.reading import Source
 from rulewood_sql.store.catalog import Batch, Entry
 from rulewood_sql.store.checksums import is_whole
-from rulewood_sql.store.columns import to_arrow, to_frame
 from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import StoredModel
 from rulewood_sql.store.rows import ROWS_FILE, write_rows

@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 from rulewood.frames.features import Feature
 from rulewood.hashing import content_hash
 from rulewood.models.storage import load_split_source
+from rulewood_sql.sources.columns import to_arrow, to_frame
 from rulewood_sql.sources.plan import Plan
 from rulewood_sql.store.catalog import ModelRecord
-from rulewood_sql.store.columns import to_arrow, to_frame
 from rulewood_sql.store.model import StoredModel
 from rulewood_sql.store.rows import ROWS_FILE
 

@@ -9,12 +9,12 @@ import pandas as pd
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.targets import MAX_CLASSES, NO_LABEL
 from rulewood.rules import RuleSet
-from rulewood_sql.sources.batch_reading import read_batch, target_mask
+from rulewood_sql.operations.batch_reading import read_batch, target_condition
+from rulewood_sql.sources.columns import to_frame
 from rulewood_sql.sources.files.reading import Source
 from rulewood_sql.sources.sampling import check_read_as_stored
 from rulewood_sql.sources.sql_rows import SqlRows
 from rulewood_sql.sources.sql_table import SqlTable
-from rulewood_sql.store.columns import to_frame
 from rulewood_sql.store.model import StoredModel
 
 _CHECKED_ROWS = 20_000
@@ -56,11 +56,11 @@ def scan_batch(model: StoredModel, table: SqlTable, name: str, rulesets: Sequenc
 
 
 def _label_sql(model: StoredModel, table: SqlTable, some: pd.DataFrame) -> tuple[str, dict[str, int]]:
-    name, mask = model.record.target, target_mask(model)
-    if not set(mask.columns if mask else [name]) <= set(table.columns):
+    name, condition = model.record.target, target_condition(model)
+    if not set(condition.columns if condition else [name]) <= set(table.columns):
         return table.lookup("NULL", {}), {}
-    if mask:
-        return f"CAST({table.mask(mask)} AS INTEGER)", {}
+    if condition:
+        return f"CAST({table.condition(condition)} AS INTEGER)", {}
     target = table.known(name)
     values = table.fetch(
         f"{target} AS _label, {table.as_text(target)} AS _split, count(*) AS _score",

@@ -12,16 +12,16 @@ from rulewood.hashing import content_hash
 from rulewood.rules import RuleSet
 from rulewood.scoring import drift
 from rulewood.scoring.tally import Tally
+from rulewood_sql.operations.batch_reading import read_batch
 from rulewood_sql.operations.batch_storing import Incoming, with_batch
 from rulewood_sql.operations.publishing import open_model, publish, with_batch_verdicts
 from rulewood_sql.operations.scanned_batch import scan_batch
 from rulewood_sql.results.replies import Change, Progress, ScoredBatch, Shift, rounded
-from rulewood_sql.sources.batch_reading import read_batch
+from rulewood_sql.sources.columns import to_frame
 from rulewood_sql.sources.files.reading import read_source
 from rulewood_sql.sources.opening import open_table, stays_in_place
 from rulewood_sql.store.catalog import MAX_NAME_LENGTH, Batch, Entry
 from rulewood_sql.store.checksums import is_whole
-from rulewood_sql.store.columns import to_frame
 from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import StoredModel
 from rulewood_sql.store.sources import open_source

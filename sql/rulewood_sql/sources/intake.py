@@ -37,21 +37,21 @@ from rulewood.rules.series import is_series
 from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.sources.files.reading import Source, read_source
 from rulewood_sql.sqltext.parsing import Where
-from rulewood_sql.sqltext.targets import looks_like_condition, mask_labels, read_mask
+from rulewood_sql.sqltext.targets import condition_labels, looks_like_condition, read_condition
 
 
 @dataclass(frozen=True)
-class Request(AddModelSpec):
-    """The arguments of `add_model`, checked against the data."""
+class CheckedSpec(AddModelSpec):
+    """The arguments of `add_model`, checked against the data's columns."""
 
-    mask: Where | None = None
+    condition: Where | None = None
     """The target as a condition. `take_in` fills it in, once it knows the columns."""
 
     @property
     def set_aside(self) -> dict[str, str]:
         """The columns that the user keeps out of every rule, each with its role."""
         roles = dict.fromkeys(self.exclude_columns, "excluded")
-        roles |= dict.fromkeys(self.mask.columns if self.mask else (), "read by the target")
+        roles |= dict.fromkeys(self.condition.columns if self.condition else (), "read by the target")
         named = {
             self.group_column: "the group column",
             self.id_column: "the id column",
@@ -65,12 +65,12 @@ class Request(AddModelSpec):
         return self.id_column, self.group_column
 
     def labels(self, frame: pd.DataFrame) -> "pd.Series[Any]":
-        return frame[self.target] if self.mask is None else mask_labels(self.mask, frame)
+        return frame[self.target] if self.condition is None else condition_labels(self.condition, frame)
 
 
 @dataclass(frozen=True, eq=False)
 class Intake:
-    request: Request
+    request: CheckedSpec
     frame: pd.DataFrame
     """The data's rows, then the holdout's."""
     n_data_rows: int
@@ -102,11 +102,11 @@ def take_in(spec: AddModelSpec) -> Intake:
     _check_no_series(request, as_given)
     frame = _tidy(as_given, data, request)
     if request.target not in frame.columns:
-        request = replace(request, mask=read_mask(request.target, frame))
+        request = replace(request, condition=read_condition(request.target, frame))
     _check_roles(request)
     imported, true_classes = _open_for_labels(request, as_given, frame)
     features = imported.ensemble.features if imported else ()
-    if imported and request.mask is None:
+    if imported and request.condition is None:
         frame[request.target] = respelled(frame[request.target], imported.ensemble.classes)
     rows, notes, holdout_columns = _for_model(frame, data, features), data.notes, None
     conversions = {
@@ -140,9 +140,9 @@ def _stack(data: pd.DataFrame, holdout: pd.DataFrame, features: Sequence[Feature
 
 
 def _orders(
-    request: Request, given: pd.DataFrame, rows: pd.DataFrame, features: Sequence[Feature]
+    request: CheckedSpec, given: pd.DataFrame, rows: pd.DataFrame, features: Sequence[Feature]
 ) -> dict[str, tuple[Label, ...]]:
-    """The orders that were asked for, and those that the data's types declare, in the spelling of `rows`."""
+    """Collect the orders that were asked for or that the data's types declare, in the spelling of `rows`."""
     kinds = {feature.name: feature.kind for feature in features}
     orders = {}
     for given_name, listed in {**typed_orders(given), **request.ordered_columns}.items():
@@ -155,12 +155,12 @@ def _orders(
             orders[name] = spelled_order(given_name, listed, rows[name])
         if is_asked:
             check_all_listed(given_name, orders[name], rows[name])
-    return dict(sorted(orders.items()))
+    return orders
 
 
-def checked_request(request: AddModelSpec, columns: list[str]) -> Request:
-    """The request, with columns named as the data spells them."""
-    request = Request(**vars(request))
+def checked_request(request: AddModelSpec, columns: list[str]) -> CheckedSpec:
+    """Refuse arguments that clash or name no column, and spell each name as the data does."""
+    request = CheckedSpec(**vars(request))
     _check_model_arguments(request)
     _check_split_arguments(request)
     check_orders(request.ordered_columns)
@@ -177,7 +177,7 @@ def check_holdout_columns(columns: Sequence[str], needed: Collection[str | None]
         )
 
 
-def _check_model_arguments(request: Request) -> None:
+def _check_model_arguments(request: CheckedSpec) -> None:
     if request.model is not None and request.model_file is not None:
         raise RulewoodError("Both model and model_file were given. Give one.")
     if request.model is None and request.model_file is None:
@@ -186,7 +186,7 @@ def _check_model_arguments(request: Request) -> None:
                 raise RulewoodError(f"{argument} describes your own model. Give that model, or leave it out.")
 
 
-def _check_split_arguments(request: Request) -> None:
+def _check_split_arguments(request: CheckedSpec) -> None:
     given = [
         name for name in ("holdout", "split_column", "time_column") if getattr(request, name) is not None
     ]
@@ -206,7 +206,7 @@ def _check_split_arguments(request: Request) -> None:
         )
 
 
-def _with_names_of(request: Request, columns: list[str]) -> Request:
+def _with_names_of(request: CheckedSpec, columns: list[str]) -> CheckedSpec:
     def named(name: str | None) -> str | None:
         return name and column_named(name, columns)
 
@@ -225,7 +225,7 @@ def _with_names_of(request: Request, columns: list[str]) -> Request:
     )
 
 
-def _check_columns(request: Request, columns: list[str]) -> None:
+def _check_columns(request: CheckedSpec, columns: list[str]) -> None:
     named: dict[str, Sequence[str | None]] = {
         "target": [] if looks_like_condition(request.target) else [request.target],
         "id_column": [request.id_column],
@@ -245,9 +245,9 @@ def _check_columns(request: Request, columns: list[str]) -> None:
                 )
 
 
-def _check_roles(request: Request) -> None:
+def _check_roles(request: CheckedSpec) -> None:
     roles = request.set_aside
-    if request.mask and request.split_column in request.mask.columns:
+    if request.condition and request.split_column in request.condition.columns:
         raise RulewoodError(f"The target reads {request.split_column!r}, so that cannot split the rows too.")
     if request.target in (*roles, *request.feature_columns, *request.ordered_columns):
         raise RulewoodError(f"{request.target!r} is the target, so it can have no other role. Name it once.")
@@ -257,7 +257,7 @@ def _check_roles(request: Request) -> None:
         )
 
 
-def _check_no_series(request: Request, frame: pd.DataFrame) -> None:
+def _check_no_series(request: CheckedSpec, frame: pd.DataFrame) -> None:
     for role in ("target", "id_column", "group_column", "time_column", "split_column"):
         if (name := getattr(request, role)) in frame.columns and is_series(frame[name]):
             raise RulewoodError(
@@ -265,7 +265,7 @@ def _check_no_series(request: Request, frame: pd.DataFrame) -> None:
             )
 
 
-def _infer(source: Source, request: Request) -> tuple[pd.DataFrame, dict[str, NumberFormat | None]]:
+def _infer(source: Source, request: CheckedSpec) -> tuple[pd.DataFrame, dict[str, NumberFormat | None]]:
     """Type each column by its own cells, and say how any numbers were written."""
     columns, formats, set_aside = {}, {}, request.set_aside
     for name in source.frame.columns:
@@ -280,7 +280,7 @@ def _infer(source: Source, request: Request) -> tuple[pd.DataFrame, dict[str, Nu
     return pd.DataFrame(columns, copy=False), formats
 
 
-def _tidy(frame: pd.DataFrame, source: Source, request: Request) -> pd.DataFrame:
+def _tidy(frame: pd.DataFrame, source: Source, request: CheckedSpec) -> pd.DataFrame:
     if not source.is_text_file:
         return frame
     return pd.DataFrame(
@@ -289,17 +289,17 @@ def _tidy(frame: pd.DataFrame, source: Source, request: Request) -> pd.DataFrame
 
 
 def _open_for_labels(
-    request: Request, as_given: pd.DataFrame, tidied: pd.DataFrame
+    request: CheckedSpec, as_given: pd.DataFrame, tidied: pd.DataFrame
 ) -> tuple[FittedModel | None, tuple[Label, ...] | None]:
-    """A model may have trained on labels with spaces around them, and some know their labels only as hashes."""
-    read = request.mask.columns if request.mask else [request.target]
+    """Open the user's model on untrimmed labels, since it may have trained on those and know only their hashes."""
+    read = request.condition.columns if request.condition else [request.target]
     frame = as_given.copy(deep=False)
     for name in read:
         frame[name] = tidied[name]
     try:
         return _open_imported(request, frame)
     except RulewoodError:
-        if request.mask or frame[request.target].equals(as_given[request.target]):
+        if request.condition or frame[request.target].equals(as_given[request.target]):
             raise
     frame[request.target] = unified(as_given[request.target], trim=False)
     return _open_imported(request, frame)
@@ -318,11 +318,14 @@ def _for_model(frame: pd.DataFrame, source: Source, features: Sequence[Feature])
 
 
 def _read_holdout(
-    request: Request, source: Source, data: pd.DataFrame, features: Sequence[Feature]
+    request: CheckedSpec, source: Source, data: pd.DataFrame, features: Sequence[Feature]
 ) -> pd.DataFrame:
     """Read the holdout by the data's schema, so that labels stay labels where it has only digits in them."""
     given = renamed_like(source.frame, list(data.columns))
-    read = [*(request.mask.columns if request.mask else [request.target]), *(each.name for each in features)]
+    read = [
+        *(request.condition.columns if request.condition else [request.target]),
+        *(each.name for each in features),
+    ]
     check_holdout_columns(list(given.columns), [*read, *request.keys])
     schema = TableSchema.of(data, features, request.keys)
     unread = request.set_aside.keys() - set(read)
@@ -345,7 +348,7 @@ def _read_holdout(
 
 
 def _open_imported(
-    request: Request, frame: pd.DataFrame
+    request: CheckedSpec, frame: pd.DataFrame
 ) -> tuple[FittedModel | None, tuple[Label, ...] | None]:
     model = request.model
     if request.model_file is not None:
@@ -357,9 +360,9 @@ def _open_imported(
     opened = partial(
         open_model, model, rows, class_labels=request.class_labels, missing_value=request.missing_value
     )
-    if request.mask is None or len(request.mask.columns) > 1:
+    if request.condition is None or len(request.condition.columns) > 1:
         return opened(y=request.labels(frame), target=request.target), None
-    (name,) = request.mask.columns
+    (name,) = request.condition.columns
     # A classifier may predict the column, or the condition itself. Any other fault recurs in the second try.
     with suppress(RulewoodError):
         fitted = opened(y=frame[name], target=name)
@@ -367,15 +370,15 @@ def _open_imported(
         if not classes:
             return fitted, None
         if frame[name].isin(classes).any() and (len(classes) == 2 or frame[name].nunique() > 2):
-            meets = mask_labels(request.mask, pd.DataFrame({name: classes})).fillna(False)
+            meets = condition_labels(request.condition, pd.DataFrame({name: classes})).fillna(False)
             return fitted, tuple(compress(classes, meets))
     return opened(y=request.labels(frame), target=name), None
 
 
-def _by_position(frame: pd.DataFrame, n_features: int, request: Request) -> pd.DataFrame:
-    """The columns of a model that has no names: all but the target, less those set aside if they are too many."""
-    rows = frame if request.mask else frame.drop(columns=request.target)
-    for spare in (request.mask.columns if request.mask else (), request.set_aside):
+def _by_position(frame: pd.DataFrame, n_features: int, request: CheckedSpec) -> pd.DataFrame:
+    """Pick the columns of a model without names: all but the target, less those set aside if they are too many."""
+    rows = frame if request.condition else frame.drop(columns=request.target)
+    for spare in (request.condition.columns if request.condition else (), request.set_aside):
         if rows.shape[1] > n_features:
             rows = rows.drop(columns=list(spare), errors="ignore")
     if rows.shape[1] != n_features:

@@ -44,7 +44,7 @@ class Sampled:
 class Plan:
     frame: pd.DataFrame
     target: str
-    is_mask: bool
+    is_condition: bool
     true_classes: tuple[Label, ...] | None
     classes: tuple[Label, ...]
     labels: Ints
@@ -121,7 +121,7 @@ def make_plan(intake: Intake, split: Split | None = None) -> Plan:
     plan = Plan(
         frame=frame,
         target=request.target,
-        is_mask=request.mask is not None,
+        is_condition=request.condition is not None,
         true_classes=intake.true_classes,
         classes=classes,
         labels=labels,
@@ -173,7 +173,7 @@ def without_clocks(plan: Plan, keep: Sequence[str]) -> Plan:
 
 def _target(intake: Intake) -> "pd.Series[Any]":
     labels = intake.request.labels(intake.frame)
-    if intake.request.mask:
+    if intake.request.condition:
         check_both_answers(intake.request.target, labels)
     elif not (intake.imported and intake.imported.ensemble.classes):
         check_not_an_amount(labels)

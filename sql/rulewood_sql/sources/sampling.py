@@ -22,7 +22,7 @@ from rulewood_sql.sources.plan import Plan, Sampled, make_plan
 from rulewood_sql.sources.records import LargeSource
 from rulewood_sql.sources.sql_splitting import SqlSplit, has_copies, split_by_copies, split_sql
 from rulewood_sql.sources.sql_table import SqlTable
-from rulewood_sql.sqltext.targets import read_mask
+from rulewood_sql.sqltext.targets import named_columns, read_condition
 
 _LEAST_SAMPLE_ROWS = 100
 # No stratum may come out empty, or its rows would have no class.
@@ -206,12 +206,14 @@ def _group_column(table: SqlTable, request: AddModelSpec) -> str | None:
 def _target_sql(table: SqlTable, request: AddModelSpec) -> str:
     if request.target in table.columns:
         return table.known(request.target)
-    named = [name for name in table.columns if name.lower().replace('"', '""') in request.target.lower()]
+    named = named_columns(request.target, table.columns)
     # The parser needs each named column's type, and the labels that it holds.
     values = {
         name: table.fetch(f"DISTINCT {table.column(name)}", "LIMIT 100000").iloc[:, 0] for name in named
     }
-    return table.mask(read_mask(request.target, pd.DataFrame(values).reindex(columns=list(table.columns))))
+    return table.condition(
+        read_condition(request.target, pd.DataFrame(values).reindex(columns=list(table.columns)))
+    )
 
 
 def _notes(plan: Plan, source: LargeSource, n_unlabelled: int) -> tuple[str, ...]:

@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 
 from rulewood.errors import RulewoodError
 from rulewood.hashing import content_hash
+from rulewood_sql.sources.columns import renamed_for_sql
 from rulewood_sql.sources.records import SourceFile, SourcePart
 from rulewood_sql.sources.sql_table import SqlTable, Syntax
 from rulewood_sql.sqltext.predicates import quote_name
-from rulewood_sql.store.columns import renamed_for_sql
 
 try:
     from pyspark.sql import functions as F

@@ -10,10 +10,10 @@ import pandas as pd
 import pyarrow as pa
 
 from rulewood.rules import Rule
+from rulewood_sql.sources.columns import to_frame
 from rulewood_sql.sources.records import SourcePart
 from rulewood_sql.sqltext.parsing import Where
 from rulewood_sql.sqltext.predicates import predicate, quote_name, text_literal
-from rulewood_sql.store.columns import to_frame
 
 
 @dataclass(frozen=True)
@@ -119,10 +119,10 @@ class SqlTable(ABC):
     def predicate(self, rule: Rule) -> str:
         return predicate(rule, self.syntax.dialect, self.renamed)
 
-    def mask(self, mask: Where) -> str:
-        """A target that is a condition, as `mask_labels` reads it."""
-        known = " AND ".join(f"({self.known(name)}) IS NOT NULL" for name in mask.undecided)
-        return f"CASE WHEN {known or 'true'} THEN {self.predicate(Rule(mask.conditions, True))} END"
+    def condition(self, condition: Where) -> str:
+        """A target that is a condition, as `condition_labels` reads it."""
+        known = " AND ".join(f"({self.known(name)}) IS NOT NULL" for name in condition.undecided)
+        return f"CASE WHEN {known or 'true'} THEN {self.predicate(Rule(condition.conditions, True))} END"
 
     def lookup(self, expression: str, answers: Mapping[str, object]) -> str:
         """A number for each value of the expression, which is given as its text. NULL for any other."""

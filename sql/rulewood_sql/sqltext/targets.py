@@ -1,6 +1,7 @@
 """A target that is a yes/no condition on the rows, such as `price > 500000`."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -20,13 +21,23 @@ _FEW_AMOUNTS = 20
 
 
 def looks_like_condition(target: object) -> bool:
-    """Any other text that names no column is a misspelt name."""
+    """Tell a condition from a misspelt column name."""
     return isinstance(target, str) and _OPERATOR.search(target) is not None
 
 
-def read_mask(target: str, frame: pd.DataFrame) -> Where:
+def named_columns(sql: str, names: Iterable[str]) -> list[str]:
+    """Pick the `names` that occur in some SQL as whole words, in any letter case. A label may pass for one."""
+    text = sql.lower()
+    words = ((name, name.lower().replace('"', '""')) for name in names)
+    return [
+        name for name, word in words if word in text and re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text)
+    ]
+
+
+def read_condition(target: str, frame: pd.DataFrame) -> Where:
+    """Parse a target as a condition on the frame's columns."""
     # Listing labels costs a pass over the column, so it is spared for those that the text cannot name.
-    named = [name for name in frame.columns if name.lower().replace('"', '""') in target.lower()]
+    named = named_columns(target, frame.columns)
     columns = {
         name: described_column(frame[name]) if name in named else Feature(name, "label")
         for name in frame.columns
@@ -45,6 +56,7 @@ def read_mask(target: str, frame: pd.DataFrame) -> Where:
 
 
 def described_column(column: "pd.Series[Any]") -> Feature:
+    """Describe a column to the parser of conditions, with the labels that it holds."""
     feature = feature_for(column)
     if feature.kind == "series":
         return feature
@@ -56,20 +68,21 @@ def described_column(column: "pd.Series[Any]") -> Feature:
     )
 
 
-def mask_labels(mask: Where, frame: pd.DataFrame) -> "pd.Series[Any]":
-    """True or False for each row. It has no label where a column is missing, unless the text tests for that."""
-    cells = frame[list(mask.columns)]
+def condition_labels(condition: Where, frame: pd.DataFrame) -> "pd.Series[Any]":
+    """Label each row true or false. It has no label where a column is missing, unless the text tests for that."""
+    cells = frame[list(condition.columns)]
     for name, column in cells.items():
         if is_text(column):
             cells[name] = column.mask(column.str.strip() == "")
         elif column.dtype.kind in "MmO" and not isinstance(column.dtype, pd.CategoricalDtype):
             cells[name] = column.astype("str").mask(column.isna())
     columns = Columns(cells)
-    passes = pd.Series(Rule(mask.conditions, True).fires(columns), dtype="boolean")
-    return passes.mask(cells[list(mask.undecided)].isna().any(axis="columns").to_numpy())
+    passes = pd.Series(Rule(condition.conditions, True).fires(columns), dtype="boolean")
+    return passes.mask(cells[list(condition.undecided)].isna().any(axis="columns").to_numpy())
 
 
 def check_both_answers(target: str, labels: "pd.Series[Any]") -> None:
+    """Refuse a condition that is true on every row, or on none."""
     if labels.nunique() < 2:
         raise RulewoodError(
             f"The target {target!r} is true on {labels.sum():,} of the {labels.count():,} rows that it labels. "
@@ -78,6 +91,7 @@ def check_both_answers(target: str, labels: "pd.Series[Any]") -> None:
 
 
 def check_not_an_amount(column: "pd.Series[Any]") -> None:
+    """Refuse a target that is a quantity, and suggest a condition on it."""
     if feature_for(column).kind != "number":
         return
     numbers = column.dropna().to_numpy(dtype=np.float64)

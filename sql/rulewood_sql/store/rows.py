@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 
 from rulewood.arrays import Ints
 from rulewood.frames.targets import NO_LABEL
+from rulewood_sql.sources.columns import SERIES_SQL_TYPE, to_frame
 from rulewood_sql.store.catalog import Label, ModelRecord
-from rulewood_sql.store.columns import SERIES_SQL_TYPE, to_frame
 
 ROWS_FILE = "rows.parquet"
 # DuckDB stores rows in groups of this size, and takes whole groups twice as fast as it merges parts.

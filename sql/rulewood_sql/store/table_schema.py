@@ -9,8 +9,8 @@ from pydantic import TypeAdapter
 
 from rulewood.frames.features import Feature
 from rulewood.frames.schema import ColumnKind, ColumnSchema, TableSchema, text_model_labels
+from rulewood_sql.sources.columns import SERIES_SQL_TYPE
 from rulewood_sql.store.catalog import ModelRecord
-from rulewood_sql.store.columns import SERIES_SQL_TYPE
 from rulewood_sql.store.rows import RowsFolder
 
 SCHEMA_FILE = "schema.json"

@@ -9,9 +9,9 @@ from rulewood.frames.schema import CellFormat, ColumnSchema, Conversions
 from rulewood.frames.written_numbers import NumberFormat
 from rulewood_sql import Workspace
 from rulewood_sql.arguments import AddModelSpec
+from rulewood_sql.sources.columns import to_arrow
 from rulewood_sql.sources.files.reading import read_source
 from rulewood_sql.sources.intake import take_in
-from rulewood_sql.store.columns import to_arrow
 from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import StoredModel
 from tests.sql.helpers import customers, fit_lightgbm, read

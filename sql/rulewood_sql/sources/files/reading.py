@@ -19,13 +19,13 @@ from rulewood.frames.written_numbers import DecimalMark, decimal_mark
 from rulewood.notes import Note, code_of
 from rulewood.rules.columns import as_frame
 from rulewood_sql.sources import limits
+from rulewood_sql.sources.columns import to_frame
 from rulewood_sql.sources.files.layout import trimmed_table
 from rulewood_sql.sources.files.names import DELIMITED, DUCKDB, EXCEL, JSON_LINES, PARQUET, split_part
 from rulewood_sql.sources.files.sizes import Unreadable, check_cells, check_shape, check_size
 from rulewood_sql.sources.files.text import read_delimited, read_json_lines, with_json_series
 from rulewood_sql.sources.files.typed import read_duckdb, read_parquet
 from rulewood_sql.sources.files.workbooks import read_sheet
-from rulewood_sql.store.columns import to_frame
 
 _FIXES = {
     DELIMITED: "Save it as CSV in UTF-8, with a header and rows",

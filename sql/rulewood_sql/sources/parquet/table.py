@@ -19,6 +19,7 @@ from rulewood.durable import file_digest, file_stamp
 from rulewood.errors import RulewoodError, listing
 from rulewood.rules import Label
 from rulewood_sql.sources import limits
+from rulewood_sql.sources.columns import renamed_for_sql
 from rulewood_sql.sources.files.names import PARQUET
 from rulewood_sql.sources.parquet.listing import (
     ParquetFiles,
@@ -30,7 +31,6 @@ from rulewood_sql.sources.parquet.listing import (
 from rulewood_sql.sources.records import SourceFile, SourcePart
 from rulewood_sql.sources.sql_table import SqlTable, Syntax
 from rulewood_sql.sqltext.predicates import quote_name, text_literal
-from rulewood_sql.store.columns import renamed_for_sql
 
 _DUCKDB_COLUMNS = {"file_index", "file_row_number"}
 _HASH_PROBE = "SELECT hash(1::BIGINT, 'a')::VARCHAR || hash(hash(2::BIGINT)) || hash('a longer text than 12')"

@@ -20,10 +20,10 @@ from rulewood.frames.spellings import respelled, unseen_notes
 from rulewood.frames.targets import NO_LABEL, find_class
 from rulewood.rules import Label
 from rulewood.scoring.drift import with_new_classes
+from rulewood_sql.sources.columns import to_arrow, to_frame
 from rulewood_sql.sources.files.reading import Source
 from rulewood_sql.sqltext.parsing import Where
-from rulewood_sql.sqltext.targets import mask_labels, read_mask
-from rulewood_sql.store.columns import to_arrow, to_frame
+from rulewood_sql.sqltext.targets import condition_labels, named_columns, read_condition
 from rulewood_sql.store.model import StoredModel
 
 
@@ -40,12 +40,13 @@ class ReadBatch:
 
 
 def read_batch(model: StoredModel, source: Source) -> ReadBatch:
+    """Read a batch into the model's stored columns. One that no rule or role needs is null if it does not fit."""
     record, features = model.record, model.features()
     given = source.frame
     found = match_columns(list(features), list(given.columns))
     given = given.rename(columns=dict(zip(found, features, strict=True)))
-    mask = target_mask(model)
-    needed = {*features, *(mask.columns if mask else ()), record.id_column, record.group_column}
+    condition = target_condition(model)
+    needed = {*features, *(condition.columns if condition else ()), record.id_column, record.group_column}
     types = model.source_types()
     given = renamed_like(given, list(types))
     schema, columns, unreadable = model.schema(), {}, []
@@ -59,7 +60,7 @@ def read_batch(model: StoredModel, source: Source) -> ReadBatch:
             if name in needed:
                 raise RulewoodError(f"The batch differs from the model's rows. {error}") from None
             unreadable.append(name)
-    codes, is_new, unseen = _label_codes(model, mask, given, columns)
+    codes, is_new, unseen = _label_codes(model, condition, given, columns)
     labels = pa.array(record.labels).take(pa.array(codes, mask=codes == NO_LABEL))
     if record.target_column in unreadable:
         columns[record.target_column] = labels.cast(types[record.target_column])
@@ -82,14 +83,12 @@ def read_batch(model: StoredModel, source: Source) -> ReadBatch:
     )
 
 
-def target_mask(model: StoredModel) -> Where | None:
+def target_condition(model: StoredModel) -> Where | None:
+    """Parse the model's target, if it is a condition."""
     record = model.record
     if record.target_column is not None:
         return None
-    named = [
-        name for name in model.source_types() if name.lower().replace('"', '""') in record.target.lower()
-    ]
-    return read_mask(record.target, model.frame(named))
+    return read_condition(record.target, model.frame(named_columns(record.target, record.source_columns)))
 
 
 def _read_column(
@@ -108,15 +107,15 @@ def _read_column(
 
 
 def _label_codes(
-    model: StoredModel, mask: Where | None, given: pd.DataFrame, columns: dict[str, pa.Array]
+    model: StoredModel, condition: Where | None, given: pd.DataFrame, columns: dict[str, pa.Array]
 ) -> tuple[Ints, Bools, dict[str, int]]:
     """Each row's position in the model's classes, whether its label is none of them, and the count of each such."""
     record = model.record
-    read = mask.columns if mask else (record.target,)
+    read = condition.columns if condition else (record.target,)
     if not set(read) <= set(given.columns):
         return np.full(len(given), NO_LABEL), np.zeros(len(given), dtype=np.bool_), {}
-    if mask:
-        labels = mask_labels(mask, to_frame(pa.table({name: columns[name] for name in read})))
+    if condition:
+        labels = condition_labels(condition, to_frame(pa.table({name: columns[name] for name in read})))
     else:
         labels = respelled(plain(given[record.target]), record.labels)
     positions, distinct = pd.factorize(labels)
