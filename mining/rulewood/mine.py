@@ -142,7 +142,7 @@ def mine_dataset(
     dataset: Dataset, config: RulesConfig, *, cache: RuleCache | None = None, progress: Progress | None = None
 ) -> MiningResult:
     """Mine what the cache lacks. One task's failure is an outcome; it is raised only when every task fails."""
-    _check_columns(dataset, config)
+    _check_config(dataset, config)
     tasks = plan_tasks(dataset.fingerprint, dataset.classes, dataset.default_class, config)
     results: dict[str, RuleSet | Exception] = {}
     for task in tasks:
@@ -176,12 +176,13 @@ def mine_with(dataset: Dataset, config: RulesConfig, propose: Callable[[Job], Pr
     return miner.measure(task, propose(miner.job), follows_from_task=False)
 
 
-def _check_columns(dataset: Dataset, config: RulesConfig) -> None:
+def _check_config(dataset: Dataset, config: RulesConfig) -> None:
     # On series alone there can be no model, and each engine says so for itself.
     only_series = {feature.kind for feature in dataset.features} == {"series"}
-    if dataset.split_source is None and (
-        config.kind == "model" or not (only_series or LEARNER_ENGINES.issuperset(config.engines))
-    ):
+    lacks_splits = dataset.split_source is None and not (
+        only_series or LEARNER_ENGINES.issuperset(config.engines)
+    )
+    if lacks_splits or (config.kind == "model" and dataset.train.scores is None):
         raise RulewoodError(
             f"With no model, use kind 'business' and one of the engines {listing(sorted(LEARNER_ENGINES))}. "
             "The others mine a fitted tree model."

@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import _check_sample_weight, check_array, check_is_fitted, column_or_1d
 
 from rulewood.arrays import Floats, Ints
+from rulewood.cache import ID_DIGITS
 from rulewood.dataset import check_label_count
 from rulewood.engines.class_weights import factors_for
 from rulewood.engines.stumps.axis import AxisStumpClassifier, AxisStumpRegressor
@@ -20,6 +21,7 @@ from rulewood.engines.stumps.clusters import ClusterGrower
 from rulewood.engines.stumps.splitter import Target
 from rulewood.engines.stumps.tree import Grower, TreeNode, choices_of
 from rulewood.errors import RulewoodError
+from rulewood.hashing import content_hash
 from rulewood.learners.base import DEFAULTS, RuleClassifier, RuleLearner
 from rulewood.learners.lists import shares_led_by
 from rulewood.rules import Columns, Label, Rule, RuleSet, merge_conditions
@@ -140,8 +142,9 @@ class _StumpTree(RuleLearner):
             Rule(merge_conditions(leaf.path), output, rank=place + 1, leaf=place)
             for place, (leaf, output) in enumerate(zip(self.root_.leaves(), outputs, strict=True))
         )
+        ruleset_id = content_hash([repr((rule.conditions, rule.target_class)) for rule in rules])[:ID_DIGITS]
         self.ruleset_ = RuleSet(
-            "tree", "business", "stump_tree", None, rules, True, feature_columns=tuple(self._columns)
+            ruleset_id, "business", "stump_tree", None, rules, True, feature_columns=tuple(self._columns)
         )
 
 
