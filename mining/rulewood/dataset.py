@@ -90,7 +90,7 @@ def build_dataset(
     class_labels: Sequence[Label] | None = None,
     missing_value: float | None = None,
 ) -> Dataset:
-    """A dataset from a live model or None, the rows to mine, and any rows that the model never trained on."""
+    """Build a dataset from a live model or None, the rows to mine, and any rows that the model never trained on."""
     if (X_holdout is None) != (y_holdout is None):
         raise RulewoodError("X_holdout and y_holdout go together. Pass both, or neither.")
     check_same_order(X, y)
@@ -156,7 +156,7 @@ def features_digest(features: Sequence[Feature]) -> str:
 
 
 def check_spelling(own: Sequence[Label], found: Sequence[Label]) -> None:
-    """Rows may lack a class. But "yes" for "Yes", or 1 for "Yes", would turn every hit into a miss."""
+    """Refuse held-out labels that spell a class otherwise, such as "yes" or 1 for "Yes". A class may be absent."""
     meanings = {str(label_meaning(label)).casefold() for label in found}
     for label in own:
         other_type = bool(found) and isinstance(label, str) != isinstance(found[0], str)
@@ -168,7 +168,7 @@ def check_spelling(own: Sequence[Label], found: Sequence[Label]) -> None:
 
 
 def check_same_order(rows: Any, labels: Any) -> None:
-    """Rows and labels are paired by position, which is wrong if their indexes show another pairing."""
+    """Refuse rows and labels whose indexes pair them otherwise than their positions do."""
     if not isinstance(rows, pd.DataFrame) or not isinstance(labels, pd.Series | pd.DataFrame):
         return
     ours, theirs = rows.index, labels.index
@@ -198,7 +198,7 @@ def unscored_rows(frame: pd.DataFrame, labels: Ints) -> Rows:
 
 
 def scored_rows(fitted: FittedModel, rows: Any, labels: Ints) -> Rows:
-    """Rows that the model itself scores when asked."""
+    """Align the rows with a model, which scores them when asked."""
     frame = fitted.align(rows)
     check_label_count(frame, labels)
 

@@ -30,7 +30,7 @@ def measure_holdout(
     X_train: Any = None,
     y_train: Any = None,
 ) -> RuleSet:
-    """The same rules, with these rows as Test. Neither the search nor the model may have seen them.
+    """Measure a set again, with these rows as Test. Neither the search nor the model may have seen them.
 
     P-values are adjusted over this set alone. `model` adds its own average precision, and for kind `model` the
     agreement with it. `group_column` is by default the one that the set was mined with. Give the mining rows as

@@ -12,7 +12,7 @@ LEAST_SHARE = 0.4
 
 
 def class_factors(job: Job, least_share: float = LEAST_SHARE) -> Floats:
-    """What each class's rows are weighed up by. No reported number uses it."""
+    """Compute the factor that weighs up each class's rows. No reported number uses it."""
     if not job.config.growth.weigh_up_rare_classes:
         return np.ones(len(job.classes))
     known, weight = job.outcome >= 0, job.truth.weight
@@ -23,13 +23,13 @@ def class_factors(job: Job, least_share: float = LEAST_SHARE) -> Floats:
 
 
 def factors_for(totals: Floats | Ints, least_share: float = LEAST_SHARE) -> Floats:
-    """The factors for classes with these total weights."""
+    """Compute the factors for classes with these total weights."""
     least = least_share * totals.max()
     return np.asarray(np.maximum(least / np.where(totals > 0, totals, least), 1))
 
 
 def learning_weight(job: Job) -> Floats | None:
-    """The Train rows' weights, with those factors."""
+    """Multiply the Train rows' weights by their classes' factors."""
     factors = class_factors(job)
     if (factors == 1).all():
         return job.truth.weight

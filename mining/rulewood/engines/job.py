@@ -185,7 +185,7 @@ class Job:
         return encode(self._pool, self.search_rows, self.each)
 
     def deadline(self) -> float:
-        """When, by `time.monotonic`, an engine that starts now must stop."""
+        """Give the `time.monotonic` at which an engine that starts now must stop."""
         return time.monotonic() + (self.config.budget.time_budget_s or np.inf)
 
     @property
@@ -199,22 +199,22 @@ class Job:
         return np.asarray(np.bincount(counted)[sampled_labels] / np.bincount(sampled_labels)[sampled_labels])
 
     def start_search(self) -> Search:
-        """A search with its own random numbers and budgets, so that no engine depends on another."""
+        """Start a search with its own random numbers and budgets, so that no engine depends on another."""
         deadline = self.deadline()
         return Search(self._encoded, self._pool.paths, self.config, deadline, self.each)
 
     def rule(self, literals: Literals, label: Label | None = None) -> Rule:
-        """The rule for some literals. Only a job for all classes needs the `label`."""
+        """Turn literals into a rule. Only a job for all classes needs the `label`."""
         label = self.target_class if label is None else label
         assert label is not None
         return Rule(self._pool.conditions(literals), label)
 
     def fires(self, rules: Sequence[Rule]) -> Bools:
-        """Where the rules fire among all the labelled Train rows, shaped (rows, rules)."""
+        """Mark where the rules fire among all the labelled Train rows, shaped (rows, rules)."""
         return fire_rules(rules, self.train.columns, self.each) & self.truth.labelled[:, None]
 
     def flags(self, rules: Sequence[Rule]) -> Bools:
-        """The labelled Train rows on which any of the rules fires."""
+        """Mark the labelled Train rows on which any of the rules fires."""
         return np.asarray(self.fires(rules).any(axis=1))
 
     def readable(self, condition: Condition) -> Condition:
@@ -233,6 +233,6 @@ class Job:
         return enough and (metrics.precision_lower or 0) > (metrics.base_rate or 0)
 
     def measure(self, fired: Bools, wilson: Wilson | None = None) -> Metrics:
-        """Exact numbers against the outcome, on all Train rows."""
+        """Measure the fired rows against the outcome, on all Train rows."""
         tally = tally_rows(fired[:, None], self.truth)
         return Scorer(tally, tally.outcome == 1, wilson or self.config.wilson).measure(tally.fired[:, 0])

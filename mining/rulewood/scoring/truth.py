@@ -112,7 +112,7 @@ class Side:
         return self._model.at(np.arange(len(self.label)))
 
     def decisions(self, threshold: float | None) -> Ints:
-        """The model's decisions, coded as the labels are: by a score threshold, or else by its predicted class."""
+        """Give the model's decisions, coded as the labels are: by a score threshold, or else by its predicted class."""
         if threshold is not None:
             return (self.scores >= threshold).astype(np.int8)
         predicted = self._all_scores.argmax(axis=1)
@@ -141,7 +141,7 @@ class Side:
 
 
 def coded_labels(labels: Ints, classes: Sequence[Label], target_class: Label | None) -> Ints:
-    """Positions in `classes`, recoded to 1 for the target class and 0 for the rest if there is one."""
+    """Recode positions in `classes` to 1 for the target class and 0 for the rest if there is one."""
     if target_class is None:
         return labels
     return np.array([*(label == target_class for label in classes), NO_LABEL], dtype=np.int8).take(labels)
@@ -177,7 +177,7 @@ def make_truth(
 
 
 def hit_values(columns: Columns, label: Ints, value: Value) -> Floats:
-    """What each row would bring if it were a positive and got flagged."""
+    """Compute what each row would bring if it were a positive and got flagged."""
     if value.value_column is None:
         return np.full(len(label), value.gain_per_tp)
     return _amounts(columns, value.value_column, label == 1, "value_column", "positive") + value.gain_per_tp
@@ -186,7 +186,7 @@ def hit_values(columns: Columns, label: Ints, value: Value) -> Floats:
 def _amounts(
     columns: Columns, name: str, needed: Bools, setting: str, which: str, least: float = -np.inf
 ) -> Floats:
-    """A column of finite numbers. Rows that need none may lack one, and then get 0."""
+    """Read a column of finite numbers. Rows that need none may lack one, and then get 0."""
     numbers = columns.numbers(name)
     usable = np.isfinite(numbers) & (numbers >= least)
     if wrong := np.count_nonzero(needed & ~usable):
@@ -196,7 +196,7 @@ def _amounts(
 
 
 def decision_threshold(train: Side, config: RulesConfig) -> tuple[float | None, tuple[str, ...]]:
-    """The score from which the model counts as flagging a row, None for its predicted class; and any note."""
+    """Choose the score from which the model flags a row, or None for its predicted class. Also returns any note."""
     if config.kind != "model" or config.score_threshold is not None or train.scores.ndim > 1:
         return config.score_threshold, ()
     scores, positives = train.scores[train.labelled], int(np.count_nonzero(train.label == 1))

@@ -71,7 +71,7 @@ def draw_sample(coded: Ints, weight: Floats | None, probabilities: Scores | None
 def stratified(
     label: Ints, weight: Floats | None, most: int, rng: np.random.Generator
 ) -> tuple[Ints, Floats]:
-    """At most `most` labelled rows, shared evenly among the classes as far as each has rows."""
+    """Draw at most `most` labelled rows, shared evenly among the classes as far as each has rows."""
     if weight is not None:
         label = np.where(weight > 0, label, NO_LABEL)
         positions, stands_for = stratified(label, None, most, rng)
