@@ -1,11 +1,13 @@
 """Writes `format_N/`: a small workspace of generated rows, and what it showed when it was made.
 
-Run `python -m tests.sql.store.make_stored_workspace` once for each new format. The older folders stay as they are.
+Run `python -m tests.sql.store.make_stored_workspace` once for each released format. The older folders stay as they are.
 """
 
 import json
 import shutil
 from pathlib import Path
+
+import pandas as pd
 
 from rulewood_sql import Workspace
 from rulewood_sql.store.catalog import FORMAT_VERSION
@@ -29,6 +31,15 @@ def shown(workspace):
     }
 
 
+def noted_models():
+    """The rows and arguments of models with notes, which format 1 hashed into their ids."""
+    table = customers(80).drop(columns="customer_id")
+    days = table.assign(
+        day=pd.date_range("2024-01-01", periods=80), churn=table["churn"].mask(table.index < 5)
+    )
+    return {"copies": (pd.concat([table[:30]] * 4), {}), "days": (days, {"time_column": "day"})}
+
+
 def main():
     folder = Path(__file__).with_name(f"format_{FORMAT_VERSION}")
     folder.mkdir()
@@ -42,9 +53,13 @@ def main():
     workspace.score_data("own", customers(100, seed=2), "march")
     workspace.test_rule("own", "tenure < 20 AND plan = 'monthly'", keep=True)
     (folder / "shown.json").write_text(json.dumps(shown(workspace)))
-    for derived in (workspace.database, *folder.rglob("*.lock")):
+    noted = Workspace(folder / "noted")
+    for name, (rows, arguments) in noted_models().items():
+        noted.add_model(name, rows, "churn", **arguments)
+    for derived in (workspace.database, noted.database, *folder.rglob("*.lock")):
         derived.unlink()
-    shutil.rmtree(workspace.folder / "tmp")
+    for each in (workspace, noted):
+        shutil.rmtree(each.folder / "tmp")
 
 
 if __name__ == "__main__":
