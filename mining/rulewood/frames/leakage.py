@@ -9,7 +9,7 @@ import pandas as pd
 
 from rulewood.arrays import Ints
 from rulewood.config import RulesConfig
-from rulewood.errors import RulewoodError
+from rulewood.errors import Keyword, RulewoodError
 from rulewood.frames.targets import NO_LABEL
 from rulewood.rules import Columns, Label, RuleSet
 
@@ -73,9 +73,11 @@ def refuse_leaking_amounts(
             if is_constant and 2 * np.count_nonzero(inside != outside[0]) > len(inside):
                 raise RulewoodError(
                     f"{setting} {name!r} gives the outcome away: it has one value, or none, on every Train row "
-                    f"that is not {label!r}, and the model was trained on it. Add the model again with "
-                    f"exclude_columns=[{name!r}] (--drop on the command line) and replace=True. "
-                    f"It can then still be the {setting}."
+                    f"that is not {label!r}, and the model was trained on it. Add the model again with ",
+                    Keyword("exclude_columns", [name]),
+                    " and ",
+                    Keyword("replace"),
+                    f". It can then still be the {setting}.",
                 )
 
 
