@@ -135,7 +135,9 @@ def _with_current_p_values(model: StoredModel) -> Entry:
     def current(rule: Rule) -> Rule:
         # A damaged ledger counts none, and must not make a rule look better.
         count = tries.get((rule.target_class, frozenset(rule.conditions)))
-        return with_tries(rule, count) if count and rule.p_value is not None else rule
+        adjusted = with_tries(rule, count) if count and rule.p_value is not None else rule
+        # Until its count changes, a rule keeps the verdict that it was published with, by whichever version.
+        return rule if adjusted.p_adjusted == rule.p_adjusted else adjusted
 
     fresh = {
         ruleset.ruleset_id: Published.of(replace(ruleset, rules=tuple(map(current, ruleset))))
