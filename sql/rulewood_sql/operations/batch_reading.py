@@ -22,8 +22,9 @@ from rulewood.rules import Label
 from rulewood.scoring.drift import with_new_classes
 from rulewood_sql.sources.columns import to_arrow, to_frame
 from rulewood_sql.sources.files.reading import Source
+from rulewood_sql.sqltext.names import named_columns
 from rulewood_sql.sqltext.parsing import Where
-from rulewood_sql.sqltext.targets import condition_labels, named_columns, read_condition
+from rulewood_sql.sqltext.targets import condition_labels, read_condition
 from rulewood_sql.store.model import StoredModel
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from rulewood_sql.manual.ledger import Ledger
 from rulewood_sql.operations.sandbox import nodes_of
+from rulewood_sql.sqltext.names import named_columns
 from rulewood_sql.store.catalog import Catalog, Entry, ModelRecord
 from rulewood_sql.store.folder import Store
 
@@ -91,14 +92,12 @@ def _is_example(entry: Entry, sql: str) -> bool:
 
 def _label_columns(record: ModelRecord) -> set[str]:
     features = {name for kind in record.kinds.values() for name in kind.features}
-    names = {"_label"}
-    for stored in record.column_types:
-        own = record.source_name(stored)
-        in_condition = record.target_column is None and re.search(
-            rf"(?<!\w){re.escape(own.replace(chr(34), 2 * chr(34)))}(?!\w)", record.target, re.IGNORECASE
-        )
-        if own == record.target_column or (in_condition and own not in features):
-            names.add(stored.lower())
+    in_target = [record.target_column]
+    if record.target_column is None:
+        in_target = [
+            name for name in named_columns(record.target, record.source_columns) if name not in features
+        ]
+    names = {"_label", *(record.stored_name(name).lower() for name in in_target if name is not None)}
     if any(kind.holdout_basis == "split_model_may_have_seen" for kind in record.kinds.values()):
         names |= {"_score", "_predicted"}  # The model may know the labels by heart.
     return names

@@ -22,6 +22,7 @@ from rulewood_sql.operations.get_rules import with_settings
 from rulewood_sql.operations.publishing import open_model, publish
 from rulewood_sql.results.replies import Label, Numbers, rounded, rounded_amount
 from rulewood_sql.results.tested_rule import Added, Addition, SimilarRule, TestedRule
+from rulewood_sql.sqltext.names import named_columns
 from rulewood_sql.sqltext.parsing import EXAMPLE, UnknownColumn, parse_where
 from rulewood_sql.sqltext.targets import described_column
 from rulewood_sql.store.catalog import Entry, ManualRule
@@ -116,7 +117,7 @@ def _value_notes(value: Value, others: Sequence[RuleSet], keep: bool) -> list[st
 def _conditions(evidence: Evidence, where: str) -> tuple[Condition, ...]:
     """The text names columns as the tables do, and a rule as the source does."""
     own_name = {evidence.record.stored_name(name): name for name in evidence.features}
-    named = {name: own for name, own in own_name.items() if name.lower().replace('"', '""') in where.lower()}
+    named = {name: own_name[name] for name in named_columns(where, own_name)}
     frame = evidence.frame(named.values())
     columns = {
         name: described_column(frame[named[name]]) if name in named else Feature(name) for name in own_name

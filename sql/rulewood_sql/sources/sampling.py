@@ -22,7 +22,8 @@ from rulewood_sql.sources.plan import Plan, Sampled, make_plan
 from rulewood_sql.sources.records import LargeSource
 from rulewood_sql.sources.sql_splitting import SqlSplit, has_copies, split_by_copies, split_sql
 from rulewood_sql.sources.sql_table import SqlTable
-from rulewood_sql.sqltext.targets import named_columns, read_condition
+from rulewood_sql.sqltext.names import named_columns
+from rulewood_sql.sqltext.targets import read_condition
 
 _LEAST_SAMPLE_ROWS = 100
 # No stratum may come out empty, or its rows would have no class.

@@ -1,7 +1,6 @@
 """A target that is a yes/no condition on the rows, such as `price > 500000`."""
 
 import re
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from rulewood.frames.features import Feature, feature_for
 from rulewood.frames.targets import MAX_CLASSES
 from rulewood.rules import Columns, Label, Rule
 from rulewood.rules.text import number_text
+from rulewood_sql.sqltext.names import named_columns
 from rulewood_sql.sqltext.parsing import Where, read_where
 from rulewood_sql.sqltext.predicates import quote_name
 
@@ -23,15 +23,6 @@ _FEW_AMOUNTS = 20
 def looks_like_condition(target: object) -> bool:
     """Tell a condition from a misspelt column name."""
     return isinstance(target, str) and _OPERATOR.search(target) is not None
-
-
-def named_columns(sql: str, names: Iterable[str]) -> list[str]:
-    """Pick the `names` that occur in some SQL as whole words, in any letter case. A label may pass for one."""
-    text = sql.lower()
-    words = ((name, name.lower().replace('"', '""')) for name in names)
-    return [
-        name for name, word in words if word in text and re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text)
-    ]
 
 
 def read_condition(target: str, frame: pd.DataFrame) -> Where:
