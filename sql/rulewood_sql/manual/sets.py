@@ -133,11 +133,11 @@ def _with_current_p_values(model: StoredModel) -> Entry:
     }
 
     def current(rule: Rule) -> Rule:
-        # A damaged ledger counts none, and must not make a rule look better.
-        count = tries.get((rule.target_class, frozenset(rule.conditions)))
-        adjusted = with_tries(rule, count) if count and rule.p_value is not None else rule
-        # Until its count changes, a rule keeps the verdict that it was published with, by whichever version.
-        return rule if adjusted.p_adjusted == rule.p_adjusted else adjusted
+        if rule.p_adjusted is None:
+            return rule
+        now = with_tries(rule, tries.get((rule.target_class, frozenset(rule.conditions)), 0))
+        # A stored verdict stands until the count grows. A damaged ledger counts none.
+        return now if (now.p_adjusted or 0) > rule.p_adjusted else rule
 
     fresh = {
         ruleset.ruleset_id: Published.of(replace(ruleset, rules=tuple(map(current, ruleset))))
