@@ -1,4 +1,4 @@
-"""CPU time of `score_data` and of keeping a rule, with 30 kept rules: beside 100 batches against beside none."""
+"""CPU time of `score_data` and of keeping a rule, with 30 kept rules: beside 99 batches against beside none."""
 
 import shutil
 import tempfile
@@ -46,7 +46,7 @@ def main():
             "score_data": lambda workspace: workspace.score_data("m", new, "new"),
             "test_rule with keep": lambda workspace: workspace.test_rule("m", "x1 > 0.9", keep=True),
         }
-        print(f"| Call | First batch, ms | Batch {BATCHES}, ms | Ratio |\n|---|---|---|---|")
+        print(f"| Call | No batch, ms | {BATCHES - 1} batches, ms | Ratio |\n|---|---|---|---|")
         for name, call in calls.items():
             times = [(seconds(first, call), seconds(last, call)) for _ in range(REPEATS)]
             few, many = np.median(times, axis=0)
