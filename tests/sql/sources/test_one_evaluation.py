@@ -106,4 +106,4 @@ def test_a_folder_of_copied_noise_confirms_nothing(tmp_path):
     workspace.add_model("m", tmp_path / "rows", "y")
     result = workspace.get_rules("m")
     assert result.message.startswith("No rule was confirmed")
-    assert any("are copies of Train rows" in note for note in result.notes)
+    assert any("Copies stay on one side" in note for note in result.notes)
