@@ -78,7 +78,8 @@ class SparkTable(SqlTable):
         for frame in frames:
             columns = tuple(name for name in frame.columns if name in frames[0].columns)
             with _spark_errors():
-                rows = _selected(frame, columns, renamed, F.monotonically_increasing_id()).localCheckpoint()
+                rows = _selected(_with_exact_ids(frame), columns, renamed, F.monotonically_increasing_id())
+                rows = rows.localCheckpoint()
                 rows, n_rows = _with_positions(rows, sum(part.n_rows for part in parts))
                 content = SourceFile(path="", n_rows=n_rows, digest=_digest(rows), stamp=(0, 0, 0))
             numbered.append(rows)
@@ -135,6 +136,16 @@ def _selected(
     cells = (_column(name).cast("double") if name in decimals else _column(name) for name in columns)
     named = (cell.alias(renamed.get(name, name)) for name, cell in zip(columns, cells, strict=True))
     return frame.select(row_id.alias("row_id"), *named)
+
+
+def _with_exact_ids(frame: "DataFrame") -> "DataFrame":
+    """Read whole decimals as integers. Warehouses keep ids in them, and a double would round a long one."""
+    for name, kind in frame.dtypes:
+        if kind.startswith("decimal") and kind.endswith(",0)"):
+            whole = _column(name).try_cast("bigint")
+            too_long = F.raise_error(f"Column {name!r} has numbers beyond 64 bits. Cast it to a string.")
+            frame = frame.withColumn(name, F.when(_column(name).isNotNull(), F.coalesce(whole, too_long)))
+    return frame
 
 
 def _with_positions(rows: "DataFrame", first: int) -> tuple["DataFrame", int]:

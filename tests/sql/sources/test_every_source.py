@@ -134,7 +134,13 @@ def test_three_classes_are_mined_explained_and_scored(tmp_path, source, given):
 def test_a_later_process_serves_what_is_published_and_asks_for_the_dataframe(tmp_path, spark, monkeypatch):
     rows, workspace = make_rows("plain")[0], Workspace(tmp_path)
     data, holdout = (spark.createDataFrame(pa.Table.from_pandas(part)) for part in (rows[:900], rows[900:]))
-    workspace.add_model("m", data, "y", holdout=holdout)
+    ids = "CAST(round(b * 10000) AS DECIMAL(38, 0)) + 9007199254740993 AS id"
+    data, holdout = (
+        part.selectExpr("a", "b", "CAST(y AS DECIMAL(38, 0)) AS y", ids) for part in (data, holdout)
+    )
+    workspace.add_model("m", data, "y", holdout=holdout, exclude_columns="id")
+    stored = workspace.query("SELECT id - 9007199254740993 FROM m__train ORDER BY row_id LIMIT 9").rows
+    assert stored == [[round(b * 10000)] for b in rows.b[:9]]
     assert is_test_of(tmp_path).tolist() == [False] * 900 + [True] * 600
     workspace.get_rules("m", engine="sequential")
 
@@ -149,7 +155,7 @@ def test_a_later_process_serves_what_is_published_and_asks_for_the_dataframe(tmp
         with pytest.raises(RulewoodError, match="give add_model that DataFrame again"):
             needs_rows()
     assert workspace.query("SELECT count(*) FROM m__rows").rows == [[len(rows)]]
-    assert workspace.add_model("m", data, "y", holdout=holdout).action == "unchanged"
+    assert workspace.add_model("m", data, "y", holdout=holdout, exclude_columns="id").action == "unchanged"
     assert workspace.test_rule("m", "a > 0.7").test.support == (rows.a[900:] > 0.7).sum()
 
 
