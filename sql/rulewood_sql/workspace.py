@@ -95,7 +95,7 @@ class Workspace:
         although they look like ids; `exclude_columns` are never mined. `ordered_columns` gives a column's labels,
         lowest first, so that rules read it in ranges. docs/workspace.md has the rest.
 
-        A folder or glob of Parquet files is not copied. Rules are searched on about `sample_rows` of its rows
+        A Parquet folder or glob, or a Spark DataFrame, is not copied. Rules are searched on about `sample_rows` rows
         and counted on all: see docs/large-tables.md.
         """
         spec = AddModelSpec.from_keywords(locals())
