@@ -48,6 +48,9 @@ class AddModelSpec:
     feature_columns: Annotated[
         Sequence[str], Argument("Id-like columns to train on anyway", list[str], "--feature", "COLUMN")
     ] = ()
+    label_columns: Annotated[
+        Sequence[str], Argument("Numbers that are codes", list[str], "--label-column", "COLUMN")
+    ] = ()
     exclude_columns: Annotated[
         Sequence[str], Argument("Never trained on or mined", list[str], "--drop", "COLUMN")
     ] = ()
@@ -68,7 +71,7 @@ class AddModelSpec:
     def from_keywords(cls, given: Mapping[str, Any]) -> "AddModelSpec":
         """Pick the fields out of `given`. None stands for no columns, and one name for a list of one."""
         values = {each.name: given[each.name] for each in fields(cls)}
-        for name in ("feature_columns", "exclude_columns"):
+        for name in ("feature_columns", "label_columns", "exclude_columns"):
             names = values[name]
             values[name] = (names,) if isinstance(names, str) else tuple(() if names is None else names)
         if values["ordered_columns"] is None:

@@ -78,6 +78,7 @@ class Workspace:
         split_column: str | None = None,
         test_value: Label | None = None,
         feature_columns: Sequence[str] | None = None,
+        label_columns: Sequence[str] | None = None,
         exclude_columns: Sequence[str] | None = None,
         ordered_columns: Mapping[str, Sequence[Label]] | None = None,
         class_labels: Sequence[Label] | None = None,
@@ -92,8 +93,9 @@ class Workspace:
 
         `target` is a column, or a condition such as `price > 500000`. Without `holdout` or `split_column`, half
         of the rows are Test: the latest by `time_column`, or a seeded half. `feature_columns` are trained on
-        although they look like ids; `exclude_columns` are never mined. `ordered_columns` gives a column's labels,
-        lowest first, so that rules read it in ranges. docs/workspace.md has the rest.
+        although they look like ids; `label_columns` hold codes, such as a store's number, which rules list and
+        never compare; `exclude_columns` are never mined. `ordered_columns` gives a column's labels, lowest first,
+        so that rules read it in ranges. docs/workspace.md has the rest.
 
         A Parquet folder or glob, or a Spark DataFrame, is not copied. Rules are searched on about `sample_rows` rows
         and counted on all: see docs/large-tables.md.

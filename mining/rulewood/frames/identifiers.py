@@ -13,15 +13,29 @@ import pandas as pd
 _MANY_VALUES = 21
 _MANY_CODES = 50
 _SAMPLE = 200
+_NEARLY_ALL = 0.9
+_FEW_ROWS = 3
 
 _PEOPLE = "customer|cust|client|user|member|patient|subject|person|employee|applicant|borrower|subscriber"
 _THINGS = (
     "account|acct|order|transaction|txn|session|device|card|loan|policy|invoice|merchant|row|record|case"
 )
 _ID_NAME = re.compile(
-    r"(.* )?(id|uid|uuid|guid)( .*)?|index|unnamed \d+"
+    r"(.* )?(id|uid|uuid|guid|p?id(no|num))( .*)?|index|unnamed \d+"
     rf"|{_PEOPLE}|(.* )?({_PEOPLE}|{_THINGS}) ?(id|key|no|nr|num|number)"
 )
+_MEASURES = (
+    "count|counts|cnt|nunique|freq|frequency|sum|total|avg|mean|median|std|min|max"
+    "|amount|risk|rate|ratio|score|age|days|window"
+)
+# What was measured for each id, as in `CUSTOMER_ID_NB_TX_7DAY`, `card_id_count` or `n_device_id`.
+_MEASURE_NAME = re.compile(
+    rf"(.* )?id (.* )?({_MEASURES}|\d+ ?(d|day|h|hour|hours)|(n|nb|num) .+)( .*)?"
+    r"|(n|nb|num|count|cnt|nunique|days) (.+ id|id .+|.+ id .+)"
+)
+_TIME_OF_DAY = re.compile(r"\s*[0-2]?\d:[0-5]\d(:[0-5]\d(\.\d+)?)?\s*([ap]\.?m\.?)?\s*", re.IGNORECASE)
+_SENTENCE = re.compile(r"\s*(\S+\s+){3}\S.*", re.DOTALL)
+_PLAIN_CODE = r"\s*(-?(0|[1-9]\d*)(\.0+)?)?\s*"
 _CODE = re.compile(r"\S*[\d@]\S*")
 _DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d)?\d\d)([ T]\d\d?:\d\d.*)?")
 _MAIN_SPLIT_VALUES = {"train", "training", "test", "testing"}
@@ -31,7 +45,7 @@ _SPLIT_VALUES = _MAIN_SPLIT_VALUES | {"valid", "validation", "val", "dev", "eval
 def is_id_like(column: "pd.Series[Any]") -> bool:
     """Whether the values name things. They may repeat, as a customer's id does over her orders."""
     cells = column.dropna()
-    named_so = _ID_NAME.fullmatch(_words(str(column.name))) is not None
+    named_so = _has_id_name(column)
     if pd.api.types.is_numeric_dtype(cells):
         return _is_id_number(cells, named_so)
     distinct = cells.unique()
@@ -48,6 +62,10 @@ def is_date(column: "pd.Series[Any]") -> bool:
     return pd.api.types.is_datetime64_any_dtype(column) or _mostly_match(_DATE, column.dropna().array)
 
 
+def is_time_of_day(column: "pd.Series[Any]") -> bool:
+    return _mostly_match(_TIME_OF_DAY, column.dropna().array)
+
+
 def holds_split_values(column: "pd.Series[Any]") -> bool:
     """Whether the column only says which rows were for training and which for testing."""
     if re.fullmatch(r"(is|in) (train|training|test|holdout)( set)?", _words(str(column.name))):
@@ -58,8 +76,31 @@ def holds_split_values(column: "pd.Series[Any]") -> bool:
     return values <= _SPLIT_VALUES and bool(values & _MAIN_SPLIT_VALUES)
 
 
+def loses_spelling(codes: "pd.Series[str]", numbers: "pd.Series[Any]") -> bool:
+    """Whether some of the codes that were read as `numbers` say more as text, as `007` and `250.10` do."""
+    return not pd.Series(codes[numbers.notna()].unique(), dtype="str").str.fullmatch(_PLAIN_CODE).all()
+
+
 def repeats(column: "pd.Series[Any]") -> bool:
     return not column.dropna().is_unique
+
+
+def may_group_rows(column: "pd.Series[Any]") -> bool:
+    """Whether an id-like column repeats by more than the namesakes that names and free text have."""
+    if not repeats(column):
+        return False
+    if pd.api.types.is_numeric_dtype(column):
+        return True
+    is_nearly_unique = column.nunique() >= _NEARLY_ALL * column.count()
+    if _has_id_name(column):
+        # A few busy accounts among many that appear once may still hold most of a rare class.
+        return not is_nearly_unique or int(column.value_counts().max()) > _FEW_ROWS
+    return not is_nearly_unique and not _mostly_match(_SENTENCE, column.dropna().array)
+
+
+def _has_id_name(column: "pd.Series[Any]") -> bool:
+    words = _words(str(column.name))
+    return _ID_NAME.fullmatch(words) is not None and _MEASURE_NAME.fullmatch(words) is None
 
 
 def _is_id_number(cells: "pd.Series[Any]", named_so: bool) -> bool:

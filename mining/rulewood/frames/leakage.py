@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rulewood.arrays import Ints
+from rulewood.arrays import Bools, Ints
 from rulewood.config import RulesConfig
 from rulewood.errors import Keyword, RulewoodError
 from rulewood.frames.targets import NO_LABEL
@@ -19,6 +19,9 @@ _MOST_NAMED = 5
 # With two equal classes, this is a column that alone gets 98% of the rows right.
 _NEARLY_DECIDES = 0.92
 _LOG_CHANCE = math.log(1e-9)
+_NEARLY_ALL = 0.8
+_ALMOST_NONE = 0.05
+_PLACEHOLDERS = ("", "-", "?", "0", "na", "n/a", "none", "null", "not applicable")
 
 
 def find_leakage(
@@ -31,8 +34,13 @@ def find_leakage(
     sampled, commonest = labels[rows], int(np.bincount(labels[labels != NO_LABEL]).argmax())
     found = {}
     for name in names:
-        codes = _codes(frame[name].take(rows))
-        if reason := _decides(codes, sampled) or _singles_out_a_class(codes, sampled, classes, commonest):
+        cells = frame[name].take(rows)
+        codes = _codes(cells)
+        if reason := (
+            _decides(codes, sampled)
+            or _singles_out_a_class(codes, sampled, classes, commonest)
+            or _nearly_marks_a_class(cells, sampled, classes)
+        ):
             found[name] = reason
     return found
 
@@ -45,6 +53,12 @@ def leakage_warning(found: Mapping[str, str], rows: str, remedy: str) -> str:
         f"Check for a column that gives the target away: on the {rows}, {'; '.join(named[:_MOST_NAMED])}{rest}. "
         f"Rules on a column that is known only after the outcome pass Test and fail in use: {remedy}."
     )
+
+
+def stored_leakage_warning(found: Mapping[str, str], *, is_sample: bool) -> str:
+    """Word the leaks of a model in a workspace, for Python, the tools and the command alike."""
+    remedy = "name it in exclude_columns (the command's --drop), and replace the model"
+    return leakage_warning(found, "sampled Train rows" if is_sample else "Train rows", remedy)
 
 
 def amount_columns(config: RulesConfig) -> dict[str, str]:
@@ -155,3 +169,42 @@ def _singles_out_a_class(codes: Ints, labels: Ints, classes: Sequence[Label], co
         if 2 * len(held) >= counts[code] and len(held) * math.log(counts[code] / len(labels)) < _LOG_CHANCE:
             return f"{how} only for class {classes[code]!r}"
     return None
+
+
+def _nearly_marks_a_class(cells: "pd.Series[Any]", labels: Ints, classes: Sequence[Label]) -> str | None:
+    """Say how a column is in use, or out of use, for nearly all of one class and almost no other row.
+
+    Real records have exceptions: a few who reached a lifeboat died, and a few survivors have no boat on file.
+    """
+    counts = np.bincount(labels)
+    for how, has_sign in _signs_of_use(cells).items():
+        inside = np.bincount(labels[has_sign], minlength=len(counts))
+        outside, others = inside.sum() - inside, len(labels) - counts
+        for code in np.flatnonzero((inside >= _NEARLY_ALL * counts) & (outside <= _ALMOST_NONE * others)):
+            if _log_chance(has_sign, labels == code) < _LOG_CHANCE:
+                return (
+                    f"{how} for {inside[code] / counts[code]:.0%} of class {classes[int(code)]!r} "
+                    f"and {outside[code] / others[code]:.1%} of the rest"
+                )
+    return None
+
+
+def _signs_of_use(cells: "pd.Series[Any]") -> dict[str, Bools]:
+    filled = cells.notna().to_numpy()
+    signs = {"is filled in": filled, "is missing": ~filled}
+    if pd.api.types.is_numeric_dtype(cells):
+        used = cells.to_numpy(dtype=np.float64, na_value=0.0) != 0
+        return signs | {"is non-zero": used, "is zero or missing": ~used}
+    blanks = [cell for cell in cells.dropna().unique() if str(cell).strip().casefold() in _PLACEHOLDERS]
+    used = filled & ~cells.isin(blanks).to_numpy()
+    return signs | {"has a real value": used, "has no real value": ~used}
+
+
+def _log_chance(first: Bools, second: Bools) -> float:
+    """The log of the chance that two unrelated sets of rows of these sizes share just as many rows as these do."""
+
+    def log_ways(n: int, k: int) -> float:
+        return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+
+    n, a, b, both = len(first), int(first.sum()), int(second.sum()), int((first & second).sum())
+    return log_ways(b, both) + log_ways(n - b, a - both) - log_ways(n, a)

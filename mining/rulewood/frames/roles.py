@@ -5,16 +5,23 @@ from typing import Any
 
 import pandas as pd
 
-from rulewood.errors import RulewoodError, listing
+from rulewood.errors import Keyword, RulewoodError, listing
 from rulewood.frames.cells import is_text, stray_words
 from rulewood.frames.features import Feature, feature_for
-from rulewood.frames.identifiers import holds_split_values, is_date, is_id_like, repeats
+from rulewood.frames.identifiers import (
+    holds_split_values,
+    is_date,
+    is_id_like,
+    is_time_of_day,
+    may_group_rows,
+)
 from rulewood.rules.series import is_series
 
 # Reasons are part of a stored model's content id, so their wording is fixed.
 ID_LIKE = "id-like"
 CLOCK = "only counts time"
 _MIXED = "numbers mixed with words"
+_MOST_DESCRIBED = 5
 
 
 def unfit_columns(
@@ -35,23 +42,54 @@ def unfit_columns(
 def check_unfit(
     parts: Sequence[pd.DataFrame], unfit: dict[str, str], *, has_groups: bool, has_model: bool
 ) -> None:
-    """Refuse the first column that the user must decide on. `parts` are the data and any holdout."""
-    for name, reason in unfit.items():
-        if reason == _MIXED and not has_model:
-            words = stray_words(parts[0][name])
-            row = parts[0][name].str.strip().isin(words).argmax() + 1
-            raise RulewoodError(
-                f"Column {name!r} holds numbers, but also {listing(words)}, first in row {row:,}. Empty or "
-                "correct those cells. "
-                "Or name it in feature_columns to read it as labels, or in exclude_columns to leave it out."
-            )
-        if reason == ID_LIKE and not has_groups and any(repeats(part[name]) for part in parts):
-            raise RulewoodError(
-                f"Column {name!r} looks like an id, and its values repeat. If rows with the same value belong "
-                f"together, as one customer's do, pass group_column={name!r}: split by row, they would confirm "
-                f"false rules. If it is a real feature, pass feature_columns=[{name!r}]. To leave it out, pass "
-                f"exclude_columns=[{name!r}]."
-            )
+    """Refuse all columns that the user must decide on, at once. `parts` are the data and any holdout."""
+    mixed = [name for name, reason in unfit.items() if reason == _MIXED and not has_model]
+    ids = [
+        name
+        for name, reason in unfit.items()
+        if reason == ID_LIKE and not has_groups and any(may_group_rows(part[name]) for part in parts)
+    ]
+    if mixed and ids:
+        raise RulewoodError(*_mixed_refusal(parts[0], mixed), " ", *_id_refusal(ids))
+    if mixed or ids:
+        raise RulewoodError(*(_mixed_refusal(parts[0], mixed) if mixed else _id_refusal(ids)))
+
+
+def _mixed_refusal(data: pd.DataFrame, names: list[str]) -> list[str | Keyword]:
+    sentences = []
+    for name in names[:_MOST_DESCRIBED]:
+        words = stray_words(data[name])
+        row = data[name].str.strip().isin(words).argmax() + 1
+        sentences.append(f"Column {name!r} holds numbers, but also {listing(words)}, first in row {row:,}. ")
+    if rest := names[_MOST_DESCRIBED:]:
+        sentences.append(f"The same goes for {listing(rest)}. ")
+    return [
+        *sentences,
+        "Empty or correct those cells. Or pass ",
+        Keyword("label_columns", names),
+        " to read codes as labels, or ",
+        Keyword("exclude_columns", names),
+        " to do without.",
+    ]
+
+
+def _id_refusal(names: list[str]) -> list[str | Keyword]:
+    if len(names) == 1:
+        found, which, them = f"Column {names[0]!r} looks like an id, and its values repeat.", "", "it"
+    else:
+        found = f"Columns {listing(names)} look like ids, and their values repeat."
+        which, them = " or another of them, and the rest are left out", "them"
+    return [
+        f"{found} If rows with the same value belong together, as one customer's do, pass ",
+        Keyword("group_column", names[0]),
+        f"{which}: split by row, they would confirm false rules. To use {them} in rules, pass ",
+        Keyword("label_columns", names),
+        " for codes, or ",
+        Keyword("feature_columns", names),
+        f" for measurements. To leave {them} out, pass ",
+        Keyword("exclude_columns", names),
+        ".",
+    ]
 
 
 def candidate_features(rows: pd.DataFrame, n_data_rows: int, categories: Collection[str]) -> list[Feature]:
@@ -86,7 +124,9 @@ def _unfit_reason(column: "pd.Series[Any]", *, is_category: bool) -> str | None:
         return "train/test marks"
     if not is_category and stray_words(column):
         return _MIXED
-    return ID_LIKE if is_id_like(column) else None
+    if not is_id_like(column):
+        return None
+    return "a time of day" if is_time_of_day(column) else ID_LIKE
 
 
 def _is_splittable(column: "pd.Series[Any]") -> bool:

@@ -19,6 +19,7 @@ from rulewood_server.cli.commands.remove import remove
 from rulewood_server.cli.commands.score import score
 from rulewood_server.cli.commands.serve import serve
 from rulewood_server.cli.commands.tree import tree
+from rulewood_sql.arguments import offered_arguments
 
 app = typer.Typer(
     help="Short IF-THEN rules from a tree model, checked on held-out rows, served over MCP and SQL.",
@@ -49,7 +50,8 @@ def main() -> None:
 
 def _as_option(argument: Keyword) -> str:
     # Errors name only add_model's `exclude_columns`. That of get_rules is --exclude.
-    option = "--drop" if argument.name == "exclude_columns" else f"--{argument.name.replace('_', '-')}"
+    flags = {field.name: offered.flag for field, offered in offered_arguments()}
+    option = flags.get(argument.name) or f"--{argument.name.replace('_', '-')}"
     if argument.value is True:
         return option
     values = argument.value if isinstance(argument.value, list) else [argument.value]

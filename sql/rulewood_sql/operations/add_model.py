@@ -11,7 +11,7 @@ from rulewood.config import Kind
 from rulewood.dataset import features_digest
 from rulewood.errors import Keyword, RulewoodError, listing
 from rulewood.frames.features import Feature
-from rulewood.frames.leakage import find_leakage, leakage_warning
+from rulewood.frames.leakage import find_leakage, stored_leakage_warning
 from rulewood.frames.orders import with_orders
 from rulewood.frames.schema import TableSchema
 from rulewood.frames.targets import NO_LABEL
@@ -370,6 +370,8 @@ def _message(entry: Entry, record: ModelRecord, action: Action) -> str:
 
 
 def _leakage_warning(record: ModelRecord) -> str:
-    rows = "sampled Train rows" if record.large else "Train rows"
-    remedy = "name it in exclude_columns, and add the model again with replace=True"
-    return f" {leakage_warning(record.leakage, rows, remedy)}" if record.leakage else ""
+    return (
+        f" {stored_leakage_warning(record.leakage, is_sample=record.large is not None)}"
+        if record.leakage
+        else ""
+    )

@@ -9,7 +9,12 @@ from pydantic import ValidationError
 from rulewood.cache import RuleCache, Task, plan_tasks
 from rulewood.config import RulesConfig
 from rulewood.errors import RulewoodError
-from rulewood.frames.leakage import amount_columns, amount_notes, refuse_leaking_amounts
+from rulewood.frames.leakage import (
+    amount_columns,
+    amount_notes,
+    refuse_leaking_amounts,
+    stored_leakage_warning,
+)
 from rulewood.hashing import content_hash
 from rulewood.rules import RuleSet
 from rulewood.scoring.significance import adjust_p_values
@@ -74,6 +79,7 @@ class _Call:
             failures,
             amount_notes(rulesets, self._config, self._source.trained_on),
             fired,
+            _leakage_warnings(self._record, rulesets),
         )
 
     def write_fired(self, answer: Answer, progress: Progress) -> None:
@@ -115,6 +121,12 @@ class _Call:
             Failure(each.engine, each.target_class, each.reason) for each in mined.outcomes if each.failed
         ]
         return self._answer(mined.rulesets, cached=mined.cached, failures=failures)
+
+
+def _leakage_warnings(record: ModelRecord, rulesets: Sequence[RuleSet]) -> list[str]:
+    used = {name for ruleset in rulesets for rule in ruleset for name in rule.columns}
+    leaking = {name: reason for name, reason in record.leakage.items() if name in used}
+    return [stored_leakage_warning(leaking, is_sample=record.large is not None)] if leaking else []
 
 
 def with_settings(config: RulesConfig | None, settings: dict[str, Any]) -> RulesConfig:

@@ -37,6 +37,8 @@ class Answer:
     notes: Sequence[str] = ()
     fired_folder: Path | None = None
     """For a large source: where all fired rows are."""
+    warnings: Sequence[str] = ()
+    """What puts the whole answer in doubt, and so comes before it."""
 
 
 def rules_result(answer: Answer, replaced: Sequence[str] = ()) -> RulesResult:
@@ -157,7 +159,7 @@ def _numbers(
 
 
 def _message(answer: Answer) -> str:
-    sentences = [headline(answer.rulesets)]
+    sentences = [*answer.warnings, headline(answer.rulesets)]
     if answer.failures:
         sentences.append(f"{len(answer.failures)} of the searches failed; each gives its reason.")
     if any(ruleset.stopped == "time_budget" for ruleset in answer.rulesets):

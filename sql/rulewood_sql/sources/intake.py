@@ -13,6 +13,7 @@ from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.frames.align import align_frame, column_named, match_columns, renamed_like
 from rulewood.frames.cells import check_percent_scale, file_labels, is_text, plain
 from rulewood.frames.features import Feature
+from rulewood.frames.identifiers import loses_spelling
 from rulewood.frames.orders import (
     check_all_listed,
     check_orders,
@@ -121,10 +122,12 @@ def take_in(spec: AddModelSpec) -> Intake:
     notes += (*unseen_notes(features, rows), *lookalike_notes(features))
     orders = _orders(request, data.frame, rows, features)
     schema = TableSchema.of(rows, features, request.keys, orders, conversions)
-    # Whoever gives a column an order means it as a feature, however much it looks like an id or a date.
-    meant = [name for name in request.ordered_columns if name not in request.set_aside]
+    # A column with an order, or of labels, is meant as a feature, however much it looks like an id or a date.
+    meant = [
+        name for name in (*request.ordered_columns, *request.label_columns) if name not in request.set_aside
+    ]
     request = replace(request, feature_columns=[*request.feature_columns, *meant])
-    categories = frozenset(frame.select_dtypes("category").columns)
+    categories = frozenset([*frame.select_dtypes("category").columns, *request.label_columns])
     return Intake(
         request, rows, len(frame), categories, schema, holdout_columns, imported, true_classes, notes
     )
@@ -218,6 +221,7 @@ def _with_names_of(request: CheckedSpec, columns: list[str]) -> CheckedSpec:
         time_column=named(request.time_column),
         split_column=named(request.split_column),
         feature_columns=[column_named(name, columns) for name in request.feature_columns],
+        label_columns=[column_named(name, columns) for name in request.label_columns],
         exclude_columns=[column_named(name, columns) for name in request.exclude_columns],
         ordered_columns={
             column_named(name, columns): list(labels) for name, labels in request.ordered_columns.items()
@@ -233,6 +237,7 @@ def _check_columns(request: CheckedSpec, columns: list[str]) -> None:
         "time_column": [request.time_column],
         "split_column": [request.split_column],
         "feature_columns": request.feature_columns,
+        "label_columns": request.label_columns,
         "exclude_columns": request.exclude_columns,
         "ordered_columns": list(request.ordered_columns),
     }
@@ -249,7 +254,7 @@ def _check_roles(request: CheckedSpec) -> None:
     roles = request.set_aside
     if request.condition and request.split_column in request.condition.columns:
         raise RulewoodError(f"The target reads {request.split_column!r}, so that cannot split the rows too.")
-    if request.target in (*roles, *request.feature_columns, *request.ordered_columns):
+    if request.target in (*roles, *request.feature_columns, *request.label_columns, *request.ordered_columns):
         raise RulewoodError(f"{request.target!r} is the target, so it can have no other role. Name it once.")
     if both := [name for name in request.feature_columns if name in roles]:
         raise RulewoodError(
@@ -274,9 +279,12 @@ def _infer(source: Source, request: CheckedSpec) -> tuple[pd.DataFrame, dict[str
             columns[name], formats[name] = infer_column(cells, source.form, is_feature=is_feature)
         except RulewoodError:
             # Numbers that could be read two ways do no harm as the text of a column that no rule reads.
-            if name not in set_aside or not is_text(cells):
+            if name not in (*set_aside, *request.label_columns) or not is_text(cells):
                 raise
             columns[name], formats[name] = file_labels(cells), None
+        is_parsed = name in request.label_columns and is_text(cells) and columns[name].dtype.kind in "iuf"
+        if is_parsed and loses_spelling(cells, columns[name]):
+            columns[name], formats[name] = file_labels(cells) if source.is_text_file else plain(cells), None
     return pd.DataFrame(columns, copy=False), formats
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from rulewood.arrays import Bools, Floats, Ints
 from rulewood.config import Kind
-from rulewood.errors import RulewoodError, listing
+from rulewood.errors import Keyword, RulewoodError, listing
 from rulewood.frames.align import column_named
 from rulewood.frames.cells import MISSING_WORDS, without_blanks
 from rulewood.frames.clocks import clock_columns, clocks_note
@@ -105,6 +105,7 @@ def make_plan(intake: Intake, split: Split | None = None) -> Plan:
     group_column = request.group_column
     if group_column is None and request.id_column is not None and repeats(frame[request.id_column]):
         group_column = request.id_column
+    _check_label_columns(intake)
     left_out = _left_out(intake, has_groups=group_column is not None)
     offered = [name for name in frame.columns if name not in (request.target, *left_out)]
     is_test, split_notes = split or split_rows(intake, labels, group_column, offered)
@@ -189,6 +190,26 @@ def _sources(intake: Intake, model_saw_rows: bool) -> dict[Kind, tuple[Trees, Ba
         # Its paths carry the labels that it trained on, so rules built from them would pass Test on noise.
         return {"business": ("own", "split"), "model": ("imported", "split_model_may_have_seen")}
     return {"business": (trees, "split"), "model": (trees, "split")}
+
+
+def _check_label_columns(intake: Intake) -> None:
+    features = intake.imported.ensemble.features if intake.imported else ()
+    numbers = {feature.name for feature in features if feature.kind == "number"}
+    for given in intake.request.label_columns:
+        name = column_named(given, list(intake.frame.columns))
+        if name in numbers:
+            raise RulewoodError(
+                f"The model reads {name!r} as a number, so its rules must too. Train it with that column as a "
+                "category, or leave out ",
+                Keyword("label_columns", [given]),
+                ".",
+            )
+        if intake.schema.columns[name].kind in ("series", "other"):
+            raise RulewoodError(
+                f"Column {name!r} holds times or lists, which cannot be labels. Leave out ",
+                Keyword("label_columns", [given]),
+                ".",
+            )
 
 
 def _left_out(intake: Intake, *, has_groups: bool) -> dict[str, str]:
