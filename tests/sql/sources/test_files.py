@@ -2,9 +2,13 @@ import gzip
 import json
 import subprocess
 import sys
+import zipfile
+from datetime import datetime
 
 import duckdb
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from rulewood.errors import RulewoodError
@@ -43,6 +47,14 @@ FORMS = {
     "bom.csv": CSV.encode("utf-8-sig"),
     "tabs.TSV.GZ": gzip.compress(CSV.replace(",", "\t").encode()),
     "unicode.txt#utf-16": CSV.replace(",", "\t").encode("utf-16"),
+    "marked.txt": CSV.replace(",", "\t").encode("utf-16"),
+    "big-endian.csv": ("\ufeff" + CSV).encode("utf-16-be"),
+    "rows.data": CSV,
+    "twice.csv": "".join(f"{line},{line.split(',')[2]}\n" for line in CSV.splitlines()),
+    **{
+        f"quoted{ord(mark)}.csv": pd.DataFrame(CLEAN).to_csv(sep=mark, index=False, quoting=2)
+        for mark in ",;\t| "
+    },
     "german.csv#windows-1252": GERMAN.encode("cp1252"),
     "hint.csv": "sep=;\r\n" + GERMAN,
     "titled.csv": "March\r\n\r\n" + GERMAN,
@@ -91,7 +103,14 @@ def test_a_number_is_read_as_the_file_proves_or_refused(tmp_path, column, beside
 FAULTS = {
     "latin.csv": (CSV.encode("cp1252"), "Line 2 is not UTF-8.*#windows-1252"),
     "late.csv": (b"a,y\n" + b"1,x\n" * 500 + b"2,\xe9\n", "Line 502 is not UTF-8"),
-    "wide.csv": (CSV.encode("utf-16"), "#utf-16"),
+    "wide.csv": (CSV.replace("ö", "o").encode("utf-16-le"), "#utf-16-le"),
+    "strays.csv": ('a,n,y\nx,1,0\n"TV,2,1\nx,3,0\n27",4,1\n', "line 3 opens a double quote"),
+    "ditto.csv": ('n;a;y\r\n1;"x\r\ny";0\r\n2;";1\r\n3;";0\r\n', "line 4 opens a double quote"),
+    "open.csv": ('a,y\nx,1\n"TV,2\nx,3\n', "line 3 opens a double quote"),
+    "unequal.csv": ("a,a,y\n1,2,0\n", "More than one column is named 'a'"),
+    "numbers.csv": ("5.1,?,1\n4.9,3,0\n5.3,2,1\n", "#no-header"),
+    "words.csv": ("e,x,s\np,x,s\ne,b,y\n", "#no-header"),
+    "a.zip": (CSV, "Unzip it"),
     "a.csv#klingon": (CSV, "not text in 'klingon'"),
     "cut.csv": (CSV + "044,1", "Line 5 has 2 cells"),
     "quote.csv": (CSV.replace("No", '"No'), "line 3 opens a double quote"),
@@ -110,6 +129,63 @@ def test_a_fault_is_named(tmp_path, name):
 
 def test_cells_may_span_lines(tmp_path):
     assert cells(saved(tmp_path, "t.csv", "a,y\n" + '"x;\ny",1\n' * 300))["a"] == ["x;\ny"] * 300
+
+
+@pytest.mark.parametrize("cell", ["1 Main St, Flat 2\nLeeds", 'a,"b"\r\nc,d\r\n', "\nx"])
+@pytest.mark.parametrize("mark", ",;")
+def test_prose_on_several_lines_is_not_taken_for_rows(tmp_path, cell, mark):
+    frame = pd.DataFrame({"a": [cell, "x", cell], "y": ["1", "0", "1"]}, dtype="str")
+    for columns in (["a", "y"], ["y", "a"]):
+        frame[columns].to_csv(tmp_path / "t.csv", index=False, sep=mark)
+        assert read_source(tmp_path / "t.csv", "data").frame.equals(frame[columns])
+
+
+def test_a_table_with_no_header_is_read_whole_under_made_up_names(workspace, table, tmp_path):
+    table.to_csv(tmp_path / "t.csv", index=False, header=False, sep=";", decimal=",")
+    table.to_excel(tmp_path / "t.xlsx", index=False, header=False, engine="xlsxwriter")
+    target = f"column_{list(table).index('churn') + 1}"
+    for name in ("t.csv", "t.xlsx"):
+        with pytest.raises(RulewoodError, match="no header"):
+            read_source(tmp_path / name, "data")
+        assert len(read_source(tmp_path / f"{name}#has-header", "data").frame) == len(table) - 1
+    text, sheet = map(DataFolders([tmp_path]).resolve_table, ["t.csv#utf-8#no-header", "t.xlsx#no-header"])
+    workspace.add_model("m", text, target, holdout=sheet)
+    workspace.score_data("m", text, "again")
+    assert workspace.query("SELECT count(*) FROM m__rows").rows[0][0] == 3 * len(table)
+
+
+@pytest.mark.parametrize("header", ["0,1,2", "2019,2021,y", "400.5,402.1,y", "1,5,y"])
+def test_numbers_may_be_names(tmp_path, header):
+    file = saved(tmp_path, "t.csv", f"{header}\n" + "1,5,0\n2,3,1\n" * 5)
+    assert list(read_source(file, "data").frame) == header.split(",")
+
+
+def test_a_zip_gives_its_only_table_or_the_named_one(tmp_path, monkeypatch):
+    with zipfile.ZipFile(file := tmp_path / "t.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in ("in/t.csv", "__MACOSX/in/._t.csv", "README.txt"):
+            archive.writestr(name, CSV)
+    assert cells(file) == cells(f"{file}#utf-8") == CLEAN
+    with zipfile.ZipFile(file, "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("../de.csv", (GERMAN + "\n" * 2000).encode("cp1252"))
+    assert cells(f"{file}#..:de.csv#cp1252") == CLEAN
+    with pytest.raises(RulewoodError, match=r"t\.zip#in:t\.csv"):
+        cells(file)
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 2000)
+    with pytest.raises(RulewoodError, match="bytes unpacked"):
+        cells(f"{file}#..:de.csv")
+
+
+@pytest.mark.parametrize("name", ["in/t.parquet", "in"])
+def test_far_int96_timestamps_keep_their_year(workspace, table, tmp_path, name):
+    (tmp_path / "in").mkdir()
+    ends = pa.array([datetime(9999, 12, 31) if n % 2 else datetime(1500, 1, 1) for n in range(len(table))])
+    rows = pa.table(table).append_column("ends", ends)
+    pq.write_table(rows, tmp_path / "in/t.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    workspace.add_model("m", tmp_path / name, "churn")
+    assert list(workspace.query("SELECT min(year(ends)), max(year(ends)) FROM m__rows").rows[0]) == [
+        1500,
+        9999,
+    ]
 
 
 def test_a_real_last_row_stays(tmp_path):

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from statistics import median_low
 
 import pandas as pd
@@ -16,6 +17,8 @@ from rulewood_sql.sources.files.sizes import Unreadable
 HEAD_ROWS = 200
 
 _FOOTER_ROWS = 5
+_NUMERAL = re.compile(r"\W*\d[\d\W]*([eE][-+]?\d+)?")
+_NO_VALUE = {"", "?", "-", ".", "na", "n/a", "nan", "null", "none"}
 _TOTAL = re.compile(
     r"(grand |sub)?totals?( .*)?|sum|summe|gesamt(summe|ergebnis)?|totaal|totale|average|mean"
 )
@@ -32,8 +35,48 @@ def header_position(rows: Sequence[Sequence[str]]) -> int:
     return next(position for position, count in enumerate(filled) if count >= least)
 
 
+def is_numeral(cell: str) -> bool:
+    """Whether a cell is digits and signs, as a number, an amount or a date is."""
+    return _NUMERAL.fullmatch(cell) is not None
+
+
+def check_header(header: Sequence[str], body: pa.Table) -> None:
+    """Refuse a first row that is more like the rows below it than like their names."""
+    names = [name.strip() for name in header]
+    counted = [int(name) for name in names if name.isdecimal() and len(name) < 10]
+    # pandas numbers the columns that have no names, and years count up too.
+    if {b - a for a, b in pairwise(counted)} == {1} and (len(counted) > 2 or counted[0] == 0):
+        return
+    columns = [column.slice(0, HEAD_ROWS).to_pylist() for column in body.columns]
+    rows = [row for row in zip(*columns, strict=True) if list(row) != list(header)]
+    likeness = 0.0
+    for name, cells in zip(names, zip(*rows, strict=True), strict=False):
+        likeness += _likeness(name, [cell.strip() for cell in cells if cell.strip().lower() not in _NO_VALUE])
+        if likeness == -math.inf:
+            return
+    if likeness >= 2:
+        raise Unreadable(
+            f"It seems to have no header: its first row, {listing(names)}, is like the rows below. Add a row of "
+            "names, or add #no-header to the file's name to call the columns column_1, column_2 and so on. If "
+            "that row does hold the names, add #has-header."
+        )
+
+
+def _likeness(first: str, cells: Sequence[str]) -> float:
+    """Evidence that `first` is one more of these cells. A word above numbers settles that it is not."""
+    if first.lower() in _NO_VALUE or not cells:
+        return 0
+    if sum(map(is_numeral, cells)) < 0.8 * len(cells):
+        return 1 if first in cells else -1 if 4 * len(set(cells)) <= len(cells) else 0
+    if not is_numeral(first):
+        return 0 if first in cells else -math.inf
+    numbers = pd.to_numeric(pd.Series([first, *cells]), errors="coerce").astype("float64")
+    low, high = numbers[1:].min(), numbers[1:].max()
+    return 2 if math.isnan(low) or 2 * low - high <= numbers[0] <= 2 * high - low else -1
+
+
 def trimmed_table(header: Sequence[str], body: pa.Table) -> tuple[pa.Table, tuple[str, ...]]:
-    """The rows and columns that hold data, under their names, and a note on any footer left out."""
+    """The rows and columns that hold data, under their names, and notes on what was left out."""
     # The name that pandas gives an empty header is the one that a model trained on this file knows.
     body = body.rename_columns([name.strip() or f"Unnamed: {place}" for place, name in enumerate(header)])
     body = body.select(
@@ -43,13 +86,27 @@ def trimmed_table(header: Sequence[str], body: pa.Table) -> tuple[pa.Table, tupl
             if name.strip() or not pc.all(_blank(body[place])).as_py()
         ]
     )
-    body = _without_empty_rows(body)
+    body, notes = _without_copied_columns(_without_empty_rows(body))
     footers: list[str] = []
     while len(body) > 1 and len(footers) < _FOOTER_ROWS and (opening := _footer(body)):
         footers.insert(0, opening[:40])
         body = body.slice(0, len(body) - 1)
     note = Note(f"Left out as totals or a footer: the last rows, from {listing(footers)}.", "footer")
-    return body, (note,) if footers else ()
+    return body, (*notes, note) if footers else notes
+
+
+def _without_copied_columns(body: pa.Table) -> tuple[pa.Table, tuple[str, ...]]:
+    names = body.column_names
+    first: dict[str, int] = {}
+    copies = {
+        place: name
+        for place, name in enumerate(names)
+        if first.setdefault(name, place) != place and body[place].equals(body[first[name]])
+    }
+    note = f"Read once, as they appear again with equal cells: the columns {listing(copies.values())}."
+    return body.select([place for place in range(len(names)) if place not in copies]), (
+        note,
+    ) if copies else ()
 
 
 def _blank(cells: pa.ChunkedArray) -> pa.ChunkedArray:

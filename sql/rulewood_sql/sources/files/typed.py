@@ -5,6 +5,7 @@ from pathlib import Path
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet
 from sqlglot import exp
 
@@ -16,13 +17,28 @@ _BATCH_ROWS = 100_000
 
 
 def read_parquet(path: Path) -> pa.Table:
-    with pyarrow.parquet.ParquetFile(path) as file:
+    with pyarrow.parquet.ParquetFile(path, coerce_int96_timestamp_unit=_int96_unit(path)) as file:
         about = file.metadata
         check_shape(about.num_rows, about.num_columns)
         unpacked = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
         check_size(unpacked, limits.MAX_FILE_BYTES, "bytes unpacked")
         # Repeated values are stored once, so only reading tells the true size.
         return _collected(file.iter_batches(_BATCH_ROWS), file.schema_arrow)
+
+
+def _int96_unit(path: Path) -> str:
+    """Nanoseconds, unless a timestamp as Spark and Hive write them, such as 9999-12-31, would overflow those."""
+    with pyarrow.parquet.ParquetFile(path, coerce_int96_timestamp_unit="us") as file:
+        names = [column.path for column in file.schema if column.physical_type == "INT96"]
+        if names:
+            check_shape(file.metadata.num_rows, file.metadata.num_columns)
+        for batch in file.iter_batches(_BATCH_ROWS, columns=names) if names else ():
+            times = (
+                column.cast(pa.int64()) for column in batch.columns if pa.types.is_timestamp(column.type)
+            )
+            if any((pc.max(pc.abs(each)).as_py() or 0) >= 2**63 // 1000 for each in times):
+                return "us"
+    return "ns"
 
 
 def read_duckdb(path: Path, wanted: str) -> pa.Table:

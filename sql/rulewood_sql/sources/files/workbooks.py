@@ -16,8 +16,8 @@ from rulewood_sql.sources.files.names import chosen_part
 from rulewood_sql.sources.files.sizes import Unreadable, check_shape, check_size
 
 
-def read_sheet(path: Path, wanted: str) -> tuple[list[str], pa.Table]:
-    """The header, and the rows below it."""
+def read_sheet(path: Path, wanted: str, has_header: bool) -> tuple[list[str], pa.Table]:
+    """The table's first row, and the rows from below any header."""
     if zipfile.is_zipfile(path):
         _measure(path)
     with CalamineWorkbook.from_path(path) as book:
@@ -27,7 +27,7 @@ def read_sheet(path: Path, wanted: str) -> tuple[list[str], pa.Table]:
         rows = sheet.to_python()
     head = [[_text(cell) for cell in row] for row in rows[:HEAD_ROWS]]
     position = header_position(head)
-    header, body = head[position], rows[position + 1 :]
+    header, body = head[position], rows[position + 1 :] if has_header else rows
     columns = [
         pa.array([_text(row[place]) for row in body], pa.large_string()) for place in range(len(header))
     ]
