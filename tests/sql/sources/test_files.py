@@ -188,6 +188,15 @@ def test_far_int96_timestamps_keep_their_year(workspace, table, tmp_path, name):
     ]
 
 
+@pytest.mark.parametrize("units", ["kg,[EUR],", "-,$,"])
+def test_units_and_a_repeated_header_are_no_rows(tmp_path, units):
+    header, rows = "mass,cost,y\n", "1,2,a\n3,4,b\n" * 4
+    source = read_source(saved(tmp_path, "t.csv", f"{header}{units}\n{rows}{header}{rows}"), "data")
+    assert list(source.frame["mass"]) == ["1", "3"] * 8
+    assert len(source.notes) == 2
+    assert len(read_source(saved(tmp_path, "t.csv", f"{header}low,low,a\n{rows * 2}"), "data").frame) == 17
+
+
 def test_a_real_last_row_stays(tmp_path):
     assert cells(saved(tmp_path, "t.csv", "firm,n,y\nShell,1,a\nTotal,1,b\n"))["firm"] == ["Shell", "Total"]
 

@@ -128,9 +128,9 @@ def _misfit_error(file: TextFile, row: Any, delimiter: str, n_skipped: int) -> U
     if more and (row.text.count('"') % 2 or delimiter in more[0]):
         return _quote_error(number)
     return Unreadable(
-        f"Line {number:,} has {row.actual_columns:,} cells, but the table has {row.expected_columns:,} columns: "
-        f"{row.text[:80]!r}. Delete the line if it is a footer. Otherwise complete it, and put double quotes "
-        f"around a cell that holds {delimiter!r}."
+        f"Line {number:,} has {row.actual_columns:,} cell{'s' * (row.actual_columns > 1)}, but the table has "
+        f"{row.expected_columns:,} columns: {row.text[:80]!r}. Delete the line if it is a footer. Otherwise "
+        f"complete it, and put double quotes around a cell that holds {delimiter!r}."
     )
 
 

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from functools import reduce
 from itertools import pairwise
 from statistics import median_low
 
@@ -86,13 +87,50 @@ def trimmed_table(header: Sequence[str], body: pa.Table) -> tuple[pa.Table, tupl
             if name.strip() or not pc.all(_blank(body[place])).as_py()
         ]
     )
-    body, notes = _without_copied_columns(_without_empty_rows(body))
+    body, header_notes = _without_header_rows(_without_empty_rows(body))
+    body, notes = _without_copied_columns(body)
+    notes += header_notes
     footers: list[str] = []
     while len(body) > 1 and len(footers) < _FOOTER_ROWS and (opening := _footer(body)):
         footers.insert(0, opening[:40])
         body = body.slice(0, len(body) - 1)
     note = Note(f"Left out as totals or a footer: the last rows, from {listing(footers)}.", "footer")
     return body, (*notes, note) if footers else notes
+
+
+def _without_header_rows(body: pa.Table) -> tuple[pa.Table, tuple[str, ...]]:
+    """Leave out the header where joined files repeat it, and a row of units right below it."""
+    notes = []
+    places = [place for place, name in enumerate(body.column_names) if not name.startswith("Unnamed: ")]
+    names, named = body.select(places).column_names, body.select(places).columns
+    # A row of data may well equal names that are numbers or letters.
+    if (
+        sum(len(name) > 1 and not is_numeral(name) for name in names) > 1
+        and pc.index(named[0], names[0]).as_py() >= 0
+    ):
+        repeats = reduce(pc.and_, map(pc.equal, map(pc.utf8_trim_whitespace, named), names))
+        if n_repeats := pc.sum(repeats).as_py():
+            body = body.filter(pc.invert(repeats))
+            notes.append(f"Left out as repeats of the header: {n_repeats:,} of the rows.")
+    if units := _units(body):
+        body = body.slice(1)
+        notes.append(f"Left out as units: the row below the header, with {listing(units)}.")
+    return body, tuple(notes)
+
+
+def _units(body: pa.Table) -> list[str]:
+    """The first row's words above numbers, if it has several or nothing else, and no cell like those below."""
+    units, n_filled = [], 0
+    for column in body.columns if len(body) > 10 else ():
+        first, *cells = (cell.strip() for cell in column.slice(0, HEAD_ROWS).to_pylist())
+        if first.lower() in _NO_VALUE or first.startswith("#"):
+            continue
+        if is_numeral(first) or first in cells:
+            return []
+        n_filled += 1
+        if 2 * sum(map(is_numeral, cells)) > len(cells):
+            units.append(first)
+    return units if len(units) > 1 or n_filled == 1 else []
 
 
 def _without_copied_columns(body: pa.Table) -> tuple[pa.Table, tuple[str, ...]]:
