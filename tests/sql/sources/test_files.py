@@ -109,6 +109,7 @@ FAULTS = {
     "open.csv": ('a,y\nx,1\n"TV,2\nx,3\n', "line 3 opens a double quote"),
     "unequal.csv": ("a,a,y\n1,2,0\n", "More than one column is named 'a'"),
     "numbers.csv": ("5.1,?,1\n4.9,3,0\n5.3,2,1\n", "#no-header"),
+    "counts.csv": ("m,0,1,2.5\nf,1,8,2.1\nm,0,0,3.5\n", "#no-header"),
     "words.csv": ("e,x,s\np,x,s\ne,b,y\n", "#no-header"),
     "a.zip": (CSV, "Unzip it"),
     "a.csv#klingon": (CSV, "not text in 'klingon'"),

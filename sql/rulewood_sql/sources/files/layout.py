@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Sequence
 from functools import reduce
-from itertools import pairwise
 from statistics import median_low
 
 import pandas as pd
@@ -44,9 +43,11 @@ def is_numeral(cell: str) -> bool:
 def check_header(header: Sequence[str], body: pa.Table) -> None:
     """Refuse a first row that is more like the rows below it than like their names."""
     names = [name.strip() for name in header]
-    counted = [int(name) for name in names if name.isdecimal() and len(name) < 10]
+    numerals = [name for name in names if is_numeral(name)]
+    start = int(numerals[0]) if numerals and re.fullmatch("[0-9]{1,4}", numerals[0]) else 0
+    counts_up = numerals == [str(start + step) for step in range(len(numerals))]
     # pandas numbers the columns that have no names, and years count up too.
-    if {b - a for a, b in pairwise(counted)} == {1} and (len(counted) > 2 or counted[0] == 0):
+    if counts_up and len(numerals) > max(1 + bool(start), len(names) / 2):
         return
     columns = [column.slice(0, HEAD_ROWS).to_pylist() for column in body.columns]
     rows = [row for row in zip(*columns, strict=True) if list(row) != list(header)]
