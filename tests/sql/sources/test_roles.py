@@ -142,3 +142,11 @@ def test_get_rules_opens_with_a_leak_only_if_a_rule_uses_it(workspace):
         assert result.cached == cached
         assert "'boat' is filled in for" in result.message[:120]
     assert "away" not in workspace.get_rules("m", engine="sequential", exclude_columns=["boat"]).message
+
+
+@pytest.mark.parametrize("header", ["a   b   c   y", "a\tb\tc\ty"])
+def test_columns_lined_up_with_spaces_are_named_as_the_cause(tmp_path, header):
+    rows = [f"{n}   2.5   7   {n % 2}" + "\tx" * ("\t" in header) for n in range(30)]
+    (file := tmp_path / "rows.data").write_text("\n".join([header, *rows]))
+    with pytest.raises(RulewoodError, match="lined up with spaces"):
+        take_in(AddModelSpec(file, "y"))

@@ -29,6 +29,7 @@ def read_delimited(file: TextFile, has_header: bool) -> tuple[list[str], pa.Tabl
     position = header_position(rows)
     width = len(rows[position])
     if width == 1:
+        _refuse_lined_up(rows[position][0])
         raise Unreadable(
             f"It has a single column, {rows[position][0][:80]!r}. Put , or ; or a tab between the cells."
         )
@@ -115,10 +116,21 @@ def _body(file: TextFile, delimiter: str, n_skipped: int, width: int) -> pa.Tabl
     except (pa.ArrowInvalid, UnicodeError):
         # Arrow knows no line numbers. Going through the lines also names one that is not text, or too long.
         if misfits:
+            if delimiter == "\t":
+                _refuse_lined_up(misfits[0].text)
             raise _misfit_error(file, misfits[0], delimiter, n_skipped) from None
         if number := _last_open_quote(file)[0]:
             raise _quote_error(number) from None
         raise
+
+
+def _refuse_lined_up(line: str) -> None:
+    """Name the cause where a line that did not split has its cells set apart by runs of spaces."""
+    if len(re.findall(r"\S {2,}(?=\S)", line)) > 2:
+        raise Unreadable(
+            f"Its columns are lined up with spaces, which do not say where a cell ends: {line.strip()[:80]!r}. "
+            "Split the columns in a spreadsheet or in pandas, and save it as CSV."
+        ) from None
 
 
 def _misfit_error(file: TextFile, row: Any, delimiter: str, n_skipped: int) -> Unreadable:
