@@ -49,6 +49,7 @@ FORMS = {
     "unicode.txt#utf-16": CSV.replace(",", "\t").encode("utf-16"),
     "marked.txt": CSV.replace(",", "\t").encode("utf-16"),
     "big-endian.csv": ("\ufeff" + CSV).encode("utf-16-be"),
+    "spaced.csv": CSV.replace(",Köln", ', "Köln"').replace(",y", ', "y"'),
     "rows.data": CSV,
     "twice.csv": "".join(f"{line},{line.split(',')[2]}\n" for line in CSV.splitlines()),
     **{

@@ -17,6 +17,7 @@ from rulewood_sql.sources.files.sizes import Unreadable, check_shape
 from rulewood_sql.sources.files.text import TextFile
 
 _HEAD_CHARACTERS = 1 << 18
+_SPACED_QUOTES = r'^ +"([^"]*)"$'
 _DECIMAL_CELL = re.compile(r"(?<![^;\t|\n])-?[\d.]+,\d+(?=[;\t|])|(?<=[;\t|])-?[\d.]+,\d+$", re.MULTILINE)
 
 
@@ -31,7 +32,8 @@ def read_delimited(file: TextFile, has_header: bool) -> tuple[list[str], pa.Tabl
     if width == 1:
         _refuse_lined_up(rows[position][0])
         raise Unreadable(
-            f"It has a single column, {rows[position][0][:80]!r}. Put , or ; or a tab between the cells."
+            f"It has a single column, {rows[position][0][:80]!r}. Put , or ; or a tab between the cells, "
+            "and close any open quote."
         )
     if not has_header:
         position = [len(row) for row in rows].index(width)
@@ -41,7 +43,10 @@ def read_delimited(file: TextFile, has_header: bool) -> tuple[list[str], pa.Tabl
     body = _body(file, delimiter, n_above + has_header * (text.count("\n") + 1), width)
     _check_quotes(file, body, delimiter)
     # After a space, Arrow takes quotes for text.
-    return [re.sub(r'^ +"(.*)"$', r"\1", cell) for cell in rows[position]], body, delimiter
+    if any(re.match(_SPACED_QUOTES, cell) for row in rows[position : position + 2] for cell in row):
+        unquoted = [pc.replace_substring_regex(column, _SPACED_QUOTES, r"\1") for column in body.columns]
+        body = pa.table(unquoted, body.column_names)
+    return [re.sub(_SPACED_QUOTES, r"\1", cell) for cell in rows[position]], body, delimiter
 
 
 def _head(file: TextFile) -> str:
