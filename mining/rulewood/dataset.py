@@ -11,14 +11,15 @@ import pandas as pd
 from rulewood.arrays import Floats, Ints, Map
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.align import align_frame, label_meaning
-from rulewood.frames.features import Feature, feature_for
-from rulewood.frames.identifiers import is_id_like
+from rulewood.frames.features import Feature
+from rulewood.frames.identifiers import is_date, is_id_like
 from rulewood.frames.repeats import count_repeats, repeats_note
+from rulewood.frames.schema import infer_feature
 from rulewood.frames.targets import default_class, encode_labels
 from rulewood.hashing import content_hash
 from rulewood.models import Ensemble, FittedModel, open_model
 from rulewood.rules import Columns, Label, RuleSet
-from rulewood.rules.columns import as_frame
+from rulewood.rules.columns import as_frame, converted_table
 from rulewood.rules.ruleset import HoldoutBasis
 
 # With fewer rows, the library predicts in about the time that it takes to set up.
@@ -97,14 +98,21 @@ def build_dataset(
     check_same_order(X_holdout, y_holdout)
     source: FittedModel | list[Feature]
     if model is None:
-        columns = as_frame(X).items()
-        source = [
-            feature_for(column) for name, column in columns if name != group_column and not is_id_like(column)
-        ]
+        X = converted_table(X)
+        source = _own_features(as_frame(X), group_column)
     else:
         source = open_model(model, X, y=y, class_labels=class_labels, missing_value=missing_value)
     given = [(X, y)] if X_holdout is None else [(X, y), (X_holdout, y_holdout)]
     return dataset_of(source, given, group_column)
+
+
+def _own_features(frame: pd.DataFrame, group_column: str | None) -> list[Feature]:
+    """The columns that rules may read when no model chooses them: all but the group, ids and dates."""
+    features = [infer_feature(column) for name, column in frame.items() if name != group_column]
+    aligned = align_frame(frame, [each for each in features if each.kind == "number"])
+    return [
+        each for each in features if not is_id_like(aligned[each.name]) and not is_date(aligned[each.name])
+    ]
 
 
 def dataset_of(

@@ -18,13 +18,9 @@ from rulewood.frames.written_numbers import (
     plain_spelling,
 )
 from rulewood.rules import Label
+from rulewood.rules.columns import MISSING_WORDS, Columns
 from rulewood.rules.series import checked_lists, is_series
 
-# What pandas reads as missing, and so what was missing to a model trained on the same file.
-MISSING_WORDS = frozenset(
-    {"", "NA", "N/A", "n/a", "#N/A", "#N/A N/A", "#NA", "<NA>", "NULL", "null", "None"}
-    | {"NaN", "nan", "-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"}
-)
 _TRUTH = {"true": True, "false": False}
 _HEAD = 100
 _EXACT_INTEGER = 2**53
@@ -44,6 +40,10 @@ def plain(column: "pd.Series[Any]") -> "pd.Series[Any]":
     """A column of Python objects or Arrow values in the pandas type that holds it; text if none does."""
     if isinstance(column.dtype, pd.SparseDtype):
         return pd.Series(column.to_numpy(), name=column.name)
+    if isinstance(column.dtype, pd.IntervalDtype):
+        column = column.astype(pd.CategoricalDtype(ordered=True))
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.dtype.kind == "O":
+        return column.cat.rename_categories(labels) if (labels := _spelled_categories(column)) else column
     if column.dtype != object and not isinstance(column.dtype, pd.ArrowDtype):
         return column
     if is_series(column):
@@ -104,6 +104,17 @@ def check_percent_scale(
         )
 
 
+def check_not_percent_points(read: "pd.Series[Any]", usual: "pd.Series[Any]") -> None:
+    """Refuse plain numbers such as 12 for a column whose `usual` values were written as `12%`."""
+    sizes, usual_sizes = read.astype("float64").abs(), usual.astype("float64").abs()
+    size, largest = sizes.mean(), usual_sizes.max()
+    if size > max(10 * usual_sizes.mean(), 2 * largest) or size > 1 >= largest:
+        raise RulewoodError(
+            f"Column {read.name!r} holds {sizes.max():g}, but the data has percentages, and 12% was read as "
+            "0.12. Write these with a % sign, or divide them by 100."
+        )
+
+
 def without_blanks(column: "pd.Series[Any]") -> "pd.Series[Any]":
     """Empty every word for missing, in a column of times or split values, where none can be a label."""
     if pd.api.types.is_numeric_dtype(column) or pd.api.types.is_datetime64_any_dtype(column):
@@ -121,6 +132,14 @@ def stray_words(column: "pd.Series[Any]") -> list[str]:
         return []
     # With no word among them, the numbers may still be written in two ways.
     return words or _clashing(pd.Series(distinct, dtype="str"))
+
+
+def _spelled_categories(column: "pd.Series[Any]") -> list[Label]:
+    """The text of categories that are bins or the like. Empty if they are labels as they are."""
+    if column.cat.categories.inferred_type == "string":
+        return []
+    labels = Columns(column.to_frame("cells")).labels("cells")[1]
+    return labels if all(isinstance(label, str) for label in labels) else []
 
 
 def _spell_booleans(column: "pd.Series[str]") -> bool:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from rulewood.rules import Label, Marker
+from rulewood.rules.columns import is_duration
 from rulewood.rules.series import is_series
 
 
@@ -22,8 +23,19 @@ class Feature:
 
 
 def feature_for(column: "pd.Series[Any]") -> Feature:
-    """Numbers are split by bounds. Text, booleans and categories are split by sets of labels."""
+    """Numbers are split by bounds. Text, booleans, categories and long codes are split by sets of labels."""
     if is_series(column):
         return Feature(str(column.name), "series")
     is_number = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
+    is_number = (is_number and not holds_long_codes(column)) or is_duration(column)
     return Feature(str(column.name), "number" if is_number else "label")
+
+
+def holds_long_codes(column: "pd.Series[Any]") -> bool:
+    """Whether whole numbers repeat, and are so long that a float64 bound cannot tell some of them apart."""
+    if column.dtype.kind not in "iu" or not column.count():
+        return False
+    if max(int(column.max()), -int(column.min())) <= 2**53:
+        return False
+    distinct = column.dropna().drop_duplicates()
+    return 2 * len(distinct) <= len(column) and not distinct.astype("float64").is_unique

@@ -38,6 +38,15 @@ _SENTENCE = re.compile(r"\s*(\S+\s+){3}\S.*", re.DOTALL)
 _PLAIN_CODE = r"\s*(-?(0|[1-9]\d*)(\.0+)?)?\s*"
 _CODE = re.compile(r"\S*[\d@]\S*")
 _DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d)?\d\d)([ T]\d\d?:\d\d.*)?")
+_MONTH_NAME = (
+    "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?"
+    "|(nov|dec)(ember)?"
+)
+_MONTH = re.compile(
+    rf"(\d\d?[-/ ])?({_MONTH_NAME})[-/ ']+(\d\d)?\d\d|(\d\d)?\d\d[-/ ]({_MONTH_NAME})"
+    r"|(19|20)\d\d[-/](0[1-9]|1[0-2])|(0?[1-9]|1[0-2])[-/](19|20)\d\d",
+    re.IGNORECASE,
+)
 _MAIN_SPLIT_VALUES = {"train", "training", "test", "testing"}
 _SPLIT_VALUES = _MAIN_SPLIT_VALUES | {"valid", "validation", "val", "dev", "eval", "holdout"}
 
@@ -59,7 +68,10 @@ def is_id_like(column: "pd.Series[Any]") -> bool:
 def is_date(column: "pd.Series[Any]") -> bool:
     if pd.api.types.is_numeric_dtype(column):
         return False
-    return pd.api.types.is_datetime64_any_dtype(column) or _mostly_match(_DATE, column.dropna().array)
+    if pd.api.types.is_datetime64_any_dtype(column) or isinstance(column.dtype, pd.PeriodDtype):
+        return True
+    cells = column.dropna().array
+    return _mostly_match(_DATE, cells) or _mostly_match(_MONTH, cells)
 
 
 def is_time_of_day(column: "pd.Series[Any]") -> bool:

@@ -7,6 +7,7 @@ column, whether it comes in a holdout, in a batch or alone, so that one row alwa
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from rulewood.arrays import Bools
 from rulewood.errors import RulewoodError
 from rulewood.frames.align import align_frame
 from rulewood.frames.cells import (
+    check_not_percent_points,
     check_percent_scale,
     file_labels,
     is_text,
@@ -24,12 +26,13 @@ from rulewood.frames.cells import (
     plain,
     without_blanks,
 )
-from rulewood.frames.features import Feature
+from rulewood.frames.features import Feature, feature_for
+from rulewood.frames.hidden_numbers import bare_numbers, uncover_numbers
 from rulewood.frames.orders import Orders
 from rulewood.frames.spellings import MOST_LABELS, respelled, unified
 from rulewood.frames.written_numbers import DecimalMark, NumberFormat
 from rulewood.rules import Label
-from rulewood.rules.columns import as_numbers
+from rulewood.rules.columns import as_numbers, is_duration
 from rulewood.rules.series import checked_lists, is_series
 
 ColumnKind = Literal["number", "boolean", "text", "series", "other"]
@@ -59,6 +62,8 @@ class Conversions:
     """The label that each other spelling became, by the cell without its outer spaces."""
     missing_words: tuple[str, ...] = ()
     """The cells that were read as missing, without their outer spaces. A blank is the empty text."""
+    from_duration: bool = False
+    """Durations became their length in days of 86,400 seconds, to the microsecond."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,14 @@ class ColumnSchema:
     """Whether it is the id or the group column, in which letter case counts."""
     conversions: Conversions | None = None
     """None if they were not recorded."""
+
+    @property
+    def number_format(self) -> NumberFormat | None:
+        return self.conversions.number_format if self.conversions else None
+
+    @property
+    def is_percent(self) -> bool:
+        return self.number_format is not None and self.number_format.is_percent
 
 
 class TableSchema:
@@ -144,6 +157,8 @@ class TableSchema:
             raise RulewoodError(
                 f"Column {cells.name!r} must hold one value in each cell, but it holds lists."
             )
+        if column.conversions and column.conversions.from_duration:
+            cells = _in_days(cells)
         cells = plain(cells)
         if column.model_labels:
             return read_model_labels(cells, column.model_labels, form)
@@ -157,12 +172,14 @@ class TableSchema:
         if kind == "series":
             return checked_lists(self.read(pd.Series([value], name=name), CellFormat()))[0].as_py()
         value = value.item() if isinstance(value, np.generic) else value
-        if not pd.api.types.is_scalar(value):
+        if not pd.api.types.is_scalar(value) and not isinstance(value, UUID):
             raise RulewoodError(f"The value of {name!r} is a {type(value).__name__}. Give a single value.")
         if pd.isna(value):
             return None
         # A Series costs more than firing every rule does, so a cell that reading cannot change skips it.
         if (kind, type(value)) in {("number", int), ("number", float), ("boolean", bool)}:
+            if self.columns[name].is_percent:
+                check_not_percent_points(pd.Series([value], name=name), self._rows(name))
             return value
         if kind == "text" and isinstance(value, str) and value in self.labels(name):
             return value
@@ -198,11 +215,19 @@ class TableSchema:
             cells = plain(cells.astype(object))
         if cells.dtype.kind in "Mm" and cells.notna().any():
             raise RulewoodError(f"Column {cells.name!r} must hold numbers, but it holds times.")
+        if column.number_format and is_text(cells):
+            cells = bare_numbers(cells, column.number_format)
         numbers, written = parse_text(cells, from_file=True, decimal=form.decimal)
+        if is_text(numbers):
+            # The first `?` or spreadsheet error of a column may come in a later file.
+            bare = bare_numbers(cells, NumberFormat("."))
+            numbers, written = parse_text(bare, from_file=True, decimal=form.decimal)
         if not pd.api.types.is_numeric_dtype(numbers):
             numbers = pd.Series(as_numbers(without_blanks(numbers)), name=cells.name)
         if written and written.is_percent:
             check_percent_scale(cells, numbers, self._rows(column.name))
+        elif column.is_percent:
+            check_not_percent_points(numbers, self._rows(column.name))
         if _kind(numbers) == column.kind:
             return numbers
         if column.kind == "number":
@@ -215,14 +240,30 @@ class TableSchema:
 
 
 def infer_column(
-    cells: "pd.Series[Any]", form: CellFormat, *, is_feature: bool = True
+    cells: "pd.Series[Any]", form: CellFormat, *, is_feature: bool = True, may_be_labels: bool = False
 ) -> tuple["pd.Series[Any]", NumberFormat | None]:
-    """Give cells the type that they spell, with the format of any numbers. Labels keep their spelling."""
-    cells = plain(cells)
-    if not form.is_text_file:
+    """Give cells the type that they spell, with the format of any numbers. Labels keep their spelling.
+
+    With `may_be_labels`, a model or an order may know `07` or `36 months` as a label, so those stay text.
+    """
+    cells = plain(_in_days(cells) if is_feature else cells)
+    if not form.is_text_file and not is_feature:
         # Where the user chose a type, digits in a target or an id are labels and stay as they are.
-        return parse_text(cells, from_file=False) if is_feature else (cells, None)
-    return parse_text(cells, from_file=True, decimal=form.decimal)
+        return cells, None
+    decimal = form.decimal if form.is_text_file else None
+    parsed = parse_text(cells, from_file=form.is_text_file, decimal=decimal)
+    if is_feature and not may_be_labels and is_text(parsed[0]):
+        return uncover_numbers(cells, decimal) or parsed
+    return parsed
+
+
+def infer_feature(cells: "pd.Series[Any]") -> Feature:
+    """Describe a column of a DataFrame that is mined as it is, with no workspace and no model."""
+    cells = cells.reset_index(drop=True)
+    # Text of nothing but digits is how a caller marks codes.
+    if is_text(cells) and cells.dropna().str.isdecimal().all():
+        return feature_for(cells)
+    return feature_for(infer_column(cells, CellFormat())[0])
 
 
 def tidy_labels(cells: "pd.Series[Any]", *, is_key: bool = False) -> "pd.Series[Any]":
@@ -245,6 +286,8 @@ def find_conversions(
     given: "pd.Series[Any]", read: "pd.Series[Any]", number_format: NumberFormat | None
 ) -> Conversions:
     """Compare a column's cells as they were given with what they were read as."""
+    if is_duration(given):
+        return Conversions(from_duration=_kind(read) == "number")
     if _kind(given) != "text" or given.equals(read):
         return Conversions()
     given = given.astype("str")
@@ -262,6 +305,10 @@ def find_conversions(
         respelled=dict(zip(bare[is_respelled], changes["label"][is_respelled], strict=True)),
         missing_words=missing_words,
     )
+
+
+def _in_days(cells: "pd.Series[Any]") -> "pd.Series[Any]":
+    return pd.Series(as_numbers(cells), cells.index, name=cells.name) if is_duration(cells) else cells
 
 
 def _are_known(cells: "pd.Series[Any]", known: pa.Array) -> Bools:

@@ -32,6 +32,7 @@ def encode_labels(*targets: Any) -> tuple[tuple[Label, ...], list[Ints]]:
     classes = tuple(sorted(distinct, key=label_order))
     if len({isinstance(label, str) for label in classes}) > 1:
         raise RulewoodError(f"The labels mix text and numbers: {listing(classes)}. Spell them all one way.")
+    _check_no_initials(classes)
     position = {label: index for index, label in enumerate(classes)}
     return classes, [
         np.array([*(position.get(label, NO_LABEL) for label in labels), NO_LABEL], dtype=np.int16)[codes]
@@ -63,6 +64,19 @@ def find_class(wanted: Label, classes: Sequence[Label]) -> Label:
     if len(spelled_alike) != 1:
         raise RulewoodError(f"{wanted!r} is not a class of the target. Use one of {listing(classes)}.")
     return spelled_alike[0]
+
+
+def _check_no_initials(classes: Sequence[Label]) -> None:
+    """Refuse a yes/no target that has both a word and its initial, which would be mined as two classes."""
+    spelled = {str(label).strip().casefold(): label for label in classes}
+    words = ("yes", "no", "true", "false")
+    if spelled.keys() <= {*words, *(word[0] for word in words)}:
+        for word in words:
+            if word in spelled and word[0] in spelled:
+                raise RulewoodError(
+                    f"The target holds both {spelled[word]!r} and {spelled[word[0]]!r}, which would be two "
+                    "classes. Spell each class one way."
+                )
 
 
 def _as_series(target: Any) -> "pd.Series[Any]":

@@ -12,16 +12,31 @@ DecimalMark = Literal[".", ",", "unknown", "doubtful"]
 """A file's. When it is `unknown`, `1.234` has a decimal point; when it is `doubtful`, it may not."""
 
 _SAMPLE = 200
-_UNIT = "[$€£¥₹₩₽₺%]|R\\$|US\\$|USD|EUR|GBP|CHF"
+CURRENCY = "[$€£¥₹₩₽₺]|R\\$|US\\$|USD|EUR|GBP|CHF"
+_UNIT = f"%|{CURRENCY}"
+# Those who write these put a point before the cents, so a comma before three digits groups them.
+_POINT_CURRENCY = "^[^R]*[$£¥₹]|USD|GBP"
 _GAP = " '\u2019"
 
 
 @dataclass(frozen=True)
 class NumberFormat:
-    """How one column writes its numbers. The other mark, a space or an apostrophe may group the digits."""
+    """How one column writes its numbers. The other mark, a space or an apostrophe may group the digits.
+
+    A cell loses its outer spaces, is looked up in `zeros` and `blanks`, and then loses its word and its unit.
+    """
 
     decimal: DecimalMark
     unit: str = ""
+    """A currency sign, or `%`, which divides by 100."""
+    words: tuple[str, ...] = ()
+    """The spellings of any other unit, which stands first or last in the cell, with at most one space."""
+    zeros: tuple[str, ...] = ()
+    """The cells that stand for 0."""
+    blanks: tuple[str, ...] = ()
+    """The dashes that stand for a missing number."""
+    is_padded: bool = False
+    """Whether leading zeros only fill a width."""
 
     @property
     def is_percent(self) -> bool:
@@ -76,6 +91,8 @@ def plain_spelling(
     if len(fitting) > 1 and (marked := bare.str.contains("[.,]")).any():
         if mark in fitting:
             fitting = [mark]
+        elif bare.str.contains(",").any() and cells[marked].str.contains(_POINT_CURRENCY).all():
+            fitting = ["."]
         elif mark == "doubtful" or bare.str.contains(",").any():
             raise _unclear(cells, marked, "whose mark may set off decimals or thousands")
     bare = bare.str.replace(f"[{',' if fitting[0] == '.' else '.'}{_GAP}]", "", regex=True).str.replace(

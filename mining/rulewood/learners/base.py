@@ -14,11 +14,12 @@ from rulewood.config import RulesConfig
 from rulewood.dataset import Dataset, check_label_count, dataset_of
 from rulewood.errors import RulewoodError
 from rulewood.frames.align import align_frame
-from rulewood.frames.features import Feature, feature_for
+from rulewood.frames.features import Feature
+from rulewood.frames.schema import infer_feature
 from rulewood.frames.targets import NO_LABEL, encode_labels
 from rulewood.mine import mine_dataset
 from rulewood.rules import Label, Rule, RuleSet
-from rulewood.rules.columns import as_frame
+from rulewood.rules.columns import as_frame, converted_table, plain_label
 
 DEFAULTS = RulesConfig()
 """Every estimator takes its defaults from here, so that it agrees with its engine."""
@@ -73,8 +74,7 @@ class RuleLearner(BaseEstimator):  # type: ignore[misc]
         return align_frame(frame, self._features)
 
     def _checked(self, X: Any, reset: bool) -> pd.DataFrame:
-        if hasattr(X, "to_pandas"):
-            X = X.to_pandas()
+        X = converted_table(X)
         if not isinstance(X, pd.DataFrame):
             # As objects, a list that mixes text and numbers keeps its numbers.
             dtype = object if isinstance(X, list | tuple) else None
@@ -84,13 +84,15 @@ class RuleLearner(BaseEstimator):  # type: ignore[misc]
 
 
 def _feature(column: "pd.Series[Any]") -> Feature:
-    feature = feature_for(column)
+    feature = infer_feature(column)
     for cell in column.dropna().unique().tolist() if feature.kind == "label" else ():
-        if not isinstance(cell, Label | np.number | np.bool_):
+        try:
+            plain_label(cell)
+        except RulewoodError:
             raise RulewoodError(
                 f"Column {column.name!r} holds {cell!r}, which is neither text nor a number. "
                 "Convert the column, a date for example to an age in days, or drop it."
-            )
+            ) from None
     return feature
 
 

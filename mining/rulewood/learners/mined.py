@@ -14,6 +14,7 @@ from rulewood.mine import mine_dataset
 from rulewood.models import open_model
 from rulewood.models.training import train_model
 from rulewood.rules import Label, RuleSet
+from rulewood.rules.columns import converted_table
 
 
 class MinedClassifier(RuleClassifier):
@@ -27,9 +28,10 @@ class MinedClassifier(RuleClassifier):
         if self.estimator is None:
             fitted = train_model(frame, self._features, labels, classes)
         else:
+            X = converted_table(X)
             model = self.estimator if _is_fitted(self.estimator) else clone(self.estimator).fit(X, y)
             # An array has no names of its own, so it takes the model's.
-            rows = X if isinstance(X, pd.DataFrame) or hasattr(X, "to_pandas") else frame.to_numpy()
+            rows = X if isinstance(X, pd.DataFrame) else frame.to_numpy()
             fitted = open_model(model, rows, y=y)
             frame = fitted.align(rows)
         self._columns, self._features = list(frame.columns), tuple(fitted.ensemble.features)

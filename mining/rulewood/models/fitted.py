@@ -23,7 +23,7 @@ from rulewood.models.reader import Coding, Reader
 from rulewood.models.readers import reader_for
 from rulewood.models.selfcheck import check_leaves
 from rulewood.rules import Columns, Label
-from rulewood.rules.columns import as_frame
+from rulewood.rules.columns import as_frame, is_duration
 
 _CHECKED_ROWS = 128
 _CELLS_PER_PREDICTION = 1 << 23
@@ -188,6 +188,13 @@ def _read(model: Any, X: Any, missing_value: float | None) -> tuple[FittedModel,
     return _PreparedModel(ensemble, reader, inner.codings, inner, preparation), frame
 
 
+def duration_error(name: str) -> RulewoodError:
+    return RulewoodError(
+        f"Column {name!r} holds durations, and the model does not say in which unit it knows them. "
+        "Convert the column to numbers, as for training."
+    )
+
+
 def _on_columns(reader: Reader, names: Sequence[str], frame: pd.DataFrame | None) -> FittedModel:
     codings = reader.codings(names, None if frame is None else Columns(frame))
     return FittedModel(build_ensemble(reader, names, codings), reader, codings)
@@ -200,6 +207,9 @@ def _user_columns(reader: Reader, X: Any) -> tuple[Sequence[str], pd.DataFrame |
     frame = as_frame(X, reader.names or ())
     columns = list(frame.columns)
     if reader.names:
-        return match_columns(reader.names, columns), frame
-    check_column_count(reader.n_features, columns)
+        columns = match_columns(reader.names, columns)
+    else:
+        check_column_count(reader.n_features, columns)
+    if durations := [name for name in columns if is_duration(frame[name])]:
+        raise duration_error(durations[0])
     return columns, frame

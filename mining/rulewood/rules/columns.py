@@ -1,7 +1,9 @@
 """A table's columns as conditions read them: as float64 numbers or as labels, each converted once."""
 
 from collections.abc import Collection, Sequence
+from datetime import time
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -12,9 +14,30 @@ from rulewood.rules.series import as_matrix
 
 Label = bool | int | float | str
 
+# What pandas reads as missing, and so what was missing to a model trained on the same file.
+MISSING_WORDS = frozenset(
+    {"", "NA", "N/A", "n/a", "#N/A", "#N/A N/A", "#NA", "<NA>", "NULL", "null", "None"}
+    | {"NaN", "nan", "-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"}
+)
+NO_NUMBER = MISSING_WORDS | {
+    "?",
+    "#DIV/0!",
+    "#VALUE!",
+    "#REF!",
+    "#NAME?",
+    "#NUM!",
+    "#NULL!",
+    "#SPILL!",
+    "#CALC!",
+}
+"""The cells that are missing among numbers."""
+_KNOWN_BY_TEXT = (pd.Interval, UUID, time)
+
 
 def plain_label(value: Any) -> Label:
-    """A label as a built-in type, which JSON and SQL can hold."""
+    """A label as a built-in type, which JSON and SQL can hold. A bin, a UUID or a time of day is its text."""
+    if isinstance(value, _KNOWN_BY_TEXT):
+        return str(value)
     plain = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
     if not isinstance(plain, Label):
         raise RulewoodError(
@@ -29,12 +52,26 @@ def label_order(label: Label) -> tuple[bool, Label]:
     return isinstance(label, str), label
 
 
+def converted_table(rows: Any) -> Any:
+    """A table of Arrow, Polars or DuckDB as a DataFrame. Anything else is returned as it is."""
+    if isinstance(rows, pd.DataFrame):
+        return rows
+    # A relation answers to any attribute that names a column, so its type is asked.
+    if hasattr(type(rows), "to_arrow_table"):
+        rows = rows.to_arrow_table()
+    return rows.to_pandas() if hasattr(rows, "to_pandas") else rows
+
+
 def as_frame(rows: Any, names: Sequence[str] = ()) -> pd.DataFrame:
     """Any table as a DataFrame with text column names. An array takes `names`, or x0, x1, ..."""
-    if hasattr(rows, "to_pandas"):
-        rows = rows.to_pandas()
+    rows = converted_table(rows)
     if isinstance(rows, pd.DataFrame):
-        named = rows if all(isinstance(name, str) for name in rows.columns) else rows.rename(columns=str)
+        if isinstance(rows.columns, pd.MultiIndex):
+            joined = ["_".join(filter(None, map(str, levels))) for levels in rows.columns]
+            rows = rows.set_axis(joined, axis="columns")
+        named: pd.DataFrame = (
+            rows if all(isinstance(name, str) for name in rows.columns) else rows.rename(columns=str)
+        )
         if named.columns.has_duplicates:
             repeated = listing(named.columns[named.columns.duplicated()].unique())
             raise RulewoodError(f"More than one column is named {repeated}. Give each its own name.")
@@ -54,15 +91,23 @@ def as_frame(rows: Any, names: Sequence[str] = ()) -> pd.DataFrame:
     return pd.DataFrame(array, columns=columns, copy=False).infer_objects()
 
 
+def is_duration(column: "pd.Series[Any]") -> bool:
+    return column.dtype.kind == "m" or (
+        column.dtype == object and pd.api.types.infer_dtype(column) == "timedelta"
+    )
+
+
 def as_numbers(column: "pd.Series[Any]") -> Floats:
-    """A column as float64 with NaN for missing. Text must spell numbers; a blank cell is missing."""
+    """A column as float64 with NaN for missing. Text must spell numbers; a duration is its length in days."""
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
+    if is_duration(column):
+        return np.asarray(column.astype("timedelta64[us]").to_numpy() / np.timedelta64(1, "D"), np.float64)
     codes, cells = pd.factorize(column)
     numbers = np.full(len(cells) + 1, np.nan)
     for position, cell in enumerate(cells.tolist()):
         try:
-            numbers[position] = np.nan if isinstance(cell, str) and not cell.strip() else float(cell)
+            numbers[position] = np.nan if isinstance(cell, str) and cell.strip() in NO_NUMBER else float(cell)
         except (TypeError, ValueError):
             raise RulewoodError(
                 f"Column {column.name!r} must hold numbers, but it holds {cell!r}. Correct or empty that cell."
@@ -118,10 +163,13 @@ class Columns:
         if name not in self._labels:
             column = self.series(name)
             if isinstance(column.dtype, pd.CategoricalDtype):
-                self._labels[name] = column.array.codes, column.dtype.categories.tolist()
+                codes, distinct = column.array.codes, column.dtype.categories
             else:
-                codes, labels = pd.factorize(column)
-                self._labels[name] = codes, labels.tolist()
+                codes, distinct = pd.factorize(column)
+            labels = distinct.tolist()
+            if labels and isinstance(labels[0], _KNOWN_BY_TEXT):
+                labels = [plain_label(label) for label in labels]
+            self._labels[name] = codes, labels
         return self._labels[name]
 
     def order(self, name: str) -> tuple[Label, ...] | None:

@@ -1,6 +1,6 @@
 """From a user's data, holdout and model to one typed table of rows, aligned with that model."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,7 +21,9 @@ from rulewood.frames.orders import (
     spelled_order,
     typed_orders,
 )
+from rulewood.frames.reading_notes import reading_notes
 from rulewood.frames.schema import (
+    Conversions,
     TableSchema,
     find_conversions,
     infer_column,
@@ -32,8 +34,9 @@ from rulewood.frames.schema import (
 from rulewood.frames.spellings import lookalike_notes, respelled, unified, unseen_notes
 from rulewood.frames.written_numbers import NumberFormat
 from rulewood.models import FittedModel, load_model_file, open_model
-from rulewood.models.fitted import unnamed_column_count
+from rulewood.models.fitted import duration_error, unnamed_column_count
 from rulewood.rules import Label
+from rulewood.rules.columns import is_duration
 from rulewood.rules.series import is_series
 from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.sources.files.reading import Source, read_source
@@ -114,9 +117,12 @@ def take_in(spec: AddModelSpec) -> Intake:
         name: find_conversions(data.frame[given], rows[name], number_formats[given])
         for given, name in zip(frame.columns, rows.columns, strict=True)
     }
+    unread = {request.target, *request.set_aside, *request.ordered_columns}
+    unread |= {feature.name for feature in features if feature.kind == "label"}
+    notes += (*reading_notes(rows, {name: each for name, each in conversions.items() if name not in unread}),)
     if request.holdout is not None:
         source = read_source(request.holdout, "holdout")
-        holdout = _read_holdout(request, source, rows, features)
+        holdout = _read_holdout(request, source, rows, features, conversions)
         rows, holdout_columns = _stack(rows, holdout, features), tuple(holdout.columns)
         notes += source.notes
     notes += (*unseen_notes(features, rows), *lookalike_notes(features))
@@ -273,10 +279,16 @@ def _check_no_series(request: CheckedSpec, frame: pd.DataFrame) -> None:
 def _infer(source: Source, request: CheckedSpec) -> tuple[pd.DataFrame, dict[str, NumberFormat | None]]:
     """Type each column by its own cells, and say how any numbers were written."""
     columns, formats, set_aside = {}, {}, request.set_aside
+    has_model = request.model is not None or request.model_file is not None
     for name in source.frame.columns:
         cells, is_feature = source.frame[name], name != request.target and name not in set_aside
         try:
-            columns[name], formats[name] = infer_column(cells, source.form, is_feature=is_feature)
+            columns[name], formats[name] = infer_column(
+                cells,
+                source.form,
+                is_feature=is_feature,
+                may_be_labels=has_model or name in request.ordered_columns,
+            )
         except RulewoodError:
             # Numbers that could be read two ways do no harm as the text of a column that no rule reads.
             if name not in (*set_aside, *request.label_columns) or not is_text(cells):
@@ -320,13 +332,19 @@ def _for_model(frame: pd.DataFrame, source: Source, features: Sequence[Feature])
     for name, feature in zip(found, features, strict=True):
         if labels := text_model_labels(feature):
             frame[name] = read_model_labels(source.frame[name], labels, source.form)
+        elif is_duration(source.frame[name]):
+            raise duration_error(name)
         else:
             check_percent_scale(source.frame[name], frame[name], None)
     return align_frame(frame, features)
 
 
 def _read_holdout(
-    request: CheckedSpec, source: Source, data: pd.DataFrame, features: Sequence[Feature]
+    request: CheckedSpec,
+    source: Source,
+    data: pd.DataFrame,
+    features: Sequence[Feature],
+    conversions: Mapping[str, Conversions],
 ) -> pd.DataFrame:
     """Read the holdout by the data's schema, so that labels stay labels where it has only digits in them."""
     given = renamed_like(source.frame, list(data.columns))
@@ -335,7 +353,7 @@ def _read_holdout(
         *(each.name for each in features),
     ]
     check_holdout_columns(list(given.columns), [*read, *request.keys])
-    schema = TableSchema.of(data, features, request.keys)
+    schema = TableSchema.of(data, features, request.keys, conversions=conversions)
     unread = request.set_aside.keys() - set(read)
     columns = {}
     for name in given.columns.intersection(data.columns):

@@ -12,7 +12,7 @@ from rulewood.arrays import Bools, Floats, Ints
 from rulewood.config import Kind
 from rulewood.errors import Keyword, RulewoodError, listing
 from rulewood.frames.align import column_named
-from rulewood.frames.cells import MISSING_WORDS, without_blanks
+from rulewood.frames.cells import without_blanks
 from rulewood.frames.clocks import clock_columns, clocks_note
 from rulewood.frames.features import Feature
 from rulewood.frames.identifiers import repeats
@@ -25,6 +25,7 @@ from rulewood.models import FittedModel
 from rulewood.models.training import TRAINING_VERSION
 from rulewood.notes import Note, code_of
 from rulewood.rules import Label
+from rulewood.rules.columns import MISSING_WORDS
 from rulewood_sql.sources.intake import Intake, check_holdout_columns
 from rulewood_sql.sources.records import FORMAT_VERSION, Basis, LargeSource, Trees
 from rulewood_sql.sources.splitting import Split, split_rows

@@ -126,7 +126,7 @@ def test_a_mistake_names_its_cause_and_changes_nothing(churn, table, tmp_path):
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
     model = fit_lightgbm(table)
-    stray = table.astype({"charge": "str"}).fillna("?")
+    stray = table.astype({"charge": "str"}).fillna("unknown")
     mistakes = [
         *(
             ({"name": name}, "cannot name a model")
@@ -146,8 +146,8 @@ def test_a_mistake_names_its_cause_and_changes_nothing(churn, table, tmp_path):
         ({"data": table.assign(churn="No")}, "at least two classes"),
         ({"holdout": table.assign(churn=[0, 1] * 300)}, "spelled as in the data"),
         ({"data": table[["customer_id", "churn"]]}, "No column is left"),
-        ({"data": stray}, "holds numbers, but also '\\?'"),
-        ({"holdout": stray}, "holds.* '\\?'"),
+        ({"data": stray}, "holds numbers, but also 'unknown'"),
+        ({"holdout": stray}, "holds.* 'unknown'"),
         ({"target": "chrun"}, "Did you mean 'churn'"),
         ({"target": "charge"}, "different values"),
         ({"target": "plan", "model": model}, "as an input"),

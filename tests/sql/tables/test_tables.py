@@ -104,7 +104,7 @@ def test_columns_that_no_rule_can_use_are_carried(workspace, table):
     )
     table["long_id"] = pd.array(extra["long_id"], dtype="Int64")
     added = workspace.add_model("m", table, "churn").model
-    assert set(added.unused_columns) == {"customer_id", *extra} - {"price"}
+    assert set(added.unused_columns) == {"customer_id", *extra} - {"price", "wait"}
     row = read(workspace, "SELECT * REPLACE (epoch(moment) AS moment) FROM m__rows WHERE row_id = 1")[0]
     assert (row["day"], row["moment"]) == (extra["day"], extra["moment"].timestamp())
     assert (row["price"], row["long_id"], row["nothing"]) == (19.99, 2**60 + 1, None)

@@ -1,0 +1,120 @@
+"""Numbers that look like labels, and the types of pandas and databases, mean the same at every entry point."""
+
+from datetime import time
+from decimal import Decimal
+from uuid import UUID
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+
+from rulewood import RulewoodError
+from rulewood.dataset import build_dataset
+from rulewood.frames.identifiers import is_date
+from rulewood.frames.schema import CellFormat
+from rulewood.frames.targets import encode_labels
+from rulewood.learners import RipperClassifier
+from rulewood_sql import Workspace
+from rulewood_sql.arguments import AddModelSpec
+from rulewood_sql.sources.intake import take_in
+
+X = np.arange(240) % 12
+Y = X < 4
+
+
+def taken_in(folder, cells, name="v"):
+    file = folder / "t.csv"
+    pd.DataFrame({name: cells, "y": np.arange(len(cells)) % 2}).to_csv(file, index=False)
+    return take_in(AddModelSpec(file, "y", holdout=file))
+
+
+@pytest.mark.parametrize(
+    ("cells", "meant", "said"),
+    [
+        (["01", "02", "03", "04", "05"], [1, 2, 3, 4, 5], "leading zeros"),
+        (["1 month", "36 months", "?"], [1, 36, None], "'month', 'months' and with '?' as missing"),
+        (["Rs. 1,200.5", "Rs. 7"], [1200.5, 7], "'Rs.'"),
+        (["1.5", "#DIV/0!", "2"], [1.5, None, 2], "'#DIV/0!' as missing"),
+        ([" $1,200.00 ", " $-   ", " $(3.00)"], [1200, 0, -3], "'$-' as 0"),
+        (["0", "-", "4"], [0, None, 4], "'-' as missing"),
+        (["$67,349", "$120"], [67349, 120], None),
+        (["10115", "01067"], ["10115", "01067"], "the cell '01067'"),
+        (["1", "2", "3+"], ["1", "2", "3+"], "the cell '3+'"),
+        (["5 m", "7 ms"], ["5 m", "7 ms"], "the cell '5 m'"),
+        (["Q1", "Q2"], ["Q1", "Q2"], None),
+        (["a", "?"], ["a", "?"], None),
+    ],
+)
+def test_a_cell_means_the_same_in_data_holdout_batch_and_values(tmp_path, cells, meant, said):
+    intake = taken_in(tmp_path, cells)
+    batch = intake.schema.read(pd.Series(cells, name="v"), CellFormat())
+    assert [None if pd.isna(cell) else cell for cell in [*intake.frame["v"], *batch]] == meant * 3
+    assert [intake.schema.read_value("v", cell) for cell in cells] == meant
+    assert [said in note for note in intake.notes] == ([True] if said else [])
+
+
+def test_a_column_named_as_a_code_keeps_its_zeros(tmp_path):
+    assert taken_in(tmp_path, ["01", "02", "03", "04", "05"], "area_code").frame["area_code"][0] == "01"
+
+
+def test_percent_points_are_refused_where_the_data_had_percentages(tmp_path):
+    schema = taken_in(tmp_path, ["12%", "30%"]).schema
+    assert [schema.read_value("v", cell) for cell in ("12%", 0.12)] == [0.12, 0.12]
+    for cell in ("12", 12):
+        with pytest.raises(RulewoodError, match="holds 12, but the data has percentages"):
+            schema.read_value("v", cell)
+
+
+def test_a_word_and_its_initial_are_not_two_classes():
+    with pytest.raises(RulewoodError, match="both 'yes' and 'Y'"):
+        encode_labels(["yes", "Y", "no", "N"])
+
+
+def test_a_month_is_a_date():
+    cells = ["Jan-23", "March 2023", "2023-01", "01-Jan-2023", "Jan", "10-20", "Market 12"]
+    assert [is_date(pd.Series([cell])) for cell in cells] == [True] * 4 + [False] * 3
+
+
+COLUMNS = {
+    "bins": (pd.cut(X, [-1, 1, 3, 7, 12]), "label"),
+    "duration": (pd.to_timedelta(X, unit="D"), "number"),
+    "arrow duration": (pd.Series(pd.to_timedelta(X, unit="D")).astype("duration[us][pyarrow]"), "number"),
+    "decimal": ([Decimal(int(x)) / 4 for x in X], "number"),
+    "uuid": ([UUID(int=int(x) // 4) for x in X], "label"),
+    "time": ([time(x // 4) for x in X], "label"),
+    "sparse": (pd.arrays.SparseArray(X), "number"),
+    "long codes": (2**60 + X // 4, "label"),
+    "question mark": (["?" if x == 11 else str(x) for x in X], "number"),
+}
+
+
+@pytest.mark.parametrize("name", COLUMNS)
+def test_rules_fire_on_the_frame_as_it_was_given(tmp_path, name):
+    column, kind = COLUMNS[name]
+    frame = pd.DataFrame({"x": column})
+    assert [feature.kind for feature in build_dataset(None, frame, Y).features] == [kind]
+    learner = RipperClassifier().fit(frame, Y)
+    assert (learner.predict(frame) == Y).all()
+    workspace = Workspace(tmp_path)
+    workspace.add_model("m", frame.assign(y=Y), "y", holdout=frame.assign(y=Y)[:120])
+    workspace.get_rules("m", engine="sequential")
+    workspace.score_data("m", frame, "batch")
+    for ruleset in (learner.ruleset_, workspace.rulesets("m")[0]):
+        assert (ruleset.fires(frame)[:, 0] == Y).all()
+    intake = take_in(AddModelSpec(frame.assign(y=Y), "y"))
+    assert intake.schema.read_value("x", frame["x"][5]) == intake.frame["x"][5]
+
+
+def test_bins_keep_their_order():
+    frame = pd.DataFrame({"x": pd.cut(X, [-1, 3, 10, 12]), "y": Y})
+    assert take_in(AddModelSpec(frame, "y")).schema.columns["x"].order == ("(-1, 3]", "(3, 10]", "(10, 12]")
+
+
+def test_names_of_several_levels_and_relations_are_tables():
+    levels = pd.DataFrame({("amount", "max"): X, ("y", ""): Y})
+    relation = duckdb.connect().from_df(pd.DataFrame({"amount_max": X, "y": Y}))
+    for table, rows in ((levels, levels.iloc[:, :1]), (relation, relation.select("amount_max"))):
+        assert take_in(AddModelSpec(table, "y")).frame["amount_max"].tolist() == X.tolist()
+        assert build_dataset(None, rows, Y).feature_names == ("amount_max",)
+        assert (RipperClassifier().fit(rows, Y).predict(rows) == Y).all()
