@@ -117,7 +117,7 @@ def take_in(spec: AddModelSpec) -> Intake:
         name: find_conversions(data.frame[given], rows[name], number_formats[given])
         for given, name in zip(frame.columns, rows.columns, strict=True)
     }
-    unread = {request.target, *request.set_aside, *request.ordered_columns}
+    unread = {request.target, *request.set_aside, *request.ordered_columns, *request.label_columns}
     unread |= {feature.name for feature in features if feature.kind == "label"}
     notes += (*reading_notes(rows, {name: each for name, each in conversions.items() if name not in unread}),)
     if request.holdout is not None:
@@ -280,6 +280,7 @@ def _infer(source: Source, request: CheckedSpec) -> tuple[pd.DataFrame, dict[str
     """Type each column by its own cells, and say how any numbers were written."""
     columns, formats, set_aside = {}, {}, request.set_aside
     has_model = request.model is not None or request.model_file is not None
+    declared = {*request.ordered_columns, *request.label_columns}
     for name in source.frame.columns:
         cells, is_feature = source.frame[name], name != request.target and name not in set_aside
         try:
@@ -287,7 +288,7 @@ def _infer(source: Source, request: CheckedSpec) -> tuple[pd.DataFrame, dict[str
                 cells,
                 source.form,
                 is_feature=is_feature,
-                may_be_labels=has_model or name in request.ordered_columns,
+                may_be_labels=has_model or name in declared,
             )
         except RulewoodError:
             # Numbers that could be read two ways do no harm as the text of a column that no rule reads.

@@ -58,6 +58,12 @@ def test_a_column_named_as_a_code_keeps_its_zeros(tmp_path):
     assert taken_in(tmp_path, ["01", "02", "03", "04", "05"], "area_code").frame["area_code"][0] == "01"
 
 
+def test_declared_labels_keep_their_text():
+    cells = ["1", "2", "?"]
+    intake = take_in(AddModelSpec(pd.DataFrame({"v": cells, "y": [0, 1, 0]}), "y", label_columns=["v"]))
+    assert (intake.frame["v"].tolist(), intake.notes) == (cells, ())
+
+
 def test_percent_points_are_refused_where_the_data_had_percentages(tmp_path):
     schema = taken_in(tmp_path, ["12%", "30%"]).schema
     assert [schema.read_value("v", cell) for cell in ("12%", 0.12)] == [0.12, 0.12]
