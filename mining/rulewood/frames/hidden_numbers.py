@@ -60,7 +60,7 @@ def deciding_cell(cells: "pd.Series[Any]") -> str | None:
     if not is_text(cells):
         return None
     head = _present(cells[:_HEAD])
-    if not head.str.fullmatch(rf"(?:{CURRENCY})?[-+ ]*[\d.,]+(?: ?[^\d\s]+)?").sum() > len(head) / 2:
+    if not head.str.fullmatch(rf"(?:{CURRENCY})?[-+ ]*[\d.,]*\d(?: ?[^\d\s]+)?").sum() > len(head) / 2:
         return None
     for text in (head, _present(cells)):
         is_number = pd.to_numeric(text, errors="coerce").notna() & ~text.str.fullmatch(r"0\d+|\d{19,}")

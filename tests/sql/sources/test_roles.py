@@ -150,3 +150,8 @@ def test_columns_lined_up_with_spaces_are_named_as_the_cause(tmp_path, header):
     (file := tmp_path / "rows.data").write_text("\n".join([header, *rows]))
     with pytest.raises(RulewoodError, match="lined up with spaces"):
         take_in(AddModelSpec(file, "y"))
+
+
+def test_numbered_answers_are_not_taken_for_spoiled_numbers():
+    plan = plan_of(status=["1. Single", "2. Married"] * (N // 2), boat=["1", "2", "3", "D"] * (N // 4))
+    assert [note.split()[0] for note in plan.notes if "not numbers" in note] == ["'boat'"]
