@@ -295,7 +295,8 @@ def _kind_record(plan: Plan, kind: Kind, trees: dict[Trees, Scored]) -> KindReco
     return KindRecord(
         trees=role,
         holdout_basis=basis,
-        fingerprint=content_hash(plan.rows_id, digest, names, basis),
+        # A cached set repeats these notes, so models share one only if they have the same kinds of note.
+        fingerprint=content_hash(plan.rows_id, digest, names, basis, [*map(code_of, notes)]),
         features=names,
         score_classes=trees[role].classes,
         barred_columns=tuple(name for name in plan.set_aside if name in names),

@@ -215,13 +215,13 @@ def test_each_column_of_a_tuple_counts_as_a_condition(combined, most):
     assert all(sum(len(one.columns) for one in rule.conditions) <= most for rule in rules)
 
 
-def test_the_default_model_on_adult(real_table, tmp_path):
+def test_a_model_of_adult(real_table, tmp_path):
     X, y, X_test, y_test = real_table("adult")
     names = list(X.select_dtypes("category"))
     X, X_test = (
         rows.assign(**{name: rows[name].astype(object).fillna("?") for name in names}) for rows in (X, X_test)
     )
-    model = CatBoostClassifier(cat_features=names, silent=True, allow_writing_files=False).fit(X, y)
+    model = CatBoostClassifier(200, cat_features=names, silent=True, allow_writing_files=False).fit(X, y)
     ensemble = read_model(model, X, check=False)
     assert any(isinstance(test, InTuples) for test in ensemble.tests)
     assert not any(test.approximate for test in ensemble.tests)

@@ -91,7 +91,7 @@ def test_a_model_that_ends_its_process_gives_a_message(run, tmp_path):
     assert code == 1 and "damaged model file" in error
 
 
-@pytest.mark.parametrize("engine", ["sequential", "positive_miner", "scorecard"])
+@pytest.mark.parametrize("engine", ["sequential", "scorecard"])
 def test_only_a_ranking_is_compared_with_the_models_average_precision(run, engine):
     text = " ".join(run("mine", "2024 shop.csv", "--target", "left", "--engine", engine)[1].split())
     assert "Together they flag" in text

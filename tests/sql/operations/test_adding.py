@@ -113,7 +113,7 @@ def test_replace_swaps_everything_and_leaves_nothing_behind(churn):
 
 def test_a_mistake_names_its_cause_and_changes_nothing(churn, table, tmp_path):
     files = {
-        "spaces.csv": b"a  churn\n1  Yes\n",
+        "spaces.csv": b"a:churn\n1:Yes\n",
         "ragged.csv": b"a,churn\n1,Yes\n1,2,3\n",
         "latin.csv": "a,churn\né,Yes\n".encode("cp1252"),
         "twice.csv": b"a,a,churn\n1,2,Yes\n",

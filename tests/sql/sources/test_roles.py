@@ -144,10 +144,13 @@ def test_get_rules_opens_with_a_leak_only_if_a_rule_uses_it(workspace):
     assert "away" not in workspace.get_rules("m", engine="sequential", exclude_columns=["boat"]).message
 
 
-@pytest.mark.parametrize("header", ["a   b   c   y", "a\tb\tc\ty"])
-def test_columns_lined_up_with_spaces_are_named_as_the_cause(tmp_path, header):
-    rows = [f"{n}   2.5   7   {n % 2}" + "\tx" * ("\t" in header) for n in range(30)]
+@pytest.mark.parametrize("gap", ["   ", "\t"])
+def test_columns_lined_up_with_spaces_are_read_unless_a_cell_is_empty(tmp_path, gap):
+    header, rows = f"a   b   c   y{gap}car", [f'{n:3}   2.5   7   {n % 2}{gap}"ford  t"' for n in range(30)]
     (file := tmp_path / "rows.data").write_text("\n".join([header, *rows]))
+    frame = take_in(AddModelSpec(file, "y")).frame
+    assert frame.iloc[29].to_dict() == {"a": 29, "b": 2.5, "c": 7, "y": 1, "car": "ford  t"}
+    file.write_text("\n".join([header, *rows, rows[0].replace("2.5", "   ")]).replace("\t", "   "))
     with pytest.raises(RulewoodError, match="lined up with spaces"):
         take_in(AddModelSpec(file, "y"))
 

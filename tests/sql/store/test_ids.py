@@ -8,6 +8,7 @@ import pandas as pd
 
 from rulewood import cache
 from rulewood.models.training import TRAINING_VERSION
+from rulewood.notes import Note, code_of
 from rulewood_sql import Workspace
 from rulewood_sql.operations import add_model
 from rulewood_sql.store.catalog import FORMAT_VERSION
@@ -48,7 +49,8 @@ def test_no_wording_is_in_an_id(tmp_path, monkeypatch):
     def reworded(given, keep):
         made = real(given, keep)
         reasons = {name: reason.upper() for name, reason in made.unused_columns.items()}
-        return replace(made, notes=tuple(map(str.upper, made.notes)), unused_columns=reasons)
+        notes = tuple(Note(note.upper(), code_of(note)) for note in made.notes)
+        return replace(made, notes=notes, unused_columns=reasons)
 
     monkeypatch.setattr(add_model, "without_clocks", reworded)
     same_ids, other_record = stored_ids(tmp_path / "after", time_column="day")

@@ -171,7 +171,7 @@ with duckdb.connect(sys.argv[1], read_only=True) as fresh:
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as reader:
         before = flagged()
         assert int(reader.stdout.readline()) == before
-        churn.get_rules("churn", max_rules=1)
+        churn.get_rules("churn", alert_budget=0.05)
         assert reader.communicate("\n")[0].split() == [str(before), str(flagged()), "v1.0.0+"]
     assert flagged() != before
     assert churn.database.stat().st_mode & 0o777 == 0o444

@@ -2,9 +2,11 @@
 
 import codecs
 import re
+import tempfile
 from collections import Counter
 from collections.abc import Callable
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -18,6 +20,7 @@ from rulewood_sql.sources.files.text import TextFile
 
 _HEAD_CHARACTERS = 1 << 18
 _SPACED_QUOTES = r'^ +"([^"]*)"$'
+_WORD = re.compile(r'"[^"]*"|\S+')
 _DECIMAL_CELL = re.compile(r"(?<![^;\t|\n])-?[\d.]+,\d+(?=[;\t|])|(?<=[;\t|])-?[\d.]+,\d+$", re.MULTILINE)
 
 
@@ -25,6 +28,8 @@ def read_delimited(file: TextFile, has_header: bool) -> tuple[list[str], pa.Tabl
     """The table's first row, the rows from below any header, and the delimiter."""
     head = _head(file)
     delimiter = _delimiter(head)
+    if (delimiter == "\t" or delimiter not in head) and _is_lined_up(head):
+        return _read_lined_up(file, has_header)
     wide, single = _split(head, delimiter)
     rows = _cells(wide, delimiter) + [[cell] for cell in single]
     position = header_position(rows)
@@ -47,6 +52,22 @@ def read_delimited(file: TextFile, has_header: bool) -> tuple[list[str], pa.Tabl
         unquoted = [pc.replace_substring_regex(column, _SPACED_QUOTES, r"\1") for column in body.columns]
         body = pa.table(unquoted, body.column_names)
     return [re.sub(_SPACED_QUOTES, r"\1", cell) for cell in rows[position]], body, delimiter
+
+
+def _is_lined_up(head: str) -> bool:
+    """Whether runs of spaces set the cells apart, and every line has as many, so that none can be empty."""
+    lines = [line for line in head.splitlines() if line.strip()]
+    widths = {len(_WORD.findall(line)) for line in lines}
+    return len(widths) == 1 and 2 * sum(bool(re.search(r"\S {2,}\S", line)) for line in lines) > len(lines)
+
+
+def _read_lined_up(file: TextFile, has_header: bool) -> tuple[list[str], pa.Table, str]:
+    file.measure(1)
+    with tempfile.TemporaryDirectory() as folder:
+        barred = Path(folder, "cells.psv")
+        with barred.open("w", encoding="utf-8") as written:
+            written.writelines("|".join(_WORD.findall(line)) + "\n" for line in file.lines())
+        return read_delimited(TextFile(barred, "utf-8"), has_header)
 
 
 def _head(file: TextFile) -> str:
@@ -133,7 +154,7 @@ def _refuse_lined_up(line: str) -> None:
     """Name the cause where a line that did not split has its cells set apart by runs of spaces."""
     if len(re.findall(r"\S {2,}(?=\S)", line)) > 2:
         raise Unreadable(
-            f"Its columns are lined up with spaces, which do not say where a cell ends: {line.strip()[:80]!r}. "
+            f"Its columns are lined up with spaces, and not every line has as many cells: {line.strip()[:80]!r}. "
             "Split the columns in a spreadsheet or in pandas, and save it as CSV."
         ) from None
 
