@@ -22,7 +22,9 @@ def align_frame(rows: Any, features: Sequence[Feature], by_name: bool = True) ->
     frame = as_frame(rows, names).copy(deep=False)
     found = match_columns(names, list(frame.columns), by_name)
     if found != names:
-        frame = frame.rename(columns=dict(zip(found, names, strict=True)))
+        # In pandas 2, `rename` would copy every column.
+        renamed = dict(zip(found, names, strict=True))
+        frame.columns = pd.Index([renamed.get(column, column) for column in frame.columns])
     dtypes = frame.dtypes.to_dict()
     for feature in features:
         if feature.kind == "label":

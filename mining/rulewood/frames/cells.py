@@ -20,6 +20,7 @@ from rulewood.frames.written_numbers import (
 from rulewood.rules import Label
 from rulewood.rules.columns import MISSING_WORDS, Columns
 from rulewood.rules.series import checked_lists, is_series
+from rulewood.text import TEXT
 
 _TRUTH = {"true": True, "false": False}
 _HEAD = 100
@@ -54,12 +55,12 @@ def plain(column: "pd.Series[Any]") -> "pd.Series[Any]":
         case "boolean":
             return column.astype("boolean")
         case "integer":
-            return parse_text(column.astype("str"), from_file=False)[0]
+            return parse_text(column.astype(TEXT), from_file=False)[0]
         case "floating" | "mixed-integer-float":
             return column.astype("Float64").astype("float64")
         case "date" | "datetime" | "datetime64" | "bytes":
             return column
-    return column.astype("str")
+    return column.astype(TEXT)
 
 
 def parse_text(
@@ -86,7 +87,7 @@ def parse_text(
 
 def file_labels(column: "pd.Series[Any]", known: Collection[Label] | None = None) -> "pd.Series[Any]":
     """A file's text as labels. A model's `known` labels decide which of the words for missing are labels."""
-    missing = (column == "") | column.str.isspace()
+    missing = (column == "") | column.str.isspace().eq(True)
     if known is not None:
         missing = (missing | column.isin(MISSING_WORDS)) & ~column.isin([str(label) for label in known])
     return respelled(column.mask(missing), known or ())
@@ -119,7 +120,7 @@ def without_blanks(column: "pd.Series[Any]") -> "pd.Series[Any]":
     """Empty every word for missing, in a column of times or split values, where none can be a label."""
     if pd.api.types.is_numeric_dtype(column) or pd.api.types.is_datetime64_any_dtype(column):
         return column
-    return column.mask(column.astype("str").str.strip().isin({*MISSING_WORDS, "NaT"}))
+    return column.mask(column.astype(TEXT).str.strip().isin({*MISSING_WORDS, "NaT"}))
 
 
 def stray_words(column: "pd.Series[Any]") -> list[str]:
@@ -131,7 +132,7 @@ def stray_words(column: "pd.Series[Any]") -> list[str]:
     if len(words) > max(_FEW_WORDS, len(distinct) // 20):
         return []
     # With no word among them, the numbers may still be written in two ways.
-    return words or _clashing(pd.Series(distinct, dtype="str"))
+    return words or _clashing(pd.Series(distinct, dtype=TEXT))
 
 
 def _spelled_categories(column: "pd.Series[Any]") -> list[Label]:
@@ -153,7 +154,7 @@ def _clashing(cells: "pd.Series[str]") -> list[str]:
 
 
 def _words(cells: Iterable[str]) -> list[str]:
-    text = pd.Series(cells, dtype="str").str.strip()
+    text = pd.Series(cells, dtype=TEXT).str.strip()
     return list(
         text[pd.to_numeric(text, errors="coerce").isna() & ~text.isin(MISSING_WORDS) & ~look_written(text)]
     )
@@ -168,9 +169,9 @@ def _column_numbers(
     numbers = None if _numbers(head) is None else _numbers(_present(cells))
     if numbers is not None and (decimal in (".", "unknown") or pa.types.is_integer(numbers.type)):
         return numbers, None
-    if decimal is None or not look_written(head.drop_null().to_pandas()).all():
+    if decimal is None or not look_written(head.drop_null().to_pandas().astype(TEXT)).all():
         return numbers, None
-    text = pd.Series(_present(cells).to_pandas(), name=column.name).dropna()
+    text = pd.Series(_present(cells), name=column.name, dtype=TEXT).dropna()
     if numbers is not None and not may_group_by_points(text, decimal):
         return numbers, None
     if (found := plain_spelling(text, decimal)) is None:

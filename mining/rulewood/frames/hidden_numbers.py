@@ -9,6 +9,7 @@ import pandas as pd
 from rulewood.frames.cells import is_text, parse_text
 from rulewood.frames.written_numbers import CURRENCY, DecimalMark, NumberFormat, look_written
 from rulewood.rules.columns import NO_NUMBER
+from rulewood.text import fully_match
 
 _HEAD = 100
 _FEWEST_PADDED = 5
@@ -60,10 +61,10 @@ def deciding_cell(cells: "pd.Series[Any]") -> str | None:
     if not is_text(cells):
         return None
     head = _present(cells[:_HEAD])
-    if not head.str.fullmatch(rf"(?:{CURRENCY})?[-+ ]*[\d.,]*\d(?: ?[^\d\s]+)?").sum() > len(head) / 2:
+    if not fully_match(head, rf"(?:{CURRENCY})?[-+ ]*[\d.,]*\d(?: ?[^\d\s]+)?").sum() > len(head) / 2:
         return None
     for text in (head, _present(cells)):
-        is_number = pd.to_numeric(text, errors="coerce").notna() & ~text.str.fullmatch(r"0\d+|\d{19,}")
+        is_number = pd.to_numeric(text, errors="coerce").notna() & ~fully_match(text, r"0\d+|\d{19,}")
         for others in (text[~is_number & ~look_written(text)], text[~is_number]):
             if len(others):
                 return str(others.iloc[0])
@@ -83,7 +84,7 @@ def _may_be_numbers(cells: "pd.Series[str]") -> bool:
 
 def _find_format(distinct: "pd.Series[str]") -> NumberFormat:
     text = _present(distinct)
-    is_dash = text.str.fullmatch(_DASH)
+    is_dash = fully_match(text, _DASH)
     dashes, numbers = tuple(sorted(set(text[is_dash]))), text[~is_dash]
     found = NumberFormat(".", words=_unit_words(numbers), is_padded=_is_padded(numbers))
     # An accounting format shows zero as a dash, beside a currency or set in spaces, and never as a digit.
@@ -110,7 +111,7 @@ def _is_padded(numbers: "pd.Series[str]") -> bool:
     """Hours and months fill a short range that starts near zero. Postcodes and other codes leave gaps."""
     if len(numbers) < _FEWEST_PADDED or _CODE_NAME.search(str(numbers.name)):
         return False
-    if not numbers.str.fullmatch("[0-9]{1,3}").all() or not numbers.str.match(r"0\d").any():
+    if not fully_match(numbers, "[0-9]{1,3}").all() or not numbers.str.match(r"0\d").any():
         return False
     values = numbers.drop_duplicates().astype(int)
     return bool(values.is_unique and len(values) >= 0.75 * values.max())

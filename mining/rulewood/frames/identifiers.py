@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rulewood.text import TEXT, fully_match
+
 # With fewer values, a `region_id` is a category.
 _MANY_VALUES = 21
 _MANY_CODES = 50
@@ -90,7 +92,7 @@ def holds_split_values(column: "pd.Series[Any]") -> bool:
 
 def loses_spelling(codes: "pd.Series[str]", numbers: "pd.Series[Any]") -> bool:
     """Whether some of the codes that were read as `numbers` say more as text, as `007` and `250.10` do."""
-    return not pd.Series(codes[numbers.notna()].unique(), dtype="str").str.fullmatch(_PLAIN_CODE).all()
+    return not fully_match(pd.Series(codes[numbers.notna()].unique(), dtype=TEXT), _PLAIN_CODE).all()
 
 
 def repeats(column: "pd.Series[Any]") -> bool:

@@ -34,6 +34,7 @@ from rulewood.frames.written_numbers import DecimalMark, NumberFormat
 from rulewood.rules import Label
 from rulewood.rules.columns import as_numbers, is_duration
 from rulewood.rules.series import checked_lists, is_series
+from rulewood.text import TEXT, inferred_text
 
 ColumnKind = Literal["number", "boolean", "text", "series", "other"]
 """`other` is for times and bytes, which no mined rule reads."""
@@ -195,7 +196,7 @@ class TableSchema:
             # Unlike pandas, Arrow writes 7.0 as "7".
             cells = pa.array(cells, from_pandas=True).cast(pa.string()).to_pandas().rename(column.name)
         if _kind(cells) != "text" or cells.dtype == object:
-            cells = cells.astype("str")
+            cells = cells.astype(TEXT)
         if form.is_text_file:
             cells = file_labels(cells)
         if column.is_key:
@@ -259,7 +260,7 @@ def infer_column(
 
 def infer_feature(cells: "pd.Series[Any]") -> Feature:
     """Describe a column of a DataFrame that is mined as it is, with no workspace and no model."""
-    cells = cells.reset_index(drop=True)
+    cells = inferred_text(cells.reset_index(drop=True))
     # Text of nothing but digits is how a caller marks codes.
     if is_text(cells) and cells.dropna().str.isdecimal().all():
         return feature_for(cells)
@@ -290,12 +291,12 @@ def find_conversions(
         return Conversions(from_duration=_kind(read) == "number")
     if _kind(given) != "text" or given.equals(read):
         return Conversions()
-    given = given.astype("str")
+    given = given.astype(TEXT)
     emptied = given[read.isna().to_numpy()].dropna().unique() if read.hasnans else ()
     missing_words = tuple(sorted({cell.strip() for cell in emptied}))
     if _kind(read) != "text":
         return Conversions(from_text=True, number_format=number_format, missing_words=missing_words)
-    read = read.astype("str")
+    read = read.astype(TEXT)
     differs = ((given != read) & read.notna()).to_numpy()
     changes = pd.DataFrame({"cell": given[differs], "label": read[differs]}).drop_duplicates("cell")
     bare = changes["cell"].str.strip()
@@ -313,7 +314,7 @@ def _in_days(cells: "pd.Series[Any]") -> "pd.Series[Any]":
 
 def _are_known(cells: "pd.Series[Any]", known: pa.Array) -> Bools:
     """As `isin`, which is slow for many labels, and true for a missing cell."""
-    values = pa.array(cells.astype("str"))
+    values = pa.array(cells.astype(TEXT))
     return np.asarray(pc.or_(pc.is_in(values, known), pc.is_null(values)))
 
 

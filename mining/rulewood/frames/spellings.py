@@ -11,6 +11,7 @@ from rulewood.errors import listing
 from rulewood.frames.features import Feature
 from rulewood.notes import Note
 from rulewood.rules import Label
+from rulewood.text import TEXT
 
 # With more values a column holds codes or prose, in which letter case may matter.
 MOST_LABELS = 1000
@@ -85,7 +86,7 @@ def lookalike_notes(features: Collection[Feature]) -> list[str]:
     """A model that keeps no list of its labels gets the rows' own, so a slip cannot be told from a label."""
     notes = []
     for feature in features:
-        labels = pd.Series([label for label in feature.labels if isinstance(label, str)], dtype="str")
+        labels = pd.Series([label for label in feature.labels if isinstance(label, str)], dtype=TEXT)
         keys = labels.map(_folded)
         if (twins := keys.duplicated()).any():
             notes.append(
@@ -98,7 +99,7 @@ def lookalike_notes(features: Collection[Feature]) -> list[str]:
 def _replaced(column: "pd.Series[Any]", changes: dict[str, str]) -> "pd.Series[Any]":
     if not changes:
         return column
-    text = column.astype("str")
+    text = column.astype(TEXT)
     text = text.mask(text.isin(changes), text.map(changes))
     return text.astype("category") if isinstance(column.dtype, pd.CategoricalDtype) else text
 

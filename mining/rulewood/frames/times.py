@@ -10,6 +10,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from rulewood.arrays import Ints
 from rulewood.errors import RulewoodError
+from rulewood.text import TEXT, fully_match
 
 NO_TIME = -1
 
@@ -35,13 +36,13 @@ def time_ranks(column: "pd.Series[Any]") -> Ints:
     if pd.api.types.is_bool_dtype(column):
         raise RulewoodError(f"time_column {column.name!r} holds true and false. Name it as split_column.")
     if _is_month_dot_year(column):
-        column = column.map("{:.4f}".format, na_action="ignore").astype("str")
+        column = column.map("{:.4f}".format, na_action="ignore").astype(TEXT)
     if not pd.api.types.is_object_dtype(column) and not isinstance(column.dtype, pd.StringDtype):
         return _ranks(column)
     codes, cells = pd.factorize(column)
     if not len(cells):
         return codes
-    ranks = _text_ranks(pd.Series(cells, name=column.name).astype("str").str.strip())
+    ranks = _text_ranks(pd.Series(cells, name=column.name).astype(TEXT).str.strip())
     return np.append(ranks, NO_TIME)[codes]
 
 
@@ -59,9 +60,9 @@ def _ranks(values: "pd.Series[Any]") -> Ints:
 
 def _text_ranks(cells: "pd.Series[str]") -> Ints:
     # A leading zero tells 01022024 from a plain number.
-    if cells.str.fullmatch(r"\d{8}").all() and cells.str.startswith("0").any():
+    if fully_match(cells, r"\d{8}").all() and cells.str.startswith("0").any():
         cells = cells.str.replace(r"(\d\d)(\d\d)(\d{4})", r"\1/\2/\3", regex=True)
-    if cells.str.fullmatch(r"-?\d+(\.\d+)?").all() and not _is_month_dot_year(pd.to_numeric(cells)):
+    if fully_match(cells, r"-?\d+(\.\d+)?").all() and not _is_month_dot_year(pd.to_numeric(cells)):
         return _ranks(pd.to_numeric(cells))
     readings = _readings(cells)
     whole = {order: times for order, times in readings.items() if times.notna().all()}
@@ -77,7 +78,7 @@ def _text_ranks(cells: "pd.Series[str]") -> Ints:
         del whole["year first"]
     first, *others = (_ranks(times) for times in whole.values())
     if any((ranks != first).any() for ranks in others):
-        example = cells[cells.str.match(_SHORT_FIRST)].iloc[0]
+        example = cells[cells.str.match(_SHORT_FIRST, na=False)].iloc[0]
         raise RulewoodError(
             f"The dates in time_column {cells.name!r}, such as {example!r}, can be read {' or '.join(whole)}, "
             "and that changes their order. Write them as 2024-01-31."
@@ -89,7 +90,7 @@ def _readings(cells: "pd.Series[str]") -> dict[str, "pd.Series[Any]"]:
     """The cells as times, under each order of day, month and year that their spelling leaves open."""
     for pattern, rewritten in _REWRITES.items():
         cells = cells.str.replace(pattern, rewritten, regex=True)
-    is_short = cells.str.match(_SHORT_FIRST)
+    is_short = cells.str.match(_SHORT_FIRST, na=False)
     if not is_short.any():
         return {"as written": _dates(cells)}
     readings = {}
@@ -99,7 +100,7 @@ def _readings(cells: "pd.Series[str]") -> dict[str, "pd.Series[Any]"]:
         iso = iso.str.replace(r"^(69|[7-9]\d)-", r"19\1-", regex=True)
         iso = iso.str.replace(r"^(\d\d)-(\d)", r"20\1-\2", regex=True)
         # A lenient parser would swap a month of 13 with the day.
-        is_date = iso.str.match(r"\d{4}-(0?[1-9]|1[0-2])-\d\d?( |$)")
+        is_date = iso.str.match(r"\d{4}-(0?[1-9]|1[0-2])-\d\d?( |$)", na=False)
         readings[order] = _dates(iso.where(is_date | ~is_short))
     return readings
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from rulewood.errors import RulewoodError, listing
+from rulewood.text import TEXT, fully_match
 
 DecimalMark = Literal[".", ",", "unknown", "doubtful"]
 """A file's. When it is `unknown`, `1.234` has a decimal point; when it is `doubtful`, it may not."""
@@ -57,8 +58,8 @@ _EITHER = r"-?(?:\d{1,3}|[1-9]\d{0,2}\.\d{3})"
 def decimal_mark(frame: pd.DataFrame, delimiter: str | None) -> DecimalMark:
     """The mark that the first rows prove. A sheet or JSON has no delimiter, and mixes real numbers with text."""
     sample = frame.head(min(_SAMPLE, 20_000 // max(frame.shape[1], 1) + 1)).to_numpy().ravel()
-    cells = _bare(pd.Series(sample, dtype="str"))
-    point, comma = (cells.str.fullmatch(_NUMBER[mark]) for mark in _NUMBER)
+    cells = _bare(pd.Series(sample, dtype=TEXT))
+    point, comma = (fully_match(cells, _NUMBER[mark]) for mark in _NUMBER)
     has_points, has_commas = (point & ~comma).any(), (comma & ~point).any()
     if has_commas and (has_points or delimiter in (",", None)):
         return "unknown" if has_points and delimiter == "," else "doubtful"
@@ -70,12 +71,12 @@ def decimal_mark(frame: pd.DataFrame, delimiter: str | None) -> DecimalMark:
 def may_group_by_points(cells: "pd.Series[str]", mark: DecimalMark) -> bool:
     """Whether cells that a computer reads as numbers, such as `1.234`, may be a thousand times larger."""
     return mark in (",", "doubtful") and bool(
-        cells.str.fullmatch(_EITHER).all() and cells.str.contains(".", regex=False).any()
+        fully_match(cells, _EITHER).all() and cells.str.contains(".", regex=False).any()
     )
 
 
 def look_written(cells: "pd.Series[str]") -> "pd.Series[bool]":
-    return _bare(cells).str.fullmatch("|".join(_NUMBER.values()))
+    return fully_match(_bare(cells), "|".join(_NUMBER.values()))
 
 
 def plain_spelling(
@@ -85,7 +86,7 @@ def plain_spelling(
     if not look_written(cells[:_SAMPLE]).all():
         return None
     bare = _bare(cells)
-    fitting = [each for each, pattern in _NUMBER.items() if bare.str.fullmatch(pattern).all()]
+    fitting = [each for each, pattern in _NUMBER.items() if fully_match(bare, pattern).all()]
     if not fitting:
         return None
     if len(fitting) > 1 and (marked := bare.str.contains("[.,]")).any():
@@ -109,7 +110,7 @@ def plain_spelling(
 
 
 def first_percentage(cells: "pd.Series[Any]") -> str | None:
-    head = cells.dropna()[:_SAMPLE].astype("str")
+    head = cells.dropna()[:_SAMPLE].astype(TEXT)
     return next(iter(head[head.str.contains("%", regex=False)]), None)
 
 

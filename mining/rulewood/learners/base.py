@@ -7,7 +7,7 @@ import pandas as pd
 from pydantic import ValidationError
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from rulewood.arrays import Ints
 from rulewood.config import RulesConfig
@@ -17,6 +17,7 @@ from rulewood.frames.align import align_frame
 from rulewood.frames.features import Feature
 from rulewood.frames.schema import infer_feature
 from rulewood.frames.targets import NO_LABEL, encode_labels
+from rulewood.learners.validation import check_columns, checked_array
 from rulewood.mine import mine_dataset
 from rulewood.rules import Label, Rule, RuleSet
 from rulewood.rules.columns import as_frame, converted_table, plain_label
@@ -46,6 +47,10 @@ class RuleLearner(BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
+
+    def _more_tags(self) -> dict[str, Any]:
+        """The same tags, as scikit-learn 1.5 asks for them."""
+        return {"allow_nan": True, "X_types": ["2darray", "string"]}
 
     def __str__(self) -> str:
         return "\n".join([repr(self), *(self._lines() if self.__sklearn_is_fitted__() else ())])
@@ -78,8 +83,8 @@ class RuleLearner(BaseEstimator):  # type: ignore[misc]
         if not isinstance(X, pd.DataFrame):
             # As objects, a list that mixes text and numbers keeps its numbers.
             dtype = object if isinstance(X, list | tuple) else None
-            X = check_array(X, dtype=dtype, ensure_all_finite=False, estimator=self)
-        validate_data(self, X, reset=reset, skip_check_array=True)
+            X = checked_array(self, X, dtype)
+        check_columns(self, X, reset)
         return as_frame(X)
 
 

@@ -7,7 +7,6 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.model_selection import train_test_split
-from sklearn.utils import get_tags
 from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
@@ -88,9 +87,14 @@ class ConformalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(self.estimator_.feature_names_in_)
 
     def __sklearn_tags__(self) -> Any:
-        tags, inner = super().__sklearn_tags__(), get_tags(self._unfitted())
+        tags, inner = super().__sklearn_tags__(), self._unfitted().__sklearn_tags__()
         tags.input_tags, tags.classifier_tags = inner.input_tags, inner.classifier_tags
         return tags
+
+    def _more_tags(self) -> dict[str, Any]:
+        """The same tags, as scikit-learn 1.5 asks for them."""
+        inner = self._unfitted()._get_tags()
+        return {name: inner[name] for name in ("allow_nan", "X_types", "binary_only")}
 
     def _unfitted(self) -> Any:
         return FERLClassifier() if self.estimator is None else self.estimator

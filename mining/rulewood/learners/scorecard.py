@@ -45,6 +45,9 @@ class ScorecardClassifier(MinedClassifier):
         tags.classifier_tags.multi_class = False
         return tags
 
+    def _more_tags(self) -> dict[str, Any]:
+        return {"binary_only": True}
+
     def fit(self, X: Any, y: Any) -> Self:
         frame = self._fit_rows(X, reads_all=self.estimator is None)
         classes, labels = self._fit_labels(frame, y)

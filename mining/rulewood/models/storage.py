@@ -70,7 +70,6 @@ def _write(path: str | PathLike[str], header: _Header, parts: dict[str, Any]) ->
     content = io.BytesIO()
     np.savez(
         content,
-        allow_pickle=False,
         format_version=FORMAT_VERSION,
         header=np.frombuffer(_header_type().dump_json(header), dtype=np.uint8),
         **{name: array for name, array in parts.items() if array is not None},

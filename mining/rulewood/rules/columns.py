@@ -88,7 +88,8 @@ def as_frame(rows: Any, names: Sequence[str] = ()) -> pd.DataFrame:
             "Pass those in that order, or a DataFrame with their names."
         )
     columns = list(names) or [f"x{position}" for position in range(array.shape[1])]
-    return pd.DataFrame(array, columns=columns, copy=False).infer_objects()
+    frame = pd.DataFrame(array, columns=columns, copy=False)
+    return frame.infer_objects() if array.dtype == object else frame
 
 
 def is_duration(column: "pd.Series[Any]") -> bool:

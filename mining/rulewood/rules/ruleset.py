@@ -27,6 +27,7 @@ from rulewood.rules.display import ruleset_table
 from rulewood.rules.numbers import SetMetrics
 from rulewood.rules.rule import Rule
 from rulewood.rules.summary import headline
+from rulewood.text import TEXT
 
 FORMAT_VERSION = 1
 
@@ -178,11 +179,11 @@ class RuleSet:
 
     def to_dataframe(self) -> pd.DataFrame:
         """A row per rule, with its text, verdict, and Train and Test numbers."""
-        described = {
+        described: dict[str, Any] = {
             "rank": "Int64",
-            "text": "str",
+            "text": TEXT,
             "points": "Int64",
-            "holds_up": "str",
+            "holds_up": TEXT,
             "p_value": "float64",
             "p_adjusted": "float64",
             "reliable": "boolean",

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rulewood.rules.series import SERIES_TYPE, checked_lists, is_series
+from rulewood.text import TEXT
 
 SERIES_SQL_TYPE = "DOUBLE[]"
 OUR_COLUMNS = ("row_id", "_split", "_label", "_predicted", "_score")
@@ -24,6 +25,7 @@ _SQL_TYPES = {
     pa.timestamp("ns"): "TIMESTAMP_NS",
     pa.timestamp("us", "UTC"): "TIMESTAMPTZ",
 }
+_TEXT_TYPES = dict.fromkeys([pa.string(), pa.large_string(), pa.string_view()], TEXT)
 _NULLABLE = {pa.bool_(): pd.BooleanDtype(), pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 
 
@@ -67,12 +69,12 @@ def to_arrow(column: "pd.Series[Any]") -> pa.Array:
             return values
     except (pa.ArrowException, OverflowError, TypeError):
         pass
-    return pa.array(column.astype("str"), pa.large_string(), from_pandas=True)
+    return pa.array(column.astype(TEXT), pa.large_string(), from_pandas=True)
 
 
 def to_frame(table: pa.Table) -> pd.DataFrame:
     """As `to_pandas`, except that a null does not turn whole numbers into floats, which would round long ids."""
-    frame: pd.DataFrame = table.to_pandas(split_blocks=True)
+    frame: pd.DataFrame = table.to_pandas(split_blocks=True, types_mapper=_TEXT_TYPES.get)
     for name, column in zip(table.column_names, table.columns, strict=True):
         if column.null_count and column.type in _NULLABLE and name in frame.columns:
             frame[name] = column.to_pandas(types_mapper=_NULLABLE.get).array

@@ -13,6 +13,7 @@ from rulewood.frames.orders import Orders, check_all_listed, spelled_order, with
 from rulewood.frames.splits import class_quotas
 from rulewood.frames.targets import MAX_CLASSES, NO_LABEL, default_class
 from rulewood.notes import of_sample
+from rulewood.text import TEXT
 from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.sources import limits
 from rulewood_sql.sources.base import SplitSpec
@@ -119,7 +120,7 @@ def checked_orders(table: SqlTable, asked: Orders) -> Orders:
     orders = {}
     for name in filter(table.is_text, asked):
         found = table.ask(f"DISTINCT {table.known(name)}", f"LIMIT {len(asked[name]) + 2}")
-        labels = pd.Series([label for (label,) in found], dtype="str")
+        labels = pd.Series([label for (label,) in found], dtype=TEXT)
         orders[name] = spelled_order(name, list(asked[name]), labels)
         check_all_listed(name, orders[name], labels)
     return orders

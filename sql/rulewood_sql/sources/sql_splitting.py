@@ -9,6 +9,7 @@ from rulewood.frames.repeats import copy_groups
 from rulewood.frames.split_values import find_test_rows
 from rulewood.notes import Note
 from rulewood.rules import Columns, Label
+from rulewood.text import TEXT
 from rulewood_sql.sources.base import SplitSpec
 from rulewood_sql.sources.sql_table import SqlTable
 
@@ -71,7 +72,7 @@ def _by_values(table: SqlTable, name: str, test_value: Label | None) -> SqlSplit
         raise RulewoodError(
             f"split_column {name!r} has over {_MOST_SPLIT_VALUES:,} values. Mark rows train or test."
         )
-    values = pd.Series([text for text, _ in found], name=name, dtype="str")
+    values = pd.Series([text for text, _ in found], name=name, dtype=TEXT)
     chosen = values[find_test_rows(values, test_value, dict(found).get(None))].tolist()
     note = f"By {name!r}, Test is {', '.join(map(repr, chosen))}; Train is the rest."
     return f"({table.lookup(value, dict.fromkeys(chosen, 1))}) IS NOT NULL", (Note(note, "split"),)

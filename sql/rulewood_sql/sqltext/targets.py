@@ -12,6 +12,7 @@ from rulewood.frames.features import Feature, feature_for
 from rulewood.frames.targets import MAX_CLASSES
 from rulewood.rules import Columns, Label, Rule
 from rulewood.rules.text import number_text
+from rulewood.text import TEXT
 from rulewood_sql.sqltext.names import named_columns
 from rulewood_sql.sqltext.parsing import Where, read_where
 from rulewood_sql.sqltext.predicates import quote_name
@@ -61,12 +62,12 @@ def described_column(column: "pd.Series[Any]") -> Feature:
 
 def condition_labels(condition: Where, frame: pd.DataFrame) -> "pd.Series[Any]":
     """Label each row true or false. It has no label where a column is missing, unless the text tests for that."""
-    cells = frame[list(condition.columns)]
+    cells = frame[list(condition.columns)].copy(deep=False)
     for name, column in cells.items():
         if is_text(column):
             cells[name] = column.mask(column.str.strip() == "")
         elif column.dtype.kind in "MmO" and not isinstance(column.dtype, pd.CategoricalDtype):
-            cells[name] = column.astype("str").mask(column.isna())
+            cells[name] = column.astype(TEXT).mask(column.isna())
     columns = Columns(cells)
     passes = pd.Series(Rule(condition.conditions, True).fires(columns), dtype="boolean")
     return passes.mask(cells[list(condition.undecided)].isna().any(axis="columns").to_numpy())

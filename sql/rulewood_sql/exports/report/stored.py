@@ -10,6 +10,8 @@ from rulewood_sql.exports.report.page import render_report
 from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import StoredModel
 
+_BITS_IN_BYTE = np.array([byte.bit_count() for byte in range(256)], dtype=np.uint8)
+
 
 def published_report(store: Store, model: str) -> str:
     stored = StoredModel(store, store.catalog().entry(model))
@@ -25,7 +27,7 @@ def stored_report(model: StoredModel, rulesets: Sequence[RuleSet]) -> str:
     # A sample's overlaps would contradict the exact counts on the cards.
     for ruleset in () if model.record.large else rulesets:
         bits = np.packbits(ruleset.fires(rows).T, axis=1)
-        overlaps[ruleset.ruleset_id] = [np.bitwise_count(bits & own).sum(axis=1).tolist() for own in bits]
+        overlaps[ruleset.ruleset_id] = [_BITS_IN_BYTE[bits & own].sum(axis=1).tolist() for own in bits]
     return render_report(
         f"{model.entry.name}: {model.record.target}",
         rulesets,

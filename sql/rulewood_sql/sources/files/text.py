@@ -105,7 +105,7 @@ def _record(number: int, line: str) -> dict[str, Any]:
 def with_json_series(frame: pd.DataFrame) -> pd.DataFrame:
     """Each column of text that spells only lists of numbers, as those lists."""
     for position, (_, cells) in enumerate(frame.items()):
-        if cells.str.startswith("[").any():
+        if cells.str.startswith("[", na=False).any():
             with suppress(ValueError, RecursionError):
                 lists = pd.Series(
                     [json.loads(cell or "null", parse_int=float) for cell in cells], dtype=object
