@@ -11,7 +11,7 @@ import pandas as pd
 _PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
 
 TEXT: Any = (
-    pd.StringDtype("pyarrow", na_value=np.nan) if _PANDAS >= (2, 3) else pd.StringDtype("pyarrow_numpy")  # type: ignore[call-overload]
+    pd.StringDtype("pyarrow", na_value=np.nan) if _PANDAS >= (2, 3) else pd.StringDtype("pyarrow_numpy")
 )
 """Text held by Arrow, with NaN for a missing cell."""
 
