@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rulewood.arrays import Floats, Ints, Map
+from rulewood.arrays import Floats, Ints
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.align import align_frame, label_meaning
 from rulewood.frames.features import Feature
@@ -18,24 +17,11 @@ from rulewood.frames.schema import infer_feature
 from rulewood.frames.targets import default_class, encode_labels
 from rulewood.hashing import content_hash
 from rulewood.models import Ensemble, FittedModel, open_model
+from rulewood.models import Scores as Scores
+from rulewood.models.opening import from_trees
 from rulewood.rules import Columns, Label, RuleSet
 from rulewood.rules.columns import as_frame, converted_table
-from rulewood.rules.ruleset import HoldoutBasis
-
-# With fewer rows, the library predicts in about the time that it takes to set up.
-_SUMMED_FROM_ROWS = 6_000
-
-
-@dataclass(frozen=True, eq=False)
-class Scores:
-    """A model's output on some rows, whatever kind of model gave it."""
-
-    classes: tuple[Label, ...]
-    """The class of each column of probabilities. Empty for a regressor or ranker, which has one column."""
-    at: Callable[[Ints], Floats]
-    """Scores the rows at the given positions. A call, since predicting every row costs more than mining does."""
-    estimate_at: Callable[[Ints, Map], Floats] | None = None
-    """The same up to rounding, by a quicker way. Only for the search."""
+from rulewood.rules.ruleset import HoldoutBasis, Route
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +60,8 @@ class Dataset:
     """What a reader of the rules should know about these rows; every rule set repeats them."""
     recount: Callable[[Sequence[RuleSet]], Sequence[RuleSet]] | None = None
     """When the rows are a sample: measures the sets that were found on it again, on all rows."""
+    route: Route | None = None
+    """Where `split_source` came from."""
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -210,27 +198,4 @@ def scored_rows(fitted: FittedModel, rows: Any, labels: Ints) -> Rows:
     frame = fitted.align(rows)
     check_label_count(frame, labels)
 
-    @cache
-    def all_scores() -> Floats:
-        return fitted.scores(frame)
-
-    def scores(positions: Ints) -> Floats:
-        # Every class of a call asks for the same rows, unless each draws its own sample of a large table.
-        return (
-            all_scores()[positions]
-            if 2 * len(positions) > len(frame)
-            else fitted.scores(frame.take(positions))
-        )
-
-    def estimates(positions: Ints, each: Map) -> Floats:
-        summed = None
-        if len(positions) >= _SUMMED_FROM_ROWS:
-            from rulewood.models.summing import summed_scores  # It imports numba.
-
-            rows = Columns(frame).take(positions)
-            summed = summed_scores(
-                fitted.ensemble, rows, lambda some: fitted.scores(frame.take(positions[some])), each
-            )
-        return scores(positions) if summed is None else summed
-
-    return Rows(frame, labels, Scores(fitted.ensemble.classes, scores, estimates))
+    return Rows(frame, labels, from_trees(fitted, frame).scores)

@@ -27,6 +27,10 @@ class RulewoodError(ValueError):
         return "".join(spell(part) if isinstance(part, Keyword) else part for part in self.parts)
 
 
+class UnreadableModelError(RulewoodError):
+    """The model may be sound, but its structure cannot be stated as splits on the user's columns."""
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """Tell whether Python, DuckDB or a model library failed to allocate memory."""
     # By name, to import none of them. Model libraries pass on only the text of C++'s std::bad_alloc.

@@ -305,6 +305,7 @@ class _ClassMiner:
             score_sign=job.train.score_sign,
             group_column=self._dataset.group_column,
             stopped=proposal.stopped,
+            route=self._dataset.route,
             empty_reason=_mention_exclusions(proposal.empty_reason, task),
             notes=self._dataset.notes + job.notes,
         )

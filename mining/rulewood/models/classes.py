@@ -1,7 +1,7 @@
 """Naming a model's classes with the user's labels, and checking those names against its predictions."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from rulewood.arrays import Floats, Ints
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.align import label_meaning
 from rulewood.frames.targets import encode_labels
+from rulewood.models.ensemble import Task
 from rulewood.models.reader import Reader
 from rulewood.rules.columns import Label, plain_label
 
@@ -19,8 +20,19 @@ _CLEAR_FIT = 4.0
 _CLEAR_GAIN = 5.0
 
 
+class OwnClasses(NamedTuple):
+    """What a model that has no reader says about its classes, in a reader's terms."""
+
+    task: Task
+    classes: tuple[Label, ...] | None
+    n_classes: int
+
+
 def name_classes(
-    reader: Reader, y: Any, class_labels: Sequence[Label] | None, scores: Callable[[Ints], Floats] | None
+    reader: Reader | OwnClasses,
+    y: Any,
+    class_labels: Sequence[Label] | None,
+    scores: Callable[[Ints], Floats] | None,
 ) -> tuple[Label, ...]:
     """The label of each score column. `scores` predicts the rows of `y` at the given positions."""
     if reader.task != "classifier":
@@ -79,7 +91,7 @@ def _mask_order(
     return (True, False) if fit[1, 1] < (-_CLEAR_FIT if is_likely else 0) else (False, True)
 
 
-def _given_labels(class_labels: Sequence[Label], reader: Reader) -> tuple[Label, ...]:
+def _given_labels(class_labels: Sequence[Label], reader: Reader | OwnClasses) -> tuple[Label, ...]:
     given = tuple(map(plain_label, [class_labels] if isinstance(class_labels, str) else class_labels))
     if len(given) != reader.n_classes or len(set(given)) != len(given):
         raise RulewoodError(

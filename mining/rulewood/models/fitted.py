@@ -125,11 +125,7 @@ def open_model(
     the model must not read.
     """
     fitted, frame = _read(model, X, missing_value)
-    if target in fitted.ensemble.feature_names:
-        raise RulewoodError(
-            f"The model reads {target!r} as an input, so that cannot be its target. Name the column that it "
-            "predicts."
-        )
+    check_not_input(target, fitted.ensemble.feature_names)
     if frame is not None and y is not None and len(y) != len(frame):
         raise RulewoodError(f"There are {len(frame):,} rows but {len(y):,} labels. Pass one label per row.")
     if frame is not None and check:
@@ -142,6 +138,14 @@ def open_model(
     classes = name_classes(fitted.reader, y, class_labels, None if frame is None else scores)
     digest = content_hash(fitted.ensemble.digest, classes)
     return replace(fitted, ensemble=replace(fitted.ensemble, classes=classes, digest=digest))
+
+
+def check_not_input(target: str | None, inputs: Sequence[str]) -> None:
+    if target in inputs:
+        raise RulewoodError(
+            f"The model reads {target!r} as an input, so that cannot be its target. Name the column that it "
+            "predicts."
+        )
 
 
 def read_model(

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from rulewood.arrays import Floats, Ints
+from rulewood.errors import RulewoodError
 from rulewood.frames.features import Feature
 from rulewood.frames.targets import NO_LABEL
-from rulewood.models import FittedModel, open_model
+from rulewood.models import FittedModel, Scores, open_model
 from rulewood.rules import Columns, Label
 from rulewood.rules.columns import label_order
 
@@ -39,25 +40,77 @@ def train_model(
 
     The same rows give the same trees on any number of threads. `progress` is told the share of rounds done.
     """
-    import lightgbm
-
     labelled = np.flatnonzero(labels != NO_LABEL)
     present, target, counts = np.unique(labels[labelled], return_inverse=True, return_counts=True)
-    columns = Columns(frame).take(labelled)
+    return _fit(
+        Columns(frame).take(labelled),
+        features,
+        target,
+        _parameters(counts, len(features)),
+        [classes[position] for position in present],
+        progress,
+        None if weights is None else weights[labelled],
+    )
+
+
+def fit_to_scores(
+    frame: pd.DataFrame,
+    features: Sequence[Feature],
+    scores: Scores,
+    progress: Callable[[float], None] | None = None,
+    weights: Floats | None = None,
+) -> FittedModel:
+    """Fit trees that imitate another model on the aligned Train rows. They only supply splits."""
+    features = [feature for feature in features if feature.kind != "series"]
+    if not features:
+        raise RulewoodError("The model reads no column of numbers or labels, so no rule can be stated.")
+    values = scores.at(np.arange(len(frame)))
+    if not np.ptp(values, axis=0).any():
+        raise RulewoodError("The model gives every row the same score. Check that these are its columns.")
+    if len(scores.classes) > 2:
+        # LightGBM takes no shares as the target of several classes.
+        decided = scores.predicted(len(frame))
+        if not np.ptp(decided):
+            decided = (values - values.mean(axis=0)).argmax(axis=1)
+        return train_model(frame, features, decided, scores.classes, progress, weights)
+    # Ranks, so that a few extreme amounts do not draw all the splits.
+    target: Floats = (
+        values[:, 1] if scores.classes else pd.Series(values[:, 0]).rank(pct=True).to_numpy(np.float64)
+    )
+    if scores.classes:
+        # Half the weight goes to the decisions, so that splits gather at the model's own threshold.
+        target = (target.clip(0, 1) + scores.predicted(len(frame))) / 2
+    n_high = max(1, round(target.sum()))
+    parameters = _parameters(np.array([len(frame) - n_high, n_high]), len(features))
+    parameters["objective"] = "cross_entropy" if scores.classes else "regression"
+    return _fit(Columns(frame), features, target, parameters, None, progress, weights)
+
+
+def _fit(
+    columns: Columns,
+    features: Sequence[Feature],
+    target: Ints | Floats,
+    parameters: dict[str, Any],
+    class_labels: Sequence[Label] | None,
+    progress: Callable[[float], None] | None,
+    weights: Floats | None,
+) -> FittedModel:
+    import lightgbm
+
     rows = pd.DataFrame({feature.name: _column(columns, feature) for feature in features}, copy=False)
     # LightGBM refuses many names. Under its stand-ins, the reader takes the names from `rows` by position.
     nameless = rows.set_axis([f"Column_{position}" for position in range(len(features))], axis="columns")
-    parameters = _parameters(counts, len(features))
-    nameless, parameters["cat_smooth"] = _admit_small_labels(nameless, target, parameters["cat_smooth"])
+    groups = target > target.mean() if target.dtype.kind == "f" else target
+    nameless, parameters["cat_smooth"] = _admit_small_labels(
+        nameless, groups.astype(np.int64), parameters["cat_smooth"]
+    )
     booster = lightgbm.train(
         parameters,
-        lightgbm.Dataset(
-            nameless, target, weight=None if weights is None else weights[labelled] / weights[labelled].mean()
-        ),
+        lightgbm.Dataset(nameless, target, weight=None if weights is None else weights / weights.mean()),
         num_boost_round=ROUNDS,
         callbacks=[lambda state: progress((state.iteration + 1) / ROUNDS)] if progress else None,
     )
-    return open_model(booster, rows, class_labels=[classes[position] for position in present])
+    return open_model(booster, rows, class_labels=class_labels)
 
 
 def _column(columns: Columns, feature: Feature) -> Any:

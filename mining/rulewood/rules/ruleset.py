@@ -32,6 +32,8 @@ from rulewood.text import TEXT
 FORMAT_VERSION = 1
 
 HoldoutBasis = Literal["provided", "split", "split_model_may_have_seen", "none"]
+Route = Literal["model_trees", "fitted_to_scores", "fitted_to_labels"]
+"""Whose trees gave the splits: the model's own, or our LightGBM's, fitted to the model's scores or to the labels."""
 Shape = Literal["any_of", "first_match", "scorecard"]
 StopReason = Literal["max_candidates", "time_budget"]
 
@@ -76,6 +78,8 @@ class RuleSet:
     fingerprint: str = ""
     """A hash of the model and the rows that it was mined from."""
     format_version: Literal[1] = 1
+    route: Route | None = None
+    """None if there were no trees, or if the set was stored without it."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "rules", tuple(self._adopt(rule) for rule in self.rules))

@@ -115,7 +115,8 @@ class Side:
         """Give the model's decisions, coded as the labels are: by a score threshold, or else by its predicted class."""
         if threshold is not None:
             return (self.scores >= threshold).astype(np.int8)
-        predicted = self._all_scores.argmax(axis=1)
+        scores, own = self._all_scores, self._model.decisions()
+        predicted = scores.argmax(axis=1) if own is None else own
         if self._target_class is None:
             return np.asarray(self._code_of_scored[predicted])
         return np.asarray(predicted == self._scored_classes.index(self._target_class), dtype=np.int8)

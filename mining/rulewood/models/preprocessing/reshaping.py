@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rulewood.arrays import Ints
-from rulewood.errors import RulewoodError
+from rulewood.errors import UnreadableModelError
 from rulewood.models.ensemble import Ensemble
 from rulewood.models.reader import starts
 from rulewood.models.tree import LEAF
@@ -74,7 +74,7 @@ def _nodes(
             continue
         node = len(nodes)
         if node > _MOST_NODES_PER_TREE:
-            raise RulewoodError(
+            raise UnreadableModelError(
                 "The model reads zeros as missing but the pipeline imputes, and its trees are too deep to "
                 "state both exactly. Fit it on dense output (sparse_threshold=0)."
             )

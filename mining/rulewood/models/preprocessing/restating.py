@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rulewood.arrays import Ints
-from rulewood.errors import RulewoodError
+from rulewood.errors import UnreadableModelError
 from rulewood.frames.features import Feature
 from rulewood.hashing import content_hash
 from rulewood.models.ensemble import Ensemble
@@ -40,7 +40,7 @@ def restate(inner: Ensemble, preparation: Preparation) -> Ensemble:
         column, feature = pairs[inner.feature[entries[0]]]
         skipped = _skipped(feature, zero_is_missing)
         if zero_is_missing and column.stores_zeros:
-            raise RulewoodError(
+            raise UnreadableModelError(
                 f"The pipeline imputes 0 in column {column.source.name!r} of a sparse matrix, where XGBoost "
                 "tells such zeros from the others. Impute before the output becomes sparse."
             )
@@ -75,7 +75,7 @@ def restate(inner: Ensemble, preparation: Preparation) -> Ensemble:
 def _note_model_labels(column: Column, feature: Feature) -> None:
     if feature.kind == "label" and not (column.is_encoded or column.is_indicator):
         if not column.keeps_values:
-            raise RulewoodError(
+            raise UnreadableModelError(
                 f"The pipeline scales column {column.source.name!r}, which the model reads as categories. "
                 "Pass that column through unchanged."
             )
@@ -84,7 +84,7 @@ def _note_model_labels(column: Column, feature: Feature) -> None:
 
 def _skipped(feature: Feature, zero_is_missing: bool) -> Marker | None:
     if zero_is_missing and feature.marker and feature.marker.value != 0:
-        raise RulewoodError(
+        raise UnreadableModelError(
             f"The model reads {feature.marker.value} as missing, and so the zeros of the pipeline's sparse "
             "output too. Fit it with the default missing, or make the output dense."
         )

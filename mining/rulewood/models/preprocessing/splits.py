@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rulewood.arrays import Bools, Floats
-from rulewood.errors import RulewoodError
+from rulewood.errors import UnreadableModelError
 from rulewood.models.float32 import marker_for
 from rulewood.models.preprocessing.bisection import last_at_most
 from rulewood.models.preprocessing.columns import FLOAT32, UNSEEN, Column, Source, Values
@@ -61,7 +61,7 @@ def number_splits(
     imputed = marker_for(stand_in) if source.dtype == FLOAT32 else Marker(stand_in, stand_in, stand_in)
     marker = splits.marker
     if marker and splits.marker_matters.any() and (marker.low, marker.high) != (imputed.low, imputed.high):
-        raise RulewoodError(
+        raise UnreadableModelError(
             f"In column {source.name!r} the pipeline imputes {stand_in}, and the model reads {marker.value} as "
             "missing too. Give the imputer NaN for missing, or make the pipeline's output dense."
         )
@@ -102,7 +102,7 @@ class LabelSplits:
         left, count = self._left(split, self._values), len(self._labels)
         unseen_left, *gaps_left = left[count:].tolist()
         if len(set(gaps_left)) > 1:
-            raise RulewoodError(
+            raise UnreadableModelError(
                 f"The pipeline treats None and NaN in column {self._source.name!r} differently, but to rules "
                 "both are missing. Use NaN for every missing value, in training too."
             )
@@ -132,7 +132,7 @@ def joint_condition(split: InTuples, columns: Mapping[str, Column]) -> InTuples:
         column = columns[part if isinstance(part, str) else part.column]
         values, name = [member[at] for member in split.tuples], column.source.name
         if not column.keeps_values or (isinstance(part, Interval) and column.source.stand_in is not None):
-            raise RulewoodError(
+            raise UnreadableModelError(
                 f"The model combines column {name!r} with others in one split, which cannot be restated "
                 "after the pipeline has encoded or scaled it. Pass that column through unchanged."
             )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rulewood.errors import RulewoodError
+from rulewood.errors import RulewoodError, UnreadableModelError
 
 
 def final_estimator(model: Any) -> Any:
@@ -51,6 +51,10 @@ def check_final(model: Any) -> None:
     """Refuse the wrappers whose predictions are not those of the trees inside them."""
     name = type(model).__name__
     if is_a(model, "CalibratedClassifierCV"):
-        raise RulewoodError(f"A {name} changes the scores of its trees. Pass the model that it calibrates.")
+        raise UnreadableModelError(
+            f"A {name} changes the scores of its trees. Pass the model that it calibrates."
+        )
     if is_a(model, "_BaseHeterogeneousEnsemble"):
-        raise RulewoodError(f"A {name} combines several models. Pass one tree model from its estimators_.")
+        raise UnreadableModelError(
+            f"A {name} combines several models. Pass one tree model from its estimators_."
+        )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rulewood.errors import RulewoodError
+from rulewood.errors import RulewoodError, UnreadableModelError
 from rulewood.models.preprocessing.columns import (
     FLOAT64,
     OBJECT,
@@ -65,7 +65,7 @@ def _tracer(step: Any) -> Callable[[Any, TracedColumns], TracedColumns]:
 
 
 def _not_invertible(what: str) -> RulewoodError:
-    return RulewoodError(
+    return UnreadableModelError(
         f"The pipeline's step {what} cannot be inverted, so rules cannot be stated in the raw columns. "
         "Pass the model that follows it, with the rows as that step gives them."
     )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from rulewood.errors import RulewoodError
+from rulewood.errors import RulewoodError, UnreadableModelError
 from rulewood.models.reader import Reader
 
 # (package, class or base class) -> module here
@@ -45,7 +45,7 @@ def _missing_in_sparse(rows: Any, missing_value: float | None) -> float:
     """To XGBoost, what a sparse matrix leaves out is missing. Rules can only say that of every zero."""
     has_marker = missing_value is not None and missing_value == missing_value
     if missing_value != 0 and (has_marker or (rows.tocsr().data == 0).any()):
-        raise RulewoodError(
+        raise UnreadableModelError(
             "XGBoost reads the cells that a sparse matrix leaves out as missing, so rules cannot tell them from "
             "stored zeros, or add another missing value. Pass a dense table with NaN in those cells."
         )
@@ -62,7 +62,7 @@ def unreadable(model: Any) -> RulewoodError:
         return RulewoodError(f"The {type(model).__name__} is not fitted. Call its fit method first.")
     is_path = isinstance(model, str) or hasattr(model, "__fspath__")
     advice = "Load a file with load_model_file." if is_path else f"Pass a fitted model of {_SUPPORTED}."
-    return RulewoodError(f"A {type(model).__name__} is not a model that can be read. {advice}")
+    return UnreadableModelError(f"A {type(model).__name__} is not a model that can be read. {advice}")
 
 
 def _module_for(model: Any) -> str | None:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rulewood.arrays import Floats, Ints
-from rulewood.errors import RulewoodError, listing
+from rulewood.errors import RulewoodError, UnreadableModelError, listing
 from rulewood.models.ensemble import Task
 from rulewood.models.float32 import bound_at_most
 from rulewood.models.reader import NO_SET, Coding, RawTrees, class_columns, starts
@@ -40,7 +40,7 @@ class CatBoostReader:
     def __init__(self, model: Any) -> None:
         self._model, self._own_names = model, tuple(model.feature_names_)
         if unread := [*model.get_text_feature_indices(), *model.get_embedding_feature_indices()]:
-            raise RulewoodError(
+            raise UnreadableModelError(
                 f"This CatBoost model reads {listing(self._own_names[at] for at in unread)} as text or "
                 "embedding features, whose splits no rule can state. Fit it without them."
             )

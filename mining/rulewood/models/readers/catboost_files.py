@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from rulewood.errors import RulewoodError, listing
+from rulewood.errors import UnreadableModelError, listing
 
 Json = dict[str, Any]
 
@@ -43,7 +43,9 @@ def label_hashes(texts: Iterable[str]) -> dict[str, int]:
         listed = exported(_smallest_model(), pool)["features_info"]["cat_features_hash"]
         hashes |= {one["value"]: (one["hash"] + 2**31) % 2**32 - 2**31 for one in listed}
         if pending.isdisjoint(hashes):
-            raise RulewoodError(f"CatBoost cannot state the labels {listing(pending, 3)}. Rename them.")
+            raise UnreadableModelError(
+                f"CatBoost cannot state the labels {listing(pending, 3)}. Rename them."
+            )
         pending -= hashes.keys()
     return hashes
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rulewood.arrays import Bools, Floats, Ints
-from rulewood.errors import RulewoodError
+from rulewood.errors import RulewoodError, UnreadableModelError
 from rulewood.models.ensemble import Task
 from rulewood.models.reader import NO_SET, Coding, RawTrees, class_columns, damaged, starts
 from rulewood.models.readers.lightgbm_tables import is_categorical, place_tables
@@ -168,7 +168,7 @@ class LightGBMReader:
         tables = place_tables(text.tables, text.infos, names, rows)
         zero_missing = set(feature[text.missing_kind == _ZERO_MISSING].tolist())
         if mixed := zero_missing.intersection(feature[text.missing_kind == _NAN_MISSING].tolist()):
-            raise RulewoodError(
+            raise UnreadableModelError(
                 f"Only some trees read 0 as missing in column {names[min(mixed)]!r}. "
                 "Train all rounds with the same zero_as_missing."
             )

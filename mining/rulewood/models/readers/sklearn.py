@@ -9,7 +9,7 @@ from sklearn.ensemble._forest import BaseForest
 from sklearn.tree import BaseDecisionTree
 
 from rulewood.arrays import Floats, Ints
-from rulewood.errors import RulewoodError
+from rulewood.errors import RulewoodError, UnreadableModelError
 from rulewood.hashing import content_hash
 from rulewood.models.float32 import FLOAT32_MAX, bound_at_most
 from rulewood.models.reader import NO_SET, RawTrees, damaged, starts
@@ -135,12 +135,12 @@ def _members(model: Any) -> list[tuple[Any, Ints | None]]:
     members: list[tuple[Any, Ints | None]] = []
     for member, columns in zip(model.estimators_, subsets, strict=True):
         if not isinstance(member, BaseDecisionTree | BaseForest):
-            raise RulewoodError(
+            raise UnreadableModelError(
                 f"The {type(model).__name__} is made of {type(member).__name__} models, which cannot be read "
                 "there. Fit it with a decision tree or a forest as its estimator."
             )
         if getattr(member, "_categorical_encoder", None) is not None:
-            raise RulewoodError(
+            raise UnreadableModelError(
                 f"Each member of the {type(model).__name__} codes categories in its own way. Leave out "
                 "categorical_features and encode those columns in a Pipeline, or fit a forest."
             )

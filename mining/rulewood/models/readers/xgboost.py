@@ -9,7 +9,7 @@ import numpy as np
 from pydantic_core import from_json
 
 from rulewood.arrays import Floats, Ints
-from rulewood.errors import RulewoodError, listing
+from rulewood.errors import RulewoodError, UnreadableModelError, listing
 from rulewood.frames.align import label_meaning
 from rulewood.models.ensemble import Task
 from rulewood.models.float32 import bound_below, marker_for
@@ -38,7 +38,7 @@ class XGBoostReader:
         learner = from_json(self._booster.save_raw("json"))["learner"]
         booster, shape = learner["gradient_booster"], learner["learner_model_param"]
         if booster["name"] == "gblinear":
-            raise RulewoodError(
+            raise UnreadableModelError(
                 "This XGBoost model is linear and has no trees. Fit it with booster='gbtree'."
             )
         if int(shape.get("num_target", 1)) > 1:
