@@ -1,7 +1,7 @@
 """Everything that mining reads besides its settings: labelled rows, features, scores and a source of splits."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from rulewood.errors import RulewoodError, listing
 from rulewood.frames.align import align_frame, label_meaning
 from rulewood.frames.features import Feature
 from rulewood.frames.identifiers import is_date, is_id_like
+from rulewood.frames.reading_notes import frame_notes
 from rulewood.frames.repeats import count_repeats, repeats_note
 from rulewood.frames.schema import infer_feature
 from rulewood.frames.targets import default_class, encode_labels
@@ -91,7 +92,16 @@ def build_dataset(
     else:
         source = open_model(model, X, y=y, class_labels=class_labels, missing_value=missing_value)
     given = [(X, y)] if X_holdout is None else [(X, y), (X_holdout, y_holdout)]
-    return dataset_of(source, given, group_column)
+    dataset = dataset_of(source, given, group_column)
+    return with_reading_notes(dataset, as_frame(X)) if model is None else dataset
+
+
+def with_reading_notes(dataset: Dataset, given: pd.DataFrame) -> Dataset:
+    """Add the notes on how the text of a frame was read, where no model chose the features."""
+    if not (notes := frame_notes(given, dataset.features)):
+        return dataset
+    # A cached rule set holds its notes, so a clean twin of the frame must not share it.
+    return replace(dataset, notes=notes + dataset.notes, fingerprint=content_hash(dataset.fingerprint, notes))
 
 
 def _own_features(frame: pd.DataFrame, group_column: str | None) -> list[Feature]:

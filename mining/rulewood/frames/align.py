@@ -8,7 +8,7 @@ import pandas as pd
 
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.frames.features import Feature
-from rulewood.rules.columns import Label, as_frame, as_numbers, plain_label
+from rulewood.rules.columns import Label, as_frame, as_numbers, as_written_numbers, plain_label
 from rulewood.rules.series import checked_lists
 
 
@@ -32,7 +32,8 @@ def align_frame(rows: Any, features: Sequence[Feature], by_name: bool = True) ->
         elif feature.kind == "series":
             checked_lists(frame[feature.name])
         elif not pd.api.types.is_numeric_dtype(dtypes[feature.name]):
-            frame[feature.name] = as_numbers(frame[feature.name])
+            cells, written = frame[feature.name], feature.written
+            frame[feature.name] = as_written_numbers(cells, written) if written else as_numbers(cells)
     return frame
 
 

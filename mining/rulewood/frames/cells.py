@@ -4,37 +4,30 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from rulewood.errors import RulewoodError
 from rulewood.frames.spellings import respelled
-from rulewood.frames.written_numbers import (
+from rulewood.numerals.parsing import MISSING_WORDS, is_text, parse_numbers
+from rulewood.numerals.written_numbers import (
     DecimalMark,
     NumberFormat,
     first_percentage,
+    fit_either_mark,
     look_written,
-    may_group_by_points,
-    plain_spelling,
 )
 from rulewood.rules import Label
-from rulewood.rules.columns import MISSING_WORDS, Columns
+from rulewood.rules.columns import Columns
 from rulewood.rules.series import checked_lists, is_series
 from rulewood.text import TEXT
 
 _TRUTH = {"true": True, "false": False}
 _HEAD = 100
-_EXACT_INTEGER = 2**53
 _MANY_NUMBERS = 20
 _FEW_WORDS = 3
 
 
 def means_missing(cell: str) -> bool:
     return cell.strip() in MISSING_WORDS
-
-
-def is_text(column: "pd.Series[Any]") -> bool:
-    return isinstance(column.dtype, pd.StringDtype)
 
 
 def plain(column: "pd.Series[Any]") -> "pd.Series[Any]":
@@ -73,12 +66,9 @@ def parse_text(
     """
     if not is_text(column):
         return column, None
-    numbers, written = _column_numbers(column, decimal)
-    if numbers is not None:
-        mapper = {pa.int64(): pd.Int64Dtype()}.get if numbers.null_count else None
-        return pd.Series(numbers.to_pandas(types_mapper=mapper).array, name=column.name), written
-    if not from_file:
-        return column, None
+    numbers, written = parse_numbers(column, decimal)
+    if not from_file or not is_text(numbers):
+        return numbers, written
     # The first cells settle it for most columns, which spares a pass over the rest.
     if _spell_booleans(column[:_HEAD]) and _spell_booleans(column):
         return column.str.strip().str.lower().map(_TRUTH).astype("boolean"), None
@@ -149,6 +139,8 @@ def _spell_booleans(column: "pd.Series[str]") -> bool:
 
 
 def _clashing(cells: "pd.Series[str]") -> list[str]:
+    if fit_either_mark(cells[~cells.str.strip().isin(MISSING_WORDS)]):
+        return []
     written = cells[pd.to_numeric(cells.str.strip(), errors="coerce").isna() & look_written(cells)]
     return list(written[:_FEW_WORDS])
 
@@ -158,45 +150,3 @@ def _words(cells: Iterable[str]) -> list[str]:
     return list(
         text[pd.to_numeric(text, errors="coerce").isna() & ~text.isin(MISSING_WORDS) & ~look_written(text)]
     )
-
-
-def _column_numbers(
-    column: "pd.Series[Any]", decimal: DecimalMark | None
-) -> tuple[pa.Array | None, NumberFormat | None]:
-    cells = pa.array(column)
-    # A cast reads every cell before it fails, so labels are told by their first few.
-    head = _present(cells[:_HEAD])
-    numbers = None if _numbers(head) is None else _numbers(_present(cells))
-    if numbers is not None and (decimal in (".", "unknown") or pa.types.is_integer(numbers.type)):
-        return numbers, None
-    if decimal is None or not look_written(head.drop_null().to_pandas().astype(TEXT)).all():
-        return numbers, None
-    text = pd.Series(_present(cells), name=column.name, dtype=TEXT).dropna()
-    if numbers is not None and not may_group_by_points(text, decimal):
-        return numbers, None
-    if (found := plain_spelling(text, decimal)) is None:
-        return None, None
-    spelled, written = found
-    return _numbers(pa.array(spelled.reindex(range(len(column))))), written
-
-
-def _present(cells: pa.Array) -> pa.Array:
-    trimmed = pc.utf8_trim_whitespace(cells)
-    return pc.if_else(pc.is_in(trimmed, pa.array(sorted(MISSING_WORDS), trimmed.type)), None, trimmed)
-
-
-def _numbers(cells: pa.Array) -> pa.Array | None:
-    """None when a cell is no number, or is a code that a number would change: `007`, or one of 20 digits."""
-    try:
-        floats = cells.cast(pa.float64())
-    except pa.ArrowInvalid:
-        return None
-    if not pc.all(pc.equal(floats, pc.trunc(floats))).as_py():
-        return floats
-    if pc.any(pc.match_substring_regex(cells.filter(pc.starts_with(cells, "0")), r"^0\d")).as_py():
-        return None
-    try:
-        return cells.cast(pa.int64())
-    except pa.ArrowInvalid:
-        is_long_code = pc.all(pc.ascii_is_decimal(cells)).as_py() and pc.max(floats).as_py() > _EXACT_INTEGER
-        return None if is_long_code else floats

@@ -1,10 +1,11 @@
 """The columns that a model reads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import pandas as pd
 
+from rulewood.numerals.written_numbers import NumberFormat
 from rulewood.rules import Label, Marker
 from rulewood.rules.columns import is_duration
 from rulewood.rules.series import is_series
@@ -20,6 +21,8 @@ class Feature:
     """For kind `label`, the labels that the model is known to have seen."""
     marker: Marker | None = None
     """For kind `number`, a finite value that the model reads as missing."""
+    written: NumberFormat | None = field(default=None, repr=False)
+    """For kind `number`, how the mined frame wrote them, if as text such as `$1,200`."""
 
 
 def feature_for(column: "pd.Series[Any]") -> Feature:

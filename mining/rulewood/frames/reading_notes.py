@@ -1,20 +1,24 @@
 """Telling the user what reading made of a column, where they might expect otherwise."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from rulewood.errors import listing
-from rulewood.frames.features import holds_long_codes
-from rulewood.frames.hidden_numbers import deciding_cell
-from rulewood.frames.schema import Conversions
-from rulewood.rules.columns import MISSING_WORDS
+from rulewood.frames.align import align_frame
+from rulewood.frames.features import Feature, holds_long_codes
+from rulewood.frames.schema import Conversions, find_conversions
+from rulewood.numerals.hidden_numbers import deciding_cell
+from rulewood.numerals.parsing import MISSING_WORDS, is_text
+from rulewood.text import TEXT
 
 _MOST_NOTES = 5
 
 
-def reading_notes(rows: pd.DataFrame, conversions: Mapping[str, Conversions]) -> list[str]:
+def reading_notes(
+    rows: "pd.DataFrame | Mapping[str, pd.Series[Any]]", conversions: Mapping[str, Conversions]
+) -> list[str]:
     """A note on each of the columns in `conversions` that needs one. Columns that were read alike share it."""
     alike: dict[str, list[str]] = {}
     for name, changes in conversions.items():
@@ -27,6 +31,31 @@ def reading_notes(rows: pd.DataFrame, conversions: Mapping[str, Conversions]) ->
     if rest := [name for names in list(alike.values())[_MOST_NOTES:] for name in names]:
         return [*notes[:_MOST_NOTES], f"Check also how these were read: {listing(rest)}."]
     return notes
+
+
+def frame_notes(frame: pd.DataFrame, features: Sequence[Feature]) -> tuple[str, ...]:
+    """The notes on the text columns of a frame that is mined as it is, with no workspace and no model."""
+    rows, conversions = {}, {}
+    for feature in features:
+        if feature.kind == "series" or not is_text(given := _as_text(frame[feature.name])):
+            continue
+        given = read = given.reset_index(drop=True)
+        if feature.kind == "number":
+            # The distinct cells show all that reading changes.
+            given = given.drop_duplicates(ignore_index=True)
+            read = align_frame(given.to_frame(), [feature])[feature.name]
+        rows[feature.name] = read
+        is_number = feature.kind == "number"
+        conversions[feature.name] = (
+            find_conversions(given, read, feature.written) if is_number else Conversions()
+        )
+    return tuple(reading_notes(rows, conversions))
+
+
+def _as_text(cells: "pd.Series[Any]") -> "pd.Series[Any]":
+    return (
+        cells.astype(TEXT) if cells.dtype == object and pd.api.types.infer_dtype(cells) == "string" else cells
+    )
 
 
 def _reading(column: "pd.Series[Any]", changes: Conversions) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from rulewood.errors import Keyword, RulewoodError, listing
-from rulewood.frames.cells import is_text, stray_words
+from rulewood.frames.cells import stray_words
 from rulewood.frames.features import Feature, feature_for
 from rulewood.frames.identifiers import (
     holds_split_values,
@@ -15,6 +15,7 @@ from rulewood.frames.identifiers import (
     is_time_of_day,
     may_group_rows,
 )
+from rulewood.numerals.parsing import is_text
 from rulewood.rules.series import is_series
 
 # Reasons are part of a stored model's content id, so their wording is fixed.

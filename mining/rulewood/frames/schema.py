@@ -21,16 +21,16 @@ from rulewood.frames.cells import (
     check_not_percent_points,
     check_percent_scale,
     file_labels,
-    is_text,
     parse_text,
     plain,
     without_blanks,
 )
 from rulewood.frames.features import Feature, feature_for
-from rulewood.frames.hidden_numbers import bare_numbers, uncover_numbers
 from rulewood.frames.orders import Orders
 from rulewood.frames.spellings import MOST_LABELS, respelled, unified
-from rulewood.frames.written_numbers import DecimalMark, NumberFormat
+from rulewood.numerals.hidden_numbers import bare_numbers, uncover_frame_numbers, uncover_numbers
+from rulewood.numerals.parsing import is_text
+from rulewood.numerals.written_numbers import DecimalMark, NumberFormat
 from rulewood.rules import Label
 from rulewood.rules.columns import as_numbers, is_duration
 from rulewood.rules.series import checked_lists, is_series
@@ -218,6 +218,9 @@ class TableSchema:
             raise RulewoodError(f"Column {cells.name!r} must hold numbers, but it holds times.")
         if column.number_format and is_text(cells):
             cells = bare_numbers(cells, column.number_format)
+        if column.number_format and not form.is_text_file and column.number_format.decimal == ",":
+            # A frame proves no mark of its own, and `1.234` in it means what it did in the data.
+            form = replace(form, decimal=",")
         numbers, written = parse_text(cells, from_file=True, decimal=form.decimal)
         if is_text(numbers):
             # The first `?` or spreadsheet error of a column may come in a later file.
@@ -254,17 +257,18 @@ def infer_column(
     decimal = form.decimal if form.is_text_file else None
     parsed = parse_text(cells, from_file=form.is_text_file, decimal=decimal)
     if is_feature and not may_be_labels and is_text(parsed[0]):
-        return uncover_numbers(cells, decimal) or parsed
+        return (uncover_numbers(cells, decimal) if decimal else uncover_frame_numbers(cells)) or parsed
     return parsed
 
 
 def infer_feature(cells: "pd.Series[Any]") -> Feature:
     """Describe a column of a DataFrame that is mined as it is, with no workspace and no model."""
     cells = inferred_text(cells.reset_index(drop=True))
-    # Text of nothing but digits is how a caller marks codes.
-    if is_text(cells) and cells.dropna().str.isdecimal().all():
+    read, written = infer_column(cells, CellFormat())
+    # Text of nothing but digits is how a caller marks codes, unless zeros pad it, as they do hours.
+    if written is None and is_text(cells) and not is_text(read) and cells.dropna().str.isdecimal().all():
         return feature_for(cells)
-    return feature_for(infer_column(cells, CellFormat())[0])
+    return replace(feature_for(read), written=written)
 
 
 def tidy_labels(cells: "pd.Series[Any]", *, is_key: bool = False) -> "pd.Series[Any]":

@@ -32,7 +32,7 @@ def respelled(column: "pd.Series[Any]", known: Iterable[Label]) -> "pd.Series[An
     strangers = [cell for cell in cells.tolist() if isinstance(cell, str) and cell not in labels]
     changes: dict[str, str] = {}
     # The closer likeness comes last, and wins.
-    for key in (_folded, _trimmed) if strangers else ():
+    for key in (_folded, _spaced, _trimmed) if strangers else ():
         alike: dict[str, list[str]] = {}
         for label in labels:
             alike.setdefault(key(label), []).append(label)
@@ -56,7 +56,7 @@ def unified(column: "pd.Series[Any]", *, trim: bool = True) -> "pd.Series[Any]":
     commonest: dict[str, str] = {}
     changes = {}
     for cell in cells:
-        key = _folded(cell) if are_answers or _is_words(cell) else _trimmed(cell)
+        key = _folded(cell) if are_answers or _is_words(cell) else _spaced(cell)
         if (usual := commonest.setdefault(key, _trimmed(cell) if trim else cell)) != cell:
             changes[cell] = usual
     return _replaced(column, changes)
@@ -116,5 +116,10 @@ def _trimmed(cell: str) -> str:
     return unicodedata.normalize("NFC", cell).strip()
 
 
+def _spaced(cell: str) -> str:
+    """With a plain space for each no-break space."""
+    return re.sub("[\xa0\u2007\u202f]", " ", _trimmed(cell))
+
+
 def _folded(cell: str) -> str:
-    return _trimmed(cell).lower()
+    return _spaced(cell).lower()

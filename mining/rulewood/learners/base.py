@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from rulewood.arrays import Ints
 from rulewood.config import RulesConfig
-from rulewood.dataset import Dataset, check_label_count, dataset_of
+from rulewood.dataset import Dataset, check_label_count, dataset_of, with_reading_notes
 from rulewood.errors import RulewoodError
 from rulewood.frames.align import align_frame
 from rulewood.frames.features import Feature
@@ -147,4 +147,4 @@ class RuleClassifier(ClassifierMixin, RuleLearner):  # type: ignore[misc]
         return mine_dataset(self._dataset(frame, labels), config).rulesets[0]
 
     def _dataset(self, frame: pd.DataFrame, labels: Ints) -> Dataset:
-        return dataset_of(self._features, [(frame, self.classes_[labels])])
+        return with_reading_notes(dataset_of(self._features, [(frame, self.classes_[labels])]), frame)

@@ -1,6 +1,7 @@
 """A table's columns as conditions read them: as float64 numbers or as labels, each converted once."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from datetime import time
 from typing import Any
 from uuid import UUID
@@ -10,27 +11,13 @@ import pandas as pd
 
 from rulewood.arrays import Bools, Floats, Ints
 from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood.numerals.hidden_numbers import read_written
+from rulewood.numerals.parsing import NO_NUMBER
+from rulewood.numerals.written_numbers import NumberFormat
 from rulewood.rules.series import as_matrix
 
 Label = bool | int | float | str
 
-# What pandas reads as missing, and so what was missing to a model trained on the same file.
-MISSING_WORDS = frozenset(
-    {"", "NA", "N/A", "n/a", "#N/A", "#N/A N/A", "#NA", "<NA>", "NULL", "null", "None"}
-    | {"NaN", "nan", "-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"}
-)
-NO_NUMBER = MISSING_WORDS | {
-    "?",
-    "#DIV/0!",
-    "#VALUE!",
-    "#REF!",
-    "#NAME?",
-    "#NUM!",
-    "#NULL!",
-    "#SPILL!",
-    "#CALC!",
-}
-"""The cells that are missing among numbers."""
 _KNOWN_BY_TEXT = (pd.Interval, UUID, time)
 
 
@@ -116,6 +103,19 @@ def as_numbers(column: "pd.Series[Any]") -> Floats:
     return numbers[codes]
 
 
+def as_written_numbers(column: "pd.Series[Any]", known: NumberFormat | None = None) -> Floats:
+    """As `as_numbers`, and text may also be written as people do: `$1,200`, `12%`, `36 months`."""
+    if known is None:
+        with suppress(RulewoodError):
+            return as_numbers(column)
+    numbers = read_written(column, known) if _holds_only_text(column) else None
+    return as_numbers(column if numbers is None else numbers)
+
+
+def _holds_only_text(column: "pd.Series[Any]") -> bool:
+    return pd.api.types.infer_dtype(column.dropna().unique().tolist()) == "string"
+
+
 class Columns:
     """Reads a frame for many conditions, remembering each column's conversion."""
 
@@ -150,7 +150,7 @@ class Columns:
     def numbers(self, name: str) -> Floats:
         """The column as contiguous float64, with NaN for missing."""
         if name not in self._numbers:
-            self._numbers[name] = np.ascontiguousarray(as_numbers(self.series(name)))
+            self._numbers[name] = np.ascontiguousarray(as_written_numbers(self.series(name)))
         return self._numbers[name]
 
     def series_values(self, name: str) -> Floats:

@@ -15,6 +15,7 @@ from rulewood.dataset import Dataset, build_dataset
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.frames.clocks import clock_columns, clocks_note
 from rulewood.frames.orders import Orders, check_orders, number_column_error, with_orders
+from rulewood.frames.schema import infer_feature
 from rulewood.frames.targets import NO_LABEL
 from rulewood.hashing import content_hash
 from rulewood.mine import MiningResult, mine_dataset
@@ -179,6 +180,9 @@ def _dataset(
     """Build the weighted dataset, and give each sampled row's position among its classes."""
     is_test, y = sample.is_test, sample.rows[target]
     cells = sample.rows.drop(columns=[target, *filter(None, [split_column])])
+    if model is None:
+        # Spark fires the rules on the stored cells, so text such as `$12` stays labels.
+        cells = cells.astype({name: "category" for name in cells if infer_feature(cells[name]).written})
     train, test = ([part[side].reset_index(drop=True) for part in (cells, y)] for side in (~is_test, is_test))
     if is_test.any():
         options |= {"X_holdout": test[0], "y_holdout": test[1]}

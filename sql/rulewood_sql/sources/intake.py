@@ -11,7 +11,7 @@ import pandas as pd
 
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.frames.align import align_frame, column_named, match_columns, renamed_like
-from rulewood.frames.cells import check_percent_scale, file_labels, is_text, plain
+from rulewood.frames.cells import check_percent_scale, file_labels, plain
 from rulewood.frames.features import Feature
 from rulewood.frames.identifiers import loses_spelling
 from rulewood.frames.orders import (
@@ -32,9 +32,10 @@ from rulewood.frames.schema import (
     tidy_labels,
 )
 from rulewood.frames.spellings import lookalike_notes, respelled, unified, unseen_notes
-from rulewood.frames.written_numbers import NumberFormat
 from rulewood.models import FittedModel, load_model_file, open_model
 from rulewood.models.fitted import duration_error, unnamed_column_count
+from rulewood.numerals.parsing import is_text
+from rulewood.numerals.written_numbers import NumberFormat
 from rulewood.rules import Label
 from rulewood.rules.columns import is_duration
 from rulewood.rules.series import is_series
@@ -98,11 +99,14 @@ class Intake:
         return [part for part in both if len(part)]
 
 
-def take_in(spec: AddModelSpec) -> Intake:
-    """Read and type the data and any holdout, and open the user's model on them."""
+def take_in(spec: AddModelSpec, *, keeps_text: bool = False) -> Intake:
+    """Read and type the data and any holdout, and open the user's model on them.
+
+    With `keeps_text`, text such as `$12` stays labels, since SQL will read those cells as they are stored.
+    """
     data = read_source(spec.data, "data")
     request = checked_request(spec, list(data.frame.columns))
-    as_given, number_formats = _infer(data, request)
+    as_given, number_formats = _infer(data, request, keeps_text)
     _check_no_series(request, as_given)
     frame = _tidy(as_given, data, request)
     if request.target not in frame.columns:
@@ -276,7 +280,9 @@ def _check_no_series(request: CheckedSpec, frame: pd.DataFrame) -> None:
             )
 
 
-def _infer(source: Source, request: CheckedSpec) -> tuple[pd.DataFrame, dict[str, NumberFormat | None]]:
+def _infer(
+    source: Source, request: CheckedSpec, keeps_text: bool = False
+) -> tuple[pd.DataFrame, dict[str, NumberFormat | None]]:
     """Type each column by its own cells, and say how any numbers were written."""
     columns, formats, set_aside = {}, {}, request.set_aside
     has_model = request.model is not None or request.model_file is not None
@@ -288,7 +294,7 @@ def _infer(source: Source, request: CheckedSpec) -> tuple[pd.DataFrame, dict[str
                 cells,
                 source.form,
                 is_feature=is_feature,
-                may_be_labels=has_model or name in declared,
+                may_be_labels=keeps_text or has_model or name in declared,
             )
         except RulewoodError:
             # Numbers that could be read two ways do no harm as the text of a column that no rule reads.

@@ -24,8 +24,8 @@ from rulewood.hashing import content_hash
 from rulewood.models import FittedModel
 from rulewood.models.training import TRAINING_VERSION
 from rulewood.notes import Note, code_of
+from rulewood.numerals.parsing import MISSING_WORDS
 from rulewood.rules import Label
-from rulewood.rules.columns import MISSING_WORDS
 from rulewood_sql.sources.intake import Intake, check_holdout_columns
 from rulewood_sql.sources.records import FORMAT_VERSION, Basis, LargeSource, Trees
 from rulewood_sql.sources.splitting import Split, split_rows

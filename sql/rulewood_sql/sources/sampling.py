@@ -176,7 +176,9 @@ def _plan(table: SqlTable, request: AddModelSpec, target: str, split: SqlSplit) 
     n_data = int(np.searchsorted(sample.row_ids, table.parts[0].n_rows))
     data = sample.rows.iloc[:n_data]
     holdout = None if len(table.parts) == 1 else sample.rows.iloc[n_data:][list(table.parts[1].columns)]
-    intake = take_in(replace(request, data=with_orders(data, table.orders(data)), holdout=holdout))
+    intake = take_in(
+        replace(request, data=with_orders(data, table.orders(data)), holdout=holdout), keeps_text=True
+    )
     plan = make_plan(intake, (sample.is_test, split_notes))
     features = plan.imported.ensemble.features if plan.imported else plan.own_features
     check_read_as_stored(sample.rows, plan.frame, [f.name for f in features if f.name not in plan.set_aside])

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from rulewood.errors import RulewoodError, listing
-from rulewood.frames.cells import is_text, stray_words
+from rulewood.frames.cells import stray_words
 from rulewood.frames.features import Feature, feature_for
 from rulewood.frames.targets import MAX_CLASSES
+from rulewood.numerals.parsing import is_text
 from rulewood.rules import Columns, Label, Rule
 from rulewood.rules.text import number_text
 from rulewood.text import TEXT

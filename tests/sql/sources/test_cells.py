@@ -11,16 +11,22 @@ import pytest
 
 from rulewood import RulewoodError
 from rulewood.dataset import build_dataset
+from rulewood.frames.align import align_frame
 from rulewood.frames.identifiers import is_date
 from rulewood.frames.schema import CellFormat
 from rulewood.frames.targets import encode_labels
 from rulewood.learners import RipperClassifier
+from rulewood.rules import Columns
 from rulewood_sql import Workspace
 from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.sources.intake import take_in
 
 X = np.arange(240) % 12
 Y = X < 4
+
+
+def listed(cells):
+    return [None if pd.isna(cell) else cell for cell in cells]
 
 
 def taken_in(folder, cells, name="v"):
@@ -37,6 +43,9 @@ def taken_in(folder, cells, name="v"):
         (["Rs. 1,200.5", "Rs. 7"], [1200.5, 7], "'Rs.'"),
         (["1.5", "#DIV/0!", "2"], [1.5, None, 2], "'#DIV/0!' as missing"),
         ([" $1,200.00 ", " $-   ", " $(3.00)"], [1200, 0, -3], "'$-' as 0"),
+        (["1,514.50", "7"], [1514.5, 7], None),
+        (["1.514,50", "7,5"], [1514.5, 7.5], None),
+        (["12%", "0"], [0.12, 0], None),
         (["0", "-", "4"], [0, None, 4], "'-' as missing"),
         (["$67,349", "$120"], [67349, 120], None),
         (["10115", "01067"], ["10115", "01067"], "the cell '01067'"),
@@ -49,9 +58,48 @@ def taken_in(folder, cells, name="v"):
 def test_a_cell_means_the_same_in_data_holdout_batch_and_values(tmp_path, cells, meant, said):
     intake = taken_in(tmp_path, cells)
     batch = intake.schema.read(pd.Series(cells, name="v"), CellFormat())
-    assert [None if pd.isna(cell) else cell for cell in [*intake.frame["v"], *batch]] == meant * 3
+    assert listed([*intake.frame["v"], *batch]) == meant * 3
     assert [intake.schema.read_value("v", cell) for cell in cells] == meant
     assert [said in note for note in intake.notes] == ([True] if said else [])
+
+    frame = pd.DataFrame({"v": cells * 4, "y": np.arange(4 * len(cells)) % 2})
+    frame.to_parquet(tmp_path / "t.parquet")
+    for table in (frame, tmp_path / "t.parquet"):
+        typed = take_in(AddModelSpec(table, "y"))
+        assert (listed(typed.frame["v"]), typed.notes) == (meant * 4, intake.notes)
+    dataset = build_dataset(None, frame[["v"]], frame["y"])
+    assert (listed(dataset.train.frame["v"]), dataset.notes) == (meant * 4, intake.notes)
+    if dataset.features[0].kind == "number":
+        for rows in [*([row] for row in range(len(cells))), [1, 0]]:
+            assert listed(Columns(frame.iloc[rows]).numbers("v")) == [meant[row] for row in rows]
+            assert listed(align_frame(frame.iloc[rows], dataset.features)["v"]) == [
+                meant[row] for row in rows
+            ]
+
+
+@pytest.mark.parametrize(
+    "cells", [[f"{n},234" for n in range(1, 30)], ["1.234", "7,5"], ["$5", "-", "$7"], ["$5", "7 €"]]
+)
+def test_text_of_a_frame_stays_labels_if_some_of_its_rows_could_be_misread(tmp_path, cells):
+    frame = pd.DataFrame({"v": cells * 20, "y": np.arange(20 * len(cells)) % 2})
+    intake = take_in(AddModelSpec(frame, "y"))
+    assert intake.frame["v"].tolist() == cells * 20
+    assert "labels, not numbers" in intake.notes[0]
+    Workspace(tmp_path).add_model("m", frame, "y")
+
+
+def test_rows_that_prove_no_format_take_the_fitted_one_or_are_refused():
+    frame = pd.DataFrame({"x": [f"{x + 1},000" + ".50" * (x % 2) for x in X]})
+    learner = RipperClassifier().fit(frame, Y)
+    assert learner.predict(frame.iloc[[0, 6]]).tolist() == [True, False]
+    with pytest.raises(RulewoodError, match="decimals or thousands"):
+        learner.ruleset_.fires(frame.iloc[[0, 6]])
+    with pytest.raises(RulewoodError, match="these rows have %"):
+        learner.predict(pd.DataFrame({"x": ["12%"]}))
+
+
+def test_a_no_break_space_makes_no_second_label(tmp_path):
+    assert set(taken_in(tmp_path, ["New York", "New York", "New\xa0York"]).frame["v"]) == {"New York"}
 
 
 def test_a_column_named_as_a_code_keeps_its_zeros(tmp_path):
@@ -91,6 +139,11 @@ COLUMNS = {
     "time": ([time(x // 4) for x in X], "label"),
     "sparse": (pd.arrays.SparseArray(X), "number"),
     "long codes": (2**60 + X // 4, "label"),
+    "dollars": ([f"${x + 1},349" for x in X], "number"),
+    "percent": ([f"{x}%" for x in X], "number"),
+    "months": (pd.Series([f"{x} months" for x in X], dtype=object), "number"),
+    "ambiguous": ([f"{x // 4 + 1},234" for x in X], "label"),
+    "category": (pd.Categorical([f"${x // 4}" for x in X]), "label"),
     "question mark": (["?" if x == 11 else str(x) for x in X], "number"),
 }
 
@@ -108,6 +161,7 @@ def test_rules_fire_on_the_frame_as_it_was_given(tmp_path, name):
     workspace.score_data("m", frame, "batch")
     for ruleset in (learner.ruleset_, workspace.rulesets("m")[0]):
         assert (ruleset.fires(frame)[:, 0] == Y).all()
+        assert (ruleset.fires(frame[3:5])[:, 0] == Y[3:5]).all()
     intake = take_in(AddModelSpec(frame.assign(y=Y), "y"))
     assert intake.schema.read_value("x", frame["x"][5]) == intake.frame["x"][5]
 

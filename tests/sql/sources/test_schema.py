@@ -6,7 +6,7 @@ import pytest
 
 from rulewood import RulewoodError
 from rulewood.frames.schema import CellFormat, ColumnSchema, Conversions
-from rulewood.frames.written_numbers import NumberFormat
+from rulewood.numerals.written_numbers import NumberFormat
 from rulewood_sql import Workspace
 from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.sources.columns import to_arrow

@@ -16,8 +16,8 @@ from python_calamine import CalamineError
 
 from rulewood.errors import RulewoodError
 from rulewood.frames.schema import CellFormat
-from rulewood.frames.written_numbers import DecimalMark, decimal_mark
 from rulewood.notes import Note, code_of
+from rulewood.numerals.written_numbers import DecimalMark, decimal_mark
 from rulewood.rules.columns import as_frame
 from rulewood_sql.sources import limits
 from rulewood_sql.sources.columns import to_frame

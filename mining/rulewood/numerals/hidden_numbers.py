@@ -6,10 +6,18 @@ from typing import Any
 
 import pandas as pd
 
-from rulewood.frames.cells import is_text, parse_text
-from rulewood.frames.written_numbers import CURRENCY, DecimalMark, NumberFormat, look_written
-from rulewood.rules.columns import NO_NUMBER
-from rulewood.text import fully_match
+from rulewood.errors import RulewoodError
+from rulewood.numerals.parsing import NO_NUMBER, is_text, parse_numbers
+from rulewood.numerals.written_numbers import (
+    CURRENCY,
+    DecimalMark,
+    NumberFormat,
+    look_written,
+    pass_for_decimal_points,
+)
+from rulewood.text import TEXT, fully_match
+
+Reading = tuple["pd.Series[Any]", NumberFormat | None]
 
 _HEAD = 100
 _FEWEST_PADDED = 5
@@ -23,27 +31,74 @@ _NUMBER_LIKE = re.compile(
 )
 
 
-def uncover_numbers(
-    cells: "pd.Series[Any]", decimal: DecimalMark | None
-) -> "tuple[pd.Series[Any], NumberFormat | None] | None":
-    """Read text that `parse_text` left as labels as numbers, with their format. None if it does hold labels.
-
-    With no `decimal` mark the cells are a typed table's, in which only the marks for a missing number are read.
-    """
+def uncover_numbers(cells: "pd.Series[Any]", decimal: DecimalMark) -> Reading | None:
+    """Read text that is no plain numbers as numbers, with their format. None if it does hold labels."""
     if not is_text(cells) or not _may_be_numbers(cells):
         return None
-    codes, distinct = pd.factorize(cells)
-    text = pd.Series(distinct, name=cells.name)
+    text = pd.Series(cells.dropna().unique(), name=cells.name)
     if not _may_be_numbers(text):
         return None
-    found = NumberFormat(".") if decimal is None else _find_format(text)
-    # Row by row, so that an error about an unclear mark names the right row.
-    bare = pd.Series(bare_numbers(text, found).array.take(codes, allow_fill=True), name=cells.name)
-    numbers, written = parse_text(bare, from_file=False, decimal=decimal)
-    if is_text(numbers) or numbers.nunique() < 2:
+    read = _read_as(cells, _find_format(text), decimal)
+    return read if read and read[0].nunique() > 1 else None
+
+
+def uncover_frame_numbers(cells: "pd.Series[Any]") -> Reading | None:
+    """As `uncover_numbers`, for a typed table. Text that is ambiguous, or would be in fewer rows, holds labels."""
+    try:
+        read = uncover_numbers(cells, "unknown")
+    except RulewoodError:
         return None
-    found = replace(found, decimal=written.decimal, unit=written.unit) if written else found
+    return None if read and read[1] and _misleading_cells(cells, read[1]) else read
+
+
+def read_written(cells: "pd.Series[Any]", known: NumberFormat | None = None) -> "pd.Series[Any] | None":
+    """Read any rows of a column of numbers, in its `known` format or by themselves. None if they hold words.
+
+    Raises where other rows of the column could give a cell another meaning.
+    """
+    cells = cells.astype(TEXT).reset_index(drop=True)
+    found = known or replace(_find_format(pd.Series(cells.dropna().unique(), dtype=TEXT)), is_padded=True)
+    if (read := _read_as(cells, found, known.decimal if known else "unknown")) is None:
+        return None
+    numbers, written = read[0], read[1] or found
+    if known is None and (unclear := _misleading_cells(cells, written)):
+        raise RulewoodError(
+            f"Column {cells.name!r} holds {unclear[0]!r}, whose value depends on the other rows. "
+            "Convert that column to plain numbers."
+        )
+    if known and written.unit != known.unit and (written.unit or known.is_percent) and numbers.any():
+        raise RulewoodError(
+            f"Column {cells.name!r} was written with {known.unit or 'no sign'}, but these rows have "
+            f"{written.unit or 'none'}. Write them in the same way, or convert them to numbers."
+        )
+    return numbers
+
+
+def _read_as(cells: "pd.Series[str]", found: NumberFormat, decimal: DecimalMark) -> Reading | None:
+    codes, distinct = pd.factorize(cells)
+    # Row by row, so that an error about an unclear mark names the right row.
+    bare = bare_numbers(pd.Series(distinct), found).array.take(codes, allow_fill=True)
+    numbers, written = parse_numbers(pd.Series(bare, name=cells.name), decimal)
+    if is_text(numbers):
+        return None
+    found = replace(found, decimal=written.decimal, unit=written.unit) if written else replace(found, unit="")
     return numbers, found if written or found != NumberFormat(".") else None
+
+
+def _misleading_cells(cells: "pd.Series[str]", written: NumberFormat) -> list[str]:
+    """The cells that alone would be read as another number than `written` makes of them."""
+    if not written.zeros and not written.blanks and written.decimal == ".":
+        return []
+    text = pd.Series(cells.dropna().unique())
+    dashes = text[text.str.strip().isin([*written.zeros, *written.blanks])]
+    found = [
+        cell
+        for cell in dashes
+        if bool(_find_format(pd.Series([cell], dtype=TEXT)).zeros) != bool(written.zeros)
+    ]
+    if written.decimal == ",":
+        found += text[pass_for_decimal_points(bare_numbers(text, written).fillna(""))].tolist()
+    return found
 
 
 def bare_numbers(cells: "pd.Series[str]", written: NumberFormat) -> "pd.Series[str]":

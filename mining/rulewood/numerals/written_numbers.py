@@ -79,6 +79,21 @@ def look_written(cells: "pd.Series[str]") -> "pd.Series[bool]":
     return fully_match(_bare(cells), "|".join(_NUMBER.values()))
 
 
+def fit_either_mark(cells: "pd.Series[str]") -> bool:
+    """Whether nothing in the cells, as in `1,234` and `950`, tells decimals from thousands."""
+    bare = _bare(cells)
+    fit_both = all(fully_match(bare, pattern).all() for pattern in _NUMBER.values())
+    return fit_both and not pass_for_decimal_points(cells).any()
+
+
+def pass_for_decimal_points(cells: "pd.Series[str]") -> "pd.Series[bool]":
+    """Which cells, such as `1.234` and `$1,234`, are taken to have a decimal point if nothing proves a comma."""
+    is_taken = cells.str.contains(".", regex=False) | (
+        cells.str.contains(",", regex=False) & cells.str.contains(_POINT_CURRENCY)
+    )
+    return is_taken & fully_match(_bare(cells), _NUMBER["."])
+
+
 def plain_spelling(
     cells: "pd.Series[str]", mark: DecimalMark
 ) -> "tuple[pd.Series[str], NumberFormat] | None":
