@@ -3,16 +3,20 @@
 import io
 import re
 import zipfile
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic_core import from_json
 
 from rulewood.errors import Keyword, RulewoodError, is_out_of_memory
 from rulewood.models.builder import check_size, reachable_nodes
+from rulewood.models.bundles import model_in, predicts
+from rulewood.models.mlflow_folders import file_in_folder
 from rulewood.models.preprocessing import final_estimator
+from rulewood.models.preprocessing.steps import parts_of
+from rulewood.models.sklearn_versions import check_meaning, noting_versions, stated_versions, version_advice
 from rulewood.models.reader import damaged
 from rulewood.models.readers import can_read, reader_for, unreadable
 from rulewood.models.readers.catboost_files import load_catboost
@@ -30,11 +34,18 @@ _PICKLE_STARTS = (
     *(b"\x80", b"ccopy_reg", b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda"),
     *(b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x5d\x00", b"\x04\x22\x4d\x18"),
 )
+# 136 bytes of parameters, then the names of the objective and the booster, each after its length.
+_OLD_XGBOOST = re.compile(rb"(binf)?.{136}.\0{7}[\w:-]+.\0{7}(gbtree|dart|gblinear)", re.DOTALL)
 
 
 def load_model_file(path: str | PathLike[str], *, allow_pickle: bool = False) -> Any:
-    """The model in a LightGBM, XGBoost, CatBoost or skops file; in a pickle only if allowed."""
+    """The model in a LightGBM, XGBoost, CatBoost or skops file; in a pickle only if allowed.
+
+    `path` may be an MLflow model folder. A file that holds the models of several folds gives a list.
+    """
     try:
+        if Path(path).is_dir():
+            path = Path(path, file_in_folder(Path(path)))
         _check_bytes(Path(path).stat().st_size)
         content = Path(path).read_bytes()
     except OSError as error:
@@ -42,10 +53,13 @@ def load_model_file(path: str | PathLike[str], *, allow_pickle: bool = False) ->
             f"Cannot read the model file {str(path)!r}: {error.strerror}. Check the path."
         ) from None
     name = Path(path).name
+    versions: set[str] = set()
     try:
-        model = _load(content, allow_pickle)
-        if not can_read(final := final_estimator(model)):
-            raise unreadable(final)
+        with noting_versions() as versions:
+            model = model_in(_load(content, allow_pickle))
+        if not (isinstance(model, list) or predicts(model) or callable(model)):
+            raise unreadable(final_estimator(model))
+        check_meaning(model)
         _check_models_inside(model)
     except RulewoodError as error:
         raise RulewoodError(f"Cannot load {name!r}. ", *error.parts) from None
@@ -56,6 +70,15 @@ def load_model_file(path: str | PathLike[str], *, allow_pickle: bool = False) ->
                 "Save it again, or fit a smaller model."
             ) from None
         cause = str(error).partition("\n")[0][:300]
+        if versions := versions or stated_versions(content):
+            raise RulewoodError(
+                f"Cannot load {name!r} ({type(error).__name__}: {cause}). {version_advice(versions)}"
+            ) from error
+        if isinstance(error, ModuleNotFoundError):
+            raise RulewoodError(
+                f"Cannot load {name!r}, which needs the module {error.name!r}. Install that beside Rulewood, "
+                "in the version that saved the model."
+            ) from error
         raise RulewoodError(
             f"Cannot load {name!r} ({type(error).__name__}: {cause}). It is damaged, or from another "
             f"version of its library. {_HOW_TO_SAVE}."
@@ -86,6 +109,16 @@ def _load(content: bytes, allow_pickle: bool) -> Any:
             return _load_xgboost(content)
         if "features_info" in keys:
             return load_catboost(content)
+        if "tree_info" in keys:
+            raise RulewoodError(
+                "It is the JSON of LightGBM's dump_model, which LightGBM itself cannot load. Save the model "
+                "with booster.save_model('model.txt'), where booster is model.booster_ or the Booster."
+            )
+    if _OLD_XGBOOST.match(content):
+        raise RulewoodError(
+            "It is in XGBoost's old binary format, which XGBoost 3.1 dropped. With xgboost==3.0.5 or the "
+            "version that saved it, run xgboost.Booster(model_file=path).save_model('model.json')."
+        )
     if content.startswith(b"CBM1"):
         return load_catboost(content)
     if content.startswith(b"PK"):
@@ -128,22 +161,10 @@ def _load_xgboost(content: bytes) -> Any:
 
 
 def _check_models_inside(model: Any) -> None:
-    """Check the trees of every model that a library could walk: a first estimator's, or a pipeline step's."""
-    pending, seen = [model], {}
-    while pending:
-        value = pending.pop()
-        if id(value) in seen:
-            continue
-        seen[id(value)] = value
-        if can_read(value):
-            reader = reader_for(value)
-            reachable_nodes(reader.trees, reader.n_features)
-            pending.append(getattr(value, "init_", None))
-        elif isinstance(value, dict):
-            pending += value.values()
-        elif isinstance(value, list | tuple):
-            pending += value
-        elif isinstance(value, np.ndarray) and value.dtype == object:
-            pending += value.ravel().tolist()
-        elif hasattr(value, "get_params"):
-            pending += vars(value).values()
+    """Check the trees of every model that a library could walk, such as a wrapper's or a pipeline step's."""
+    for part in parts_of(model):
+        # Each tree of a scikit-learn ensemble comes up by itself too, so one that is not read is still safe.
+        if can_read(part):
+            with suppress(UnreadableModelError):
+                reader = reader_for(part)
+                reachable_nodes(reader.trees, reader.n_features)

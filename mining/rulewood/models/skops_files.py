@@ -5,7 +5,7 @@ import json
 import zipfile
 from typing import Any
 
-from rulewood.errors import RulewoodError, listing
+from rulewood.errors import Keyword, RulewoodError, listing
 
 
 def _names(module: str, names: str) -> set[str]:
@@ -23,6 +23,10 @@ _OBJECTS = frozenset().union(
     _names("xgboost.sklearn", "XGBClassifier XGBRanker XGBRegressor XGBRFClassifier XGBRFRegressor"),
     _names("sklearn.tree._tree", "Tree"),
     _names("sklearn.ensemble._hist_gradient_boosting.predictor", "TreePredictor"),
+    _names("sklearn.calibration", "_CalibratedClassifier _SigmoidCalibration _TemperatureScaling"),
+    _names("sklearn.neural_network._stochastic_optimizers", "AdamOptimizer SGDOptimizer"),
+    _names("sklearn.compose._column_transformer", "_RemainderColsList"),
+    _names("sklearn.metrics._scorer", "_CurveScorer"),
     _names("sklearn.compose._column_transformer", "make_column_selector"),
     _names("sklearn.metrics._scorer", "_MultimetricScorer _PassthroughScorer _Scorer"),
     _names("sklearn.model_selection._search_successive_halving", "HalvingGridSearchCV HalvingRandomSearchCV"),
@@ -62,7 +66,10 @@ def load_skops(content: bytes) -> Any:
     if refused := sorted((set(needed) - TRUSTED_TYPES) | _objects_to_call(content)):
         raise RulewoodError(
             f"It holds types that are not trusted: {listing(refused)}. Save the model without callbacks or "
-            "functions of your own, and of a search only its best_estimator_."
+            "functions of your own, and of a search only its best_estimator_. Or save it with joblib.dump, "
+            "and if you trust that file, pass ",
+            Keyword("allow_pickle"),
+            ".",
         )
     return skops.io.loads(content, trusted=needed)
 

@@ -49,6 +49,16 @@ class DataFolders:
             raise RulewoodError(f"{path!r} could be {listing(map(str, found))}. Give the whole path.")
         return found[0]
 
+    def resolve_model(self, path: str) -> Path:
+        """As `resolve`, for a name that may be an MLflow folder. The model's file must be inside too."""
+        for folder in self.folders if "\0" not in path else ():
+            place = os.path.realpath(folder / os.path.expanduser(path))
+            if self._holds(place) and os.path.isdir(place):
+                from rulewood.models.mlflow_folders import file_in_folder
+
+                return self.resolve(os.path.join(path, file_in_folder(Path(place))))
+        return self.resolve(path)
+
     def resolve_rows(self, path: str) -> Path | ParquetFiles:
         """As `resolve_table`, for a name that may be a folder or glob. Each of its files must be inside too."""
         patterns = []

@@ -1,6 +1,9 @@
 """Taking a pipeline apart into its preparing steps and its final estimator."""
 
+from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from rulewood.errors import RulewoodError, UnreadableModelError
 
@@ -36,6 +39,25 @@ def is_a(model: Any, name: str) -> bool:
     return any(
         base.__name__ == name and base.__module__.startswith("sklearn.") for base in type(model).__mro__
     )
+
+
+def parts_of(model: Any) -> Iterator[Any]:
+    """Yield the model and each object that it holds, at any depth of estimators and containers."""
+    pending, seen = [model], {}
+    while pending:
+        value = pending.pop()
+        if isinstance(value, str | int | float | type | None) or id(value) in seen:
+            continue
+        seen[id(value)] = value
+        yield value
+        if isinstance(value, dict):
+            pending += value.values()
+        elif isinstance(value, list | tuple):
+            pending += value
+        elif isinstance(value, np.ndarray) and value.dtype == object:
+            pending += value.ravel().tolist()
+        elif hasattr(value, "get_params") or type(value).__module__.startswith("sklearn."):
+            pending += getattr(value, "__dict__", {}).values()
 
 
 def flattened(step: Any) -> list[Any]:

@@ -51,7 +51,7 @@ class AddModel(_Arguments):
             role: folders.resolve_rows(given[role]) for role in ("data", "holdout") if given[role] is not None
         }
         if given["model_file"] is not None:
-            files["model_file"] = folders.resolve(given["model_file"])
+            files["model_file"] = folders.resolve_model(given["model_file"])
         arguments = {**given, **files, "allow_pickle": service.allow_pickle}
         request = Request("add_model", arguments, self.name, files_of(*files.values()))
         return await service.mining.run(request, service.wait_s, progress)
