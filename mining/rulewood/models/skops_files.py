@@ -25,10 +25,9 @@ _OBJECTS = frozenset().union(
     _names("sklearn.ensemble._hist_gradient_boosting.predictor", "TreePredictor"),
     _names("sklearn.calibration", "_CalibratedClassifier _SigmoidCalibration _TemperatureScaling"),
     _names("sklearn.neural_network._stochastic_optimizers", "AdamOptimizer SGDOptimizer"),
-    _names("sklearn.compose._column_transformer", "_RemainderColsList"),
-    _names("sklearn.metrics._scorer", "_CurveScorer"),
-    _names("sklearn.compose._column_transformer", "make_column_selector"),
-    _names("sklearn.metrics._scorer", "_MultimetricScorer _PassthroughScorer _Scorer"),
+    _names("sklearn.utils._metadata_requests", "MetadataRequest MethodMetadataRequest"),
+    _names("sklearn.compose._column_transformer", "_RemainderColsList make_column_selector"),
+    _names("sklearn.metrics._scorer", "_CurveScorer _MultimetricScorer _PassthroughScorer _Scorer"),
     _names("sklearn.model_selection._search_successive_halving", "HalvingGridSearchCV HalvingRandomSearchCV"),
     _names(
         "sklearn.model_selection._split",
@@ -41,6 +40,7 @@ _OBJECTS = frozenset().union(
 # can reach nothing but these and the NumPy functions and plain types that skops trusts.
 _CALLABLES = frozenset().union(
     {"builtins.range", "collections.OrderedDict", "functools.partial", "numpy.dtype"},
+    _names("sklearn.utils._bunch", "Bunch"),
     _names("sklearn.utils.validation", "check_array"),
     _names("sklearn.feature_selection._univariate_selection", "chi2 f_classif f_regression"),
     _names(

@@ -1,5 +1,6 @@
 """A column that the trees read, as a function of one of the user's columns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -80,6 +81,23 @@ class Arithmetic:
 
 
 @dataclass(frozen=True)
+class Curve:
+    """A rising function of one column, such as a logarithm. Numbers below `lowest` count as `lowest`."""
+
+    recipe: str
+    """All that decides the function, for the model's digest."""
+    function: Callable[[Values], Values] = field(repr=False)
+    dtype: np.dtype[Any]
+    lowest: float = -np.inf
+
+    @np.errstate(all="ignore")
+    def __call__(self, values: Values) -> Values:
+        numbers, largest = values.astype(self.dtype), np.finfo(self.dtype).max
+        within = np.clip(numbers, self.dtype.type(max(self.lowest, -float(largest))), largest)
+        return np.asarray(self.function(within), dtype=self.dtype)
+
+
+@dataclass(frozen=True)
 class Lookup:
     """One output of an encoder."""
 
@@ -95,7 +113,7 @@ class Lookup:
         return [self.codes.get(cell_key(cell), -1) for cell in values.tolist()]
 
 
-Operation = Fill | Arithmetic | Lookup
+Operation = Fill | Arithmetic | Curve | Lookup
 
 
 @dataclass(frozen=True)
@@ -139,6 +157,15 @@ class Column:
             elif operation.fill is None:
                 values = np.zeros(len(values))
         return values.astype(np.float64)
+
+    def is_undefined(self, numbers: Floats) -> Bools:
+        """Which numbers reach a curve below the range in which it has values."""
+        outside = np.zeros(len(numbers), dtype=np.bool_)
+        for at, operation in enumerate(self.operations):
+            if isinstance(operation, Curve) and operation.lowest > -np.inf:
+                before = replace(self, operations=self.operations[:at])
+                outside |= before.of_numbers(numbers) < operation.lowest
+        return outside
 
     def refuses(self, cells: Values) -> Bools:
         """Which cells its last operation, an encoder's, does not know."""

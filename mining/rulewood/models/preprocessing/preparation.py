@@ -11,7 +11,7 @@ import pandas as pd
 from rulewood.arrays import Bools
 from rulewood.errors import RulewoodError
 from rulewood.frames.align import check_column_count, match_columns
-from rulewood.models.preprocessing.columns import FLOAT64, OBJECT, Column, Source, Values, cell_key
+from rulewood.models.preprocessing.columns import FLOAT64, OBJECT, Column, Curve, Source, Values, cell_key
 from rulewood.models.preprocessing.dummies import find_dummies
 from rulewood.models.preprocessing.tracing import TracedColumns, check_step, trace
 from rulewood.models.reader import Reader
@@ -152,7 +152,20 @@ def find_preparation(steps: Sequence[Any], reader: Reader, X: Any) -> tuple[Prep
         )
     if frame is not None:
         match_columns([source.name for source in preparation.sources], list(frame.columns))
+        _check_curves(preparation.made.columns, Columns(frame))
     return preparation, frame
+
+
+def _check_curves(columns: Sequence[Column], rows: Columns) -> None:
+    """Refuse rows that a step such as a logarithm turns into missing values, which no threshold can state."""
+    for column in columns:
+        if not column.is_encoded and any(isinstance(step, Curve) for step in column.operations):
+            numbers = rows.numbers(column.source.name)
+            if (outside := numbers[column.is_undefined(numbers)]).size:
+                raise UnreadableModelError(
+                    f"Column {column.source.name!r} holds {outside[0]}, for which a step of the pipeline has "
+                    "no value. Drop those rows, or make such cells missing."
+                )
 
 
 def _plain_column(name: str, names: Sequence[str], frame: pd.DataFrame | None) -> Column:

@@ -1,19 +1,23 @@
 """Following each of the user's columns through scikit-learn's transformers."""
 
+import copy
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rulewood.errors import RulewoodError, UnreadableModelError
+from rulewood.hashing import content_hash
 from rulewood.models.preprocessing.columns import (
     FLOAT64,
     OBJECT,
     Arithmetic,
     Column,
+    Curve,
     Fill,
     Lookup,
     Values,
@@ -21,6 +25,14 @@ from rulewood.models.preprocessing.columns import (
 )
 from rulewood.models.preprocessing.steps import flattened, is_a
 from rulewood.rules.columns import plain_label
+
+# The functions that are known to rise, each with the lowest number for which it has a value. No probe
+# could show that of a function of the user's own.
+_RISING = {
+    np.log1p: -1.0,
+    **dict.fromkeys((np.log, np.log2, np.log10, np.sqrt), 0.0),
+    **dict.fromkeys((np.exp, np.expm1, np.cbrt, np.arcsinh, np.arctan, np.tanh), -np.inf),
+}
 
 
 @dataclass(frozen=True)
@@ -105,11 +117,40 @@ def _made_sparse(column: Column) -> Column:
 
 
 def _function(step: Any, table: TracedColumns) -> TracedColumns:
-    if step.func is not None:
-        raise _not_invertible(
-            f"FunctionTransformer({getattr(step.func, '__name__', type(step.func).__name__)})"
-        )
-    return _output(step, table) if step.validate else table
+    table = _output(step, table) if step.validate else table
+    if step.func is None:
+        return table
+    name = getattr(step.func, "__name__", type(step.func).__name__)
+    if not isinstance(step.func, np.ufunc) or step.func not in _RISING or step.kw_args or table.sparse:
+        raise _not_invertible(f"FunctionTransformer({name})")
+    columns = []
+    for column in table.columns:
+        dtype = FLOAT64 if column.dtype == OBJECT else np.result_type(column.dtype, np.float16)
+        columns.append(column.then(Curve(name, step.func, dtype, _RISING[step.func]), dtype))
+    return replace(table, columns=columns)
+
+
+def _power_or_quantile(step: Any, table: TracedColumns) -> TracedColumns:
+    """Read a step that fits a rising curve to each column, by calling a copy of it that has only that one."""
+    name, dtype, columns = type(step).__name__, table.float_dtype, []
+    if table.sparse:
+        raise _not_invertible(f"{name}, on a sparse matrix,")
+    fitted = "lambdas_" if name == "PowerTransformer" else "quantiles_"
+    kind = step.method if name == "PowerTransformer" else step.output_distribution
+    lowest = float(np.finfo(dtype).tiny) if kind == "box-cox" else -np.inf
+    for position, column in enumerate(table.columns):
+        alone, numbers = copy.copy(step), getattr(step, fitted)[..., [position]]
+        vars(alone).pop("feature_names_in_", None)
+        vars(alone).update({fitted: numbers, "n_features_in_": 1, "standardize": False})
+        curve = Curve(f"{kind} {content_hash(numbers)}", partial(_transform_column, alone), dtype, lowest)
+        columns.append(column.then(curve, dtype))
+    table = replace(table, columns=columns)
+    return _scaler(step._scaler, table) if getattr(step, "standardize", False) else table
+
+
+def _transform_column(step: Any, values: Values) -> Values:
+    with warnings.catch_warnings(action="ignore"):
+        return np.asarray(step.transform(values.reshape(-1, 1)))[:, 0]
 
 
 def _selector(step: Any, table: TracedColumns) -> TracedColumns:
@@ -256,5 +297,6 @@ _TRACERS: dict[str, Callable[[Any, TracedColumns], TracedColumns]] = {
     "SimpleImputer": _imputer,
     "MissingIndicator": _indicator,
     **dict.fromkeys(("OneHotEncoder", "OrdinalEncoder", "TargetEncoder"), _encoder),
+    **dict.fromkeys(("PowerTransformer", "QuantileTransformer"), _power_or_quantile),
     **dict.fromkeys(("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler"), _scaler),
 }
