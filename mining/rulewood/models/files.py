@@ -10,17 +10,17 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from rulewood.errors import Keyword, RulewoodError, is_out_of_memory
+from rulewood.errors import Keyword, RulewoodError, UnreadableModelError, is_out_of_memory
 from rulewood.models.builder import check_size, reachable_nodes
 from rulewood.models.bundles import model_in, predicts
 from rulewood.models.mlflow_folders import file_in_folder
 from rulewood.models.preprocessing import final_estimator
 from rulewood.models.preprocessing.steps import parts_of
-from rulewood.models.sklearn_versions import check_meaning, noting_versions, stated_versions, version_advice
 from rulewood.models.reader import damaged
 from rulewood.models.readers import can_read, reader_for, unreadable
 from rulewood.models.readers.catboost_files import load_catboost
 from rulewood.models.readers.lightgbm import ModelText
+from rulewood.models.sklearn_versions import check_meaning, noting_versions, stated_versions, version_advice
 from rulewood.models.skops_files import load_skops
 
 MAX_MODEL_BYTES = 4 << 30

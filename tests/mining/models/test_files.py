@@ -116,10 +116,11 @@ def test_skops_with_a_function_that_does_more_than_compute_is_refused(load, fore
         load(skops.io.dumps(make_pipeline(FunctionTransformer(function), forest)))
 
 
-def test_a_file_without_trees_is_refused(load):
+def test_a_file_needs_a_model_but_no_trees(load):
     linear = make_pipeline(StandardScaler(), LogisticRegression()).fit(NUMBERS, y)
-    with pytest.raises(RulewoodError, match="LogisticRegression is not a model that can be read"):
-        load(skops.io.dumps(linear))
+    assert (load(skops.io.dumps(linear)).predict(NUMBERS) == linear.predict(NUMBERS)).all()
+    with pytest.raises(RulewoodError, match="StandardScaler is not a model"):
+        load(skops.io.dumps(linear[0]))
 
 
 def test_damaged_trees_are_found_wherever_they_are(load, forest):

@@ -17,6 +17,7 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 from rulewood import RulewoodError, extract_rules
+from rulewood.errors import UnreadableModelError
 from rulewood.models import open_model, read_model
 from rulewood.models.preprocessing.bisection import last_at_most
 from rulewood.rules import merge_conditions
@@ -108,6 +109,31 @@ def test_float32_columns_are_scaled_in_float32(scaler):
     X, y = raw_table()
     front = make_pipeline(SimpleImputer(), getattr(prep, scaler)())
     assert_pipeline(front, MODELS["xgboost"](), X[NUMBERS].astype("float32"), y)
+
+
+CURVES = {
+    "log1p": lambda: make_pipeline(prep.MinMaxScaler(clip=True), prep.FunctionTransformer(np.log1p)),
+    "arcsinh": lambda: prep.FunctionTransformer(np.arcsinh),
+    "power": prep.PowerTransformer,
+    "box-cox": lambda: make_pipeline(prep.MinMaxScaler((1, 9), clip=True), prep.PowerTransformer("box-cox")),
+    "quantile": lambda: prep.QuantileTransformer(n_quantiles=40, output_distribution="normal"),
+}
+
+
+@pytest.mark.parametrize("library", ["forest", "xgboost"])
+@pytest.mark.parametrize("curve", CURVES)
+def test_rising_curves_are_undone(curve, library):
+    X, y = raw_table()
+    assert_pipeline(CURVES[curve](), MODELS[library](), X[NUMBERS], y)
+
+
+def test_rows_for_which_a_curve_has_no_value_are_not_read():
+    X, y = raw_table()
+    X = X[NUMBERS].abs()
+    pipeline = make_pipeline(prep.FunctionTransformer(np.sqrt), MODELS["lightgbm"]()).fit(X, y)
+    assert (read_model(pipeline, X).feature_names) == tuple(NUMBERS)
+    with pytest.raises(UnreadableModelError, match=r"'visits' holds -2\.0"):
+        read_model(pipeline, X.assign(visits=-2.0))
 
 
 def test_a_number_or_word_that_stands_for_missing():

@@ -52,7 +52,7 @@ def test_an_mlflow_folder_gives_its_model_and_its_pickle_only_when_trusted(tmp_p
 
 
 def test_the_server_takes_an_mlflow_folder_only_with_its_file_inside(tmp_path):
-    from rulewood_server.serving.data_folders import DataFolders
+    from rulewood_server.runtime.paths import DataFolders
 
     for folder in (tmp_path / "data" / "run", tmp_path / "data" / "linked", tmp_path / "outside"):
         folder.mkdir(parents=True)

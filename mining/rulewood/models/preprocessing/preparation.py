@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rulewood.arrays import Bools
-from rulewood.errors import RulewoodError
+from rulewood.errors import RulewoodError, UnreadableModelError
 from rulewood.frames.align import check_column_count, match_columns
 from rulewood.models.preprocessing.columns import FLOAT64, OBJECT, Column, Curve, Source, Values, cell_key
 from rulewood.models.preprocessing.dummies import find_dummies
@@ -127,7 +127,9 @@ def input_columns(steps: Sequence[Any], reader: Reader) -> tuple[tuple[str, ...]
     first = next((step for step in steps if hasattr(step, "n_features_in_")), None)
     if first is None:
         return reader.names, reader.n_features
-    return tuple(getattr(first, "feature_names_in_", ())) or None, first.n_features_in_
+    # category_encoders lists positions as names when it was fitted on an array.
+    names = tuple(name for name in getattr(first, "feature_names_in_", ()) if isinstance(name, str))
+    return names or None, first.n_features_in_
 
 
 def find_preparation(steps: Sequence[Any], reader: Reader, X: Any) -> tuple[Preparation, Any] | None:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from rulewood.errors import RulewoodError, UnreadableModelError
 from rulewood.hashing import content_hash
+from rulewood.models.preprocessing.category_encoders import is_lookup, probe_outputs
 from rulewood.models.preprocessing.columns import (
     FLOAT64,
     OBJECT,
@@ -69,7 +70,9 @@ def _tracer(step: Any) -> Callable[[Any, TracedColumns], TracedColumns]:
     name = type(step).__name__
     # By exact class, since a subclass may transform in its own way.
     tracer = _TRACERS.get(name, _selector if is_a(step, "SelectorMixin") else None)
-    if tracer is None or not type(step).__module__.startswith("sklearn."):
+    if is_lookup(step):
+        tracer = _category_encoder
+    elif tracer is None or not type(step).__module__.startswith("sklearn."):
         raise _not_invertible(name)
     if tracer is not _function and not hasattr(step, "n_features_in_") and not hasattr(step, "prefit"):
         raise RulewoodError(f"The pipeline's {name} is not fitted. Call the pipeline's fit method first.")
@@ -259,6 +262,22 @@ def _encoder(step: Any, table: TracedColumns) -> TracedColumns:
             by_code[-1] = refused if is_strict else float(given.get(len(known), 0.0))
             columns.append(column.then(Lookup(codes, by_code), dtype))
     return TracedColumns(columns, hasattr(result, "toarray"), tuple(strict))
+
+
+def _category_encoder(step: Any, table: TracedColumns) -> TracedColumns:
+    name, columns = type(step).__name__, []
+    try:
+        outputs = probe_outputs(step)
+    except (ValueError, TypeError, LookupError, AttributeError) as error:
+        raise _not_invertible(name) from error
+    for position, lookup in outputs:
+        column = table.columns[position]
+        if lookup:
+            labels = {cell: code for cell, code in lookup.codes.items() if not pd.isna(cell)}
+            _note_categories(column, labels, name)
+        columns.append(column.then(lookup, FLOAT64) if lookup else column)
+    table = replace(table, columns=columns)
+    return table if step.return_df else _output(step, table)
 
 
 def _probe(known: Values, n_rows: int, is_strict: bool) -> "pd.Series[Any]":

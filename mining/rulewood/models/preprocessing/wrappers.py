@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rulewood.errors import RulewoodError
+from rulewood.errors import RulewoodError, UnreadableModelError
 from rulewood.frames.features import Feature
 from rulewood.hashing import content_hash
 from rulewood.models.ensemble import Ensemble
@@ -49,7 +49,9 @@ def joined(parts: Sequence[Ensemble]) -> Ensemble:
 
     def renumbered(field: str, numbers: Sequence[list[int]], absent: int) -> Any:
         pairs = zip(parts, numbers, strict=True)
-        return np.concatenate([np.array([*new, absent], np.int32)[getattr(part, field)] for part, new in pairs])
+        return np.concatenate(
+            [np.array([*new, absent], np.int32)[getattr(part, field)] for part, new in pairs]
+        )
 
     kept = ["tree_class", "left", "right", "threshold", "missing_left", "value", "weight"]
     kept += ["leaf_class"] if parts[0].leaf_class is not None else []
