@@ -162,9 +162,11 @@ def _load_xgboost(content: bytes) -> Any:
 
 def _check_models_inside(model: Any) -> None:
     """Check the trees of every model that a library could walk, such as a wrapper's or a pipeline step's."""
+    checked: set[int] = set()
     for part in parts_of(model):
-        # Each tree of a scikit-learn ensemble comes up by itself too, so one that is not read is still safe.
-        if can_read(part):
+        # The trees of a scikit-learn ensemble that cannot be read come up one by one.
+        if can_read(part) and id(part) not in checked:
             with suppress(UnreadableModelError):
                 reader = reader_for(part)
                 reachable_nodes(reader.trees, reader.n_features)
+                checked.update(map(id, parts_of(getattr(part, "estimators_", None))))

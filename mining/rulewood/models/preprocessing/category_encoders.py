@@ -9,7 +9,7 @@ import pandas as pd
 from rulewood.models.preprocessing.columns import Lookup
 
 # These map each label that they were fitted on by itself, and all others alike.
-_KINDS = "BaseN Binary CatBoost Count JamesStein LeaveOneOut MEstimate OneHot Ordinal Quantile Target WOE"
+_KINDS = "Binary CatBoost Count JamesStein LeaveOneOut MEstimate OneHot Ordinal Quantile Target WOE"
 # With one of these, a label's output also depends on tables that are not probed.
 _EXTRAS = ("hierarchy", "composite_members_", "min_group_lumping_")
 
