@@ -20,7 +20,13 @@ from rulewood.models.reader import damaged
 from rulewood.models.readers import can_read, reader_for, unreadable
 from rulewood.models.readers.catboost_files import load_catboost
 from rulewood.models.readers.lightgbm import ModelText
-from rulewood.models.sklearn_versions import check_meaning, noting_versions, stated_versions, version_advice
+from rulewood.models.sklearn_versions import (
+    check_meaning,
+    noting_versions,
+    stated_versions,
+    try_out,
+    version_advice,
+)
 from rulewood.models.skops_files import load_skops
 
 MAX_MODEL_BYTES = 4 << 30
@@ -61,29 +67,30 @@ def load_model_file(path: str | PathLike[str], *, allow_pickle: bool = False) ->
             raise unreadable(final_estimator(model))
         check_meaning(model)
         _check_models_inside(model)
+        if versions:
+            try_out(model)
     except RulewoodError as error:
         raise RulewoodError(f"Cannot load {name!r}. ", *error.parts) from None
     except Exception as error:  # Each library has its own errors, and a pickle can raise any.
-        if is_out_of_memory(error):
-            raise RulewoodError(
-                f"Loading {name!r} ran out of memory. It is damaged, or too large for this machine. "
-                "Save it again, or fit a smaller model."
-            ) from None
-        cause = str(error).partition("\n")[0][:300]
-        if versions := versions or stated_versions(content):
-            raise RulewoodError(
-                f"Cannot load {name!r} ({type(error).__name__}: {cause}). {version_advice(versions)}"
-            ) from error
-        if isinstance(error, ModuleNotFoundError):
-            raise RulewoodError(
-                f"Cannot load {name!r}, which needs the module {error.name!r}. Install that beside Rulewood, "
-                "in the version that saved the model."
-            ) from error
-        raise RulewoodError(
-            f"Cannot load {name!r} ({type(error).__name__}: {cause}). It is damaged, or from another "
-            f"version of its library. {_HOW_TO_SAVE}."
-        ) from error
+        raise _load_error(name, error, versions or stated_versions(content)) from error
     return model
+
+
+def _load_error(name: str, error: Exception, versions: set[str]) -> RulewoodError:
+    """Say why a file failed to load. `versions` are those of another scikit-learn that saved it."""
+    if is_out_of_memory(error):
+        return RulewoodError(
+            f"Loading {name!r} ran out of memory. It is damaged, or too large for this machine. "
+            "Save it again, or fit a smaller model."
+        )
+    cause = str(error).partition("\n")[0][:300]
+    advice = f"It is damaged, or from another version of its library. {_HOW_TO_SAVE}."
+    # Older scikit-learn pickles name a private module of its own, `_loss`, as if it stood alone.
+    if isinstance(error, ModuleNotFoundError) and not str(error.name).startswith(("_", "sklearn")):
+        advice = f"Install {error.name} beside Rulewood, in the version that saved the model."
+    elif versions:
+        advice = version_advice(versions)
+    return RulewoodError(f"Cannot load {name!r} ({type(error).__name__}: {cause}). {advice}")
 
 
 def _check_bytes(size: int) -> None:

@@ -1,16 +1,20 @@
 """Models that another version of scikit-learn saved."""
 
+import io
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from rulewood.errors import RulewoodError
 from rulewood.models.preprocessing.steps import is_a, parts_of
+
+_SEARCHED_BYTES = 1 << 26
 
 
 @contextmanager
@@ -25,9 +29,32 @@ def noting_versions() -> Iterator[set[str]]:
 
 
 def stated_versions(content: bytes) -> set[str]:
-    """Find the other version in a plain pickle or a skops file, for a load that failed before any warning."""
+    """Find the other version in a pickle or a skops file, for a load that failed before any warning."""
+    from joblib.compressor import _COMPRESSORS
+
+    for compressor in _COMPRESSORS.values():
+        if content.startswith(compressor.prefix):
+            with suppress(Exception):  # A damaged file states no version.
+                content = compressor.decompressor_file(io.BytesIO(content)).read(_SEARCHED_BYTES)
     found = re.search(rb"_sklearn_version.{1,200}?(\d+\.\d+\.\d+)", content, re.DOTALL)
     return {found[1].decode()} - {version("scikit-learn")} if found else set()
+
+
+def try_out(model: Any) -> None:
+    """Run a row of zeros through the model and its steps, to raise now if they lack what this version needs."""
+    calls = [(part, "transform") for part in parts_of(model) if is_a(part, "TransformerMixin")]
+    for part, method in [*calls, (model, "predict")]:
+        if not (hasattr(part, "n_features_in_") and hasattr(part, method)):
+            continue
+        row = pd.DataFrame(
+            np.zeros((1, part.n_features_in_)), columns=getattr(part, "feature_names_in_", None)
+        )
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                getattr(part, method)(row)
+        except Exception as error:  # Any other error may only mean that the row does not suit it.
+            if isinstance(error, AttributeError) and is_a(error.obj, "BaseEstimator"):
+                raise
 
 
 def version_advice(saved: set[str]) -> str:

@@ -3,6 +3,7 @@
 import json
 import pickle
 import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from sklearn.ensemble import AdaBoostClassifier, StackingClassifier, VotingClass
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
@@ -100,7 +102,19 @@ def test_a_failed_load_names_both_versions(load, monkeypatch):
         content = pickle.dumps([tree().fit(X, y), StandardScaler()], protocol=2)
     for lost in (b"StandardScaler", b"DecisionTreeClassifier"):  # After a first warning, and before any.
         with pytest.raises(RulewoodError, match=rf"1\.4\.9, and this is {sklearn.__version__}.*==1\.4\.9"):
-            load(content.replace(lost, b"Gone"))
+            load(zlib.compress(content.replace(lost, b"Gone")))
+
+
+def test_a_model_that_loads_but_lacks_a_newer_attribute_names_both_versions(load, monkeypatch):
+    model = make_pipeline(StandardScaler(), tree()).fit(X, y)
+    with monkeypatch.context() as patch:
+        patch.setattr("sklearn.base.__version__", "1.4.9")
+        whole = pickle.dumps(model)
+        del model[0].scale_
+        lacking = pickle.dumps(model)
+    assert load(whole).predict(X).any()
+    with pytest.raises(RulewoodError, match=r"scale_.*saved by scikit-learn 1\.4\.9"):
+        load(lacking)
 
 
 @pytest.mark.skipif(hasattr(AdaBoostClassifier, "_boost_real"), reason="this version still has SAMME.R")

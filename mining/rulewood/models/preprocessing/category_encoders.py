@@ -53,7 +53,9 @@ def probe_outputs(step: Any) -> list[tuple[int, Lookup | None]]:
 
 def _known_labels(step: Any) -> dict[Any, list[Any]]:
     mapping = (getattr(step, "ordinal_encoder", None) or step).mapping
-    tables = mapping if isinstance(mapping, dict) else {entry["col"]: entry["mapping"] for entry in mapping}
+    tables: dict[Any, Any] = (
+        mapping if isinstance(mapping, dict) else {entry["col"]: entry["mapping"] for entry in mapping}
+    )
     return {
         name: [label for label in getattr(table, "index", table) if not pd.isna(label)]
         for name, table in tables.items()
