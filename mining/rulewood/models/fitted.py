@@ -22,6 +22,7 @@ from rulewood.models.preprocessing.steps import check_final, split_pipeline
 from rulewood.models.reader import Coding, Reader
 from rulewood.models.readers import reader_for
 from rulewood.models.selfcheck import check_leaves
+from rulewood.models.sklearn_versions import check_meaning
 from rulewood.rules import Columns, Label
 from rulewood.rules.columns import as_frame, is_duration
 
@@ -172,6 +173,7 @@ def unnamed_column_count(model: Any, missing_value: float | None = None) -> int 
 def _steps_and_reader(
     model: Any, missing_value: float | None, sparse_rows: Any = None
 ) -> tuple[list[Any], Reader]:
+    check_meaning(model)
     steps, final = split_pipeline(model)
     check_final(final)
     return steps, reader_for(final, missing_value, sparse_rows=None if steps else sparse_rows)

@@ -16,10 +16,13 @@ from rulewood.frames.identifiers import is_date, is_id_like
 from rulewood.frames.schema import infer_feature
 from rulewood.models.calling import Output, call, called_scores, input_names, model_input, scoring_method
 from rulewood.models.classes import name_classes
-from rulewood.models.fitted import FittedModel, check_not_input, open_model
+from rulewood.models.fitted import FittedModel, check_not_input
+from rulewood.models.members import open_trees
 from rulewood.models.preprocessing.steps import is_a
+from rulewood.models.preprocessing.wrappers import is_wrapped
 from rulewood.models.readers import can_read
 from rulewood.models.scores import Scores
+from rulewood.models.selfcheck import decides_otherwise, own_decisions
 from rulewood.rules import Columns, Label
 from rulewood.rules.columns import as_frame
 
@@ -79,14 +82,14 @@ def open_any_model(
             return _mean(opened, _count(model_input(X, None)))
     elif model is not None:
         try:
-            trees = open_model(
+            trees = open_trees(
                 model, X, y=y, target=target, class_labels=class_labels, missing_value=missing_value
             )
         except UnreadableModelError:
             if scoring_method(model) is None:
                 raise
     if trees and scores is None and _predicts_as_its_trees(model):
-        return from_trees(trees, X, _catboost_threshold(model))
+        return _as_served(from_trees(trees, X, _catboost_threshold(model)), model, X)
     names = input_names(model)
     check_not_input(target, names or ())
     frame = as_frame(X, trees.ensemble.feature_names if trees else names or ())
@@ -130,6 +133,17 @@ def from_trees(trees: FittedModel, X: Any, threshold: float | None = None) -> An
         )
 
     return AnyModel(trees.ensemble.features, trees, score(X), score, is_trees_alone=threshold is None)
+
+
+def _as_served(opened: AnyModel, model: Any, X: Any) -> AnyModel:
+    """Take the decisions from the model's `predict`, if a sample shows that they are not those of its trees."""
+    if not decides_otherwise(model, X, opened.score):
+        return opened
+
+    def score(rows: Any) -> Scores:
+        return replace(opened.score(rows), decisions=cache(lambda: own_decisions(model, rows)))
+
+    return replace(opened, scores=score(X), score=score, is_trees_alone=False)
 
 
 def _tree_scores(trees: FittedModel, frame: pd.DataFrame) -> Scores:
@@ -229,14 +243,13 @@ def _layers(model: Any) -> list[Any]:
 def _predicts_as_its_trees(model: Any) -> bool:
     """Whether no wrapper or subclass stands between the trees and the model's answers."""
     layers = _layers(model)
-    wrapped = any(is_a(layers[-1], name) for name in ("CalibratedClassifierCV", "BaseThresholdClassifier"))
     overridden = any(
         kind.__module__.partition(".")[0] not in _LIBRARIES
         and vars(kind).keys() & {"predict", "predict_proba"}
         for layer in layers
         for kind in type(layer).__mro__
     )
-    return can_read(layers[-1]) and not wrapped and not overridden
+    return can_read(layers[-1]) and not is_wrapped(model) and not overridden
 
 
 def _catboost_threshold(model: Any) -> float | None:

@@ -1,11 +1,21 @@
-"""Comparing an Ensemble's routing with the library's own."""
+"""Comparing an Ensemble's routing, and its decisions, with the library's own."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rulewood.arrays import Ints
 from rulewood.errors import RulewoodError
+from rulewood.models.calling import call, input_names, model_input
 from rulewood.models.ensemble import Ensemble
+from rulewood.models.scores import Scores
+from rulewood.rules.columns import as_frame
+
+_PREDICTED_ROWS = 256
+_SAME_ORDER = 0.999
 
 
 def check_leaves(ensemble: Ensemble, aligned: pd.DataFrame, expected: Ints) -> None:
@@ -20,6 +30,37 @@ def check_leaves(ensemble: Ensemble, aligned: pd.DataFrame, expected: Ints) -> N
         name = _parting_column(ensemble, tree, int(reached[row, tree]), int(expected[row, tree]))
         where = f" at column {name!r}, for the value {aligned[name].tolist()[row]!r}" if name else ""
         raise _mismatch(ensemble, f"tree {tree} sends a row another way{where}")
+
+
+def own_decisions(model: Any, rows: Any) -> Ints:
+    """Ask a classifier's `predict`, and give each answer's position among its classes."""
+    answers = call(model, "predict", model_input(rows, input_names(model)))
+    return np.asarray(pd.Index(model.classes_).get_indexer(pd.Index(np.ravel(answers))), dtype=np.int64)
+
+
+def decides_otherwise(model: Any, X: Any, score: Callable[[Any], Scores]) -> bool:
+    """Tell whether, on a sample, a classifier's `predict` gives other classes than `score` does."""
+    if getattr(model, "classes_", None) is None or not hasattr(model, "predict_proba"):
+        return False
+    rows = (
+        X.tocsr() if hasattr(X, "tocsr") else X if isinstance(X, np.ndarray | pd.DataFrame) else as_frame(X)
+    )
+    size = min(rows.shape[0], _PREDICTED_ROWS)
+    chosen = np.random.default_rng(0).choice(rows.shape[0], size, replace=False)
+    sample = rows.take(chosen) if isinstance(rows, pd.DataFrame) else rows[chosen]
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            theirs, ours = own_decisions(model, sample), score(sample)
+            if (theirs < 0).any() or np.array_equal(theirs, ours.predicted(size)):
+                return False
+            # Scores in another order mean that the library misread these rows, and so decided on others.
+            stated = call(model, "predict_proba", model_input(sample, input_names(model)))
+            both = pd.DataFrame(
+                {"theirs": np.asarray(stated)[:, -1], "ours": ours.at(np.arange(size))[:, -1]}
+            )
+            return bool(both.rank().corr().to_numpy()[0, 1] > _SAME_ORDER)
+    except RulewoodError:  # We take rows that the library does not, such as numbers as text.
+        return False
 
 
 def _mismatch(ensemble: Ensemble, cause: str) -> RulewoodError:

@@ -74,7 +74,7 @@ def check_final(model: Any) -> None:
     name = type(model).__name__
     if is_a(model, "CalibratedClassifierCV"):
         raise UnreadableModelError(
-            f"A {name} changes the scores of its trees. Pass the model that it calibrates."
+            f"A {name} changes the scores of its trees. Use open_any_model, or pass the model that it calibrates."
         )
     if is_a(model, "_BaseHeterogeneousEnsemble"):
         raise UnreadableModelError(
