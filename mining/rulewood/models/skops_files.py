@@ -28,6 +28,7 @@ _OBJECTS = frozenset().union(
     _names("sklearn.utils._metadata_requests", "MetadataRequest MethodMetadataRequest"),
     _names("sklearn.compose._column_transformer", "_RemainderColsList make_column_selector"),
     _names("sklearn.metrics._scorer", "_CurveScorer _MultimetricScorer _PassthroughScorer _Scorer"),
+    _names("sklearn.model_selection._classification_threshold", "_CurveScorer"),  # Its place in 1.5.
     _names("sklearn.model_selection._search_successive_halving", "HalvingGridSearchCV HalvingRandomSearchCV"),
     _names(
         "sklearn.model_selection._split",
