@@ -8,7 +8,6 @@ import pytest
 from lightgbm import LGBMClassifier
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_score
 from sklearn.tree import DecisionTreeClassifier
@@ -92,6 +91,7 @@ def test_a_rule_for_an_outnumbered_class_still_leads_its_probabilities():
 
 @both
 def test_rules_come_from_the_given_model(learner):
+    FrozenEstimator = pytest.importorskip("sklearn.frozen").FrozenEstimator
     X, y = customers()
     X = X[["monthly fee"]].assign(gap=X.age.isna() * 1.0)
     # It splits only on the fee, where a new fit would split on the gap.

@@ -6,6 +6,7 @@ import pandas as pd
 from rulewood.models import open_model
 from rulewood.rules import Interval, Missing
 from tests.mining.models.harness import assert_same_leaves, probe_rows, table
+from tests.versions import STR
 
 NUMBERS, LABELS = ["unit price", "visits", "débit"], ["city", "si'ze"]
 
@@ -13,7 +14,7 @@ NUMBERS, LABELS = ["unit price", "visits", "débit"], ["city", "si'ze"]
 def raw_table(n=300, **options):
     """As a CSV file gives it: text is not categorical, and `plan` holds whole numbers."""
     X, y = table(n, categories=True, **options)
-    return X.astype({"city": "str", "size": "str", "plan": int}).rename(columns={"size": "si'ze"}), y
+    return X.astype({"city": STR, "size": STR, "plan": int}).rename(columns={"size": "si'ze"}), y
 
 
 def library_leaves(model, rows):

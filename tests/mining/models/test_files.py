@@ -136,7 +136,7 @@ def test_damaged_trees_are_found_wherever_they_are(load, forest):
 
 @pytest.mark.parametrize("field", ["left", "right", "feature_idx", "bitset_idx"])
 def test_damaged_histogram_trees(load, field):
-    model = HistGradientBoostingClassifier(max_iter=1).fit(X, y)
+    model = HistGradientBoostingClassifier(max_iter=1, categorical_features="from_dtype").fit(X, y)
     model._predictors[0][0].nodes[field] = 9999
     with pytest.raises(RulewoodError, match="damaged: a split"):
         load(skops.io.dumps(model))

@@ -8,7 +8,6 @@ from sklearn.compose import ColumnTransformer, make_column_selector, make_column
 from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier, VotingClassifier
 from sklearn.feature_selection import SelectKBest, VarianceThreshold
-from sklearn.frozen import FrozenEstimator
 from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -194,7 +193,7 @@ def test_catboost_combinations_behind_an_imputer():
         allow_writing_files=False,
     )
     pipeline = make_pipeline(front, model).fit(X, y)
-    rows = pd.concat([X, X.assign(city="never seen"), X.assign(city=X["city"].shift(300))])
+    rows = pd.concat([X, X.assign(city="never seen"), X.assign(city=X["city"].shift(300, fill_value=np.nan))])
     ensemble = read_model(pipeline, X)
     assert any(len(test.columns) > 1 for test in ensemble.tests)
     expected = library_leaves(model, front.transform(rows.reset_index(drop=True)))
@@ -202,6 +201,7 @@ def test_catboost_combinations_behind_an_imputer():
 
 
 def test_searches_frozen_steps_and_arrays():
+    FrozenEstimator = pytest.importorskip("sklearn.frozen").FrozenEstimator
     X, y = raw_table()
     X, tree = X[NUMBERS].to_numpy(), DecisionTreeClassifier(random_state=0)
     scaler = FrozenEstimator(prep.StandardScaler().fit(X))

@@ -9,6 +9,7 @@ from rulewood import RulewoodError
 from rulewood.models import open_model, read_model
 from rulewood.models.float32 import FLOAT32_MAX, bound_at_most, bound_below
 from tests.mining.models.harness import assert_faithful, assert_same_leaves, predictions, table
+from tests.versions import has
 
 AVERAGED = [
     tree.DecisionTreeClassifier,
@@ -32,9 +33,10 @@ def small(kind, **settings):
 @pytest.mark.parametrize("kind", AVERAGED)
 @pytest.mark.parametrize("gaps", [True, False])
 def test_trees_and_forests_route_as_the_library(kind, gaps):
-    X, y = table(gaps=gaps, classes=3)
+    takes_gaps = "Extra" not in kind.__name__ or has("sklearn", "1.6")
+    X, y = table(gaps=gaps and takes_gaps, classes=3)
     model = small(kind).fit(X, y)
-    assert_faithful(model, X, model.apply, predictions(model))
+    assert_faithful(model, X, model.apply, predictions(model), missing=takes_gaps)
 
 
 @needs_categories

@@ -11,6 +11,7 @@ from rulewood import RulewoodError
 from rulewood.models import open_model, read_model
 from tests.mining.models.harness import assert_faithful, assert_same_leaves, predictions, table
 from tests.mining.models.oracles import histogram_leaves, member_leaves
+from tests.versions import needs
 
 TREE, FOREST = DecisionTreeClassifier(max_depth=3), sk.RandomForestClassifier(2, max_depth=2)
 REGRESSOR = DecisionTreeRegressor(max_depth=3)
@@ -31,6 +32,7 @@ def test_adaboost(member, classes):
     assert_same_leaves(read_model(model, gappy), gappy, member_leaves(model, gappy))
 
 
+@needs("sklearn", "1.6")  # Before, the members gave probabilities.
 def test_adaboost_scores_missing_values_by_its_members_votes():
     X, y = table(gaps=False)
     model, gappy = sk.AdaBoostClassifier(TREE, n_estimators=5, random_state=0).fit(X, y), table()[0]
@@ -85,7 +87,7 @@ def faithful_histogram(model, X):
 def test_histogram_boosting(classes, categories, gaps):
     X, y = table(categories=categories, gaps=gaps, classes=classes)
     kind = sk.HistGradientBoostingClassifier if classes else sk.HistGradientBoostingRegressor
-    ensemble = faithful_histogram(kind(**HISTOGRAM).fit(X, y), X)
+    ensemble = faithful_histogram(kind(**HISTOGRAM, categorical_features="from_dtype").fit(X, y), X)
     assert ensemble.feature_names == tuple(X.columns)
     assert {test.column for test in ensemble.tests} >= ({"city", "plan"} if categories else set())
     assert ensemble.tree_class.tolist() == {2: [1] * 4, 3: [0, 1, 2] * 4, None: [-1] * 4}[classes]
@@ -93,7 +95,7 @@ def test_histogram_boosting(classes, categories, gaps):
 
 def test_histogram_leaf_rules_add_up_to_the_prediction():
     X, y = table(categories=True, classes=None)
-    model = sk.HistGradientBoostingRegressor(**HISTOGRAM).fit(X, y)
+    model = sk.HistGradientBoostingRegressor(**HISTOGRAM, categorical_features="from_dtype").fit(X, y)
     ensemble = read_model(model, X)
     total = sum(rule.fires(X) * rule.target_class for tree in range(4) for rule in ensemble.leaf_rules(tree))
     np.testing.assert_allclose(y.mean() + total, model.predict(X))

@@ -9,15 +9,23 @@ from rulewood import RulewoodError
 from rulewood.models import load_model_file, open_model, read_model
 from tests.mining.models.harness import assert_faithful, assert_same_leaves, predictions, table
 from tests.mining.models.oracles import with_types_of
+from tests.versions import needs
 
 SMALL = {"n_estimators": 4, "max_depth": 3, "enable_categorical": True, "n_jobs": 1}
+
+
+def leaves_of(model, rows):
+    """As `apply`, which refuses categories in XGBoost 2."""
+    matrix = xgb.DMatrix(rows, missing=model.missing, enable_categorical=True)
+    rounds = getattr(model, "best_iteration", -1) + 1
+    return model.get_booster().predict(matrix, pred_leaf=True, iteration_range=(0, rounds))
 
 
 def faithful(model, X, **probing):
     return assert_faithful(
         model,
         X,
-        lambda rows: model.apply(with_types_of(X, rows)),
+        lambda rows: leaves_of(model, with_types_of(X, rows)),
         lambda rows: predictions(model)(with_types_of(X, rows)),
         **({"unseen": False} | probing),
     )
@@ -83,6 +91,7 @@ def test_raw_codes(missing):
         read_model(model, X.assign(x1="gold"))
 
 
+@needs("xgboost", "3.1")
 def test_an_unseen_label_counts_as_missing_and_its_conditions_say_so():
     X, y = table(categories=True)
     model = xgb.XGBClassifier(**SMALL).fit(X, y)
@@ -95,6 +104,7 @@ def test_an_unseen_label_counts_as_missing_and_its_conditions_say_so():
 
 
 @pytest.mark.parametrize("labels", [["Köln", "Zürich", "東京"], ["é", "ab", "c"], ["a", "b", "éa"]])
+@needs("xgboost", "3.1")
 def test_labels_that_are_not_ascii(labels):
     X = pd.DataFrame({"city": pd.Categorical(labels * 30, categories=labels)})
     model = xgb.XGBClassifier(**SMALL).fit(X, X["city"] == labels[2])
@@ -176,7 +186,7 @@ def test_a_file_with_labels_that_are_not_ascii(tmp_path):
     model = xgb.XGBClassifier(**SMALL).fit(X, y)
     for name in ("model.json", "model.ubj"):
         model.save_model(tmp_path / name)
-        assert_same_leaves(read_model(load_model_file(tmp_path / name), X), X, model.apply(X))
+        assert_same_leaves(read_model(load_model_file(tmp_path / name), X), X, leaves_of(model, X))
 
 
 def test_a_booster_with_its_own_objective_for_several_classes():

@@ -126,7 +126,7 @@ def test_a_mistake_names_its_cause_and_changes_nothing(churn, table, tmp_path):
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
     model = fit_lightgbm(table)
-    stray = table.astype({"charge": "str"}).fillna("unknown")
+    stray = table.astype({"charge": "str"}).mask(table.isna(), "unknown")
     mistakes = [
         *(
             ({"name": name}, "cannot name a model")

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from rulewood.errors import RulewoodError
+from rulewood.text import TEXT
 from rulewood_server.runtime.paths import DataFolders
 from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.sources import limits
@@ -136,7 +137,7 @@ def test_cells_may_span_lines(tmp_path):
 @pytest.mark.parametrize("cell", ["1 Main St, Flat 2\nLeeds", 'a,"b"\r\nc,d\r\n', "\nx"])
 @pytest.mark.parametrize("mark", ",;")
 def test_prose_on_several_lines_is_not_taken_for_rows(tmp_path, cell, mark):
-    frame = pd.DataFrame({"a": [cell, "x", cell], "y": ["1", "0", "1"]}, dtype="str")
+    frame = pd.DataFrame({"a": [cell, "x", cell], "y": ["1", "0", "1"]}, dtype=TEXT)
     for columns in (["a", "y"], ["y", "a"]):
         frame[columns].to_csv(tmp_path / "t.csv", index=False, sep=mark)
         assert read_source(tmp_path / "t.csv", "data").frame.equals(frame[columns])

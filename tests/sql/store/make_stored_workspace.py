@@ -35,7 +35,7 @@ def noted_models():
     """The rows and arguments of models with notes, which format 1 hashed into their ids."""
     table = customers(80).drop(columns="customer_id")
     days = table.assign(
-        day=pd.date_range("2024-01-01", periods=80), churn=table["churn"].mask(table.index < 5)
+        day=pd.date_range("2024-01-01", periods=80, unit="us"), churn=table["churn"].mask(table.index < 5)
     )
     return {"copies": (pd.concat([table[:30]] * 4), {}), "days": (days, {"time_column": "day"})}
 

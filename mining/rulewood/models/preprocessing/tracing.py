@@ -4,7 +4,7 @@ import copy
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -176,8 +176,9 @@ def _scaler_operations(step: Any, dtype: np.dtype[Any], sparse: bool) -> list[tu
     name = type(step).__name__
     centre, scale = getattr(step, "center_", None), step.scale_
     if name == "StandardScaler":
-        centre = step.mean_.astype(dtype) if step.with_mean else None
-        scale = scale if scale is None or sparse else scale.astype(dtype)
+        precision = dtype if _standardizes_in_float32() else np.float64
+        centre = step.mean_.astype(precision) if step.with_mean else None
+        scale = scale if scale is None or sparse else scale.astype(precision)
     operations: list[tuple[np.ufunc, Any]] = [] if centre is None else [(np.subtract, centre)]
     if name == "MinMaxScaler":
         operations = [(np.multiply, scale), (np.add, step.min_)]
@@ -187,6 +188,17 @@ def _scaler_operations(step: Any, dtype: np.dtype[Any], sparse: bool) -> list[tu
         low, high = getattr(step, "feature_range", (-1, 1))
         operations += [(np.maximum, dtype.type(low)), (np.minimum, dtype.type(high))]
     return operations
+
+
+@cache
+def _standardizes_in_float32() -> bool:
+    """Whether StandardScaler rounds its mean and scale to the type of the rows, as scikit-learn 1.5 does not."""
+    from sklearn import config_context
+    from sklearn.preprocessing import StandardScaler
+
+    with config_context(transform_output="default"):
+        scaler = StandardScaler(with_std=False).fit([[1 + 2**-30]])
+        return bool(scaler.transform(np.ones((1, 1), dtype=np.float32))[0, 0] == 0)
 
 
 def _imputer(step: Any, table: TracedColumns) -> TracedColumns:

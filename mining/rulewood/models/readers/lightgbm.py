@@ -85,7 +85,9 @@ class ModelText:
         )
         code_set, code_sets = self._code_sets(tree[by_set], threshold[by_set].astype(np.int64))
         weight = spread(self._numbers("internal_count", np.float64), np.nan)
-        weight[~inner] = self._numbers("leaf_count", np.float64)
+        # LightGBM 4.3 gives no count for the leaf of a tree without splits.
+        counts = " ".join(line or "nan" for line in self._lines("leaf_count"))
+        weight[~inner] = np.fromstring(counts, dtype=np.float64, sep=" ")
         numbers = np.arange(len(n_splits))
         linear = "\nis_linear=1" in self._trees
         return RawTrees(

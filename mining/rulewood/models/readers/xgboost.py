@@ -83,13 +83,10 @@ class XGBoostReader:
         if n_outputs < 2:
             tree_class[:] = 1 if self.task == "classifier" else -1
         elif trees and int(trees[0]["tree_param"]["size_leaf_vector"]) > 1:
-            # Such a leaf scores every class, and holds the position of its scores in place of a right child.
-            vectors = [np.reshape(tree["leaf_weights"], (-1, n_outputs)) for tree in trees]
-            first = np.repeat(starts([len(one) for one in vectors])[:-1], np.diff(tree_start))
-            outputs = np.concatenate(vectors)[first + np.where(left == LEAF, right, 0)]
+            outputs = np.concatenate([_node_vectors(tree, n_outputs) for tree in trees])
             value = np.where(left == LEAF, outputs[:, 1] if n_outputs == 2 else outputs.max(axis=1), np.nan)
             leaf_class, tree_class[:] = outputs.argmax(axis=1).astype(np.int32), -1
-            scoring.append([tree["leaf_weights"] for tree in trees])
+            scoring.append([tree.get("leaf_weights", tree["base_weights"]) for tree in trees])
         weight = joined("sum_hessian", np.float64)
         code_set, code_sets = _code_sets(trees, tree_start)
         return RawTrees(
@@ -160,6 +157,16 @@ def _missing_value(own: float | None, given: float | None) -> float:
     if len(stated) > 1:
         raise RulewoodError(f"The model reads {own} as missing, not {given}. Leave out missing_value.")
     return stated.pop() if stated else math.nan
+
+
+def _node_vectors(tree: Json, n_outputs: int) -> Floats:
+    """A row for each node of a tree whose leaves score every class. Only the leaves' rows have a meaning."""
+    if "leaf_weights" not in tree:
+        # Older versions store the scores for every node.
+        return np.reshape(tree["base_weights"], (-1, n_outputs))
+    # A leaf holds the position of its scores in place of a right child.
+    position = np.where(np.equal(tree["left_children"], LEAF), tree["right_children"], 0)
+    return np.reshape(tree["leaf_weights"], (-1, n_outputs))[position]
 
 
 def _code_sets(trees: list[Json], tree_start: Ints) -> tuple[Ints, list[tuple[int, ...]]]:
