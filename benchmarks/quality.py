@@ -1,7 +1,7 @@
 """The quality, size and CPU time of each engine's default answer, as Markdown tables.
 
 Every figure is counted here from where the rules fire, and none by the product's scorer.
-Run: python -m benchmarks.quality [--splits N] [--seeds N] [--peers]
+Run: python -m benchmarks.quality [--splits N] [--seeds N] [--peers] [--only PART]
 """
 
 import argparse
@@ -26,7 +26,7 @@ from benchmarks.baselines import (
 )
 from benchmarks.measuring import show
 from benchmarks.peers import PEERS, run_peers
-from benchmarks.tables import SUITE, cpu_time, fit_model, load_table
+from benchmarks.tables import SUITE, cpu_time, fit_logistic, fit_model, load_table
 from rulewood import RulesConfig, extract_rules
 
 TARGETS = {
@@ -39,6 +39,7 @@ PARTS = {
     "scores": ("Scores", ["AP", "conditions"]),
     "ideas": ("Separate rules", ["lift", "conditions", "precision", "recall", "rules", "nested pairs"]),
     "agreement": ("Agreement with the model", ["F1", "conditions"]),
+    "linear": ("Agreement with a logistic regression", ["F1", "conditions"]),
     "classes": ("All classes", ["macro F1", "conditions"]),
 }
 NESTED = 0.9
@@ -56,12 +57,12 @@ class Trial:
         self.table = load_table(name, split)
         self.model, self.fit_seconds = cpu_time(fit_model, self.table.X, self.table.y)
 
-    def mine(self, **settings):
+    def mine(self, model=None, **settings):
         """The rule set, where its rules fire on the Test rows, and what it cost."""
         X, y, X_test, y_test = self.table
         ruleset, seconds = cpu_time(
             extract_rules,
-            self.model,
+            self.model if model is None else model,
             X,
             y,
             config=RulesConfig(**settings),
@@ -105,9 +106,13 @@ class Trial:
         }
         yield "`positive_miner`", figures | cost
 
-    def agreement(self):
-        decided, decided_test = self.model.predict(self.table.X), self.model.predict(self.table.X_test)
-        _, fired, cost = self.mine(engine="sequential", kind="model")
+    def linear(self):
+        return self.agreement(fit_logistic(self.table.X, self.table.y))
+
+    def agreement(self, model=None):
+        model = self.model if model is None else model
+        decided, decided_test = model.predict(self.table.X), model.predict(self.table.X_test)
+        _, fired, cost = self.mine(model, engine="sequential", kind="model")
         yield "`sequential`, kind `model`", flag_figures(decided_test, fired.any(axis=1)) | cost
         tree, flagged, seconds = self.cart(decided, MAX_RULES)
         conditions = leaf_conditions(tree)
@@ -129,13 +134,14 @@ class Trial:
             yield method, figures(predicted) | {"seconds": seconds, "conditions": leaf_conditions(tree).sum()}
 
 
-def measure(name, split):
+def measure(name, split, parts=PARTS):
     print(f"{name}, split {split}", file=sys.stderr)
     trial = Trial(name, split)
     where = {"table": name, "split": split, "fit": trial.fit_seconds}
     return [
         {"part": part, "method": method, **where, **figures}
-        for part in (PARTS if name in SUITE else ["classes"])
+        for part in parts
+        if name in SUITE or part == "classes"
         for method, figures in getattr(trial, part)()
     ]
 
@@ -193,7 +199,9 @@ def show_tables(runs):
     rows = {}
     for (name, part, method), run in ours.groupby(["table", "part", "method"], sort=False):
         figure, row = PARTS[part][1][0], rows.setdefault(name, {})
-        row[f"{method}: {figure}"] = f"{cell(run, figure)}; {run.conditions.item():.0f}"
+        row[f"{method}: {figure}{', logistic regression' * (part == 'linear')}"] = (
+            f"{cell(run, figure)}; {run.conditions.item():.0f}"
+        )
         if part == "lists":
             row["flagged"] = cell(run, "flagged")
     show("Test figure; conditions", rows)
@@ -204,18 +212,22 @@ def main():
     parser.add_argument("--splits", type=int, default=1, help="the tables' own split, then fresh ones")
     parser.add_argument("--seeds", type=int, default=10, help="generated tables with planted rules")
     parser.add_argument("--peers", action="store_true", help="also install and run the peers, which is slow")
+    parser.add_argument("--only", choices=PARTS, help="run one part alone")
     options = parser.parse_args()
+    parts = {options.only: PARTS[options.only]} if options.only else PARTS
     with threadpool_limits(1):
-        measure("hmeq", 0)  # Keeps imports and compiling off the clock.
+        measure("hmeq", 0, parts)  # Keeps imports and compiling off the clock.
         trials = [(name, split) for split in range(options.splits) for name in (*SUITE, "segment")]
-        records = [run for trial in trials for run in measure(*trial)]
-        found = pd.DataFrame([run for seed in range(options.seeds) for run in planted.measure(seed)])
+        records = [run for trial in trials for run in measure(*trial, parts)]
+        seeds = range(0 if options.only else options.seeds)
+        found = pd.DataFrame([run for seed in seeds for run in planted.measure(seed)])
     if options.peers:
         fits = {(run["table"], run["split"]): run["fit"] for run in records}
         records += [run | {"fit": fits[run["table"], run["split"]]} for run in run_peers(options.splits)]
     runs = pd.DataFrame(records)
-    show_targets(runs)
-    for part, (title, figures) in PARTS.items():
+    if not options.only:
+        show_targets(runs)
+    for part, (title, figures) in parts.items():
         show_part(runs[runs.part == part], title, figures)
     if len(found):
         show("Planted rules", found.groupby("method", sort=False).sum().to_dict("index"))

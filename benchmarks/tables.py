@@ -42,6 +42,21 @@ def fit_model(X: Any, y: Any) -> Any:
     return LGBMClassifier(n_estimators=100, random_state=0, n_jobs=1, verbose=-1).fit(X, y)
 
 
+def fit_logistic(X: Any, y: Any) -> Any:
+    """A model without trees. Its classes are balanced, or on some tables it would flag next to no row."""
+    from sklearn.compose import make_column_selector, make_column_transformer
+    from sklearn.impute import SimpleImputer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+    columns = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_include="category")),
+        remainder=make_pipeline(SimpleImputer(strategy="median"), StandardScaler()),
+    )
+    return make_pipeline(columns, LogisticRegression(class_weight="balanced", max_iter=1000)).fit(X, y)
+
+
 def cpu_time(
     work: Callable[..., Any], *arguments: Any, repeats: int = 1, **keywords: Any
 ) -> tuple[Any, float]:

@@ -8,21 +8,30 @@ import numpy as np
 import pandas as pd
 
 from rulewood.arrays import Floats, Ints
+from rulewood.config import LEARNER_ENGINES, RulesConfig
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.align import align_frame, label_meaning
 from rulewood.frames.features import Feature
-from rulewood.frames.identifiers import is_date, is_id_like
 from rulewood.frames.reading_notes import frame_notes
 from rulewood.frames.repeats import count_repeats, repeats_note
-from rulewood.frames.schema import infer_feature
 from rulewood.frames.targets import default_class, encode_labels
 from rulewood.hashing import content_hash
-from rulewood.models import Ensemble, FittedModel, open_model
+from rulewood.models import AnyModel, Ensemble, FittedModel, open_any_model
 from rulewood.models import Scores as Scores
-from rulewood.models.opening import from_trees
+from rulewood.models.doubts import near_chance_note, out_of_range_note
+from rulewood.models.opening import from_trees, own_features
+from rulewood.models.training import fit_to_scores, train_model
+from rulewood.models.unlabelled import NO_LABELS_NOTE, decided_labels, flagged_class
+from rulewood.notes import Note
 from rulewood.rules import Columns, Label, RuleSet
-from rulewood.rules.columns import as_frame, converted_table
+from rulewood.rules.columns import as_frame
 from rulewood.rules.ruleset import HoldoutBasis, Route
+
+_ROUTE_NOTES = {
+    "fitted_to_scores": "The splits come from a LightGBM fitted to the model's Train scores, not from trees of its "
+    "own. Agreement and the model's average precision are those of the model itself.",
+    "fitted_to_labels": "No model was given, so a LightGBM was trained on the Train rows.",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +47,8 @@ class Rows:
     """What a workspace calls each row. Without them, a row is known by its position."""
     weights: Floats | None = None
     """In a sample, how many rows each row stands for."""
+    has_labels: bool = True
+    """False where `labels` are the model's decisions, for want of real ones."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,28 +83,47 @@ class Dataset:
 def build_dataset(
     model: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     X_holdout: Any = None,
     y_holdout: Any = None,
+    scores: Any = None,
+    scores_holdout: Any = None,
     group_column: str | None = None,
     class_labels: Sequence[Label] | None = None,
     missing_value: float | None = None,
+    config: RulesConfig | None = None,
 ) -> Dataset:
-    """Build a dataset from a live model or None, the rows to mine, and any rows that the model never trained on."""
-    if (X_holdout is None) != (y_holdout is None):
-        raise RulewoodError("X_holdout and y_holdout go together. Pass both, or neither.")
-    check_same_order(X, y)
-    check_same_order(X_holdout, y_holdout)
-    source: FittedModel | list[Feature]
-    if model is None:
-        X = converted_table(X)
-        source = _own_features(as_frame(X), group_column)
-    else:
-        source = open_model(model, X, y=y, class_labels=class_labels, missing_value=missing_value)
+    """Build a dataset from any model, its scores or neither, the rows to mine, and any rows that it never saw.
+
+    Our LightGBM is fitted where `config` needs trees that no model supplies.
+    """
+    has_model = model is not None or scores is not None
+    _check_arguments(has_model and config is not None and config.kind == "model", y, X_holdout, y_holdout)
+    if (scores is not None and X_holdout is not None) != (scores_holdout is not None):
+        raise RulewoodError("With X_holdout, scores and scores_holdout go together. Pass all three.")
+    for rows, per_row in ((X, y), (X_holdout, y_holdout), (X, scores), (X_holdout, scores_holdout)):
+        check_same_order(rows, per_row)
     given = [(X, y)] if X_holdout is None else [(X, y), (X_holdout, y_holdout)]
-    dataset = dataset_of(source, given, group_column)
-    return with_reading_notes(dataset, as_frame(X)) if model is None else dataset
+    if not has_model:
+        frame = as_frame(X)
+        dataset = with_reading_notes(
+            dataset_of(own_features(frame, [group_column]), given, group_column), frame
+        )
+        return dataset if config is None else with_own_trees(dataset, config)
+    opened = open_any_model(
+        model,
+        X,
+        y=y,
+        scores=scores,
+        ignored=[group_column],
+        class_labels=class_labels,
+        missing_value=missing_value,
+    )
+    dataset = dataset_of(opened, given, group_column, scores_holdout, config)
+    test = dataset.test or dataset.train
+    doubts = model_doubts(opened, dataset.train, test, dataset.classes)
+    return with_own_trees(replace(dataset, notes=doubts + dataset.notes), config or RulesConfig())
 
 
 def with_reading_notes(dataset: Dataset, given: pd.DataFrame) -> Dataset:
@@ -104,56 +134,143 @@ def with_reading_notes(dataset: Dataset, given: pd.DataFrame) -> Dataset:
     return replace(dataset, notes=notes + dataset.notes, fingerprint=content_hash(dataset.fingerprint, notes))
 
 
-def _own_features(frame: pd.DataFrame, group_column: str | None) -> list[Feature]:
-    """The columns that rules may read when no model chooses them: all but the group, ids and dates."""
-    features = [infer_feature(column) for name, column in frame.items() if name != group_column]
-    aligned = align_frame(frame, [each for each in features if each.kind == "number"])
-    return [
-        each for each in features if not is_id_like(aligned[each.name]) and not is_date(aligned[each.name])
-    ]
+def _check_arguments(mirrors_model: bool, y: Any, X_holdout: Any, y_holdout: Any) -> None:
+    if y is None and not mirrors_model:
+        raise RulewoodError("Only kind 'model', with a model or its scores, needs no labels. Pass y.")
+    if y is None and y_holdout is not None:
+        raise RulewoodError("y and y_holdout go together. Pass both, or neither.")
+    if y is not None and (X_holdout is None) != (y_holdout is None):
+        raise RulewoodError("X_holdout and y_holdout go together. Pass both, or neither.")
+
+
+def model_doubts(model: AnyModel, train: Rows, test: Rows, classes: Sequence[Label]) -> tuple[str, ...]:
+    """The notes that open a message when a model does not seem to belong to its rows."""
+    assert test.scores is not None
+    chance = near_chance_note(test.scores, test.labels, classes) if test.has_labels else ()
+    return chance + (out_of_range_note(model.trees.ensemble, train.frame) if model.trees else ())
+
+
+def with_own_trees(dataset: Dataset, config: RulesConfig) -> Dataset:
+    """Fit our LightGBM on the Train rows if trees are needed: to the model's scores, or with none to the labels."""
+    train, barred = dataset.train, {*config.exclude_columns, config.value.weight_column}
+    features = [each for each in dataset.features if each.kind != "series" and each.name not in barred]
+    lacks_scores = config.kind == "model" and train.scores is None
+    lacks_splits = dataset.split_source is None and not LEARNER_ENGINES.issuperset(config.engines)
+    if not features or not (lacks_scores or lacks_splits):
+        return dataset
+    route: Route = "fitted_to_labels" if train.scores is None else "fitted_to_scores"
+    if train.scores is None:
+        fitted = train_model(train.frame, features, train.labels, dataset.classes)
+    else:
+        fitted = fit_to_scores(train.frame, features, train.scores)
+
+    def on_trees(rows: Rows) -> Rows:
+        frame = fitted.align(rows.frame)
+        return replace(rows, frame=frame, scores=rows.scores or from_trees(fitted, frame).scores)
+
+    read = {each.name: each for each in fitted.ensemble.features}
+    return replace(
+        dataset,
+        features=tuple(read.get(each.name, each) for each in dataset.features),
+        split_source=fitted.ensemble,
+        train=on_trees(train),
+        test=dataset.test and on_trees(dataset.test),
+        fingerprint=content_hash(dataset.fingerprint, fitted.ensemble.digest),
+        notes=(*dataset.notes, Note(_ROUTE_NOTES[route], route)),
+        route=route,
+    )
 
 
 def dataset_of(
-    source: FittedModel | Sequence[Feature], given: Sequence[tuple[Any, Any]], group_column: str | None = None
+    source: AnyModel | FittedModel | Sequence[Feature],
+    given: Sequence[tuple[Any, Any]],
+    group_column: str | None = None,
+    scores_holdout: Any = None,
+    config: RulesConfig | None = None,
 ) -> Dataset:
-    """Build a dataset on a model that is already read, or on features alone.
+    """Build a dataset on a model that is already open, or on features alone.
 
-    `given` holds rows and their labels: Train, then any Test.
+    `given` holds rows and their labels: Train, which the model was opened on, then any Test. Where the labels are
+    None, the model's decisions under `config` stand in for them.
     """
-    classes, labels = encode_labels(*(target for _, target in given))
-    pairs = [(rows, codes) for (rows, _), codes in zip(given, labels, strict=True)]
-    if isinstance(source, FittedModel):
-        trees, features, digest = source.ensemble, source.ensemble.features, source.ensemble.digest
-        train, *held_out = [scored_rows(source, rows, codes) for rows, codes in pairs]
+    model = from_trees(source, given[0][0]) if isinstance(source, FittedModel) else source
+    tables, targets = [rows for rows, _ in given], [target for _, target in given]
+    scores: Sequence[Scores | None] = [None] * len(given)
+    has_labels, flagged, trees = targets[0] is not None, None, None
+    if isinstance(model, AnyModel):
+        features, trees = model.features, model.trees.ensemble if model.trees else None
+        frames, scored = scored_frames(model, tables, scores_holdout)
+        scores, digest = scored, model_digest(model, frames, scored)
+        if not has_labels:
+            assert config is not None
+            flagged = flagged_class(model.scores, len(frames[0]), config.target_class, config.score_threshold)
+            targets = [
+                decided_labels(each, len(frame), flagged, config.score_threshold)
+                for frame, each in zip(frames, scored, strict=True)
+            ]
     else:
-        trees, features, digest = None, tuple(source), features_digest(source)
-        train, *held_out = [unscored_rows(align_frame(rows, features), codes) for rows, codes in pairs]
-    test = held_out[0] if held_out else None
-    if test is not None:
-        check_spelling(
-            *([classes[code] for code in np.unique(rows.labels) if code >= 0] for rows in (train, test))
-        )
+        features, digest = tuple(model), features_digest(model)
+        frames = [align_frame(rows, features) for rows in tables]
+    classes, labels = encode_labels(*targets)
+    sides = [labelled_rows(*each, has_labels) for each in zip(frames, labels, scores, strict=True)]
+    train, test = sides[0], sides[1] if len(sides) > 1 else None
     if group_column is not None:
-        for rows in (train, *held_out):
+        for rows in sides:
             Columns(rows.frame).series(group_column)
-    notes: tuple[str, ...] = ()
-    if test is not None:
-        notes = repeats_note(
-            count_repeats(train.frame, test.frame, [each.name for each in features]), len(test.frame)
-        )
-    content = [part for rows in (train, *held_out) for part in (rows.frame, rows.labels)]
+    content = [part for rows in sides for part in (rows.frame, rows.labels)] + ["unlabelled"] * (
+        not has_labels
+    )
     return Dataset(
         features=features,
         split_source=trees,
         classes=classes,
-        default_class=default_class(classes, train.labels),
+        default_class=default_class(classes, train.labels) if flagged is None else flagged,
         train=train,
         test=test,
         holdout_basis="none" if test is None else "provided",
         fingerprint=content_hash(digest, classes, group_column, *content),
         group_column=group_column,
-        notes=notes,
+        notes=(() if has_labels else (NO_LABELS_NOTE,)) + _compare_sides(train, test, features, classes),
+        route=None if trees is None else "model_trees",
     )
+
+
+def _compare_sides(
+    train: Rows, test: Rows | None, features: Sequence[Feature], classes: Sequence[Label]
+) -> tuple[str, ...]:
+    """Check that Test spells its labels as Train does, and note the rows that it repeats."""
+    if test is None:
+        return ()
+    check_spelling(
+        *([classes[code] for code in np.unique(rows.labels) if code >= 0] for rows in (train, test))
+    )
+    repeats = count_repeats(train.frame, test.frame, [each.name for each in features])
+    return repeats_note(repeats, len(test.frame))
+
+
+def scored_frames(
+    model: AnyModel, tables: Sequence[Any], other_scores: Any = None
+) -> tuple[list[pd.DataFrame], list[Scores]]:
+    """Align and score the table that a model was opened on, and any other, whose scores may be given."""
+    frames = [model.align(rows) for rows in tables]
+    if model.is_trees_alone:
+        return frames, [model.score(frame) for frame in frames]
+    if other_scores is not None and len(other_scores) != len(frames[1]):
+        raise RulewoodError(
+            f"There are {len(frames[1]):,} rows but {len(other_scores):,} scores. Give one for each row."
+        )
+    others = [model.score(rows if other_scores is None else other_scores) for rows in tables[1:]]
+    return frames, [model.scores, *others]
+
+
+def model_digest(model: AnyModel, frames: Sequence[pd.DataFrame], scores: Sequence[Scores]) -> str:
+    """Hash a model: by its trees, and where they do not settle its answers, by those too."""
+    digest = model.trees.ensemble.digest if model.trees else features_digest(model.features)
+    if model.is_trees_alone:
+        return digest
+    pairs = zip(frames, scores, strict=True)
+    answers = [part for frame, each in pairs for part in (each.at(np.arange(len(frame))), each.decisions())]
+    return content_hash(digest, model.classes, *answers)
 
 
 def features_digest(features: Sequence[Feature]) -> str:
@@ -198,14 +315,6 @@ def check_label_count(frame: pd.DataFrame, labels: Ints) -> None:
         )
 
 
-def unscored_rows(frame: pd.DataFrame, labels: Ints) -> Rows:
+def labelled_rows(frame: pd.DataFrame, labels: Ints, scores: Scores | None, has_labels: bool = True) -> Rows:
     check_label_count(frame, labels)
-    return Rows(frame, labels)
-
-
-def scored_rows(fitted: FittedModel, rows: Any, labels: Ints) -> Rows:
-    """Align the rows with a model, which scores them when asked."""
-    frame = fitted.align(rows)
-    check_label_count(frame, labels)
-
-    return Rows(frame, labels, from_trees(fitted, frame).scores)
+    return Rows(frame, labels, scores, has_labels=has_labels)

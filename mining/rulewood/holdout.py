@@ -5,12 +5,20 @@ from dataclasses import replace
 from typing import Any
 
 from rulewood.cache import ID_DIGITS
-from rulewood.dataset import check_same_order, check_spelling, scored_rows, unscored_rows
+from rulewood.dataset import (
+    check_same_order,
+    check_spelling,
+    labelled_rows,
+    model_digest,
+    model_doubts,
+    scored_frames,
+)
 from rulewood.errors import RulewoodError
 from rulewood.frames.targets import encode_labels
 from rulewood.hashing import content_hash
-from rulewood.models import open_model
-from rulewood.notes import without_test_notes
+from rulewood.models import Scores, open_any_model
+from rulewood.models.unlabelled import NO_TEST_LABELS_NOTE, decided_labels
+from rulewood.notes import NO_LABELS, without_test_notes
 from rulewood.rules import Label, RuleSet
 from rulewood.rules.columns import as_frame
 from rulewood.scoring.evaluate import RowCounter, evaluate
@@ -21,52 +29,69 @@ from rulewood.scoring.truth import Side
 def measure_holdout(
     ruleset: RuleSet,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     model: Any = None,
+    scores: Any = None,
     group_column: str | None = None,
     class_labels: Sequence[Label] | None = None,
     missing_value: float | None = None,
     X_train: Any = None,
     y_train: Any = None,
+    scores_train: Any = None,
 ) -> RuleSet:
     """Measure a set again, with these rows as Test. Neither the search nor the model may have seen them.
 
-    P-values are adjusted over this set alone. `model` adds its own average precision, and for kind `model` the
-    agreement with it. `group_column` is by default the one that the set was mined with. Give the mining rows as
+    P-values are adjusted over this set alone. Any `model`, or its `scores`, adds its own average precision, and
+    for kind `model` the agreement with it, which needs no `y`.
+
+    `group_column` is by default the one that the set was mined with. Give the mining rows as
     `X_train` and `y_train` if they may share groups or copies with these, so that verdicts allow for it.
     """
-    if (X_train is None) != (y_train is None):
+    if (X_train is None or y is None) != (y_train is None):
         raise RulewoodError("X_train and y_train go together. Pass both, or neither.")
+    has_model, has_labels = model is not None or scores is not None, y is not None
+    if not has_labels and not (has_model and ruleset.kind == "model"):
+        raise RulewoodError("Only kind 'model', with the model or its scores, needs no labels. Pass y.")
+    if (scores is not None and X_train is not None) != (scores_train is not None):
+        raise RulewoodError("With X_train, scores and scores_train go together. Pass all three.")
     group_column = group_column or ruleset.group_column
-    given = [(X, y)] if X_train is None else [(X, y), (X_train, y_train)]
+    tables, targets = ([X], [y]) if X_train is None else ([X, X_train], [y, y_train])
     own = [rule.target_class for rule in ruleset] if ruleset.target_class is None else [ruleset.target_class]
-    for frame, target in given:
-        check_same_order(frame, target)
-        check_spelling(own, encode_labels(target)[0])
-    classes, codes = encode_labels(*(target for _, target in given), own)
-    fitted = None
-    if model is not None:
-        fitted = open_model(model, X, y=y, class_labels=class_labels, missing_value=missing_value)
-    sides: list[Side] = []
-    content: list[Any] = []
-    for (frame, _), labels in zip(given, codes, strict=False):
-        if fitted is None:
-            rows = unscored_rows(as_frame(frame, ruleset.feature_columns), labels)
-        else:
-            rows = scored_rows(fitted, frame, labels)
-        sides.append(Side(rows, ruleset.target_class, classes, group_column, ruleset.score_sign))
-        content += [rows.frame, labels]
-    digest = fitted.ensemble.digest if fitted else None
+    for table, target, given in zip(tables, targets, (scores, scores_train), strict=False):
+        check_same_order(table, target)
+        check_same_order(table, given)
+        if has_labels:
+            check_spelling(own, encode_labels(target)[0])
+    opened, digest = None, None
+    answers: Sequence[Scores | None] = [None] * len(tables)
+    if has_model:
+        options: dict[str, Any] = {"class_labels": class_labels, "missing_value": missing_value}
+        opened = open_any_model(model, X, y=y, scores=scores, ignored=[group_column], **options)
+        frames, scored = scored_frames(opened, tables, scores_train)
+        answers, digest = scored, model_digest(opened, frames, scored)
+        if not has_labels:
+            flagging = ruleset.target_class, ruleset.score_threshold, ruleset.score_sign
+            targets = [decided_labels(s, len(f), *flagging) for f, s in zip(frames, scored, strict=True)]
+    else:
+        frames = [as_frame(table, ruleset.feature_columns) for table in tables]
+    classes, codes = encode_labels(*targets, own)
+    measured = [labelled_rows(*each, has_labels) for each in zip(frames, codes, answers, strict=False)]
+    sides = [Side(rows, ruleset.target_class, classes, group_column, ruleset.score_sign) for rows in measured]
+    content = [part for rows in measured for part in (rows.frame, rows.labels)]
+    doubts = model_doubts(opened, measured[0], measured[0], classes) if opened else ()
+    notes = (*doubts, *without_test_notes(ruleset.notes))
+    if not has_labels and NO_LABELS not in ruleset.note_codes:
+        notes = (NO_TEST_LABELS_NOTE, *notes)
     unmeasured = replace(
         ruleset,
         ruleset_id=content_hash(ruleset.ruleset_id, *content, classes, group_column, digest)[:ID_DIGITS],
         holdout_basis="provided",
         group_column=group_column,
-        notes=without_test_notes(ruleset.notes),
+        notes=tuple(dict.fromkeys(notes)),
     )
     test, train = sides[0], sides[1] if X_train is not None else None
     # Without a model, the rows need hold only the columns that the rules read.
-    features = [name for name in ruleset.feature_columns if all(name in f.columns for f in content[::2])]
+    features = [name for name in ruleset.feature_columns if all(name in f.columns for f in frames)]
     counter = RowCounter(train, test, ruleset.config, features, ruleset.score_threshold)
     return adjust_p_values([evaluate(unmeasured, counter.count(unmeasured))])[0]

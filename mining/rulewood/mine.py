@@ -79,7 +79,7 @@ class MiningResult:
 
 
 def extract_rules(
-    model: Any, X: Any, y: Any, *, config: RulesConfig | None = None, **options: Any
+    model: Any, X: Any, y: Any = None, *, config: RulesConfig | None = None, **options: Any
 ) -> RuleSet:
     """Mine one engine for one class. It takes the same arguments as `mine_rules`."""
     config = config or RulesConfig()
@@ -87,7 +87,7 @@ def extract_rules(
         raise RulewoodError("extract_rules runs one engine. Name one, or call mine_rules for several.")
     config = config.model_copy(update={"engine": config.engines[0]})
     cache_dir, progress = options.pop("cache_dir", None), options.pop("progress", None)
-    dataset = build_dataset(model, X, y, **options)
+    dataset = build_dataset(model, X, y, config=config, **options)
     if (
         dataset.default_class is None
         and config.target_class is None
@@ -103,19 +103,21 @@ def extract_rules(
 def mine_rules(
     model: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     config: RulesConfig | None = None,
     cache_dir: str | Path | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> MiningResult:
-    """Mine every engine and class of the config from a fitted tree model and labelled rows.
+    """Mine every engine and class of the config from any fitted model and rows. With None, one is trained.
 
     `options` are those of `build_dataset`: `X_holdout` and `y_holdout`, rows that the model never trained on;
-    `group_column`; `class_labels`; `missing_value`. With `cache_dir`, sets are kept there and read back.
+    `scores` and `scores_holdout`, which stand for a model or replace its own; `group_column`; `class_labels`;
+    `missing_value`. Kind `model` needs no `y`. With `cache_dir`, sets are kept there and read back.
     """
-    return _mine_and_warn(build_dataset(model, X, y, **options), config or RulesConfig(), cache_dir, progress)
+    config = config or RulesConfig()
+    return _mine_and_warn(build_dataset(model, X, y, config=config, **options), config, cache_dir, progress)
 
 
 def _mine_and_warn(
@@ -124,6 +126,8 @@ def _mine_and_warn(
     """Mine, and put a note on each set that uses a leaking column. A workspace warns when a model is added."""
     cache = None if cache_dir is None else RuleCache(cache_dir)
     result = mine_dataset(dataset, config, cache=cache, progress=progress)
+    if not dataset.train.has_labels:
+        return result
     used = [{name for rule in ruleset for name in rule.columns} for ruleset in result.rulesets]
     judged = [each.name for each in dataset.features if each.kind != "series"]
     judged = [name for name in judged if any(name in names for names in used)]
@@ -305,7 +309,7 @@ class _ClassMiner:
             score_sign=job.train.score_sign,
             group_column=self._dataset.group_column,
             stopped=proposal.stopped,
-            route=self._dataset.route,
+            route=None if task.engine in LEARNER_ENGINES else self._dataset.route,
             empty_reason=_mention_exclusions(proposal.empty_reason, task),
             notes=self._dataset.notes + job.notes,
         )

@@ -8,8 +8,22 @@ from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from typing import Self
 
+NEAR_CHANCE, SPLITS_OUT_OF_RANGE = "near_chance", "splits_out_of_range"
+NO_LABELS, NO_TEST_LABELS = "no_labels", "no_test_labels"
+
+# They change what every number means.
+_SAID_FIRST = {NEAR_CHANCE, SPLITS_OUT_OF_RANGE, NO_LABELS, NO_TEST_LABELS}
 # A stored note without a code may say anything, so it is not kept beside other Test rows.
-_ABOUT_TEST_ROWS = {"split", "repeated_rows", "shared_groups", "group_leakage", "test_only_labels", "unknown"}
+_ABOUT_TEST_ROWS = {
+    "split",
+    "repeated_rows",
+    "shared_groups",
+    "group_leakage",
+    "test_only_labels",
+    "unknown",
+    NEAR_CHANCE,
+    NO_TEST_LABELS,
+}
 _ROW_COUNTS = {"repeated_rows", "shared_groups", "unlabelled_rows", "unseen_labels"}
 _SAMPLED = "sampled_"
 
@@ -33,6 +47,11 @@ def code_of(note: str) -> str:
 def with_codes(texts: Sequence[str], codes: Sequence[str]) -> tuple[Note, ...]:
     """Rebuild notes from their stored texts and codes."""
     return tuple(Note(*pair) for pair in zip_longest(texts, codes[: len(texts)], fillvalue="unknown"))
+
+
+def said_first(notes: Iterable[str]) -> tuple[str, ...]:
+    """The notes that open a message, each once."""
+    return tuple(dict.fromkeys(note for note in notes if code_of(note) in _SAID_FIRST))
 
 
 def without_test_notes(notes: Iterable[str]) -> tuple[str, ...]:

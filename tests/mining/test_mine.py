@@ -257,10 +257,11 @@ def test_measuring_on_labels_spelled_otherwise_is_refused(planted):
         measure_holdout(planted.extract(), planted.X_test, planted.y_test.str.lower())
 
 
-def test_only_the_learners_work_without_a_model(planted):
-    assert planted._replace(model=None).extract(engine="ripper").test.accuracy > 0.75
-    with pytest.raises(RulewoodError, match="With no model"):
-        planted._replace(model=None).extract()
+def test_without_a_model_one_is_trained_unless_the_engine_is_a_learner(planted):
+    learned, mined = (planted._replace(model=None).extract(engine=name) for name in ("ripper", "sequential"))
+    assert (learned.route, mined.route) == (None, "fitted_to_labels")
+    assert learned.test.accuracy > 0.75
+    assert mined.test.f1 == pytest.approx(planted.extract(engine="sequential").test.f1, abs=0.05)
 
 
 @pytest.mark.parametrize("kind", ["business", "model"])

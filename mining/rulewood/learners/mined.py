@@ -1,5 +1,6 @@
-"""The part of a learner that gets a tree model and runs an engine on it."""
+"""The part of a learner that gets a model and runs an engine on it."""
 
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -8,10 +9,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from rulewood.arrays import Ints
-from rulewood.dataset import dataset_of
+from rulewood.dataset import build_dataset, dataset_of
 from rulewood.learners.base import RuleClassifier
 from rulewood.mine import mine_dataset
-from rulewood.models import open_model
 from rulewood.models.training import train_model
 from rulewood.rules import Label, RuleSet
 from rulewood.rules.columns import converted_table
@@ -26,16 +26,16 @@ class MinedClassifier(RuleClassifier):
     ) -> RuleSet:
         config, y = self._config(**fixed), self.classes_[labels]
         if self.estimator is None:
-            fitted = train_model(frame, self._features, labels, classes)
+            dataset = dataset_of(train_model(frame, self._features, labels, classes), [(frame, y)])
+            dataset = replace(dataset, route="fitted_to_labels")
         else:
             X = converted_table(X)
             model = self.estimator if _is_fitted(self.estimator) else clone(self.estimator).fit(X, y)
             # An array has no names of its own, so it takes the model's.
             rows = X if isinstance(X, pd.DataFrame) else frame.to_numpy()
-            fitted = open_model(model, rows, y=y)
-            frame = fitted.align(rows)
-        self._columns, self._features = list(frame.columns), tuple(fitted.ensemble.features)
-        return mine_dataset(dataset_of(fitted, [(frame, y)]), config).rulesets[0]
+            dataset = build_dataset(model, rows, y, config=config)
+        self._columns, self._features = list(dataset.train.frame.columns), dataset.features
+        return mine_dataset(dataset, config).rulesets[0]
 
 
 def _is_fitted(model: Any) -> bool:

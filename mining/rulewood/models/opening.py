@@ -124,12 +124,13 @@ def from_trees(trees: FittedModel, X: Any, threshold: float | None = None) -> An
     """A model that is nothing but its trees, and perhaps a probability above which it picks its second class."""
 
     def score(rows: Any) -> Scores:
-        frame = trees.align(rows)
-        scores = _tree_scores(trees, frame)
+        aligned = cache(lambda: trees.align(rows))
+        scores = _tree_scores(trees, aligned)
         if threshold is None:
             return scores
         return replace(
-            scores, decisions=lambda: (scores.at(np.arange(len(frame)))[:, 1] > threshold).astype(np.int64)
+            scores,
+            decisions=lambda: (scores.at(np.arange(len(aligned())))[:, 1] > threshold).astype(np.int64),
         )
 
     return AnyModel(trees.ensemble.features, trees, score(X), score, is_trees_alone=threshold is None)
@@ -146,21 +147,22 @@ def _as_served(opened: AnyModel, model: Any, X: Any) -> AnyModel:
     return replace(opened, scores=score(X), score=score, is_trees_alone=False)
 
 
-def _tree_scores(trees: FittedModel, frame: pd.DataFrame) -> Scores:
+def _tree_scores(trees: FittedModel, aligned: Callable[[], pd.DataFrame]) -> Scores:
     @cache
     def all_scores() -> Floats:
-        return trees.scores(frame)
+        return trees.scores(aligned())
 
     def scores(positions: Ints) -> Floats:
         # Every class of a call asks for the same rows, unless each draws its own sample of a large table.
-        is_most = 2 * len(positions) > len(frame)
-        return all_scores()[positions] if is_most else trees.scores(frame.take(positions))
+        is_most = 2 * len(positions) > len(aligned())
+        return all_scores()[positions] if is_most else trees.scores(aligned().take(positions))
 
     def estimates(positions: Ints, each: Map) -> Floats:
         summed = None
         if len(positions) >= _SUMMED_FROM_ROWS:
             from rulewood.models.summing import summed_scores  # It imports numba.
 
+            frame = aligned()
             rows = Columns(frame).take(positions)
             summed = summed_scores(
                 trees.ensemble, rows, lambda some: trees.scores(frame.take(positions[some])), each

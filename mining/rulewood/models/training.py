@@ -79,7 +79,7 @@ def fit_to_scores(
     )
     if scores.classes:
         # Half the weight goes to the decisions, so that splits gather at the model's own threshold.
-        target = (target.clip(0, 1) + scores.predicted(len(frame))) / 2
+        target = np.asarray((target.clip(0, 1) + scores.predicted(len(frame))) / 2)
     n_high = max(1, round(target.sum()))
     parameters = _parameters(np.array([len(frame) - n_high, n_high]), len(features))
     parameters["objective"] = "cross_entropy" if scores.classes else "regression"

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from rulewood.formatting import TextTable, rule_cells, set_notes, set_title, verdict_text
+from rulewood.formatting import TextTable, percent, rule_cells, set_notes, set_title, verdict_text
 from rulewood.rules.columns import Label
 from rulewood.rules.text import label_text, name_text
 
@@ -20,10 +20,21 @@ def rule_table(rule: "Rule") -> TextTable:
 
 
 def ruleset_table(ruleset: "RuleSet", *opening: str) -> TextTable:
-    notes = [*opening, *set_notes(ruleset.empty_reason, ruleset.score_cutoff), *ruleset.notes]
+    unsaid = [note for note in ruleset.notes if not any(note in sentences for sentences in opening)]
+    notes = [*opening, *_agreement(ruleset), *set_notes(ruleset.empty_reason, ruleset.score_cutoff), *unsaid]
     title = set_title(ruleset.engine, ruleset.target_class, ruleset.kind, ruleset.ruleset_id)
     return TextTable(title, [_row(rule) for rule in ruleset], notes)
 
 
+def _agreement(ruleset: "RuleSet") -> list[str]:
+    side, whole = ("Test", ruleset.test) if ruleset.test else ("Train", ruleset.train)
+    opening = f"Against the model's decisions on {side}:"
+    if whole and whole.accuracy_against_model is not None:
+        return [f"{opening} accuracy {percent(whole.accuracy_against_model)}."]
+    return [f"{opening} F1 {percent(whole.agreement.f1)}."] if whole and whole.agreement else []
+
+
 def _row(rule: "Rule") -> dict[str, str]:
-    return rule_cells(str(rule.rank or ""), rule.text, rule.train, rule.test, verdict_text(rule))
+    sides = {"Train agreement": rule.train_agreement, "Test agreement": rule.test_agreement}
+    agreement = {heading: percent(side.precision) if side else "" for heading, side in sides.items()}
+    return rule_cells(str(rule.rank or ""), rule.text, rule.train, rule.test, verdict_text(rule), **agreement)

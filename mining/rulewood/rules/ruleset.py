@@ -182,7 +182,7 @@ class RuleSet:
         return first_fired(fired[:, [bool(rule.conditions) for rule in self.rules]]) >= 0
 
     def to_dataframe(self) -> pd.DataFrame:
-        """A row per rule, with its text, verdict, and Train and Test numbers."""
+        """A row per rule, with its text, verdict, Train and Test numbers, and for kind `model` agreement."""
         described: dict[str, Any] = {
             "rank": "Int64",
             "text": TEXT,
@@ -205,6 +205,11 @@ class RuleSet:
                 table[f"{side}_{name}"] = pd.Series(
                     values, dtype="Int64" if name in COUNT_COLUMNS else "float64"
                 )
+            if self.kind == "model":
+                agreed = [
+                    getattr(getattr(rule, f"{side}_agreement"), "precision", None) for rule in self.rules
+                ]
+                table[f"{side}_agreement"] = pd.Series(agreed, dtype="float64")
         return pd.DataFrame(table)
 
     def to_json(self, indent: int | None = None) -> str:

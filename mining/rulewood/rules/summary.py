@@ -5,6 +5,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from rulewood.formatting import amount, percent
+from rulewood.notes import said_first
 from rulewood.rules.display import class_text
 from rulewood.rules.numbers import Metrics, SetMetrics
 
@@ -22,7 +23,7 @@ _ROUNDING = 1e-9
 
 
 def headline(rulesets: Sequence["RuleSet"]) -> str:
-    """Sum up sets whose p-values are adjusted. The first sentence gives the decision."""
+    """Sum up sets whose p-values are adjusted. Any doubt about the model comes first, then the decision."""
     if not rulesets:
         return ""
     leading = _leading(rulesets)
@@ -42,7 +43,8 @@ def headline(rulesets: Sequence["RuleSet"]) -> str:
         opening, closing = decision and f"On Test, {decision}.", _reliable_count(rulesets, leading)
     else:
         opening, closing = _unconfirmed(rulesets, tested[0].rows, decision)
-    return " ".join(filter(None, [opening, closing, _best_value(rulesets)]))
+    doubts = said_first(note for each in rulesets for note in each.notes)
+    return " ".join(filter(None, [*doubts, opening, closing, _best_value(rulesets)]))
 
 
 def _leading(rulesets: Sequence["RuleSet"]) -> list["RuleSet"]:

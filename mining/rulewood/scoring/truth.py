@@ -9,10 +9,11 @@ import numpy as np
 
 from rulewood.arrays import Bools, Floats, Ints, Map
 from rulewood.config import RulesConfig, Value
-from rulewood.dataset import Rows, Scores
+from rulewood.dataset import Rows
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.splits import group_numbers
 from rulewood.frames.targets import NO_LABEL
+from rulewood.models import Scores
 from rulewood.rules import Columns, Label
 from rulewood.rules.text import number_text
 from rulewood.scoring.metrics import average_precision
@@ -135,7 +136,7 @@ class Side:
         return replace(truth, weight=sampled if truth.weight is None else sampled * truth.weight)
 
     def model_average_precision(self, truth: Truth) -> float | None:
-        if self._target_class is None or not self.has_scores:
+        if self._target_class is None or not self.has_scores or not self._rows.has_labels:
             return None
         weight = None if truth.weight is None else truth.weight[self.labelled]
         return average_precision(self.scores[self.labelled], self.label[self.labelled] == 1, weight)
