@@ -42,7 +42,8 @@ def test_test_labels_change_no_rule(graded, kind):
     assert texts(before) == texts(after)
     assert [ruleset.train for ruleset in before.rulesets] == [ruleset.train for ruleset in after.rulesets]
     assert before.message.startswith("On Test, the") and "sequential list" in before.message
-    assert after.message.startswith("No rule was confirmed on 3,000 Test rows")
+    assert after.message.startswith("The model scores no better than near chance")
+    assert "No rule was confirmed on 3,000 Test rows" in after.message
 
 
 @pytest.mark.parametrize(("max_rules", "max_conditions"), [(1, 1), (3, 2), (10, 4)])

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from typing import Any, Literal
 
 import numpy as np
@@ -108,6 +109,8 @@ def model_input(rows: Any, names: Sequence[str] | None) -> Any:
 def call(model: Any, method: str, rows: Any) -> Any:
     """Ask the model, and turn its failure into a message."""
     try:
+        if type(model).__module__ == "xgboost.core":  # A Booster takes no table.
+            rows = import_module("xgboost").DMatrix(rows, enable_categorical=True)
         return getattr(model, method)(rows)
     except Exception as error:
         if is_out_of_memory(error):

@@ -73,13 +73,12 @@ def fit_to_scores(
         if not np.ptp(decided):
             decided = (values - values.mean(axis=0)).argmax(axis=1)
         return train_model(frame, features, decided, scores.classes, progress, weights)
-    # Ranks, so that a few extreme amounts do not draw all the splits.
-    target: Floats = (
-        values[:, 1] if scores.classes else pd.Series(values[:, 0]).rank(pct=True).to_numpy(np.float64)
-    )
     if scores.classes:
         # Half the weight goes to the decisions, so that splits gather at the model's own threshold.
-        target = np.asarray((target.clip(0, 1) + scores.predicted(len(frame))) / 2)
+        target = np.asarray((values[:, 1].clip(0, 1) + scores.predicted(len(frame))) / 2)
+    else:
+        # Ranks, so that a few extreme amounts do not draw all the splits.
+        target = np.asarray(pd.Series(values[:, 0]).rank(pct=True))
     n_high = max(1, round(target.sum()))
     parameters = _parameters(np.array([len(frame) - n_high, n_high]), len(features))
     parameters["objective"] = "cross_entropy" if scores.classes else "regression"
