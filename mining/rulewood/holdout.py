@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import pandas as pd
+
 from rulewood.cache import ID_DIGITS
 from rulewood.dataset import (
     check_same_order,
@@ -20,7 +22,7 @@ from rulewood.models import Scores, open_any_model
 from rulewood.models.unlabelled import NO_TEST_LABELS_NOTE, decided_labels
 from rulewood.notes import NO_LABELS, without_test_notes
 from rulewood.rules import Label, RuleSet
-from rulewood.rules.columns import as_frame
+from rulewood.rules.columns import as_frame, as_written_numbers
 from rulewood.scoring.evaluate import RowCounter, evaluate
 from rulewood.scoring.significance import adjust_p_values
 from rulewood.scoring.truth import Side
@@ -74,7 +76,7 @@ def measure_holdout(
             flagging = ruleset.target_class, ruleset.score_threshold, ruleset.score_sign
             targets = [decided_labels(s, len(f), *flagging) for f, s in zip(frames, scored, strict=True)]
     else:
-        frames = [as_frame(table, ruleset.feature_columns) for table in tables]
+        frames = [_with_numbers(table, ruleset) for table in tables]
     classes, codes = encode_labels(*targets, own)
     measured = [labelled_rows(*each, has_labels) for each in zip(frames, codes, answers, strict=False)]
     sides = [Side(rows, ruleset.target_class, classes, group_column, ruleset.score_sign) for rows in measured]
@@ -95,3 +97,12 @@ def measure_holdout(
     features = [name for name in ruleset.feature_columns if all(name in f.columns for f in frames)]
     counter = RowCounter(train, test, ruleset.config, features, ruleset.score_threshold)
     return adjust_p_values([evaluate(unmeasured, counter.count(unmeasured))])[0]
+
+
+def _with_numbers(rows: Any, ruleset: RuleSet) -> pd.DataFrame:
+    """The rows as a frame, with any written numbers read as the mined ones were."""
+    frame = as_frame(rows, ruleset.feature_columns).copy(deep=False)
+    for name, known in ruleset.number_formats:
+        if name in frame.columns:
+            frame[name] = as_written_numbers(frame[name], known)
+    return frame

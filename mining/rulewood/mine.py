@@ -301,6 +301,9 @@ class _ClassMiner:
             ordered=proposal.ordered,
             config=task.config,
             feature_columns=self._dataset.feature_names,
+            number_formats=tuple(
+                (each.name, each.written) for each in self._dataset.features if each.written
+            ),
             fingerprint=self._dataset.fingerprint,
             holdout_basis=self._dataset.holdout_basis,
             score_cutoff=proposal.score_cutoff,

@@ -8,7 +8,7 @@ import pandas as pd
 
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.frames.features import Feature
-from rulewood.rules.columns import Label, as_frame, as_numbers, as_written_numbers, plain_label
+from rulewood.rules.columns import Label, as_frame, as_written_numbers, plain_label
 from rulewood.rules.series import checked_lists
 
 
@@ -32,8 +32,7 @@ def align_frame(rows: Any, features: Sequence[Feature], by_name: bool = True) ->
         elif feature.kind == "series":
             checked_lists(frame[feature.name])
         elif not pd.api.types.is_numeric_dtype(dtypes[feature.name]):
-            cells, written = frame[feature.name], feature.written
-            frame[feature.name] = as_written_numbers(cells, written) if written else as_numbers(cells)
+            frame[feature.name] = as_written_numbers(frame[feature.name], feature.written)
     return frame
 
 

@@ -51,22 +51,12 @@ def uncover_frame_numbers(cells: "pd.Series[Any]") -> Reading | None:
     return None if read and read[1] and _misleading_cells(cells, read[1]) else read
 
 
-def read_written(cells: "pd.Series[Any]", known: NumberFormat | None = None) -> "pd.Series[Any] | None":
-    """Read any rows of a column of numbers, in its `known` format or by themselves. None if they hold words.
-
-    Raises where other rows of the column could give a cell another meaning.
-    """
-    cells = cells.astype(TEXT).reset_index(drop=True)
-    found = known or replace(_find_format(pd.Series(cells.dropna().unique(), dtype=TEXT)), is_padded=True)
-    if (read := _read_as(cells, found, known.decimal if known else "unknown")) is None:
+def read_written(cells: "pd.Series[Any]", known: NumberFormat) -> "pd.Series[Any] | None":
+    """Read any rows of a column of numbers in its `known` format. None if they hold words."""
+    if (read := _read_as(cells.astype(TEXT).reset_index(drop=True), known, known.decimal)) is None:
         return None
-    numbers, written = read[0], read[1] or found
-    if known is None and (unclear := _misleading_cells(cells, written)):
-        raise RulewoodError(
-            f"Column {cells.name!r} holds {unclear[0]!r}, whose value depends on the other rows. "
-            "Convert that column to plain numbers."
-        )
-    if known and written.unit != known.unit and (written.unit or known.is_percent) and numbers.any():
+    numbers, written = read[0], read[1] or known
+    if written.unit != known.unit and (written.unit or known.is_percent) and numbers.any():
         raise RulewoodError(
             f"Column {cells.name!r} was written with {known.unit or 'no sign'}, but these rows have "
             f"{written.unit or 'none'}. Write them in the same way, or convert them to numbers."

@@ -1,7 +1,6 @@
 """A table's columns as conditions read them: as float64 numbers or as labels, each converted once."""
 
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from datetime import time
 from typing import Any
 from uuid import UUID
@@ -17,6 +16,8 @@ from rulewood.numerals.written_numbers import NumberFormat
 from rulewood.rules.series import as_matrix
 
 Label = bool | int | float | str
+NumberFormats = tuple[tuple[str, NumberFormat], ...]
+"""The columns whose numbers the mined rows wrote as text, each with how."""
 
 _KNOWN_BY_TEXT = (pd.Interval, UUID, time)
 
@@ -103,11 +104,10 @@ def as_numbers(column: "pd.Series[Any]") -> Floats:
     return numbers[codes]
 
 
-def as_written_numbers(column: "pd.Series[Any]", known: NumberFormat | None = None) -> Floats:
-    """As `as_numbers`, and text may also be written as people do: `$1,200`, `12%`, `36 months`."""
+def as_written_numbers(column: "pd.Series[Any]", known: NumberFormat | None) -> Floats:
+    """As `as_numbers`, and text may also be written in the `known` format: `$1,200`, `12%`, `36 months`."""
     if known is None:
-        with suppress(RulewoodError):
-            return as_numbers(column)
+        return as_numbers(column)
     numbers = read_written(column, known) if _holds_only_text(column) else None
     return as_numbers(column if numbers is None else numbers)
 
@@ -119,8 +119,8 @@ def _holds_only_text(column: "pd.Series[Any]") -> bool:
 class Columns:
     """Reads a frame for many conditions, remembering each column's conversion."""
 
-    def __init__(self, frame: pd.DataFrame) -> None:
-        self.frame = frame
+    def __init__(self, frame: pd.DataFrame, formats: NumberFormats = ()) -> None:
+        self.frame, self._formats = frame, formats
         self._numbers: dict[str, Floats] = {}
         self._matrices: dict[str, Floats] = {}
         self._labels: dict[str, tuple[Ints, list[Label]]] = {}
@@ -128,9 +128,9 @@ class Columns:
         self._code_of: dict[str, tuple[list[Label], dict[Label, int]]] = {}
 
     @classmethod
-    def of(cls, rows: Any, names: Sequence[str] = ()) -> "Columns":
+    def of(cls, rows: Any, names: Sequence[str] = (), formats: NumberFormats = ()) -> "Columns":
         """Wrap a DataFrame, or an array whose columns are `names`."""
-        return rows if isinstance(rows, Columns) else cls(as_frame(rows, names))
+        return rows if isinstance(rows, Columns) else cls(as_frame(rows, names), formats)
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -150,7 +150,8 @@ class Columns:
     def numbers(self, name: str) -> Floats:
         """The column as contiguous float64, with NaN for missing."""
         if name not in self._numbers:
-            self._numbers[name] = np.ascontiguousarray(as_written_numbers(self.series(name)))
+            numbers = as_written_numbers(self.series(name), dict(self._formats).get(name))
+            self._numbers[name] = np.ascontiguousarray(numbers)
         return self._numbers[name]
 
     def series_values(self, name: str) -> Floats:
@@ -221,7 +222,7 @@ class Columns:
 
 class _SomeRows(Columns):
     def __init__(self, whole: Columns, positions: Ints) -> None:
-        super().__init__(whole.frame)
+        super().__init__(whole.frame, whole._formats)
         self._whole, self._positions = whole, positions
         self._series: dict[str, pd.Series[Any]] = {}
 

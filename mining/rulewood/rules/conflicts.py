@@ -114,7 +114,8 @@ def _fired(rules: list[Rule], X: Any, whole: list[Rule]) -> Bools:
     names = {rule.array_columns for rule in whole if rule.array_columns}
     if len(names) > 1 and not (isinstance(X, pd.DataFrame) or hasattr(X, "to_pandas")):
         raise RulewoodError("These rules come from tables with different columns. Pass a DataFrame.")
-    return fire_rules(rules, Columns.of(X, next(iter(names), ())))
+    formats = tuple(pair for rule in whole for pair in rule.number_formats)
+    return fire_rules(rules, Columns.of(X, next(iter(names), ()), formats))
 
 
 def _labels(rules: list[Rule], default: Label) -> NDArray[Any]:

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from rulewood.arrays import Bools, Floats
 from rulewood.config import Text
-from rulewood.rules.columns import Columns, Label
+from rulewood.rules.columns import Columns, Label, NumberFormats
 from rulewood.rules.display import class_text, rule_table
 from rulewood.rules.fuzzy import FIRING_STRENGTH, Graded, membership_of
 from rulewood.rules.kinds import Condition
@@ -60,9 +60,12 @@ class Rule:
     may_add_nothing: Annotated[bool, Field(exclude_if=lambda so: not so)] = field(default=False, kw_only=True)
     """Whether `p_added` is above alpha, even before any adjustment."""
 
-    # The set stores these two once, and hands them to its rules.
+    # The set stores these once, and hands them to its rules.
     array_columns: Annotated[tuple[str, ...], Field(exclude=True)] = field(default=(), compare=False)
     """The names of an array's columns, for `fires` on rows that have none."""
+    number_formats: Annotated[NumberFormats, Field(exclude=True)] = field(
+        default=(), compare=False, kw_only=True
+    )
     style: Annotated[Text, Field(exclude=True)] = field(default=DEFAULT_TEXT, compare=False)
 
     @property
@@ -94,7 +97,7 @@ class Rule:
 
     def strength(self, rows: Any) -> Floats:
         """For each row, the product of the memberships in the conditions' order. A crisp one is 0 or 1."""
-        columns = Columns.of(rows, self.array_columns)
+        columns = Columns.of(rows, self.array_columns, self.number_formats)
         strength = np.ones(len(columns))
         for condition in self.conditions:
             strength *= membership_of(condition, columns)
@@ -104,7 +107,7 @@ class Rule:
         """For each row of a DataFrame or array, whether every condition holds; if fuzzy, to a strength of 0.5."""
         if self.is_fuzzy:
             return self.strength(rows) >= FIRING_STRENGTH
-        columns = Columns.of(rows, self.array_columns)
+        columns = Columns.of(rows, self.array_columns, self.number_formats)
         fired = np.ones(len(columns), dtype=np.bool_)
         for condition in self.conditions:
             fired &= condition.mask(columns)

@@ -22,7 +22,7 @@ from rulewood.arrays import Bools, Floats, Ints, Map
 from rulewood.config import Kind, RulesConfig, settings_read_by
 from rulewood.errors import RulewoodError
 from rulewood.notes import code_of, with_codes
-from rulewood.rules.columns import Columns, Label
+from rulewood.rules.columns import Columns, Label, NumberFormats
 from rulewood.rules.display import ruleset_table
 from rulewood.rules.numbers import SetMetrics
 from rulewood.rules.rule import Rule
@@ -80,6 +80,8 @@ class RuleSet:
     format_version: Literal[1] = 1
     route: Route | None = None
     """None if there were no trees, or if the set was stored without it."""
+    number_formats: NumberFormats = ()
+    """By these, `fires` reads text such as `36 months`, and refuses `3 years`."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "rules", tuple(self._adopt(rule) for rule in self.rules))
@@ -97,10 +99,15 @@ class RuleSet:
         return {name: stored[name] for name in settings_read_by(info.data.get("engine", "")) & stored.keys()}
 
     def _adopt(self, rule: Rule) -> Rule:
-        if rule.array_columns is self.feature_columns and rule.style is self.config.text:
+        shared: dict[str, Any] = {
+            "array_columns": self.feature_columns,
+            "number_formats": self.number_formats,
+            "style": self.config.text,
+        }
+        if all(getattr(rule, name) is value for name, value in shared.items()):
             return rule
         others = tuple(self._adopt(other) for other in rule.alternatives)
-        return replace(rule, array_columns=self.feature_columns, style=self.config.text, alternatives=others)
+        return replace(rule, alternatives=others, **shared)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -144,7 +151,7 @@ class RuleSet:
 
     def fires(self, rows: Any) -> Bools:
         """Which rules fire on which rows, shaped (rows, rules)."""
-        return fire_rules(self.rules, Columns.of(rows, self.feature_columns))
+        return fire_rules(self.rules, Columns.of(rows, self.feature_columns, self.number_formats))
 
     def first_match(self, rows: Any) -> Ints:
         """For each row, the position in `rules` of the first rule that fires on it, or -1."""

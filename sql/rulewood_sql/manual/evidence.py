@@ -15,6 +15,7 @@ from rulewood.frames.repeats import row_hashes
 from rulewood.frames.targets import NO_LABEL
 from rulewood.hashing import content_hash
 from rulewood.rules import Columns, Rule, RuleSet
+from rulewood.rules.columns import NumberFormats
 from rulewood.scoring.evaluate import Counts, RowCounter
 from rulewood.scoring.truth import Side, coded_labels
 from rulewood_sql.store.catalog import Batch
@@ -60,6 +61,11 @@ class Evidence:
         kinds = self.record.kinds.values()
         barred = {name for kind in kinds for name in kind.barred_columns}
         return tuple(dict.fromkeys(name for kind in kinds for name in kind.features if name not in barred))
+
+    @cached_property
+    def number_formats(self) -> NumberFormats:
+        columns = self.model.schema().columns
+        return tuple((name, known) for name in self.features if (known := columns[name].number_format))
 
     @cached_property
     def labels(self) -> Ints:

@@ -38,6 +38,7 @@ def manual_set(evidence: Evidence, rules: Sequence[Rule], target_class: Label, v
         ordered=False,
         config=_DEFAULTS.model_copy(update={"value": value}),
         feature_columns=evidence.features,
+        number_formats=evidence.number_formats,
         holdout_basis=source.holdout_basis,
         # Not the model's own, or a superseded set could be asked for by id, with p-values for no count at all.
         fingerprint=content_hash(ENGINE, source.fingerprint),

@@ -205,7 +205,7 @@ class StoredModel(RowsFolder):
         frame = align_frame(self.frame(dict.fromkeys([*source.features, *groups, *carried])), features)
         with pq.ParquetFile(self.path / f"{source.trees}.scores.parquet") as file:
             scores = np.column_stack([column.to_numpy() for column in file.read().columns])
-        labels = self.label_codes()
+        labels, columns = self.label_codes(), self.schema().columns
         is_test, row_ids = self.is_test, self.row_ids()
         weights = np.load(self.path / _WEIGHTS_FILE) if record.large else None
 
@@ -220,7 +220,7 @@ class StoredModel(RowsFolder):
             )
 
         return Dataset(
-            features=features,
+            features=tuple(replace(each, written=columns[each.name].number_format) for each in features),
             split_source=ensemble and replace(ensemble, classes=source.score_classes),
             classes=record.labels,
             default_class=record.positive_label,

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rulewood import RulewoodError
+from rulewood import RulesConfig, RuleSet, RulewoodError, extract_rules
 from rulewood.dataset import build_dataset
 from rulewood.frames.align import align_frame
 from rulewood.frames.identifiers import is_date
@@ -71,7 +71,9 @@ def test_a_cell_means_the_same_in_data_holdout_batch_and_values(tmp_path, cells,
     assert (listed(dataset.train.frame["v"]), dataset.notes) == (meant * 4, intake.notes)
     if dataset.features[0].kind == "number":
         for rows in [*([row] for row in range(len(cells))), [1, 0]]:
-            assert listed(Columns(frame.iloc[rows]).numbers("v")) == [meant[row] for row in rows]
+            assert listed(Columns(frame.iloc[rows], (("v", dataset.features[0].written),)).numbers("v")) == [
+                meant[row] for row in rows
+            ]
             assert listed(align_frame(frame.iloc[rows], dataset.features)["v"]) == [
                 meant[row] for row in rows
             ]
@@ -92,8 +94,14 @@ def test_rows_that_prove_no_format_take_the_fitted_one_or_are_refused():
     frame = pd.DataFrame({"x": [f"{x + 1},000" + ".50" * (x % 2) for x in X]})
     learner = RipperClassifier().fit(frame, Y)
     assert learner.predict(frame.iloc[[0, 6]]).tolist() == [True, False]
-    with pytest.raises(RulewoodError, match="decimals or thousands"):
-        learner.ruleset_.fires(frame.iloc[[0, 6]])
+    stored = RuleSet.from_json(learner.ruleset_.to_json())
+    assert stored.predict(frame.iloc[[0, 6]]).tolist() == [True, False]
+    for mined, later in [([f"{x} months" for x in X], "3 years"), (X, "12%")]:
+        rule = extract_rules(None, pd.DataFrame({"x": mined}), Y, config=RulesConfig(engine="ripper")).rules[
+            0
+        ]
+        with pytest.raises(RulewoodError, match=later):
+            rule.fires(pd.DataFrame({"x": [later]}))
     with pytest.raises(RulewoodError, match="these rows have %"):
         learner.predict(pd.DataFrame({"x": ["12%"]}))
 
