@@ -186,6 +186,8 @@ def test_columns_in_the_wrong_order_are_said_first():
         (make_pipeline(FunctionTransformer(np.sin), boosted()), X, {}, "not fitted"),
         (LogisticRegression().fit(X, Y), X[["a", "b"]], {}, "which the rows lack"),
         (lambda rows: rows.missing, X, {}, "fails on these rows"),
+        (object(), X, {}, "read or called"),
+        ("model.txt", X, {}, "load_model_file"),
         ([], X, {}, "empty"),
         (None, X, {"scores": np.linspace(0, 1, 5)}, "1,000 rows but 5 scores"),
         (None, X, {"scores": X.a.mask(X.a > 2)}, "missing or not finite"),

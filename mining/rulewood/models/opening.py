@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -86,8 +87,13 @@ def open_any_model(
                 model, X, y=y, target=target, class_labels=class_labels, missing_value=missing_value
             )
         except UnreadableModelError:
-            if scoring_method(model) is None:
+            if isinstance(model, str | PathLike):
                 raise
+            if scoring_method(model) is None:
+                raise RulewoodError(
+                    f"This {type(model).__name__} is not a model that can be read or called. Pass one that has "
+                    "predict_proba, decision_function or predict, or a function of the rows."
+                ) from None
     if trees and scores is None and _predicts_as_its_trees(model):
         return _as_served(from_trees(trees, X, _catboost_threshold(model)), model, X)
     names = input_names(model)
