@@ -32,12 +32,13 @@ _TABLES = "CSV, Parquet file/folder/glob, JSONL, book.xlsx#Sheet or db.duckdb#ta
 class AddModelSpec:
     """What to store under a model's name. A field with no `Argument` is never a tool's to set."""
 
-    data: Annotated[Any, Argument(f"Labelled rows: {_TABLES}", Path)]
-    target: Annotated[str, Argument("Label column, or a condition: price > 500000", str)]
+    data: Annotated[Any, Argument(_TABLES, Path)]
+    target: Annotated[str | None, Argument("Label column, or a condition: price > 500000", str)] = None
     model: Any = None
     model_file: Annotated[
         str | Path | None, Argument("LightGBM, XGBoost, CatBoost or skops file", Path, "--model")
     ] = None
+    score_column: Annotated[str | None, Argument("Any model's score; never mined", str)] = None
     holdout: Annotated[Any, Argument("File of Test rows; default: split data", Path)] = None
     positive_label: Annotated[Label | None, Argument("One of two classes", Label)] = None
     id_column: Annotated[str | None, Argument("Names rows; never mined", str)] = None

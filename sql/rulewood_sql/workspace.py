@@ -66,10 +66,11 @@ class Workspace:
         self,
         name: str,
         data: pd.DataFrame | str | Path,
-        target: str,
+        target: str | None = None,
         *,
         model: Any = None,
         model_file: str | Path | None = None,
+        score_column: str | None = None,
         holdout: pd.DataFrame | str | Path | None = None,
         positive_label: Label | None = None,
         id_column: str | None = None,
@@ -89,7 +90,9 @@ class Workspace:
         sample_rows: int | None = None,
         progress: Progress | None = None,
     ) -> AddModelResult:
-        """Copy labelled rows and a fitted model into the workspace. With no model, train one.
+        """Copy rows and any fitted model into the workspace. With no model, train one.
+
+        `score_column` holds a model's score, in place of the model or beside it. Kind `model` needs no `target`.
 
         `target` is a column, or a condition such as `price > 500000`. Without `holdout` or `split_column`, half
         of the rows are Test: the latest by `time_column`, or a seeded half. `feature_columns` are trained on

@@ -234,10 +234,17 @@ def _check(mark: str, check: "Check") -> str:
     return f"    {mark}  {check.condition}  [{values}]{degree}"
 
 
+_ROUTES = {
+    "model_trees": "imported",
+    "fitted_to_scores": "fitted here to the model's scores",
+    "fitted_to_labels": "trained here",
+}
+
+
 def _show_model(model: ModelInfo) -> None:
     _console().print(_plain(model.name), style="bold")
     say(
-        f"{model.library} ({'imported' if model.imported else 'trained here'}) for {model.target}: "
+        f"{model.library} ({_ROUTES[model.route['model']]}) for {model.target}: "
         f"{model.train_rows:,} Train and {model.test_rows:,} Test rows",
         f"Tables: {', '.join(model.tables)}",
         *(f"Manual rule: {where}" for where in model.manual_rules),

@@ -1,12 +1,12 @@
 """What the server tells an agent when it connects. Hosts cut it at 2 KB."""
 
 INSTRUCTIONS = """\
-Rulewood turns labelled rows, with or without a tree model, into short IF-THEN rules, checks them on \
+Rulewood turns rows, with or without any model or its score_column, into short IF-THEN rules, checks them on \
 held-out rows, and publishes them as DuckDB tables.
 Workflow:
 1. list_models shows models and readable files. add_model registers a file and splits it into Train and \
 Test. Exclude any column that gives the target away.
-2. get_rules mines rules; a repeat is cached.
+2. get_rules mines rules; a repeat is cached. kind=model mirrors the model and needs no target.
 3. Dig in: query runs SQL, explain_row says why a row is flagged or just missed, inspect_tree shows a tree.
 4. test_rule measures your own SQL WHERE; keep=true publishes it. Each distinct try makes the test stricter.
 5. export_rules writes SQL, Python, JSON, CSV or an HTML report for people.

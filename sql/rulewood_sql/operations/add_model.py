@@ -10,20 +10,17 @@ from rulewood.arrays import Floats, Ints
 from rulewood.config import Kind
 from rulewood.dataset import features_digest
 from rulewood.errors import Keyword, RulewoodError, listing
-from rulewood.frames.features import Feature
 from rulewood.frames.leakage import find_leakage, stored_leakage_warning
-from rulewood.frames.orders import with_orders
 from rulewood.frames.schema import TableSchema
 from rulewood.frames.targets import NO_LABEL
 from rulewood.hashing import content_hash
-from rulewood.models import FittedModel
 from rulewood.models.storage import NO_LIBRARY
-from rulewood.models.training import train_model
 from rulewood.notes import Note, code_of
 from rulewood.rules import Label
 from rulewood.scoring.metrics import average_precision
 from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.operations.batch_storing import with_batches_of
+from rulewood_sql.operations.fitting import scored_trees
 from rulewood_sql.operations.list_models import describe_model
 from rulewood_sql.operations.publishing import publish, with_manual_rules
 from rulewood_sql.operations.same_content import has_settings_of, holds_content_of
@@ -31,6 +28,7 @@ from rulewood_sql.results.replies import AddModelResult, ClassCount, Progress
 from rulewood_sql.sources.columns import OUR_COLUMNS, renamed_for_sql, sql_type, to_arrow
 from rulewood_sql.sources.intake import take_in
 from rulewood_sql.sources.opening import stays_in_place
+from rulewood_sql.sources.outputs import Outputs, is_lower_on
 from rulewood_sql.sources.plan import Plan, make_plan, without_clocks
 from rulewood_sql.sources.sampling import plan_sample
 from rulewood_sql.store.catalog import (
@@ -48,8 +46,9 @@ from rulewood_sql.store.model import Scored, StoredModel, write_model
 Action = Literal["added", "replaced", "unchanged"]
 Content = tuple[ModelRecord, pa.Table, TableSchema, dict[Trees, Scored], Floats | None]
 
-_ONLY_SERIES_NOTE = (
-    "Every feature is a series, so no model was trained. The engine 'stump_tree' reads series."
+_NO_LABELS_NOTE = (
+    "There are no labels: `_label` is the model's decision, so precision, recall and verdicts tell how well the "
+    "rules mirror the model, not whether it is right."
 )
 _OWN_TREES_NOTE = Note(
     "The imported model may have trained on the Test rows, so kind 'business' takes its trees from our own "
@@ -151,27 +150,10 @@ def _write(store: Store, content_id: str, content: Content) -> None:
 
 def build_content(plan: Plan, progress: Progress) -> Content:
     """Train any model of our own, score the rows, and assemble all that a model's folder holds."""
-    models: dict[Trees, FittedModel] = {"imported": plan.imported} if plan.imported else {}
-    series = tuple(feature for feature in plan.own_features if feature.kind == "series")
-    if plain := [feature for feature in plan.own_features if feature.kind != "series"]:
-        progress("Training LightGBM", 0.1)
-        # To training, a Test row is a row with no label, which it leaves out.
-        labels = np.where(plan.is_test, NO_LABEL, plan.labels)
-        models["own"] = train_model(
-            with_orders(plan.frame, plan.orders),
-            plain,
-            labels,
-            plan.classes,
-            lambda done: progress("Training LightGBM", 0.1 + done / 2),
-            plan.sampled.weights if plan.sampled else None,
-        )
-    progress("Scoring the rows", 0.6)
-    trees = {role: _scored(plan, model) for role, model in models.items()}
-    if series:
-        trees["own"] = _with_series(trees.get("own"), series, len(plan.frame))
+    trees = scored_trees(plan, progress)
     renamed = renamed_for_sql(list(plan.frame.columns))
     source = {renamed.get(name, name): to_arrow(plan.frame[name]) for name in plan.frame.columns}
-    ours = _our_columns(plan, trees[plan.sources["model"][0]])
+    ours = _our_columns(plan, trees[plan.sources["model"][0]].outputs)
     record = _record(plan, trees, renamed, {name: sql_type(column) for name, column in source.items()})
     return (
         record,
@@ -182,35 +164,7 @@ def build_content(plan: Plan, progress: Progress) -> Content:
     )
 
 
-def _with_series(own: Scored | None, series: tuple[Feature, ...], n_rows: int) -> Scored:
-    """No tree reads a series. It comes after the model's own features, for the learners to find."""
-    if own is None:
-        return Scored(series, None, np.full((n_rows, 1), np.nan), (), (_ONLY_SERIES_NOTE,))
-    return dataclasses.replace(own, features=own.features + series)
-
-
-def _scored(plan: Plan, model: FittedModel) -> Scored:
-    """The model's scores, restated for a target that is a condition on what the model predicts."""
-    ensemble, scores = model.ensemble, model.scores(model.align(plan.frame))
-    if model is not plan.imported or not plan.is_condition:
-        return Scored(ensemble.features, ensemble, scores, ensemble.classes)
-    if plan.true_classes is not None:
-        chance = scores[:, [label in plan.true_classes for label in ensemble.classes]].sum(axis=1).clip(0, 1)
-        note = f"The model's score is its probability of {listing(plan.true_classes) or 'no class'} in all."
-        return Scored(
-            ensemble.features, ensemble, np.column_stack([1 - chance, chance]), (False, True), (note,)
-        )
-    if len(ensemble.classes) > 2:
-        # These say nothing of the condition. As text, class 1 cannot be taken for True.
-        return Scored(ensemble.features, ensemble, scores, tuple(map(str, ensemble.classes)))
-    false, true = (scores[~plan.is_test & (plan.labels == code), 0] for code in (0, 1))
-    if not ensemble.classes and true.mean() < false.mean():
-        note = "The model's output is lower where the target is true, so its score is minus that output."
-        return Scored(ensemble.features, ensemble, -scores, (), (note,))
-    return Scored(ensemble.features, ensemble, scores, ensemble.classes)
-
-
-def _our_columns(plan: Plan, model: Scored) -> list[pa.Array]:
+def _our_columns(plan: Plan, model: Outputs) -> list[pa.Array]:
     def as_labels(codes: Ints) -> pa.Array:
         return pa.array(plan.classes).take(pa.array(codes, mask=codes == NO_LABEL))
 
@@ -219,18 +173,18 @@ def _our_columns(plan: Plan, model: Scored) -> list[pa.Array]:
     codes = np.array(
         [plan.classes.index(label) if label in plan.classes else NO_LABEL for label in own] or [NO_LABEL]
     )
-    scores = None if plan.positive_label is None else _class_scores(model, plan.positive_label)
+    scores = model.shown
+    if scores is None and plan.positive_label is not None:
+        scores = model.of(plan.positive_label)
+    if scores is None:
+        scores = model.scores[np.arange(len(plan.labels)), model.decisions]
     return [
         pa.array(plan.sampled.row_ids if plan.sampled else np.arange(len(plan.labels))),
         pa.array(["train", "test"]).take(plan.is_test.astype(np.int8)),
         as_labels(plan.labels),
-        as_labels(codes[model.scores.argmax(axis=1)]),
-        pa.array(model.scores.max(axis=1) if scores is None else scores, from_pandas=True),
+        as_labels(codes[model.decisions]),
+        pa.array(scores, from_pandas=True),
     ]
-
-
-def _class_scores(model: Scored, label: Label) -> Floats | None:
-    return model.scores[:, model.classes.index(label)] if label in model.classes else None
 
 
 def _record(
@@ -244,8 +198,8 @@ def _record(
     precision, base_rate = _test_quality(plan, trees[role])
     kinds = {kind: _kind_record(plan, kind, trees) for kind in plan.sources}
     notes = list(kinds["business"].notes)
-    if plan.imported and plan.own_features:
-        notes += [*trees["imported"].notes, *_own_model_notes(plan, trees["own"])]
+    if len(trees) > 1:
+        notes += [*trees["imported"].outputs.notes, *_own_model_notes(plan, trees["own"])]
     return ModelRecord(
         format_version=FORMAT_VERSION,
         target=plan.target,
@@ -258,7 +212,11 @@ def _record(
         test_rows=round(plan.weights[plan.is_test].sum()),
         large=plan.sampled.source if plan.sampled else None,
         library=ensemble.library if (ensemble := trees[role].ensemble) else NO_LIBRARY,
-        imported=plan.imported is not None,
+        imported="imported" in trees,
+        fitted_to_scores=plan.fits_to_scores,
+        score_column=plan.score_column,
+        outputs_id=plan.outputs_id,
+        has_labels=plan.has_labels,
         kinds=kinds,
         column_types=types,
         renamed_columns=renamed,
@@ -276,9 +234,9 @@ def _record(
             [
                 feature.name
                 for feature in trees[role].features
-                if feature.name not in plan.set_aside and feature.kind != "series"
+                if plan.has_labels and feature.name not in plan.set_aside and feature.kind != "series"
             ],
-            np.where(plan.is_test, NO_LABEL, plan.labels),
+            plan.train_labels,
             plan.classes,
         ),
     )
@@ -291,14 +249,17 @@ def _kind_record(plan: Plan, kind: Kind, trees: dict[Trees, Scored]) -> KindReco
         tuple(each.name for each in features),
         ensemble.digest if ensemble else features_digest(features),
     )
-    notes = plan.notes + trees[role].notes + ((_OWN_TREES_NOTE,) if plan.imported and role == "own" else ())
+    notes = (() if plan.has_labels else (_NO_LABELS_NOTE,)) + plan.notes + trees[role].outputs.notes
+    if role == "own" and "imported" in trees:
+        notes += (_OWN_TREES_NOTE,)
+    outputs_id = plan.outputs_id if role == "imported" else ()
     return KindRecord(
         trees=role,
         holdout_basis=basis,
         # A cached set repeats these notes, so models share one only if they have the same kinds of note.
-        fingerprint=content_hash(plan.rows_id, digest, names, basis, [*map(code_of, notes)]),
+        fingerprint=content_hash(plan.rows_id, digest, names, basis, [*map(code_of, notes)], *outputs_id),
         features=names,
-        score_classes=trees[role].classes,
+        score_classes=trees[role].outputs.classes,
         barred_columns=tuple(name for name in plan.set_aside if name in names),
         notes=notes,
         note_codes=tuple(map(code_of, notes)),
@@ -324,21 +285,32 @@ def _test_quality(plan: Plan, model: Scored) -> tuple[float | None, float | None
     precisions, rates = [], []
     for label in plan.classes if plan.positive_label is None else [plan.positive_label]:
         positive = plan.labels[tested] == plan.classes.index(label)
-        scores = _class_scores(model, label) if model.classes else model.scores[:, 0]
+        scores = _speaking_for(label, plan, model.outputs)
         if positive.any():
             rates.append(np.average(positive, weights=plan.weights[tested]))
-            if scores is not None and model.ensemble:
+            if scores is not None and model.ensemble and plan.has_labels:
                 precisions.append(average_precision(scores[tested], positive, plan.weights[tested]))
     known = [precision for precision in precisions if precision is not None]
     return (float(np.mean(known)) if known else None), (float(np.mean(rates)) if rates else None)
 
 
+def _speaking_for(label: Label, plan: Plan, outputs: Outputs) -> Floats | None:
+    """Scores that rise with a class. Which way a ranking runs is read from the Train rows."""
+    if outputs.classes:
+        return outputs.of(label)
+    scores, known = outputs.scores[:, 0], plan.train_labels != NO_LABEL
+    return -scores if is_lower_on(scores[known], plan.labels[known] == plan.classes.index(label)) else scores
+
+
 def _message(entry: Entry, record: ModelRecord, action: Action) -> str:
+    warnings = record.kinds["model"].warnings
     if action == "unchanged":
-        return f"{entry.name!r} already holds this model and these rows. Nothing changed.{_leakage_warning(record)}"
+        same = f"{entry.name!r} already holds this model and these rows. Nothing changed."
+        return " ".join([*warnings, same]) + _leakage_warning(record)
     sentences = [
+        *warnings,
         f"{action.title()} {entry.name!r}, with {record.train_rows:,} Train and {record.test_rows:,} Test rows."
-        + _leakage_warning(record)
+        + _leakage_warning(record),
     ]
     if record.large:
         sentences.append(
@@ -352,6 +324,10 @@ def _message(entry: Entry, record: ModelRecord, action: Action) -> str:
             "Left out of the tables, as this model lacks their columns or class: "
             f"{len(entry.manual) - n_published:,} of the manual rules."
         )
+    if record.fitted_to_scores:
+        sentences.append("Its scores are used as they are, with splits from our LightGBM fitted to them.")
+    if not record.has_labels:
+        sentences.append("There are no labels, so ask for kind 'model'.")
     if record.positive_label is not None:
         sentences.append(f"The positive class is {record.positive_label!r}.")
     if record.test_average_precision is not None:

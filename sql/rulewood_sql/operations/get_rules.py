@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from rulewood.cache import RuleCache, Task, plan_tasks
 from rulewood.config import RulesConfig
-from rulewood.errors import RulewoodError
+from rulewood.errors import Keyword, RulewoodError
 from rulewood.frames.leakage import (
     amount_columns,
     amount_notes,
@@ -56,6 +56,14 @@ class _Call:
         self.model = StoredModel(store, entry)
         self._record = record = self.model.record
         check_files(record.large, entry.name)
+        if config.kind == "business" and not record.has_labels:
+            raise RulewoodError(
+                f"{entry.name!r} has no labels, which kind 'business' needs. Pass ",
+                Keyword("kind", "model"),
+                " to mirror its decisions, or add it again with the column of true outcomes as target, and ",
+                Keyword("replace"),
+                ".",
+            )
         self._source = record.kinds[config.kind]
         self._config = _for_model(config, record)
         tasks = plan_tasks(self._source.fingerprint, record.labels, record.positive_label, self._config)
@@ -79,7 +87,8 @@ class _Call:
             failures,
             amount_notes(rulesets, self._config, self._source.trained_on),
             fired,
-            _leakage_warnings(self._record, rulesets),
+            [*self._source.warnings, *_leakage_warnings(self._record, rulesets)],
+            self._record.route(self._config.kind),
         )
 
     def write_fired(self, answer: Answer, progress: Progress) -> None:

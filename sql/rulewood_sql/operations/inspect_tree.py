@@ -37,7 +37,8 @@ def inspect_tree(store: Store, model: str, index: int, node: int | None, page: i
     result = TreeResult(
         model=entry.name,
         library=tree.ensemble.library,
-        imported=record.imported,
+        imported=record.route("model") == "model_trees",
+        route=record.route("model"),
         tree=index,
         n_trees=tree.ensemble.n_trees,
         n_nodes=tree.n_nodes,
@@ -52,6 +53,8 @@ def inspect_tree(store: Store, model: str, index: int, node: int | None, page: i
     else:
         result.message = _node_message(tree, node)
         items = _node_items(tree, node)
+    if record.fitted_to_scores:
+        result.message = f"This tree is our LightGBM's, fitted to your model's scores. {result.message}"
     if page is not None:
         items, has_more = turn_to(pack(items, LIST_BYTES, parts=lambda item: item[1:]), page)
         result.next_page = page + 1 if has_more else None

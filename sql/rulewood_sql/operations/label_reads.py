@@ -98,8 +98,10 @@ def _label_columns(record: ModelRecord) -> set[str]:
             name for name in named_columns(record.target, record.source_columns) if name not in features
         ]
     names = {"_label", *(record.stored_name(name).lower() for name in in_target if name is not None)}
-    if any(kind.holdout_basis == "split_model_may_have_seen" for kind in record.kinds.values()):
-        names |= {"_score", "_predicted"}  # The model may know the labels by heart.
+    may_have_seen = any(kind.holdout_basis == "split_model_may_have_seen" for kind in record.kinds.values())
+    if may_have_seen or not record.has_labels:
+        # The model may know the labels by heart, or its decisions are the labels.
+        names |= {"_score", "_predicted", record.stored_name(record.score_column or "_score").lower()}
     return names
 
 

@@ -15,7 +15,7 @@ _MOST_LISTED = 20
 _MOST_ADDITIONS = 8
 _WHERE_CHARS = 80
 _COPIED_FIELDS = {
-    *("target", "library", "imported", "positive_label"),
+    *("target", "library", "imported", "positive_label", "score_column"),
     *("train_rows", "test_rows", "id_column", "group_column", "time_column", "split_column"),
 }
 
@@ -57,6 +57,7 @@ def describe_model(entry: Entry, record: ModelRecord, *, detailed: bool) -> Mode
         name=entry.name,
         **record.model_dump(include=_COPIED_FIELDS),
         holdout_basis={kind: source.holdout_basis for kind, source in record.kinds.items()},
+        route={kind: record.route(kind) for kind in record.kinds},
         tables=[entry.table(suffix) for suffix in TABLE_SUFFIXES],
         rulesets=rulesets,
         test_average_precision=rounded(record.test_average_precision),

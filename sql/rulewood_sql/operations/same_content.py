@@ -19,7 +19,15 @@ from rulewood_sql.store.catalog import ModelRecord
 from rulewood_sql.store.model import StoredModel
 from rulewood_sql.store.rows import ROWS_FILE
 
-_ROLES = ("target", "positive_label", "id_column", "group_column", "time_column", "split_column")
+_ROLES = (
+    "target",
+    "positive_label",
+    "id_column",
+    "group_column",
+    "time_column",
+    "split_column",
+    "score_column",
+)
 
 
 def has_settings_of(record: ModelRecord, plan: Plan) -> bool:
@@ -31,6 +39,7 @@ def has_settings_of(record: ModelRecord, plan: Plan) -> bool:
         all(getattr(record, role) == getattr(plan, role) for role in _ROLES)
         and list(record.source_columns) == list(plan.frame.columns)
         and record.labels == plan.classes
+        and record.outputs_id == plan.outputs_id
         and record.unused_columns.keys() == plan.unused_columns.keys()
         and barred == features.intersection(plan.set_aside)
         and record.ordered_columns == plan.orders
@@ -48,7 +57,8 @@ def holds_content_of(model: StoredModel, plan: Plan) -> bool:
 def _has_trees_of(model: StoredModel, plan: Plan) -> bool:
     if plan.imported and model.ensemble("imported").digest != plan.imported.ensemble.digest:
         return False
-    own = load_split_source(model.path / "own.ensemble")[0] if plan.own_features else ()
+    fitted_here = model.path / f"{plan.sources['business'][0]}.ensemble"
+    own = load_split_source(fitted_here)[0] if plan.own_features else ()
     return _kinds(own) == _kinds(plan.own_features)
 
 

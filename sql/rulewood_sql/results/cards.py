@@ -39,6 +39,7 @@ class Answer:
     """For a large source: where all fired rows are."""
     warnings: Sequence[str] = ()
     """What puts the whole answer in doubt, and so comes before it."""
+    route: str = ""
 
 
 def rules_result(answer: Answer, replaced: Sequence[str] = ()) -> RulesResult:
@@ -47,6 +48,7 @@ def rules_result(answer: Answer, replaced: Sequence[str] = ()) -> RulesResult:
         message=_message(answer),
         cached=answer.cached,
         model=answer.entry.name,
+        route=answer.route,
         notes=[*answer.notes, *_notes(answer.rulesets), *_fired_note(answer)],
         rulesets=_set_cards(answer),
         replaced=list(replaced),

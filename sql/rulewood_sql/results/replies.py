@@ -177,6 +177,9 @@ class ModelInfo(_Result):
     library: str
     imported: bool
     """False when the workspace trained the model."""
+    route: dict[str, str] = {}
+    """For each kind of rules: model_trees, or our LightGBM fitted_to_scores or fitted_to_labels."""
+    score_column: Sparse[str | None] = None
     positive_label: Label | None
     train_rows: int
     test_rows: int

@@ -24,6 +24,8 @@ class RulesResult(BaseModel, defer_build=True):
     status: Status = "done"
     cached: bool = False
     model: str = ""
+    route: Sparse[str] = ""
+    """Whose splits the rules use, as in `ModelInfo`."""
     notes: Sparse[list[str]] = []
     rulesets: list[RuleSetCard] = []
     classes: Sparse[list[ClassCard]] = []
@@ -107,7 +109,9 @@ def _set_sentences(test: SetNumbers, *, ranks: bool) -> Iterator[str]:
         )
     if test.net_value is not None:
         yield f"Their net value on Test is {test.net_value:,.2f}."
-    if ranks and test.average_precision_kept is not None:
+    if ranks and test.average_precision_kept is not None and test.average_precision_kept > 1:
+        yield f"Their Test AP is {test.average_precision}, above the model's {test.model_average_precision}."
+    elif ranks and test.average_precision_kept is not None:
         yield f"They keep {percent(test.average_precision_kept)} of the model's Test average precision."
     for name, agreement in (("F1", test.agreement_f1), ("accuracy", test.agreement_accuracy)):
         if agreement is not None:

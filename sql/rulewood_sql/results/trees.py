@@ -37,6 +37,8 @@ class TreeResult(BaseModel):
     model: str
     library: str
     imported: bool
+    """Whether this is a tree of the user's model."""
+    route: str = ""
     tree: int
     n_trees: int
     n_nodes: int

@@ -1,15 +1,14 @@
 """From a user's data, holdout and model to one typed table of rows, aligned with that model."""
 
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import compress
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood.arrays import Floats, Ints
+from rulewood.errors import Keyword, RulewoodError, listing, suggestion
 from rulewood.frames.align import align_frame, column_named, match_columns, renamed_like
 from rulewood.frames.cells import check_percent_scale, file_labels, plain
 from rulewood.frames.features import Feature
@@ -31,9 +30,9 @@ from rulewood.frames.schema import (
     text_model_labels,
     tidy_labels,
 )
-from rulewood.frames.spellings import lookalike_notes, respelled, unified, unseen_notes
-from rulewood.models import FittedModel, load_model_file, open_model
-from rulewood.models.fitted import duration_error, unnamed_column_count
+from rulewood.frames.spellings import lookalike_notes, respelled, unseen_notes
+from rulewood.models import FittedModel
+from rulewood.models.fitted import duration_error
 from rulewood.numerals.parsing import is_text
 from rulewood.numerals.written_numbers import NumberFormat
 from rulewood.rules import Label
@@ -41,16 +40,42 @@ from rulewood.rules.columns import is_duration
 from rulewood.rules.series import is_series
 from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.sources.files.reading import Source, read_source
+from rulewood_sql.sources.outputs import Outputs, above_half, check_decides_at_half, read_scores
+from rulewood_sql.sources.user_model import UserModel, open_user_model
 from rulewood_sql.sqltext.parsing import Where
 from rulewood_sql.sqltext.targets import condition_labels, looks_like_condition, read_condition
+
+MODEL_DECISION = "(the model's decision)"
+"""The target of a model that came with none."""
 
 
 @dataclass(frozen=True)
 class CheckedSpec(AddModelSpec):
     """The arguments of `add_model`, checked against the data's columns."""
 
+    target: str = MODEL_DECISION
     condition: Where | None = None
     """The target as a condition. `take_in` fills it in, once it knows the columns."""
+
+    @property
+    def has_model(self) -> bool:
+        return self.model is not None or self.model_file is not None
+
+    @property
+    def has_labels(self) -> bool:
+        """False when the target only says what the model decides."""
+        cuts_score = self.condition is not None and set(self.condition.columns) == {self.score_column}
+        return self.target != MODEL_DECISION and not cuts_score
+
+    @property
+    def cuts_at_half(self) -> bool:
+        return self.score_column is not None and self.target == above_half(self.score_column)
+
+    @property
+    def target_columns(self) -> tuple[str, ...]:
+        if self.condition:
+            return tuple(self.condition.columns)
+        return () if self.target == MODEL_DECISION else (self.target,)
 
     @property
     def set_aside(self) -> dict[str, str]:
@@ -62,6 +87,7 @@ class CheckedSpec(AddModelSpec):
             self.id_column: "the id column",
             self.time_column: "the time column",
             self.split_column: "the split column",
+            self.score_column: "the score column",
         }
         return roles | {name: role for name, role in named.items() if name is not None}
 
@@ -84,10 +110,21 @@ class Intake:
     schema: TableSchema
     """Of `frame`, which is not itself typed by the orders of its labels."""
     holdout_columns: tuple[str, ...] | None
-    imported: FittedModel | None
-    true_classes: tuple[Label, ...] | None
-    """The imported model's classes that meet the target, if that is a condition on the column that it predicts."""
+    model: UserModel
     notes: tuple[str, ...]
+    scores: Floats | None = None
+    """Those of the score column."""
+    outputs: Outputs | None = None
+    """Those of a model that is more than its trees."""
+
+    @property
+    def imported(self) -> FittedModel | None:
+        return self.model.trees
+
+    @property
+    def has_model(self) -> bool:
+        """Whether the user gave a model, or its scores."""
+        return self.request.has_model or self.scores is not None
 
     @property
     def gives_test_rows(self) -> bool:
@@ -99,8 +136,8 @@ class Intake:
         return [part for part in both if len(part)]
 
 
-def take_in(spec: AddModelSpec, *, keeps_text: bool = False) -> Intake:
-    """Read and type the data and any holdout, and open the user's model on them.
+def take_in(spec: AddModelSpec, row_ids: Ints | None = None, *, keeps_text: bool = False) -> Intake:
+    """Read and type the data and any holdout, and open the user's model on them. A sample has `row_ids`.
 
     With `keeps_text`, text such as `$12` stays labels, since SQL will read those cells as they are stored.
     """
@@ -109,13 +146,18 @@ def take_in(spec: AddModelSpec, *, keeps_text: bool = False) -> Intake:
     as_given, number_formats = _infer(data, request, keeps_text)
     _check_no_series(request, as_given)
     frame = _tidy(as_given, data, request)
-    if request.target not in frame.columns:
+    if request.target not in (*frame.columns, MODEL_DECISION):
+        if request.score_column and request.cuts_at_half:
+            check_decides_at_half(
+                request.score_column, read_scores(frame[request.score_column], "data", row_ids)
+            )
         request = replace(request, condition=read_condition(request.target, frame))
     _check_roles(request)
-    imported, true_classes = _open_for_labels(request, as_given, frame)
+    model = open_user_model(request, data, as_given, frame)
+    imported = model.trees
     features = imported.ensemble.features if imported else ()
-    if imported and request.condition is None:
-        frame[request.target] = respelled(frame[request.target], imported.ensemble.classes)
+    if model.opened and request.target in frame.columns:
+        frame[request.target] = respelled(frame[request.target], model.opened.classes)
     rows, notes, holdout_columns = _for_model(frame, data, features), data.notes, None
     conversions = {
         name: find_conversions(data.frame[given], rows[name], number_formats[given])
@@ -124,11 +166,12 @@ def take_in(spec: AddModelSpec, *, keeps_text: bool = False) -> Intake:
     unread = {request.target, *request.set_aside, *request.ordered_columns, *request.label_columns}
     unread |= {feature.name for feature in features if feature.kind == "label"}
     notes += (*reading_notes(rows, {name: each for name, each in conversions.items() if name not in unread}),)
+    held_out = None
     if request.holdout is not None:
         source = read_source(request.holdout, "holdout")
         holdout = _read_holdout(request, source, rows, features, conversions)
         rows, holdout_columns = _stack(rows, holdout, features), tuple(holdout.columns)
-        notes += source.notes
+        notes, held_out = notes + source.notes, (source, holdout)
     notes += (*unseen_notes(features, rows), *lookalike_notes(features))
     orders = _orders(request, data.frame, rows, features)
     schema = TableSchema.of(rows, features, request.keys, orders, conversions)
@@ -138,9 +181,33 @@ def take_in(spec: AddModelSpec, *, keeps_text: bool = False) -> Intake:
     ]
     request = replace(request, feature_columns=[*request.feature_columns, *meant])
     categories = frozenset([*frame.select_dtypes("category").columns, *request.label_columns])
+    scores, outputs = _column_scores(request, rows, len(frame), row_ids), model.outputs(held_out)
     return Intake(
-        request, rows, len(frame), categories, schema, holdout_columns, imported, true_classes, notes
+        request, rows, len(frame), categories, schema, holdout_columns, model, notes, scores, outputs
     )
+
+
+def _column_scores(
+    request: CheckedSpec, rows: pd.DataFrame, n_data_rows: int, row_ids: Ints | None
+) -> Floats | None:
+    if request.score_column is None:
+        return None
+    cells, parts = (
+        rows[request.score_column],
+        {"data": slice(n_data_rows), "holdout": slice(n_data_rows, None)},
+    )
+    scores = np.concatenate(
+        [
+            read_scores(cells.iloc[at], role, None if row_ids is None else row_ids[at])
+            for role, at in parts.items()
+        ]
+    )
+    if np.ptp(scores[:n_data_rows]) == 0:
+        raise RulewoodError(
+            f"The score column {cells.name!r} is {scores[0]:g} on every row, so it tells none apart. Name the "
+            "column that holds the model's score."
+        )
+    return scores
 
 
 def _stack(data: pd.DataFrame, holdout: pd.DataFrame, features: Sequence[Feature]) -> pd.DataFrame:
@@ -173,12 +240,15 @@ def _orders(
 
 def checked_request(request: AddModelSpec, columns: list[str]) -> CheckedSpec:
     """Refuse arguments that clash or name no column, and spell each name as the data does."""
-    request = CheckedSpec(**vars(request))
+    target = MODEL_DECISION if request.target is None else request.target
+    request = CheckedSpec(**{**vars(request), "target": target})
     _check_model_arguments(request)
     _check_split_arguments(request)
     check_orders(request.ordered_columns)
     request = _with_names_of(request, columns)
     _check_columns(request, columns)
+    if request.target == MODEL_DECISION and request.score_column is not None:
+        return replace(request, target=above_half(request.score_column))
     return request
 
 
@@ -193,7 +263,15 @@ def check_holdout_columns(columns: Sequence[str], needed: Collection[str | None]
 def _check_model_arguments(request: CheckedSpec) -> None:
     if request.model is not None and request.model_file is not None:
         raise RulewoodError("Both model and model_file were given. Give one.")
-    if request.model is None and request.model_file is None:
+    if not request.has_model:
+        if request.target == MODEL_DECISION and request.score_column is None:
+            raise RulewoodError(
+                "There is nothing to find rules for. Name the labels with ",
+                Keyword("target", "COLUMN"),
+                ", or give a model to mirror, or its scores with ",
+                Keyword("score_column", "COLUMN"),
+                ".",
+            )
         for argument in ("class_labels", "missing_value"):
             if getattr(request, argument) is not None:
                 raise RulewoodError(f"{argument} describes your own model. Give that model, or leave it out.")
@@ -230,6 +308,7 @@ def _with_names_of(request: CheckedSpec, columns: list[str]) -> CheckedSpec:
         group_column=named(request.group_column),
         time_column=named(request.time_column),
         split_column=named(request.split_column),
+        score_column=named(request.score_column),
         feature_columns=[column_named(name, columns) for name in request.feature_columns],
         label_columns=[column_named(name, columns) for name in request.label_columns],
         exclude_columns=[column_named(name, columns) for name in request.exclude_columns],
@@ -241,7 +320,8 @@ def _with_names_of(request: CheckedSpec, columns: list[str]) -> CheckedSpec:
 
 def _check_columns(request: CheckedSpec, columns: list[str]) -> None:
     named: dict[str, Sequence[str | None]] = {
-        "target": [] if looks_like_condition(request.target) else [request.target],
+        "target": [] if looks_like_condition(request.target) else request.target_columns,
+        "score_column": [request.score_column],
         "id_column": [request.id_column],
         "group_column": [request.group_column],
         "time_column": [request.time_column],
@@ -266,6 +346,10 @@ def _check_roles(request: CheckedSpec) -> None:
         raise RulewoodError(f"The target reads {request.split_column!r}, so that cannot split the rows too.")
     if request.target in (*roles, *request.feature_columns, *request.label_columns, *request.ordered_columns):
         raise RulewoodError(f"{request.target!r} is the target, so it can have no other role. Name it once.")
+    if request.score_column in {*request.keys, request.time_column, request.split_column} - {None}:
+        raise RulewoodError(
+            f"{request.score_column!r} is the score column, so it can have no other role. Name it once."
+        )
     if both := [name for name in request.feature_columns if name in roles]:
         raise RulewoodError(
             f"{both[0]!r} is in feature_columns but is also {roles[both[0]]}. Choose one role."
@@ -285,7 +369,6 @@ def _infer(
 ) -> tuple[pd.DataFrame, dict[str, NumberFormat | None]]:
     """Type each column by its own cells, and say how any numbers were written."""
     columns, formats, set_aside = {}, {}, request.set_aside
-    has_model = request.model is not None or request.model_file is not None
     declared = {*request.ordered_columns, *request.label_columns}
     for name in source.frame.columns:
         cells, is_feature = source.frame[name], name != request.target and name not in set_aside
@@ -294,7 +377,7 @@ def _infer(
                 cells,
                 source.form,
                 is_feature=is_feature,
-                may_be_labels=keeps_text or has_model or name in declared,
+                may_be_labels=keeps_text or request.has_model or name in declared,
             )
         except RulewoodError:
             # Numbers that could be read two ways do no harm as the text of a column that no rule reads.
@@ -313,23 +396,6 @@ def _tidy(frame: pd.DataFrame, source: Source, request: CheckedSpec) -> pd.DataF
     return pd.DataFrame(
         {name: tidy_labels(cells, is_key=name in request.keys) for name, cells in frame.items()}, copy=False
     )
-
-
-def _open_for_labels(
-    request: CheckedSpec, as_given: pd.DataFrame, tidied: pd.DataFrame
-) -> tuple[FittedModel | None, tuple[Label, ...] | None]:
-    """Open the user's model on untrimmed labels, since it may have trained on those and know only their hashes."""
-    read = request.condition.columns if request.condition else [request.target]
-    frame = as_given.copy(deep=False)
-    for name in read:
-        frame[name] = tidied[name]
-    try:
-        return _open_imported(request, frame)
-    except RulewoodError:
-        if request.condition or frame[request.target].equals(as_given[request.target]):
-            raise
-    frame[request.target] = unified(as_given[request.target], trim=False)
-    return _open_imported(request, frame)
 
 
 def _for_model(frame: pd.DataFrame, source: Source, features: Sequence[Feature]) -> pd.DataFrame:
@@ -355,11 +421,8 @@ def _read_holdout(
 ) -> pd.DataFrame:
     """Read the holdout by the data's schema, so that labels stay labels where it has only digits in them."""
     given = renamed_like(source.frame, list(data.columns))
-    read = [
-        *(request.condition.columns if request.condition else [request.target]),
-        *(each.name for each in features),
-    ]
-    check_holdout_columns(list(given.columns), [*read, *request.keys])
+    read = [*request.target_columns, *(each.name for each in features)]
+    check_holdout_columns(list(given.columns), [*read, *request.keys, request.score_column])
     schema = TableSchema.of(data, features, request.keys, conversions=conversions)
     unread = request.set_aside.keys() - set(read)
     columns = {}
@@ -378,46 +441,3 @@ def _read_holdout(
     inferred = _tidy(_infer(rest, request)[0], rest, request)
     holdout = {name: columns[name] if name in columns else inferred[name] for name in given.columns}
     return align_frame(pd.DataFrame(holdout, copy=False), features)
-
-
-def _open_imported(
-    request: CheckedSpec, frame: pd.DataFrame
-) -> tuple[FittedModel | None, tuple[Label, ...] | None]:
-    model = request.model
-    if request.model_file is not None:
-        model = load_model_file(request.model_file, allow_pickle=request.allow_pickle)
-    if model is None:
-        return None, None
-    count = unnamed_column_count(model, request.missing_value)
-    rows = frame if count is None else _by_position(frame, count, request)
-    opened = partial(
-        open_model, model, rows, class_labels=request.class_labels, missing_value=request.missing_value
-    )
-    if request.condition is None or len(request.condition.columns) > 1:
-        return opened(y=request.labels(frame), target=request.target), None
-    (name,) = request.condition.columns
-    # A classifier may predict the column, or the condition itself. Any other fault recurs in the second try.
-    with suppress(RulewoodError):
-        fitted = opened(y=frame[name], target=name)
-        classes = fitted.ensemble.classes
-        if not classes:
-            return fitted, None
-        if frame[name].isin(classes).any() and (len(classes) == 2 or frame[name].nunique() > 2):
-            meets = condition_labels(request.condition, pd.DataFrame({name: classes})).fillna(False)
-            return fitted, tuple(compress(classes, meets))
-    return opened(y=request.labels(frame), target=name), None
-
-
-def _by_position(frame: pd.DataFrame, n_features: int, request: CheckedSpec) -> pd.DataFrame:
-    """Pick the columns of a model without names: all but the target, less those set aside if they are too many."""
-    rows = frame if request.condition else frame.drop(columns=request.target)
-    for spare in (request.condition.columns if request.condition else (), request.set_aside):
-        if rows.shape[1] > n_features:
-            rows = rows.drop(columns=list(spare), errors="ignore")
-    if rows.shape[1] != n_features:
-        raise RulewoodError(
-            f"The model has no column names and reads {n_features} columns by position, but the data offers "
-            f"{rows.shape[1]}: {listing(rows.columns, 30)}. Keep its columns in the order it was trained on, and "
-            "name all others in exclude_columns."
-        )
-    return rows

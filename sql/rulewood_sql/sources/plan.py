@@ -26,7 +26,8 @@ from rulewood.models.training import TRAINING_VERSION
 from rulewood.notes import Note, code_of
 from rulewood.numerals.parsing import MISSING_WORDS
 from rulewood.rules import Label
-from rulewood_sql.sources.intake import Intake, check_holdout_columns
+from rulewood_sql.sources.intake import MODEL_DECISION, Intake, check_holdout_columns
+from rulewood_sql.sources.outputs import Outputs, column_outputs, cut_outputs
 from rulewood_sql.sources.records import FORMAT_VERSION, Basis, LargeSource, Trees
 from rulewood_sql.sources.splitting import Split, split_rows
 from rulewood_sql.sqltext.targets import check_both_answers, check_not_an_amount
@@ -66,6 +67,43 @@ class Plan:
     sources: dict[Kind, tuple[Trees, Basis]]
     notes: tuple[str, ...]
     sampled: Sampled | None = None
+    has_labels: bool = True
+    """False when `labels` are the model's decisions."""
+    score_column: str | None = None
+    scores: Floats | None = None
+    """Those of the score column."""
+    predicted: Outputs | None = None
+    """The model's, if it had to be called to make the plan."""
+
+    @cached_property
+    def outputs(self) -> Outputs | None:
+        """What the user's model says, unless that is still to be had from its trees."""
+        if self.scores is None or self.score_column is None:
+            return self.predicted
+        if not self.has_labels:
+            return cut_outputs(self.scores, self.labels)
+        return column_outputs(
+            self.score_column, self.scores, self.classes, self.positive_label, self.train_labels
+        )
+
+    @property
+    def fits_to_scores(self) -> bool:
+        """Whether the user's model has no trees that can be read, so that ours stand in for them."""
+        return self.imported is None and self.outputs is not None
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        return self.imported.ensemble.features if self.imported else self.own_features
+
+    @property
+    def train_labels(self) -> Ints:
+        """The labels, with NO_LABEL on every Test row."""
+        return np.where(self.is_test, NO_LABEL, self.labels)
+
+    @property
+    def outputs_id(self) -> tuple[str, ...]:
+        """What `outputs` adds to an id. Nothing, for a model that is known by its trees."""
+        return (self.outputs.digest,) if self.outputs else ()
 
     @property
     def weights(self) -> Floats:
@@ -96,13 +134,15 @@ class Plan:
             [(feature.name, feature.kind) for feature in self.own_features],
             # Files that have moved are another model, which shares this one's rule sets.
             self.sampled and self.sampled.source.file_digests,
+            *self.outputs_id,
         )
 
 
 def make_plan(intake: Intake, split: Split | None = None) -> Plan:
     """`split` is given for a sample, whose source is split already."""
     request, frame = intake.request, intake.frame
-    classes, (labels,) = encode_labels(_target(intake))
+    predicted = _predicted(intake)
+    classes, (labels,) = encode_labels(_target(intake, predicted))
     group_column = request.group_column
     if group_column is None and request.id_column is not None and repeats(frame[request.id_column]):
         group_column = request.id_column
@@ -114,9 +154,9 @@ def make_plan(intake: Intake, split: Split | None = None) -> Plan:
     if request.positive_label is not None:
         positive = find_class(request.positive_label, classes)
 
-    sources = _sources(intake, request.model_saw_rows)
+    sources = _sources(intake, request.model_saw_rows and request.has_labels)
     trains = any(trees == "own" for trees, _ in sources.values())
-    own_features = _own_features(intake, left_out) if trains else ()
+    own_features = _own_features(intake, left_out) if trains or not intake.imported else ()
     features = intake.imported.ensemble.features if intake.imported else own_features
     used = [feature.name for feature in features if feature.name not in request.set_aside]
     kept = {*used, request.target}
@@ -124,7 +164,7 @@ def make_plan(intake: Intake, split: Split | None = None) -> Plan:
         frame=frame,
         target=request.target,
         is_condition=request.condition is not None,
-        true_classes=intake.true_classes,
+        true_classes=intake.model.true_classes,
         classes=classes,
         labels=labels,
         positive_label=positive,
@@ -143,6 +183,10 @@ def make_plan(intake: Intake, split: Split | None = None) -> Plan:
         own_features=own_features,
         sources=sources,
         notes=(),
+        has_labels=request.has_labels,
+        score_column=request.score_column,
+        scores=intake.scores,
+        predicted=predicted,
     )
     repeated = _repeat_notes(plan, features) if intake.gives_test_rows else ()
     return replace(
@@ -154,9 +198,8 @@ def without_clocks(plan: Plan, keep: Sequence[str]) -> Plan:
     """Set aside the features that only count the time of `time_column`, other than those to `keep`."""
     if plan.time_column is None:
         return plan
-    features = plan.imported.ensemble.features if plan.imported else plan.own_features
     settled = {*plan.set_aside, *(column_named(name, list(plan.frame.columns)) for name in keep)}
-    judged = [feature for feature in features if feature.name not in settled]
+    judged = [feature for feature in plan.features if feature.name not in settled]
     clocks = clock_columns(plan.frame, judged, without_blanks(plan.frame[plan.time_column]))
     if not clocks:
         return plan
@@ -173,22 +216,40 @@ def without_clocks(plan: Plan, keep: Sequence[str]) -> Plan:
     )
 
 
-def _target(intake: Intake) -> "pd.Series[Any]":
+def _predicted(intake: Intake) -> Outputs | None:
+    """What the model says. One that is only trees is asked now only if its decisions are the target."""
+    model = intake.imported
+    if model is None or intake.request.target != MODEL_DECISION or intake.outputs:
+        return intake.outputs
+    return Outputs(model.ensemble.classes, model.scores(model.align(intake.frame)))
+
+
+def _target(intake: Intake, predicted: Outputs | None) -> "pd.Series[Any]":
+    if predicted and intake.request.target == MODEL_DECISION:
+        if not predicted.classes or len(np.unique(predicted.decisions)) < 2:
+            fault = "gives every row the same class" if predicted.classes else "predicts no classes"
+            raise RulewoodError(
+                f"The model {fault}, so with no target there is no decision to mirror. Name the labels as target. "
+                "Or store its score in a column, name that as score_column, and give your cut as target, such as "
+                "score > 0.2."
+            )
+        return pd.Series(predicted.classes).take(predicted.decisions)
     labels = intake.request.labels(intake.frame)
     if intake.request.condition:
         check_both_answers(intake.request.target, labels)
-    elif not (intake.imported and intake.imported.ensemble.classes):
+    elif not (intake.model.opened and intake.model.opened.classes):
         check_not_an_amount(labels)
     return labels
 
 
 def _sources(intake: Intake, model_saw_rows: bool) -> dict[Kind, tuple[Trees, Basis]]:
     """Whose trees each kind is mined from, and what its Test rows are worth."""
-    trees: Trees = "imported" if intake.imported else "own"
+    trees: Trees = "imported" if intake.has_model else "own"
     if intake.gives_test_rows:
         return {"business": (trees, "provided"), "model": (trees, "provided")}
-    if intake.imported and model_saw_rows:
+    if intake.has_model and model_saw_rows:
         # Its paths carry the labels that it trained on, so rules built from them would pass Test on noise.
+        # So do its scores, and any trees that are fitted to them.
         return {"business": ("own", "split"), "model": ("imported", "split_model_may_have_seen")}
     return {"business": (trees, "split"), "model": (trees, "split")}
 
@@ -218,7 +279,7 @@ def _left_out(intake: Intake, *, has_groups: bool) -> dict[str, str]:
     request, parts = intake.request, intake.parts
     data = parts[0].drop(columns=[request.target, *request.set_aside], errors="ignore")
     unfit = unfit_columns(data, wanted=request.feature_columns, categories=intake.categories)
-    check_unfit(parts, unfit, has_groups=has_groups, has_model=intake.imported is not None)
+    check_unfit(parts, unfit, has_groups=has_groups, has_model=request.has_model)
     return request.set_aside | unfit
 
 
@@ -228,6 +289,9 @@ def _own_features(intake: Intake, left_out: dict[str, str]) -> tuple[Feature, ..
     else:
         rows = intake.frame.drop(columns=intake.request.target, errors="ignore")
         candidates = candidate_features(rows, intake.n_data_rows, intake.categories)
+    if intake.has_model and not intake.imported:
+        reads = {*(intake.model.reads or intake.frame.columns), *intake.request.feature_columns}
+        candidates = [feature for feature in candidates if feature.kind != "series" and feature.name in reads]
     features = choose_features(candidates, left_out)
     if intake.holdout_columns is not None:
         check_holdout_columns(intake.holdout_columns, [feature.name for feature in features])

@@ -17,8 +17,9 @@ from rulewood.text import TEXT
 from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.sources import limits
 from rulewood_sql.sources.base import SplitSpec
-from rulewood_sql.sources.intake import checked_request, take_in
+from rulewood_sql.sources.intake import MODEL_DECISION, CheckedSpec, checked_request, take_in
 from rulewood_sql.sources.opening import keep_open, open_table
+from rulewood_sql.sources.outputs import check_decides_at_half, read_scores
 from rulewood_sql.sources.plan import Plan, Sampled, make_plan
 from rulewood_sql.sources.records import LargeSource
 from rulewood_sql.sources.sql_splitting import SqlSplit, has_copies, split_by_copies, split_sql
@@ -140,7 +141,7 @@ def plan_sample(request: AddModelSpec) -> Plan:
     return plan
 
 
-def _plan_with_copies(table: SqlTable, request: AddModelSpec) -> Plan:
+def _plan_with_copies(table: SqlTable, request: CheckedSpec) -> Plan:
     request = replace(request, group_column=_group_column(table, request))
     checked_orders(table, request.ordered_columns)
     spec, target = SplitSpec.of(request, request.group_column), _target_sql(table, request)
@@ -149,7 +150,7 @@ def _plan_with_copies(table: SqlTable, request: AddModelSpec) -> Plan:
     copied = False
     if spec.group_column is None:
         # Only the plan knows which columns are features, so the first split cannot allow for copies.
-        mined = plan.own_features or (plan.imported.ensemble.features if plan.imported else ())
+        mined = plan.own_features or plan.features
         features = [feature.name for feature in mined if feature.name not in plan.set_aside]
         among, n_rows = plan.sampled.source.is_test_sql, round(plan.weights[plan.is_test].sum())
         if spec.is_by_row:
@@ -162,7 +163,7 @@ def _plan_with_copies(table: SqlTable, request: AddModelSpec) -> Plan:
     return replace(plan, sampled=replace(plan.sampled, source=source))
 
 
-def _plan(table: SqlTable, request: AddModelSpec, target: str, split: SqlSplit) -> Plan:
+def _plan(table: SqlTable, request: CheckedSpec, target: str, split: SqlSplit) -> Plan:
     is_test, split_notes = split
     strata = count_strata(table, target, is_test)
     train, test = (set(strata["text"][strata["is_test"] == side].dropna()) for side in (False, True))
@@ -177,11 +178,14 @@ def _plan(table: SqlTable, request: AddModelSpec, target: str, split: SqlSplit) 
     data = sample.rows.iloc[:n_data]
     holdout = None if len(table.parts) == 1 else sample.rows.iloc[n_data:][list(table.parts[1].columns)]
     intake = take_in(
-        replace(request, data=with_orders(data, table.orders(data)), holdout=holdout), keeps_text=True
+        replace(request, data=with_orders(data, table.orders(data)), holdout=holdout),
+        sample.row_ids,
+        keeps_text=True,
     )
     plan = make_plan(intake, (sample.is_test, split_notes))
-    features = plan.imported.ensemble.features if plan.imported else plan.own_features
-    check_read_as_stored(sample.rows, plan.frame, [f.name for f in features if f.name not in plan.set_aside])
+    check_read_as_stored(
+        sample.rows, plan.frame, [f.name for f in plan.features if f.name not in plan.set_aside]
+    )
     source = LargeSource(
         parts=table.parts,
         is_test_sql=is_test,
@@ -207,7 +211,15 @@ def _group_column(table: SqlTable, request: AddModelSpec) -> str | None:
     return request.id_column if table.ask(f"count({ids}) > count(DISTINCT {ids})")[0][0] else None
 
 
-def _target_sql(table: SqlTable, request: AddModelSpec) -> str:
+def _target_sql(table: SqlTable, request: CheckedSpec) -> str:
+    if request.target == MODEL_DECISION:
+        raise RulewoodError(
+            "A table that is counted in place needs a target, or the model's score in a column. Name the column "
+            "of labels as target, or write the score into the table and name it as score_column."
+        )
+    if (score := request.score_column) and request.cuts_at_half:
+        ends = table.ask(f"min({table.known(score)}), max({table.known(score)})")[0]
+        check_decides_at_half(score, read_scores(pd.Series(list(ends), name=score), "data's range"))
     if request.target in table.columns:
         return table.known(request.target)
     named = named_columns(request.target, table.columns)

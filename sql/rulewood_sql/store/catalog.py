@@ -15,6 +15,7 @@ from rulewood_sql.sources.records import Trees as Trees
 
 if TYPE_CHECKING:
     from rulewood.rules import RuleSet
+    from rulewood.rules.ruleset import Route
 
 # Raise it when the same stored sets give other tables. An older rules.duckdb is then rebuilt.
 TABLES_VERSION = 2
@@ -170,6 +171,8 @@ class KindRecord(BaseModel, frozen=True, defer_build=True):
     notes: tuple[str, ...]
     """What every rule set of this kind repeats."""
     note_codes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    """What puts its model in doubt, and so opens every answer."""
 
     @property
     def trained_on(self) -> tuple[str, ...]:
@@ -213,6 +216,19 @@ class ModelRecord(BaseModel, frozen=True, defer_build=True):
     ordered_columns: dict[str, tuple[Label, ...]] = {}
     """The labels, lowest first, of each feature that has an order."""
     large: LargeSource | None = None
+    score_column: str | None = None
+    outputs_id: tuple[str, ...] = ()
+    """The hash of the model's scores, if they do not follow from stored trees alone."""
+    fitted_to_scores: bool = False
+    """Whether the trees stored as the imported model's are ours, fitted to its scores."""
+    has_labels: bool = True
+    """False when the model's decisions stand in for labels."""
+
+    def route(self, kind: Kind) -> "Route":
+        """Say where the splits of one kind of rules come from."""
+        if self.kinds[kind].trees == "own":
+            return "fitted_to_labels"
+        return "fitted_to_scores" if self.fitted_to_scores else "model_trees"
 
     @property
     def n_rows(self) -> int:

@@ -32,22 +32,19 @@ if TYPE_CHECKING:
     from rulewood.dataset import Dataset
     from rulewood.frames.schema import TableSchema
     from rulewood.models.ensemble import Ensemble
+    from rulewood_sql.sources.outputs import Outputs
 
 _WEIGHTS_FILE = "weights.npy"
 
 
 @dataclass(frozen=True, eq=False)
 class Scored:
-    """An ensemble with its whole model's scores for every stored row."""
+    """An ensemble that gives splits, with the scores of the model that it stands for."""
 
     features: tuple[Feature, ...]
     ensemble: Ensemble | None
     """None when every feature is a series. The scores are then NaN."""
-    scores: Floats
-    classes: tuple[Label, ...]
-    """The label of each column of scores; none for a regressor or ranker."""
-    notes: tuple[str, ...] = ()
-    """How the scores differ from the model's own."""
+    outputs: Outputs
 
 
 def write_model(
@@ -68,8 +65,10 @@ def write_model(
         np.save(path / _WEIGHTS_FILE, weights)
     for role, scored in trees.items():
         save_split_source(scored.features, scored.ensemble, path / f"{role}.ensemble")
-        scores = {str(position): column for position, column in enumerate(scored.scores.T)}
+        scores = {str(position): column for position, column in enumerate(scored.outputs.scores.T)}
         pq.write_table(pa.table(scores), path / f"{role}.scores.parquet", use_dictionary=False)
+        if scored.outputs.decided is not None:
+            np.save(path / f"{role}.decisions.npy", scored.outputs.decided.astype(np.int16))
     (path / RECORD_FILE).write_bytes(record.model_dump_json().encode())
 
 
@@ -206,15 +205,20 @@ class StoredModel(RowsFolder):
         with pq.ParquetFile(self.path / f"{source.trees}.scores.parquet") as file:
             scores = np.column_stack([column.to_numpy() for column in file.read().columns])
         labels, columns = self.label_codes(), self.schema().columns
+        decisions = self.path / f"{source.trees}.decisions.npy"
+        decided = np.load(decisions) if decisions.exists() else None
         is_test, row_ids = self.is_test, self.row_ids()
         weights = np.load(self.path / _WEIGHTS_FILE) if record.large else None
 
         def side(chosen: Bools, orders: Orders) -> Rows:
             rows = with_orders(frame[chosen].reset_index(drop=True), orders)
+            own = None if decided is None else decided[chosen]
             return Rows(
                 rows,
                 labels[chosen],
-                None if ensemble is None else Scores(source.score_classes, scores[chosen].__getitem__),
+                None
+                if ensemble is None
+                else Scores(source.score_classes, scores[chosen].__getitem__, decisions=lambda: own),
                 row_ids[chosen],
                 None if weights is None else weights[chosen],
             )
@@ -231,4 +235,5 @@ class StoredModel(RowsFolder):
             fingerprint=source.fingerprint,
             group_column=record.group_column,
             notes=with_codes(source.notes, source.note_codes),
+            route=record.route(kind) if ensemble else None,
         )

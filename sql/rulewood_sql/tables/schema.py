@@ -62,12 +62,12 @@ def _part(prefix: str, which_rows: str) -> Schema:
 ROWS: Schema = {
     "row_id": _ROW_ID,
     "_split": _SPLIT,
-    "_label": (LABEL, "The true class; null when the row has none."),
+    "_label": (LABEL, "The true class; null when the row has none. With no target, the model's decision."),
     "_predicted": (LABEL, "The model's predicted class; null for a regressor or ranker, and in a batch."),
     "_score": (
         "DOUBLE",
         "The model's probability of the positive class, or of the predicted class when there is no positive "
-        "one. For a regressor or ranker, its output. Null in a batch.",
+        "one. For a regressor, a ranker or a score that is no probability, its output. Null in a batch.",
     ),
 }
 _RULE: Schema = {
@@ -266,8 +266,12 @@ def _source_comments(record: ModelRecord) -> dict[str, str]:
         record.group_column: "Rows that share this value count as one group.",
         record.time_column: "The latest half by this column is Test.",
         record.split_column: "The marks that say which rows are Test.",
+        record.score_column: "The model's score, as given.",
         record.target_column: "The target, as given.",
     }
     renamed = record.renamed_columns
-    comments = {renamed.get(name, name): role for name, role in roles.items() if name is not None}
+    columns = record.source_columns
+    comments = {
+        renamed.get(name, name): role for name, role in roles.items() if name is not None and name in columns
+    }
     return comments | {name: f"The source column {source!r}." for source, name in renamed.items()}

@@ -52,7 +52,9 @@ def _with_add_model_options(command: Callable[..., None]) -> Callable[..., None]
 def mine(
     *,
     name: Annotated[str | None, Option(help="The prefix of the tables. Default: from DATA's name.")] = None,
-    kind: Annotated[str | None, Option(help="business (default) or model.")] = None,
+    kind: Annotated[
+        str | None, Option(help="business (default) or model (default with no --target).")
+    ] = None,
     engine: Annotated[
         list[str] | None, Option(metavar="NAME", help="An engine; may be repeated. Default: all.")
     ] = None,
@@ -81,7 +83,7 @@ def mine(
     from rulewood_server.runtime.workers import MINING, Worker
 
     common = {
-        "kind": kind,
+        "kind": kind or ("model" if adding["target"] is None else None),
         "engine": engine[0] if engine and len(engine) == 1 else engine or None,
         "target_class": target_class,
         "max_rules": max_rules,

@@ -39,7 +39,7 @@ else:
 
 
 class AddModel(_Arguments):
-    """Register labelled rows with a saved tree model, or none to train one. Paths are under the data folders
+    """Register rows with a saved model or its scores, or neither to train one. Paths are under the data folders
     that list_models shows. Next: get_rules."""
 
     tool_name = "add_model"

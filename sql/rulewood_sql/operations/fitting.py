@@ -1,0 +1,96 @@
+"""The trees and scores that a new model is stored with: the user's, and any LightGBM of our own."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rulewood.errors import listing
+from rulewood.frames.features import Feature
+from rulewood.frames.orders import with_orders
+from rulewood.models import FittedModel, Scores
+from rulewood.models.training import fit_to_scores, train_model
+from rulewood_sql.results.replies import Progress
+from rulewood_sql.sources.outputs import Outputs
+from rulewood_sql.sources.plan import Plan
+from rulewood_sql.store.catalog import Trees
+from rulewood_sql.store.model import Scored
+
+_ONLY_SERIES_NOTE = (
+    "Every feature is a series, so no model was trained. The engine 'stump_tree' reads series."
+)
+_STAND_IN_NOTE = (
+    "The splits come from our LightGBM, fitted to the model's scores on the Train rows. Scores, decisions, "
+    "agreement and AP are the model's own."
+)
+
+
+def scored_trees(plan: Plan, progress: Progress) -> dict[Trees, Scored]:
+    """Fit what the plan asks for, and score every row."""
+    trees: dict[Trees, Scored] = {}
+    if plan.sources["business"][0] == "own":
+        trees["own"] = _own(plan, progress)
+    progress("Scoring the rows", 0.6)
+    if plan.imported:
+        outputs = _for_target(plan, plan.outputs or _outputs(plan, plan.imported))
+        trees["imported"] = Scored(plan.features, plan.imported.ensemble, outputs)
+    elif plan.outputs:
+        trees["imported"] = _stand_in(plan, _for_target(plan, plan.outputs))
+    return trees
+
+
+def _outputs(plan: Plan, model: FittedModel) -> Outputs:
+    return Outputs(model.ensemble.classes, model.scores(model.align(plan.frame)))
+
+
+def _own(plan: Plan, progress: Progress) -> Scored:
+    """Train on the Train labels. No tree reads a series, which comes last, for the learners to find."""
+    series: tuple[Feature, ...] = tuple(each for each in plan.own_features if each.kind == "series")
+    plain = [each for each in plan.own_features if each.kind != "series"]
+    if not plain:
+        return Scored(
+            series, None, Outputs((), np.full((len(plan.frame), 1), np.nan), notes=(_ONLY_SERIES_NOTE,))
+        )
+    progress("Training LightGBM", 0.1)
+    model = train_model(
+        with_orders(plan.frame, plan.orders),
+        plain,
+        plan.train_labels,
+        plan.classes,
+        lambda done: progress("Training LightGBM", 0.1 + done / 2),
+        plan.sampled.weights if plan.sampled else None,
+    )
+    return Scored(model.ensemble.features + series, model.ensemble, _outputs(plan, model))
+
+
+def _stand_in(plan: Plan, outputs: Outputs) -> Scored:
+    """Fit trees to the model's scores of the Train rows alone, so that Test agreement is held out."""
+    train = ~plan.is_test
+    decided = None if outputs.decided is None else outputs.decided[train]
+    ensemble = fit_to_scores(
+        with_orders(plan.frame[train].reset_index(drop=True), plan.orders),
+        plan.own_features,
+        Scores(outputs.classes, outputs.scores[train].__getitem__, decisions=lambda: decided),
+        weights=plan.sampled.weights[train] if plan.sampled else None,
+    ).ensemble
+    return Scored(ensemble.features, ensemble, replace(outputs, notes=(_STAND_IN_NOTE, *outputs.notes)))
+
+
+def _for_target(plan: Plan, outputs: Outputs) -> Outputs:
+    """Restate a model's outputs for a target that is a condition on what it predicts."""
+    if not plan.is_condition or plan.score_column is not None:
+        return outputs
+    classes, scores = outputs.classes, outputs.scores
+    if plan.true_classes is not None:
+        meets = np.array([label in plan.true_classes for label in classes])
+        chance = scores[:, meets].sum(axis=1).clip(0, 1)
+        note = f"The model's score is its probability of {listing(plan.true_classes) or 'no class'} in all."
+        decided = None if outputs.decided is None else meets[outputs.decided].astype(np.int64)
+        return Outputs((False, True), np.column_stack([1 - chance, chance]), decided, (note,))
+    if len(classes) > 2:
+        # These say nothing of the condition. As text, class 1 cannot be taken for True.
+        return replace(outputs, classes=tuple(map(str, classes)))
+    false, true = (scores[plan.train_labels == code, 0] for code in (0, 1))
+    if not classes and true.mean() < false.mean():
+        note = "The model's output is lower where the target is true, so its score is minus that output."
+        return Outputs((), -scores, notes=(note,))
+    return outputs
