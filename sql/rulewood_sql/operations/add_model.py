@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 import pyarrow as pa
+from rulewood.models.unlabelled import NO_LABELS_NOTE
 
 from rulewood.arrays import Floats, Ints
 from rulewood.config import Kind
@@ -15,12 +16,12 @@ from rulewood.frames.schema import TableSchema
 from rulewood.frames.targets import NO_LABEL
 from rulewood.hashing import content_hash
 from rulewood.models.storage import NO_LIBRARY
-from rulewood.notes import Note, code_of
+from rulewood.notes import Note, code_of, said_first, with_codes
 from rulewood.rules import Label
 from rulewood.scoring.metrics import average_precision
 from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.operations.batch_storing import with_batches_of
-from rulewood_sql.operations.fitting import scored_trees
+from rulewood_sql.operations.fitting import model_doubts, scored_trees
 from rulewood_sql.operations.list_models import describe_model
 from rulewood_sql.operations.publishing import publish, with_manual_rules
 from rulewood_sql.operations.same_content import has_settings_of, holds_content_of
@@ -46,10 +47,6 @@ from rulewood_sql.store.model import Scored, StoredModel, write_model
 Action = Literal["added", "replaced", "unchanged"]
 Content = tuple[ModelRecord, pa.Table, TableSchema, dict[Trees, Scored], Floats | None]
 
-_NO_LABELS_NOTE = (
-    "There are no labels: `_label` is the model's decision, so precision, recall and verdicts tell how well the "
-    "rules mirror the model, not whether it is right."
-)
 _OWN_TREES_NOTE = Note(
     "The imported model may have trained on the Test rows, so kind 'business' takes its trees from our own "
     "LightGBM, fitted on the Train half with the model's columns. Give `holdout`, or model_saw_rows=False, "
@@ -196,7 +193,8 @@ def _record(
         for side in (~plan.is_test, plan.is_test)
     )
     precision, base_rate = _test_quality(plan, trees[role])
-    kinds = {kind: _kind_record(plan, kind, trees) for kind in plan.sources}
+    doubts = model_doubts(plan, trees.get("imported")) + (() if plan.has_labels else (NO_LABELS_NOTE,))
+    kinds = {kind: _kind_record(plan, kind, trees, doubts) for kind in plan.sources}
     notes = list(kinds["business"].notes)
     if len(trees) > 1:
         notes += [*trees["imported"].outputs.notes, *_own_model_notes(plan, trees["own"])]
@@ -242,14 +240,14 @@ def _record(
     )
 
 
-def _kind_record(plan: Plan, kind: Kind, trees: dict[Trees, Scored]) -> KindRecord:
+def _kind_record(plan: Plan, kind: Kind, trees: dict[Trees, Scored], doubts: tuple[str, ...]) -> KindRecord:
     role, basis = plan.sources[kind]
     features, ensemble = trees[role].features, trees[role].ensemble
     names, digest = (
         tuple(each.name for each in features),
         ensemble.digest if ensemble else features_digest(features),
     )
-    notes = (() if plan.has_labels else (_NO_LABELS_NOTE,)) + plan.notes + trees[role].outputs.notes
+    notes = doubts + plan.notes + trees[role].outputs.notes
     if role == "own" and "imported" in trees:
         notes += (_OWN_TREES_NOTE,)
     outputs_id = plan.outputs_id if role == "imported" else ()
@@ -303,7 +301,7 @@ def _speaking_for(label: Label, plan: Plan, outputs: Outputs) -> Floats | None:
 
 
 def _message(entry: Entry, record: ModelRecord, action: Action) -> str:
-    warnings = record.kinds["model"].warnings
+    warnings = said_first(with_codes(record.kinds["model"].notes, record.kinds["model"].note_codes))
     if action == "unchanged":
         same = f"{entry.name!r} already holds this model and these rows. Nothing changed."
         return " ".join([*warnings, same]) + _leakage_warning(record)
@@ -327,7 +325,7 @@ def _message(entry: Entry, record: ModelRecord, action: Action) -> str:
     if record.fitted_to_scores:
         sentences.append("Its scores are used as they are, with splits from our LightGBM fitted to them.")
     if not record.has_labels:
-        sentences.append("There are no labels, so ask for kind 'model'.")
+        sentences.append("Ask for kind 'model'.")
     if record.positive_label is not None:
         sentences.append(f"The positive class is {record.positive_label!r}.")
     if record.test_average_precision is not None:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from rulewood.models.doubts import near_chance_note, out_of_range_note
 
 from rulewood.errors import listing
 from rulewood.frames.features import Feature
@@ -36,6 +37,15 @@ def scored_trees(plan: Plan, progress: Progress) -> dict[Trees, Scored]:
     elif plan.outputs:
         trees["imported"] = _stand_in(plan, _for_target(plan, plan.outputs))
     return trees
+
+
+def model_doubts(plan: Plan, model: Scored | None) -> tuple[str, ...]:
+    """The notes that open every message if the user's model does not seem to belong to these rows."""
+    notes: tuple[str, ...] = ()
+    if model and plan.has_labels:
+        scores = Scores(model.outputs.classes, model.outputs.scores[plan.is_test].__getitem__)
+        notes += near_chance_note(scores, plan.labels[plan.is_test], plan.classes)
+    return notes + (out_of_range_note(plan.imported.ensemble, plan.frame) if plan.imported else ())
 
 
 def _outputs(plan: Plan, model: FittedModel) -> Outputs:

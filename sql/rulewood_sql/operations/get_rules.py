@@ -87,7 +87,7 @@ class _Call:
             failures,
             amount_notes(rulesets, self._config, self._source.trained_on),
             fired,
-            [*self._source.warnings, *_leakage_warnings(self._record, rulesets)],
+            _leakage_warnings(self._record, rulesets),
             self._record.route(self._config.kind),
         )
 

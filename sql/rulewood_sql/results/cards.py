@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from rulewood.notes import said_first
 from rulewood.rules import Label, Metrics, RuleSet, SetMetrics
 from rulewood.rules.summary import headline
 from rulewood_sql.results.replies import (
@@ -170,7 +171,9 @@ def _message(answer: Answer) -> str:
 
 
 def _notes(rulesets: Sequence[RuleSet]) -> list[str]:
-    notes = list(dict.fromkeys(note for ruleset in rulesets for note in ruleset.notes))
+    notes = list(
+        dict.fromkeys(note for ruleset in rulesets for note in ruleset.notes if not said_first([note]))
+    )
     if len(notes) <= _MOST_NOTES:
         return notes
     return [*notes[:_MOST_NOTES], "There are more notes. Ask for one target_class to see its own."]

@@ -171,8 +171,6 @@ class KindRecord(BaseModel, frozen=True, defer_build=True):
     notes: tuple[str, ...]
     """What every rule set of this kind repeats."""
     note_codes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
-    """What puts its model in doubt, and so opens every answer."""
 
     @property
     def trained_on(self) -> tuple[str, ...]:

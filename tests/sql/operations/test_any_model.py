@@ -141,6 +141,17 @@ def test_a_model_that_knows_shuffled_labels_by_heart_confirms_no_rule(workspace,
     assert all(rule.holds_up is None for card in mirror for rule in card.rules)
 
 
+@pytest.mark.parametrize(("fault", "words"), [("order", "near chance"), ("units", "outside the range")])
+def test_a_model_on_the_wrong_columns_is_the_first_thing_said(workspace, rows, fault, words):
+    model = DecisionTreeClassifier(max_depth=6, random_state=0).fit(rows[["a"]].to_numpy(), rows.y)
+    data = pd.DataFrame({"a": rows.c if fault == "order" else rows.a + 100, "y": rows.y})
+    added = workspace.add_model("m", data, "y", model=model)
+    mined, cached = (workspace.get_rules("m", engine="sequential") for _ in range(2))
+    for answer in (added, mined, cached):
+        assert answer.message.startswith(("The model scores", "Most of the model's"))
+        assert words in answer.message
+
+
 @pytest.mark.parametrize("given", ["model", "trees", "probability", "points"])
 def test_kind_model_needs_no_labels(workspace, rows, given):
     X = rows[COLUMNS]
