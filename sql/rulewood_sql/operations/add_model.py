@@ -5,7 +5,6 @@ from typing import Literal
 
 import numpy as np
 import pyarrow as pa
-from rulewood.models.unlabelled import NO_LABELS_NOTE
 
 from rulewood.arrays import Floats, Ints
 from rulewood.config import Kind
@@ -16,6 +15,7 @@ from rulewood.frames.schema import TableSchema
 from rulewood.frames.targets import NO_LABEL
 from rulewood.hashing import content_hash
 from rulewood.models.storage import NO_LIBRARY
+from rulewood.models.unlabelled import NO_LABELS_NOTE
 from rulewood.notes import Note, code_of, said_first, with_codes
 from rulewood.rules import Label
 from rulewood.scoring.metrics import average_precision

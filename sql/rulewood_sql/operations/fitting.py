@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
-from rulewood.models.doubts import near_chance_note, out_of_range_note
 
 from rulewood.errors import listing
 from rulewood.frames.features import Feature
 from rulewood.frames.orders import with_orders
 from rulewood.models import FittedModel, Scores
+from rulewood.models.doubts import near_chance_note, out_of_range_note
 from rulewood.models.training import fit_to_scores, train_model
 from rulewood_sql.results.replies import Progress
 from rulewood_sql.sources.outputs import Outputs

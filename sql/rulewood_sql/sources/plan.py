@@ -26,7 +26,8 @@ from rulewood.models.training import TRAINING_VERSION
 from rulewood.notes import Note, code_of
 from rulewood.numerals.parsing import MISSING_WORDS
 from rulewood.rules import Label
-from rulewood_sql.sources.intake import MODEL_DECISION, Intake, check_holdout_columns
+from rulewood_sql.sources.checked_spec import MODEL_DECISION
+from rulewood_sql.sources.intake import Intake, check_holdout_columns
 from rulewood_sql.sources.outputs import Outputs, column_outputs, cut_outputs
 from rulewood_sql.sources.records import FORMAT_VERSION, Basis, LargeSource, Trees
 from rulewood_sql.sources.splitting import Split, split_rows

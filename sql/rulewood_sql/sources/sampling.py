@@ -17,7 +17,8 @@ from rulewood.text import TEXT
 from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.sources import limits
 from rulewood_sql.sources.base import SplitSpec
-from rulewood_sql.sources.intake import MODEL_DECISION, CheckedSpec, checked_request, take_in
+from rulewood_sql.sources.checked_spec import MODEL_DECISION, CheckedSpec
+from rulewood_sql.sources.intake import checked_request, take_in
 from rulewood_sql.sources.opening import keep_open, open_table
 from rulewood_sql.sources.outputs import check_decides_at_half, read_scores
 from rulewood_sql.sources.plan import Plan, Sampled, make_plan

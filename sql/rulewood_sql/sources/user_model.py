@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,12 +20,10 @@ from rulewood.models.fitted import unnamed_column_count
 from rulewood.models.opening import from_trees
 from rulewood.numerals.parsing import is_text
 from rulewood.rules import Label
+from rulewood_sql.sources.checked_spec import CheckedSpec
 from rulewood_sql.sources.files.reading import Source
 from rulewood_sql.sources.outputs import Outputs
 from rulewood_sql.sqltext.targets import condition_labels
-
-if TYPE_CHECKING:
-    from rulewood_sql.sources.intake import CheckedSpec
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +70,7 @@ def _like(rows: pd.DataFrame, source: Source, read: pd.DataFrame) -> pd.DataFram
 
 
 def open_user_model(
-    request: "CheckedSpec", data: Source, typed: pd.DataFrame, tidied: pd.DataFrame
+    request: CheckedSpec, data: Source, typed: pd.DataFrame, tidied: pd.DataFrame
 ) -> UserModel:
     """Open the user's model on untrimmed labels, since it may have trained on those and know only their hashes."""
     model = request.model
@@ -99,7 +97,7 @@ def open_user_model(
 
 
 def _open(
-    request: "CheckedSpec", model: Any, frame: pd.DataFrame, rows: pd.DataFrame, *, is_tree_model: bool = True
+    request: CheckedSpec, model: Any, frame: pd.DataFrame, rows: pd.DataFrame, *, is_tree_model: bool = True
 ) -> UserModel:
     """Open the model on `rows`, and name its classes by the labels in `frame`."""
     opened = partial(_opened, request, model, rows)
@@ -126,7 +124,7 @@ def _open(
     return opened(request.labels(frame), name)
 
 
-def _opened(request: "CheckedSpec", model: Any, rows: pd.DataFrame, y: Any, target: str | None) -> UserModel:
+def _opened(request: CheckedSpec, model: Any, rows: pd.DataFrame, y: Any, target: str | None) -> UserModel:
     options = {
         "y": y,
         "target": target,
@@ -146,7 +144,7 @@ def _opened(request: "CheckedSpec", model: Any, rows: pd.DataFrame, y: Any, targ
     return UserModel(reads=tuple(match_columns(names, list(rows.columns))) if names else None)
 
 
-def _by_position(frame: pd.DataFrame, n_features: int, request: "CheckedSpec") -> pd.DataFrame:
+def _by_position(frame: pd.DataFrame, n_features: int, request: CheckedSpec) -> pd.DataFrame:
     """Pick the columns of a model without names: all but the target, less those set aside if they are too many."""
     rows = frame.drop(columns=request.target, errors="ignore")
     for spare in (request.condition.columns if request.condition else (), request.set_aside):
