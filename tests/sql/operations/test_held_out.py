@@ -20,7 +20,8 @@ def test_test_labels_change_no_rule(workspace, table, imported):
         true, other = (workspace.get_rules(name, kind=kind) for name in ("true", "flipped"))
         assert texts(true) == texts(other)
         assert true.rulesets[0].rules[0].reliable
-        assert other.message.startswith("No rule was confirmed")
+        # An imported model is near chance on these labels, which is said first.
+        assert other.message.split("coding of training. ")[-1].startswith("No rule was confirmed")
 
 
 def test_test_rows_of_our_split_change_no_rule(workspace, table):
