@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rulewood.config import ALL_CLASS_ENGINES, Engine, RulesConfig
 from rulewood.durable import matches_checksum, with_checksum, write_durably
-from rulewood.errors import RulewoodError
+from rulewood.errors import NotFoundError
 from rulewood.frames.targets import find_class
 from rulewood.hashing import content_hash
 from rulewood.rules import Label, RuleSet
@@ -68,7 +68,7 @@ class RuleCache:
 
     def path(self, ruleset_id: str) -> Path:
         if not re.fullmatch(f"[0-9a-f]{{{ID_DIGITS}}}", ruleset_id):
-            raise RulewoodError(f"{ruleset_id!r} is not a ruleset_id, which is {ID_DIGITS} hex digits.")
+            raise NotFoundError(f"{ruleset_id!r} is not a ruleset_id, which is {ID_DIGITS} hex digits.")
         return self.folder / f"{ruleset_id}.json"
 
     def get(self, ruleset_id: str) -> RuleSet | None:

@@ -27,6 +27,10 @@ class RulewoodError(ValueError):
         return "".join(spell(part) if isinstance(part, Keyword) else part for part in self.parts)
 
 
+class NotFoundError(RulewoodError):
+    """There is no model or rule set of that name."""
+
+
 class UnreadableModelError(RulewoodError):
     """The model may be sound, but its structure cannot be stated as splits on the user's columns."""
 

@@ -62,15 +62,19 @@ class RulesConfig(Settings):
     """What to mine, and how. A setting of a group can also be given by its own name: `alpha=0.01`."""
 
     engine: Literal["all"] | Engine | tuple[Engine, ...] = "all"
+    """One engine or several. `all` is `positive_miner` and `sequential`."""
     kind: Kind = "business"
+    """`business` finds what predicts the label; `model` mirrors the model's decisions."""
     target_class: bool | int | float | str | None = None
-    """By default the positive class of two, or each class of more."""
+    """The class to mine. By default the positive class of two, or each class of more."""
     max_rules: int | None = Field(None, ge=1, le=200)
-    """By default 10, or 20 for a scorecard, most of whose rules are a single condition."""
+    """The most rules in a set. By default 10, or 20 for a scorecard, most of whose rules are a single condition."""
     max_conditions: int = Field(4, ge=1, le=12)
+    """The greatest length, or depth, of a rule."""
     max_trees: int | None = Field(100, ge=1)
     """The rounds whose splits and paths are read. It never limits the model's predictions."""
     exclude_columns: tuple[str, ...] = ()
+    """Columns that no rule may use."""
     exact_bounds: bool = False
     """Keep to the model's own splits, with its bounds and its side for a missing value."""
     score_threshold: float | None = None
@@ -78,6 +82,7 @@ class RulesConfig(Settings):
     min_test_rows: int = Field(20, ge=1)
     """A rule that covers fewer Test rows gets the verdict `too_few_rows`."""
     class_workers: int = Field(4, ge=1, le=64)
+    """The most threads. It never changes the rules."""
 
     growth: Growth = Growth()
     acceptance: Acceptance = Acceptance()

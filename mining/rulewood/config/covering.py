@@ -23,6 +23,7 @@ class Ripper(Settings):
     reduced_error_pruning: bool = True
     """False gives plain sequential covering: no pruning, optimisation or description length."""
     optimisation_passes: int = Field(2, ge=0, le=20)
+    """How many times each rule is grown again and revised."""
     slack_bits: float = Field(64, ge=0)
     """A class gets no more rules once its description is this much longer than the shortest so far."""
     grow_thresholds: int = Field(64, ge=1, le=1024)

@@ -23,6 +23,7 @@ class Fuzzy(Settings):
     learned_width: Literal["bootstrap"] | PositiveFloat = "bootstrap"
     """Half a ramp's width: the spread of bootstrapped cuts, or this many standard deviations of the column."""
     learned_n_boot: int = Field(25, ge=2, le=200)
+    """The bootstrap samples behind a learned width."""
     min_improvement: float = Field(0.01, ge=0)
     """A step whose relative gain in accuracy is no larger counts as stalled."""
     patience: int = Field(3, ge=1)

@@ -21,13 +21,14 @@ class Growth(Settings):
     max_search_rows: int = Field(100_000, ge=1_000)
     """A larger table is searched on a weighted sample. Numbers always come from all rows."""
     seed: int = Field(0, ge=0)
+    """The random state of the sample and the search."""
 
 
 class Acceptance(Settings):
     """What a rule must reach on Train to be kept."""
 
     min_support: int = Field(10, ge=1)
-    """Rows covered."""
+    """The fewest Train rows that a rule covers."""
     min_lift: float = Field(1.2, ge=0)
     """`positive_miner`: precision over the base rate."""
     min_precision_lower: float | None = Field(None, ge=0, le=1)
@@ -42,12 +43,14 @@ class Duplicates(Settings):
     max_overlap: float = Field(0.6, gt=0, le=1)
     """Rules are near copies from this share of common rows among the rows that either covers."""
     max_alternatives: int = Field(3, ge=0, le=20)
+    """Near copies kept on a rule as its alternatives."""
 
 
 class Wilson(Settings):
     """The bounds on precision, for mining, Train, Test and the verdict alike."""
 
     alpha: float = Field(0.05, gt=0, lt=0.5)
+    """The significance level of the confidence bounds and the verdict."""
     two_sided: bool = False
     """Split alpha between the two bounds."""
     rank_by: Literal["precision_lower", "precision"] = "precision_lower"
@@ -104,6 +107,7 @@ class Classifier(Settings):
     engines_reading = ("all_class",)
 
     metric: Literal["macro_f1", "accuracy", "balanced_accuracy"] = "macro_f1"
+    """The score that the list maximises."""
     min_confidence: float = Field(0, ge=0, le=1)
     """The least Train precision of a rule, on the rows that it decides."""
     min_coverage: float = Field(0, ge=0, lt=1)
@@ -116,11 +120,13 @@ class Budget(Settings):
     max_candidates: int | None = Field(20_000, ge=1)
     """Rules held in memory."""
     time_budget_s: float | None = Field(600, gt=0)
+    """The timeout of one search, in seconds."""
 
 
 class Text(Settings):
     """How long sets of labels are shown. Evaluation, JSON and SQL always use the whole set."""
 
     max_labels: int = Field(15, ge=1)
-    """A larger set is shortened."""
+    """A larger set of labels is shortened."""
     shown_labels: int = Field(5, ge=1)
+    """The labels that a shortened set shows."""

@@ -28,6 +28,7 @@ class Stumps(Settings):
     engines_reading = ("stump_tree",)
 
     base_stumps: tuple[StumpName, ...] = Field(("axis",), min_length=1)
+    """The kinds of split that a node may use."""
     stump_selection: Literal["best", "random"] = "best"
     """Try every stump at each node, or draw one."""
     distance_metric: str = "euclidean"

@@ -1,6 +1,7 @@
 """Lets async callers share a worker's jobs, leave them running, and come back for the outcome."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,6 +18,8 @@ AsyncProgress = Callable[[str, float], Awaitable[None]]
 
 # An outcome that no one collects is dropped, since another process may have changed the workspace by then.
 KEEP_OUTCOME_S = 600
+# A client's timeout arrives as a cancellation, and its model needs a turn to call again.
+AWAIT_RETRY_S = 30
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,8 @@ class _Shared:
     finished: bool = False
     progress: tuple[str, float] = ("Waiting for the worker", 0.0)
     waiters: set[asyncio.Event] = field(default_factory=set)
+    abandoned: asyncio.TimerHandle | None = None
+    """Set from when its last caller cancels until one comes back. It ends the job."""
 
     def wake(self) -> None:
         for waiter in self.waiters:
@@ -69,6 +74,8 @@ class SharedJobs:
         self.worker = worker
         self.spare = spare
         self._jobs: dict[str, _Shared] = {}
+        # The number of recent cancellations of each request.
+        self._cancelled: Counter[str] = Counter()
 
     def close(self) -> None:
         for worker in filter(None, (self.worker, self.spare)):
@@ -83,10 +90,14 @@ class SharedJobs:
     ) -> BaseModel:
         """Return the job's result, or raise its error, or `StillRunning` after `wait_s`.
 
-        Cancelling the last caller that waits on a job stops the job.
+        When the last caller that waits on a job is cancelled, the job is dropped if it has not begun.
+        Otherwise it has `AWAIT_RETRY_S` in which to be rejoined, unless it is in a new job's way.
         """
         key = request.key()
         shared = self._jobs.get(key) or self._submit(key, request, on_progress is not None)
+        if shared.abandoned:
+            shared.abandoned.cancel()
+            shared.abandoned = None
         news = asyncio.Event()
         shared.waiters.add(news)
         try:
@@ -95,8 +106,7 @@ class SharedJobs:
                     await _follow(shared, news, on_progress)
         except asyncio.CancelledError:
             if shared.waiters == {news}:
-                self._forget(key, shared)
-                shared.worker.stop(shared.job)
+                self._abandon(key, shared)
             raise
         finally:
             shared.waiters.discard(news)
@@ -127,6 +137,7 @@ class SharedJobs:
 
         relay = (lambda step, done: soon(advanced, step, done)) if with_progress else None
         worker = self._worker_for(request)
+        self._make_way(worker)
         job = worker.submit(request.method, request.arguments, relay)
         shared = self._jobs[key] = _Shared(job, worker, request.model and request.model.casefold())
         job.outcome.add_done_callback(lambda _: soon(finished))
@@ -135,6 +146,32 @@ class SharedJobs:
     def _worker_for(self, request: Request) -> Worker:
         busy = any(held.worker is self.worker and not held.job.outcome.done() for held in self._jobs.values())
         return self.spare if self.spare and request.quick and busy else self.worker
+
+    def _abandon(self, key: str, shared: _Shared) -> None:
+        if shared.job.outcome.cancel():
+            self._forget(key, shared)
+            return
+        loop = asyncio.get_running_loop()
+        shared.abandoned = loop.call_later(AWAIT_RETRY_S, self._end, key, shared)
+        self._cancelled[key] += 1
+        loop.call_later(KEEP_OUTCOME_S, self._forget_cancellation, key)
+
+    def _forget_cancellation(self, key: str) -> None:
+        self._cancelled -= Counter([key])
+
+    def _make_way(self, worker: Worker) -> None:
+        """End the worker's abandoned job, unless its caller has shown that it retries.
+
+        Without that exception, two clients with short timeouts could end each other's jobs for ever.
+        """
+        for key, held in list(self._jobs.items()):
+            in_the_way = held.worker is worker and not held.job.outcome.done()
+            if in_the_way and held.abandoned and self._cancelled[key] < 2:
+                self._end(key, held)
+
+    def _end(self, key: str, shared: _Shared) -> None:
+        self._forget(key, shared)
+        shared.worker.stop(shared.job)
 
     def _drop_outdated(self, latest: _Shared) -> None:
         outcome = latest.job.outcome

@@ -9,11 +9,11 @@ from pydantic_core import ErrorDetails
 
 from rulewood.config import GROUP_OF, RulesConfig
 from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood_server.runtime.settings import SETTINGS, no_such_setting
 
 Model = TypeVar("Model", bound=BaseModel)
 
 _SHOWN_PROBLEMS = 5
-SETTINGS = [name for name in [*RulesConfig.model_fields, *GROUP_OF] if name not in GROUP_OF.values()]
 
 
 def validated(model: type[Model], given: Mapping[str, Any]) -> Model:
@@ -33,8 +33,7 @@ def rules_config(common: Mapping[str, Any], others: Mapping[str, Any]) -> RulesC
         raise RulewoodError(f"{listing(twice)} is given twice, with different values. Give it once.")
     for name in others:
         if name not in RulesConfig.model_fields and name not in GROUP_OF:
-            hint = suggestion(name, SETTINGS) or f" The settings are {', '.join(SETTINGS)}."
-            raise RulewoodError(f"There is no setting {name!r}.{hint}")
+            raise RulewoodError(no_such_setting(name))
     return validated(RulesConfig, {**given, **others})
 
 
@@ -50,6 +49,8 @@ def _sentence(name: str, problem: ErrorDetails, model: type[BaseModel]) -> str:
             return problem["msg"].removeprefix("Value error, ")
         case "missing":
             return f"The argument {name!r} is required."
+        case "extra_forbidden" if model is RulesConfig:
+            return no_such_setting(str(problem["loc"][-1]))
         case "extra_forbidden":
             hint = suggestion(name, model.model_fields) or f" Use {', '.join(model.model_fields)}."
             if name in SETTINGS and "settings" in model.model_fields:

@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import Callable
 
 from mcp.server import MCPServer
-from mcp.server.mcpserver.exceptions import ResourceError
+from mcp.server.mcpserver.exceptions import ResourceError, ResourceNotFoundError
 from pydantic_core import to_json
 
+from rulewood.errors import NotFoundError
 from rulewood_server.runtime.service import Service
 from rulewood_server.runtime.workers import user_error
 
@@ -38,6 +39,8 @@ def add_resources(server: MCPServer, service: Service) -> None:
 async def _read(make: Callable[[], str]) -> str:
     try:
         return await asyncio.to_thread(make)
+    except NotFoundError as error:
+        raise ResourceNotFoundError(str(error)) from error
     except Exception as error:
         # The SDK hides the text of any other exception.
         raise ResourceError(str(user_error("Reading the resource", error))) from error

@@ -8,7 +8,7 @@ from pydantic import AliasChoices, BaseModel, Field
 
 from rulewood.config import Kind, Value
 from rulewood.durable import with_checksum
-from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood.errors import NotFoundError, RulewoodError, listing, suggestion
 from rulewood_sql.sources.records import FORMAT_VERSION as FORMAT_VERSION
 from rulewood_sql.sources.records import Basis, LargeSource
 from rulewood_sql.sources.records import Trees as Trees
@@ -150,7 +150,7 @@ class Catalog(BaseModel, frozen=True, defer_build=True):
             return found
         names = [entry.name for entry in self.models]
         known = f"The models are {listing(names)}." if names else "The workspace is empty: add a model first."
-        raise RulewoodError(f"There is no model {name!r}.{suggestion(name, names)} {known}")
+        raise NotFoundError(f"There is no model {name!r}.{suggestion(name, names)} {known}")
 
     def with_entry(self, entry: Entry) -> "Catalog":
         by_name = {held.name.lower(): held for held in (*self.models, entry)}

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from rulewood.arrays import Bools, Floats, Ints
 from rulewood.cache import RuleCache
 from rulewood.config import Kind
-from rulewood.errors import RulewoodError, listing
+from rulewood.errors import NotFoundError, RulewoodError, listing
 from rulewood.frames.features import Feature
 from rulewood.notes import with_codes
 from rulewood.rules import Label, RuleSet
@@ -116,7 +116,7 @@ class StoredModel(RowsFolder):
         ):
             ids = listing(ruleset.ruleset_id for ruleset in published)
             others = f"Its published sets are {ids}." if published else "Call get_rules first."
-            raise RulewoodError(f"The model {self.entry.name!r} has no rule set {ruleset_id!r}. {others}")
+            raise NotFoundError(f"The model {self.entry.name!r} has no rule set {ruleset_id!r}. {others}")
         return adjust_p_values([cached])
 
     def keep_cached(self, rulesets: Sequence[RuleSet]) -> None:

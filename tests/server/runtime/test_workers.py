@@ -86,15 +86,43 @@ def test_equal_requests_share_a_job_that_outlives_one_cancellation(worker):
     assert first == second != later
 
 
-def test_cancelling_the_last_waiter_stops_the_job(worker):
-    pid = ready_pid(worker)
+async def time_out(jobs, request):
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(jobs.run(request), 0.1)
+
+
+def test_a_cancelled_job_lives_while_it_is_retried_and_then_ends(worker, monkeypatch):
+    monkeypatch.setattr("rulewood_server.runtime.jobs.AWAIT_RETRY_S", 0.2)
+    pid, request = ready_pid(worker), Request("query", {"sql": ENDLESS})
 
     async def scenario():
-        with pytest.raises(TimeoutError):
-            await asyncio.wait_for(SharedJobs(worker).run(Request("query", {"sql": ENDLESS})), 0.2)
+        jobs = SharedJobs(worker)
+        for _ in range(4):
+            await time_out(jobs, request)
+            assert jobs.knows(request) and worker.pid == pid
+        await asyncio.sleep(0.3)
+        assert not jobs.knows(request)
 
     asyncio.run(scenario())
     assert ready_pid(worker) != pid
+
+
+def test_a_cancelled_job_makes_way_unless_its_caller_retries(worker):
+    slow, other = Request("query", {"sql": "SELECT sleep_ms(1000)"}), Request("query", {"sql": "SELECT 2"})
+
+    async def scenario():
+        jobs, pid = SharedJobs(worker), ready_pid(worker)
+        await time_out(jobs, slow)
+        await jobs.run(other)
+        assert not jobs.knows(slow) and worker.pid != pid
+        await time_out(jobs, slow)
+        # This one never began, so it is dropped.
+        await time_out(jobs, other)
+        assert not jobs.knows(other)
+        await jobs.run(other)
+        assert len((await jobs.run(slow, wait_s=0)).rows) == 1
+
+    asyncio.run(scenario())
 
 
 async def left_to_finish(jobs, request):

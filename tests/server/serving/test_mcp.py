@@ -156,7 +156,7 @@ def test_the_tool_list_is_lean(session):
     listed = json.dumps(
         [tool.model_dump(by_alias=True, exclude_none=True) for tool in tools], separators=(",", ":")
     )
-    assert len(listed) < 9_000
+    assert len(listed) < 12_000
     assert '"title"' not in listed and '"null"' not in listed
     assert len(session.client.instructions) < 2000
 

@@ -147,8 +147,8 @@ def test_in_a_browser_the_report_fits_and_the_app_shows_it(workspace, answer, tm
         assert found[name] == {"overflow": 0, "injected": 0, "cards": count, "styled": True, "markup": True}
     assert found["app"] == found["report"]
     assert found["theme"] == "dark"
-    assert found["uri"] == "rulewood://models/shop/report"
-    assert found["methods"] == ["ui/initialize", "ui/notifications/initialized", "resources/read"]
+    assert found["uri"] == found["uriFromText"] == "rulewood://models/shop/report"
+    assert found["methods"] == ["ui/initialize", "ui/notifications/initialized", *["resources/read"] * 2]
     assert found["initialize"].keys() == {"protocolVersion", "appInfo", "appCapabilities"}
 
 

@@ -3,10 +3,12 @@
 Every word here is sent to the model on each connection, so the docs hold the detail.
 """
 
-from typing import ClassVar
+from contextlib import suppress
+from typing import Any, ClassVar, get_args, get_origin
 
 from mcp.types import ToolAnnotations
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic_core import from_json
 
 from rulewood_server.runtime.jobs import AsyncProgress
 from rulewood_server.runtime.service import Service
@@ -21,5 +23,23 @@ class Tool(BaseModel):
     tool_name: ClassVar[str]
     hints: ClassVar[ToolAnnotations]
 
+    @model_validator(mode="before")
+    @classmethod
+    def _read_as_hosts_send(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Some hosts send a list or an object as JSON text, and null or "" for an argument left out."""
+        arguments = dict(given)
+        for name in given.keys() & cls.model_fields.keys():
+            if isinstance(given[name], str) and _takes_collection(cls.model_fields[name].annotation):
+                # Other text is for the field to take or refuse.
+                with suppress(ValueError):
+                    arguments[name] = from_json(given[name])
+            if arguments[name] in (None, ""):
+                del arguments[name]
+        return arguments
+
     async def run(self, service: Service, progress: AsyncProgress) -> BaseModel:
         raise NotImplementedError
+
+
+def _takes_collection(annotation: Any) -> bool:
+    return get_origin(annotation) in (list, dict) or any(map(_takes_collection, get_args(annotation)))

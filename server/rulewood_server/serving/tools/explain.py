@@ -18,8 +18,8 @@ class ExplainRow(Tool):
 
     model: str
     row_id: int | None = None
-    values: dict[str, Any] | None = Field(None, description="By column")
-    ruleset_id: str | None = None
+    values: dict[str, Any] | None = Field(None, description="A new row, as {column: value}")
+    ruleset_id: str | None = Field(None, description="Default: every published set")
 
     async def run(self, service: Service, progress: AsyncProgress) -> BaseModel:
         return await asyncio.to_thread(service.workspace.explain_row, **dict(self))

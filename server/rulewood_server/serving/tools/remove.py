@@ -1,6 +1,6 @@
 """Removing a model."""
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from rulewood_server.runtime.jobs import AsyncProgress, Request
 from rulewood_server.runtime.service import Service
@@ -14,7 +14,7 @@ class RemoveModel(Tool):
     hints = MAY_REPLACE
 
     name: str
-    confirm: bool = False
+    confirm: bool = Field(False, description="Needed if kept rules or batches would go too")
 
     async def run(self, service: Service, progress: AsyncProgress) -> BaseModel:
         return await service.mining.run(Request("remove_model", dict(self), self.name), service.wait_s)

@@ -2,9 +2,9 @@
 
 import asyncio
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, WithJsonSchema
 
 from rulewood.config import ENGINES, Kind
 from rulewood_server.runtime.jobs import AsyncProgress, Request
@@ -12,6 +12,10 @@ from rulewood_server.runtime.service import Service
 from rulewood_server.runtime.validation import rules_config
 from rulewood_server.serving.tools.base import PUBLISHES, Tool
 from rulewood_sql.results.replies import Label
+
+# Plain text to pydantic, since the config's error for an unknown engine is the clearer one.
+_OneEngine = Annotated[str, WithJsonSchema({"type": "string", "enum": ["all", *ENGINES]})]
+_ListedEngine = Annotated[str, WithJsonSchema({"type": "string", "enum": [*ENGINES]})]
 
 
 class GetRules(Tool):
@@ -24,20 +28,21 @@ class GetRules(Tool):
     kind: Kind | None = Field(
         None, description="business (default): what predicts the label; model: mirror the model's decisions"
     )
-    engine: str | list[str] | None = Field(
+    engine: _OneEngine | list[_ListedEngine] | None = Field(
         None,
         description="One or a list. all (default): positive_miner (standalone rules) and sequential "
         "(first-match list); scorecard: points; all_class: one list for all classes; the rest are "
         "learners that give such a list from the rows alone",
-        json_schema_extra={"type": ["string", "array"], "items": {"type": "string", "enum": [*ENGINES]}},
     )
-    target_class: Label | None = None
-    max_rules: int | None = None
-    max_conditions: int | None = None
+    target_class: Label | None = Field(
+        None, description="Default: the positive class of two, or each of more"
+    )
+    max_rules: int | None = Field(None, description="Per set; default 10")
+    max_conditions: int | None = Field(None, description="Per rule; default 4")
     exclude_columns: list[str] | None = None
     value_column: str | None = Field(None, description="Catch the most of this amount")
     alert_budget: float | None = Field(None, description="Most Train rows to flag: share (0.02) or count")
-    page: int = Field(1, ge=1)
+    page: int = Field(1, ge=1, description="The last answer's next_page")
     settings: dict[str, Any] = Field(
         {},
         description="Others by name, e.g. min_support, cost_per_fp, precision_floor, weight_column, effort",

@@ -20,8 +20,8 @@ class ScoreData(Tool):
     model: str
     data: str
     batch: str = Field(description="Their split name")
-    ruleset_id: str | None = None
-    replace: bool = False
+    ruleset_id: str | None = Field(None, description="Default: every published set")
+    replace: bool = Field(False, description="Replace other rows of this batch name")
 
     async def run(self, service: Service, progress: AsyncProgress) -> BaseModel:
         file = service.data_folders.resolve_rows(self.data)
