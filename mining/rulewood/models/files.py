@@ -14,6 +14,7 @@ from rulewood.errors import Keyword, RulewoodError, UnreadableModelError, is_out
 from rulewood.models.builder import check_size, reachable_nodes
 from rulewood.models.bundles import model_in, predicts
 from rulewood.models.mlflow_folders import file_in_folder
+from rulewood.models.openmp import needing_openmp
 from rulewood.models.preprocessing import final_estimator
 from rulewood.models.preprocessing.steps import parts_of
 from rulewood.models.reader import damaged
@@ -61,7 +62,7 @@ def load_model_file(path: str | PathLike[str], *, allow_pickle: bool = False) ->
     name = Path(path).name
     versions: set[str] = set()
     try:
-        with noting_versions() as versions:
+        with needing_openmp(), noting_versions() as versions:
             model = model_in(_load(content, allow_pickle))
         if not (isinstance(model, list) or predicts(model) or callable(model)):
             raise unreadable(final_estimator(model))

@@ -11,6 +11,7 @@ from rulewood.errors import RulewoodError
 from rulewood.frames.features import Feature
 from rulewood.frames.targets import NO_LABEL
 from rulewood.models import FittedModel, Scores, open_model
+from rulewood.models.openmp import needing_openmp
 from rulewood.rules import Columns, Label
 from rulewood.rules.columns import label_order
 
@@ -94,7 +95,8 @@ def _fit(
     progress: Callable[[float], None] | None,
     weights: Floats | None,
 ) -> FittedModel:
-    import lightgbm
+    with needing_openmp():
+        import lightgbm
 
     rows = pd.DataFrame({feature.name: _column(columns, feature) for feature in features}, copy=False)
     # LightGBM refuses many names. Under its stand-ins, the reader takes the names from `rows` by position.
