@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 import uuid
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,8 @@ from typing import NamedTuple
 import xxhash
 
 PARTIAL_SUFFIX = ".partial"
+REPLACE_WAIT_S = 10.0
+_RETRY_EVERY_S = 0.02
 _CHECKSUM_KEY = b',"checksum":"'
 
 
@@ -27,8 +30,21 @@ def move_into_place(written: Path, target: Path) -> None:
     """Rename a finished file or folder onto `target`, on the same file system, and make that last."""
     for path in [*written.rglob("*"), written]:
         sync(path)
-    written.replace(target)
+    _replace_when_closed(written, target)
     sync(target.parent)
+
+
+def _replace_when_closed(written: Path, target: Path) -> None:
+    """Windows refuses while either is open, as in a running query or a virus scan, so try for a while."""
+    deadline = time.monotonic() + REPLACE_WAIT_S
+    while True:
+        try:
+            written.replace(target)
+            return
+        except PermissionError:
+            if time.monotonic() >= deadline:
+                raise
+        time.sleep(_RETRY_EVERY_S)
 
 
 def write_durably(target: Path, content: bytes) -> None:

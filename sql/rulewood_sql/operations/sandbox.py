@@ -2,19 +2,16 @@
 
 import json
 import math
-import os
-import threading
 from collections.abc import Callable, Iterator
 from decimal import Decimal
-from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
-from rulewood.durable import file_stamp
 from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood_sql.operations.connections import MEMORY_LIMIT, read_only_session
 from rulewood_sql.results.paging import QUERY_BYTES, fit, json_size
 from rulewood_sql.results.replies import QueryResult
 
@@ -22,8 +19,6 @@ DEFAULT_ROWS = 100
 MAX_ROWS = 10_000
 MAX_SQL_CHARS = 100_000
 TIME_LIMIT_S = 20.0
-MEMORY_LIMIT = "2GB"
-MAX_THREADS = 8
 
 # Asking for more rows than the default raises the size too, up to what every MCP client accepts.
 CHARS_PER_ROW = 400
@@ -60,8 +55,6 @@ _NOTHING_SEEN = (
     duckdb.OutOfMemoryException,
 )
 
-_connecting = threading.Lock()
-
 
 def run_query(
     database: Path,
@@ -80,11 +73,7 @@ def run_query(
         raise RulewoodError(f"max_rows must be from 1 to {MAX_ROWS:,}, but it is {max_rows:,}.")
     if len(sql) > MAX_SQL_CHARS:
         raise RulewoodError(f"The SQL has {len(sql):,} characters. Shorten it to {MAX_SQL_CHARS:,}.")
-    with _connecting:
-        # A cursor is a session of its own, so not even a random seed carries over.
-        session = _locked_connection(database, file_stamp(database), time_limit_s).cursor()
-    with session:
-        session.execute("USE rules")
+    with read_only_session(database, time_limit_s) as session:
         tree = _checked_tree(session, sql)
         try:
             session.execute(f"SELECT * FROM query(?) LIMIT {max_rows + 1:d}", [sql])
@@ -96,37 +85,6 @@ def run_query(
             raise RulewoodError(_explained(error, session, tree, time_limit_s)) from None
         on_run(tree[0])
         return answer
-
-
-@lru_cache(maxsize=1)
-def _locked_connection(database: Path, stamp: object, time_limit_s: float) -> duckdb.DuckDBPyConnection:
-    """Kept until `stamp` shows that the file was replaced."""
-    connection = duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "allow_persistent_secrets": False,
-            "python_enable_replacements": False,
-            "temp_directory": "",
-            "memory_limit": MEMORY_LIMIT,
-            "threads": min(os.cpu_count() or 1, MAX_THREADS),
-        }
-    )
-    if stamp is None:
-        connection.execute("ATTACH ':memory:' AS rules")
-    else:
-        # ATTACH takes no parameters, and `text_literal` would bring pandas into the query worker.
-        try:
-            connection.execute(f"ATTACH {duckdb.ConstantExpression(str(database))} AS rules (READ_ONLY)")
-        except duckdb.Error as error:
-            raise RulewoodError(
-                f"{database} cannot be opened: {error}\nClose any program that has it open for writing. "
-                "If it is damaged, delete it and it will be rebuilt."
-            ) from None
-    connection.execute(f"SET GLOBAL max_execution_time = {round(time_limit_s * 1000)}")
-    connection.execute("SET enable_external_access = false")
-    connection.execute("SET lock_configuration = true")
-    return connection
 
 
 def _checked_tree(session: duckdb.DuckDBPyConnection, sql: str) -> list[dict[str, Any]]:

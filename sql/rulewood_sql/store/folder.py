@@ -25,7 +25,7 @@ _ABANDONED_AFTER_S = 3600
 
 
 class NotWritable(RulewoodError):
-    """The workspace's folder is read-only, or its disk is full."""
+    """The workspace's folder is read-only, its disk is full, or a program holds its database open."""
 
 
 class Store:

@@ -8,7 +8,7 @@ import duckdb
 
 from rulewood.durable import move_into_place, sync
 from rulewood_sql.store.catalog import FORMAT_VERSION, TABLES_VERSION, Catalog
-from rulewood_sql.store.folder import Store, stamp
+from rulewood_sql.store.folder import NotWritable, Store, stamp
 from rulewood_sql.tables.database import edit_database
 
 _WRITE_FAILURES = (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException)
@@ -30,9 +30,17 @@ def swap_in(store: Store, current: Catalog, wanted: Catalog, *, rebuild: bool = 
     stamped = wanted.model_copy(update={"database_stamp": stamp(database), "tables_version": TABLES_VERSION})
     catalog_file.write_bytes(stamped.as_stored())
     sync(catalog_file)
-    # Left by someone who wrote to the old file, it would make the new one unopenable.
-    Path(f"{store.database}.wal").unlink(missing_ok=True)
-    move_into_place(database, store.database)
+    try:
+        # Left by someone who wrote to the old file, it would make the new one unopenable.
+        Path(f"{store.database}.wal").unlink(missing_ok=True)
+        move_into_place(database, store.database)
+    except PermissionError as error:
+        # Not an OSError, which `remove_model` takes for a full disk and answers by deleting first.
+        raise NotWritable(
+            f"{store.database} cannot be replaced ({error.strerror}). Windows refuses that while a program has "
+            "the file open. Close it in any DuckDB session, notebook or SQL client, or let a running query "
+            "end, and call again. The models and tables are as they were."
+        ) from error
     move_into_place(catalog_file, store.catalog_file)
 
 

@@ -1,0 +1,127 @@
+"""The locked-down DuckDB connections that queries run on, and when they let go of rules.duckdb."""
+
+import os
+import threading
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+
+import duckdb
+
+from rulewood.durable import FileStamp, file_stamp
+from rulewood.errors import RulewoodError
+
+MEMORY_LIMIT = "2GB"
+MAX_THREADS = 8
+# Windows cannot replace an open file. Elsewhere it stays open, since opening it costs more than a small query.
+OPEN_FILE_BLOCKS_SWAP = os.name == "nt"
+_WATCH_EVERY_S = 0.25
+
+
+@contextmanager
+def read_only_session(database: Path, time_limit_s: float) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A session that reads `database` as it is now, or no tables if there is no such file."""
+    idle = _idle_connections(database, time_limit_s)
+    try:
+        connection = idle.pop()
+    except IndexError:
+        connection = _Connection(database, time_limit_s)
+    try:
+        with connection.session() as session:
+            yield session
+    except RulewoodError:
+        idle.append(connection)
+        raise
+    # Any other error may have invalidated this DuckDB, which then must not serve again.
+    idle.append(connection)
+
+
+@lru_cache(maxsize=1)
+def _idle_connections(database: Path, time_limit_s: float) -> list["_Connection"]:
+    return []
+
+
+class _Connection:
+    """A DuckDB that may open one file, and serves one query at a time."""
+
+    def __init__(self, database: Path, time_limit_s: float) -> None:
+        self._database = database
+        self._duckdb = _locked_down(database, time_limit_s)
+        self._busy = threading.Lock()
+        self._is_attached = False
+        self._stamp: FileStamp | None = None
+        if not OPEN_FILE_BLOCKS_SWAP:
+            threading.Thread(target=_watch, args=[weakref.ref(self)], daemon=True).start()
+
+    @contextmanager
+    def session(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        self.let_go_if_replaced()
+        with self._busy:
+            if not self._is_attached:
+                self._attach()
+            try:
+                # A cursor is a session of its own, so not even a random seed carries over.
+                with self._duckdb.cursor() as session:
+                    session.execute("USE rules")
+                    yield session
+            finally:
+                if OPEN_FILE_BLOCKS_SWAP:
+                    self._detach()
+
+    def let_go_if_replaced(self) -> None:
+        with self._busy:
+            if self._is_attached and file_stamp(self._database) != self._stamp:
+                self._detach()
+
+    def _attach(self) -> None:
+        self._stamp = file_stamp(self._database)
+        source = f"{_literal(self._database)} AS rules (READ_ONLY)" if self._stamp else "':memory:' AS rules"
+        try:
+            self._duckdb.execute(f"ATTACH {source}")
+        except duckdb.Error as error:
+            raise RulewoodError(
+                f"{self._database} cannot be opened: {error}\nClose any program that has it open for writing. "
+                "If it is damaged, delete it and it will be rebuilt."
+            ) from None
+        self._is_attached = True
+
+    def _detach(self) -> None:
+        self._duckdb.execute("DETACH rules")
+        self._is_attached = False
+
+
+def _watch(reference: "weakref.ref[_Connection]") -> None:
+    """Close a replaced file without waiting for a query, since it keeps its disk space while it is open."""
+    while connection := reference():
+        # The next query meets the same error, and can report it.
+        with suppress(OSError, duckdb.Error):
+            connection.let_go_if_replaced()
+        del connection
+        time.sleep(_WATCH_EVERY_S)
+
+
+def _locked_down(database: Path, time_limit_s: float) -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "allow_persistent_secrets": False,
+            "python_enable_replacements": False,
+            "temp_directory": "",
+            "memory_limit": MEMORY_LIMIT,
+            "threads": min(os.cpu_count() or 1, MAX_THREADS),
+        }
+    )
+    connection.execute(f"SET allowed_paths = [{_literal(database)}, {_literal(Path(f'{database}.wal'))}]")
+    connection.execute(f"SET GLOBAL max_execution_time = {round(time_limit_s * 1000)}")
+    connection.execute("SET enable_external_access = false")
+    connection.execute("SET lock_configuration = true")
+    return connection
+
+
+def _literal(path: Path) -> str:
+    # ATTACH takes no parameters, and `text_literal` would bring pandas into the query worker.
+    return str(duckdb.ConstantExpression(str(path)))
