@@ -1,7 +1,11 @@
-"""Rules select the same rows in Spark, PostgreSQL and SQLite as here. The other dialects are parsed."""
+"""Rules select the same rows in Spark, PostgreSQL and SQLite as here. The other dialects are parsed.
+
+`.ci/trino` starts a Trino, and runs these tests in it too.
+"""
 
 import asyncio
 import math
+import os
 import sqlite3
 from contextlib import closing
 from itertools import product
@@ -37,8 +41,10 @@ from rulewood_sql.sqltext.literals import sqlite_double
 from rulewood_sql.sqltext.predicates import quote_name
 from tests.sql.helpers import customers, read
 from tests.sql.sqltext.postgres import running_postgres
+from tests.sql.sqltext.trino_client import Trino
 
 RUN, PARSED = ["spark", "postgres", "sqlite"], ["bigquery", "snowflake", "trino"]
+TRINO_PORT = os.environ.get("TEST_TRINO_PORT")
 ODD = 'é `a`."b" it\'s ${spark.app.name} {0}\n\\'
 LABELS = [
     "a",
@@ -57,14 +63,14 @@ LABELS = [
 ]
 BOUNDS = [0.0, 1e-35, 0.1, float(np.float32(0.1)), 0.1 + 0.2, -2.5, 1e22, 5e-324, math.inf, -math.inf]
 BOTH = (False, True)
-# For Spark, PostgreSQL and SQLite.
+# For Spark, PostgreSQL, SQLite and Trino.
 TYPES = {
-    "float64": ("double", "FLOAT8", "REAL"),
-    "float32": ("float", "REAL", "REAL"),
-    "int64": ("bigint", "BIGINT", "INT"),
-    "bool": ("boolean", "BOOLEAN", "INT"),
+    "float64": ("double", "FLOAT8", "REAL", "DOUBLE"),
+    "float32": ("float", "REAL", "REAL", "REAL"),
+    "int64": ("bigint", "BIGINT", "INT", "BIGINT"),
+    "bool": ("boolean", "BOOLEAN", "INT", "BOOLEAN"),
 }
-TEXT = ("string", "TEXT", "TEXT")
+TEXT = ("string", "TEXT", "TEXT", "VARCHAR")
 
 
 class Engine:
@@ -75,7 +81,7 @@ class Engine:
 
     def load(self, frame):
         frame = frame.assign(position=range(len(frame)))
-        types = [TYPES.get(str(kind), TEXT)[RUN.index(self.dialect)] for kind in frame.dtypes]
+        types = [TYPES.get(str(kind), TEXT)[[*RUN, "trino"].index(self.dialect)] for kind in frame.dtypes]
         columns = [
             [
                 None if pd.isna(cell) and (at % 2 or column.dtype.kind != "f") else cell
@@ -94,6 +100,12 @@ class Engine:
         self.connection.execute(
             f"CREATE TABLE your_table ({', '.join(map(' '.join, zip(names, types, strict=True)))})"
         )
+        if self.dialect == "trino":
+            # One statement, since each takes a good part of a second.
+            marks = f"({', '.join(f'CAST(? AS {kind})' for kind in types)})"
+            cells = [cell for row in rows for cell in row]
+            self.connection.execute(f"INSERT INTO your_table VALUES {', '.join([marks] * len(rows))}", cells)
+            return
         marks = ", ".join(["?" if self.dialect == "sqlite" else "%s"] * len(names))
         self.connection.cursor().executemany(f"INSERT INTO your_table VALUES ({marks})", rows)
 
@@ -107,8 +119,11 @@ class Engine:
         return pd.DataFrame(map(tuple, rows), columns=names, dtype=object).sort_values("position")
 
 
-@pytest.fixture(scope="module", params=RUN)
+@pytest.fixture(scope="module", params=[*RUN, "trino"] if TRINO_PORT else RUN)
 def engine(request):
+    if request.param == "trino":
+        yield Engine("trino", Trino(int(TRINO_PORT)))
+        return
     if request.param == "spark":
         yield Engine("spark", request.getfixturevalue("spark"))
         return

@@ -1,0 +1,19 @@
+"""A client of the Trino that `.ci/trino` starts."""
+
+from types import SimpleNamespace
+
+
+class Trino:
+    """Has the `execute` of a SQLite or psycopg connection."""
+
+    def __init__(self, port):
+        from trino.dbapi import connect
+
+        self._connection = connect("127.0.0.1", port, user="rulewood", catalog="memory", schema="default")
+
+    def execute(self, sql, parameters=None):
+        # Trino's protocol takes no closing semicolon, which its command line strips too.
+        cursor = self._connection.cursor().execute(sql.rstrip().removesuffix(";"), parameters)
+        # A statement is finished only once its rows are fetched.
+        rows = cursor.fetchall()
+        return SimpleNamespace(description=cursor.description, fetchall=lambda: rows)
