@@ -10,6 +10,7 @@ import pandas as pd
 from rulewood.arrays import Bools, Ints
 from rulewood.config import RulesConfig
 from rulewood.errors import Keyword, RulewoodError
+from rulewood.frames.repeats import copy_groups
 from rulewood.frames.targets import NO_LABEL
 from rulewood.rules import Columns, Label, RuleSet
 
@@ -29,6 +30,9 @@ def find_leakage(
 ) -> dict[str, str]:
     """Find the columns among `names` that leak the label, each with the reason. Only labelled rows are read."""
     rows = _sample(labels)
+    # Among copies of a row, every column with many values would seem to decide the label.
+    if len(names) > 1 and (copies := copy_groups(Columns(frame).take(rows), names, labels[rows])) is not None:
+        rows = rows[np.sort(np.unique(copies, return_index=True)[1])]
     if len(rows) < _FEWEST_ROWS:
         return {}
     sampled, commonest = labels[rows], int(np.bincount(labels[labels != NO_LABEL]).argmax())
