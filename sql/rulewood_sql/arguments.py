@@ -25,7 +25,7 @@ class Argument:
     metavar: str | None = None
 
 
-_TABLES = "CSV, Parquet file/folder/glob, JSONL, book.xlsx#Sheet or db.duckdb#table"
+_TABLES = "CSV, Parquet file/folder/glob, JSONL, book.xlsx#Sheet, db.duckdb#table or Spark table"
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.sources.files.names import split_part
 from rulewood_sql.sources.parquet.listing import ParquetFiles, list_files, names_many
+from rulewood_sql.sources.table_names import NEEDS_ADDRESS, TableName, may_name_table
 from rulewood_sql.store.folder import NotWritable, Store
 
 if TYPE_CHECKING:
@@ -39,16 +40,28 @@ if TYPE_CHECKING:
     from rulewood_sql.store.catalog import Catalog
 
 # With these, a server checks which files a path names before a workspace reads them.
-__all__ = ["ParquetFiles", "Workspace", "list_files", "names_many", "split_part"]
+__all__ = [
+    "NEEDS_ADDRESS",
+    "ParquetFiles",
+    "TableName",
+    "Workspace",
+    "list_files",
+    "may_name_table",
+    "names_many",
+    "split_part",
+]
 
 
 class Workspace:
     """Any number of threads and processes may use one folder at once."""
 
-    def __init__(self, folder: str | Path, *, repair: bool = True) -> None:
-        """Open or create a workspace. With `repair`, first mend what a killed process left half done."""
+    def __init__(self, folder: str | Path, *, repair: bool = True, spark: str | None = None) -> None:
+        """Open or create a workspace. With `repair`, first mend what a killed process left half done.
+
+        With `spark`, the address of a Spark Connect server, rows may be given as the name of a table there.
+        """
         self.folder = Path(folder).expanduser().resolve()
-        self._store = Store(self.folder)
+        self._store = Store(self.folder, spark or None)
         self.database = self._store.database
         self._store.create()
         catalog = self._store.catalog()
@@ -100,8 +113,8 @@ class Workspace:
         never compare; `exclude_columns` are never mined. `ordered_columns` gives a column's labels, lowest first,
         so that rules read it in ranges. docs/workspace.md has the rest.
 
-        A Parquet folder or glob, or a Spark DataFrame, is not copied. Rules are searched on about `sample_rows` rows
-        and counted on all: see docs/large-tables.md.
+        A Parquet folder or glob, or a Spark table or DataFrame, is not copied. Rules are searched on about
+        `sample_rows` rows and counted on all: see docs/large-tables.md.
         """
         spec = AddModelSpec.from_keywords(locals())
         from rulewood_sql.operations.add_model import add_model

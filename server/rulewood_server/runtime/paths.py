@@ -8,7 +8,15 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from rulewood.errors import RulewoodError, listing, suggestion
-from rulewood_sql.workspace import ParquetFiles, list_files, names_many, split_part
+from rulewood_sql.workspace import (
+    NEEDS_ADDRESS,
+    ParquetFiles,
+    TableName,
+    list_files,
+    may_name_table,
+    names_many,
+    split_part,
+)
 
 LISTED_FILES = 30
 # A data folder may be a whole disk, and listing it must stay quick.
@@ -22,7 +30,8 @@ class FolderContents(BaseModel):
 
 
 class DataFolders:
-    def __init__(self, folders: Sequence[Path]) -> None:
+    def __init__(self, folders: Sequence[Path], *, has_spark: bool = False) -> None:
+        self._has_spark = has_spark
         self.folders = [Path(os.path.realpath(folder.expanduser())) for folder in folders]
         for folder in self.folders:
             if not folder.is_dir():
@@ -43,8 +52,7 @@ class DataFolders:
                 f"--data-dir for its folder. {self._describe()}"
             )
         if not found:
-            hint = suggestion(path, [name for folder in self.contents() for name in folder.files])
-            raise RulewoodError(f"There is no file {path!r}.{hint} {self._describe()}")
+            raise RulewoodError(self._no_file(path))
         if len(found) > 1:
             raise RulewoodError(f"{path!r} could be {listing(map(str, found))}. Give the whole path.")
         return found[0]
@@ -59,7 +67,15 @@ class DataFolders:
                 return self.resolve(os.path.join(path, file_in_folder(Path(place))))
         return self.resolve(path)
 
-    def resolve_rows(self, path: str) -> Path | ParquetFiles:
+    def resolve_rows(self, path: str) -> Path | ParquetFiles | TableName:
+        """Find the files that a name stands for. One that no data folder has may be a Spark table's."""
+        if not may_name_table(path) or any(os.path.lexists(folder / path) for folder in self.folders):
+            return self._resolve_files(path)
+        if not self._has_spark:
+            raise RulewoodError(f"{self._no_file(path)} {NEEDS_ADDRESS}")
+        return TableName(path)
+
+    def _resolve_files(self, path: str) -> Path | ParquetFiles:
         """As `resolve_table`, for a name that may be a folder or glob. Each of its files must be inside too."""
         patterns = []
         for folder in self.folders if "\0" not in path else ():
@@ -117,6 +133,10 @@ class DataFolders:
                     # A name that is not valid Unicode could not be sent as JSON.
                     yield file.relative_to(folder).as_posix().encode(errors="replace").decode()
 
+    def _no_file(self, path: str) -> str:
+        hint = suggestion(path, [name for folder in self.contents() for name in folder.files])
+        return f"There is no file {path!r}.{hint} {self._describe()}"
+
     def _describe(self) -> str:
         return " ".join(
             f"The data folder {held.folder} holds {listing(held.files, LISTED_FILES) or 'no files'}"
@@ -125,5 +145,6 @@ class DataFolders:
         )
 
 
-def files_of(*sources: Path | ParquetFiles) -> list[Path]:
-    return [file for each in sources for file in (each.paths if isinstance(each, ParquetFiles) else [each])]
+def files_of(*sources: Path | ParquetFiles | TableName) -> list[Path]:
+    on_disk = (each for each in sources if not isinstance(each, TableName))
+    return [file for each in on_disk for file in (each.paths if isinstance(each, ParquetFiles) else [each])]

@@ -20,22 +20,24 @@ class Service:
         *,
         allow_pickle: bool,
         wait_s: float,
+        spark: str | None = None,
     ) -> None:
         Workspace.check(folder)
         self.folder = folder
         if not data_folders:
             data_folders = [folder / "inbox"]
             data_folders[0].mkdir(parents=True, exist_ok=True)
-        self.data_folders = DataFolders(data_folders)
+        self.data_folders = DataFolders(data_folders, has_spark=bool(spark))
         self.allow_pickle = allow_pickle
         self.wait_s = wait_s
-        self.mining = SharedJobs(Worker(folder, MINING), Worker(folder, SPARE))
+        self._spark = spark
+        self.mining = SharedJobs(Worker(folder, MINING, spark), Worker(folder, SPARE, spark))
         self.queries = SharedJobs(Worker(folder, QUERIES))
 
     @cached_property
     def workspace(self) -> Workspace:
         """For quick reads only. Everything that writes, or may crash, goes to a worker."""
-        return Workspace(self.folder, repair=False)
+        return Workspace(self.folder, repair=False, spark=self._spark)
 
     def warm(self) -> None:
         """Load, in the background, what the first calls would otherwise wait for."""

@@ -22,7 +22,7 @@ def main() -> None:
     incoming, outgoing = _private_pipes()
     requests: SimpleQueue[Any] = SimpleQueue()
     threading.Thread(target=_listen, args=(incoming, requests), daemon=True).start()
-    folder, role = requests.get()
+    folder, role, spark = requests.get()
     _limit_memory(role)
     sending = threading.Lock()
 
@@ -32,7 +32,7 @@ def main() -> None:
 
     @cache
     def workspace() -> Workspace:
-        return Workspace(folder, repair=role.repair)
+        return Workspace(folder, repair=role.repair, spark=spark)
 
     _warm_up(role, workspace, requests.empty)
     while True:

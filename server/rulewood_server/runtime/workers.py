@@ -93,8 +93,9 @@ def user_error(action: str, error: Exception) -> RulewoodError:
 class Worker:
     """Runs jobs one at a time, in order. A process that dies or is stopped is replaced."""
 
-    def __init__(self, folder: Path, role: Role) -> None:
+    def __init__(self, folder: Path, role: Role, spark: str | None = None) -> None:
         self._folder = folder
+        self._spark = spark
         self._role = role
         self._queue = ThreadPoolExecutor(max_workers=1)
         self._lock = threading.Lock()
@@ -195,7 +196,7 @@ class Worker:
         command = [sys.executable, "-P", "-m", "rulewood_server.runtime.worker_process"]
         self._process = process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert process.stdin
-        send(process.stdin, (self._folder, self._role))
+        send(process.stdin, (self._folder, self._role, self._spark))
         return process
 
     def _discard(self) -> None:

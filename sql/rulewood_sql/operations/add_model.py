@@ -32,6 +32,7 @@ from rulewood_sql.sources.opening import stays_in_place
 from rulewood_sql.sources.outputs import Outputs, is_lower_on
 from rulewood_sql.sources.plan import Plan, make_plan, without_clocks
 from rulewood_sql.sources.sampling import plan_sample
+from rulewood_sql.sources.table_names import table_or_given
 from rulewood_sql.store.catalog import (
     FORMAT_VERSION,
     Catalog,
@@ -59,7 +60,7 @@ def add_model(store: Store, name: str, request: AddModelSpec, progress: Progress
     """Store and publish a model under a name. Content that is stored already is not trained again."""
     check_name(name)
     progress("Reading the rows", 0.0)
-    given, replace = _plan(request), request.replace
+    given, replace = _plan(request, store.spark_address), request.replace
     plan = without_clocks(given, keep=request.feature_columns)
     holder = None if replace else store.catalog().find(name)
     if (
@@ -102,12 +103,14 @@ def _result(entry: Entry, record: ModelRecord, action: Action) -> AddModelResult
     )
 
 
-def _plan(request: AddModelSpec) -> Plan:
+def _plan(request: AddModelSpec, spark_address: str | None) -> Plan:
+    data, holdout = (table_or_given(each, spark_address) for each in (request.data, request.holdout))
+    request = dataclasses.replace(request, data=data, holdout=holdout)
     if stays_in_place(request.data) or stays_in_place(request.holdout):
-        return plan_sample(request)
+        return plan_sample(request, spark_address)
     if request.sample_rows is not None:
         raise RulewoodError(
-            "sample_rows applies to a Parquet folder or glob, or a Spark DataFrame. Leave it out."
+            "sample_rows applies to a Parquet folder or glob, or a Spark table or DataFrame. Leave it out."
         )
     return make_plan(take_in(request))
 

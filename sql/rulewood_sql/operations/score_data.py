@@ -20,6 +20,7 @@ from rulewood_sql.results.replies import Change, Progress, ScoredBatch, Shift, r
 from rulewood_sql.sources.columns import to_frame
 from rulewood_sql.sources.files.reading import read_source
 from rulewood_sql.sources.opening import open_table, stays_in_place
+from rulewood_sql.sources.table_names import table_or_given
 from rulewood_sql.store.catalog import MAX_NAME_LENGTH, Batch, Entry
 from rulewood_sql.store.checksums import is_whole
 from rulewood_sql.store.folder import Store
@@ -59,6 +60,7 @@ def score_data(
     stored.rulesets(ruleset_id)
     source = open_source(stored)
     progress("Reading the batch", 0.0)
+    data = table_or_given(data, store.spark_address)
     if stays_in_place(data):
         batch = _count_in_place(stored, data, name, ruleset_id, progress)
     else:
@@ -122,7 +124,7 @@ def _count_in_place(
         )
     if entry.batch(name):
         raise RulewoodError(f"{entry.name!r} has a stored batch {name!r}. Give these rows another name.")
-    with closing(open_table(data)) as table:
+    with closing(open_table(data, spark_address=model.store.spark_address)) as table:
         batch = scan_batch(model, table, name, rulesets)
         progress("Counting all rows", 0.2)
         tallies = batch.rows.drift_tallies(rulesets)

@@ -69,7 +69,8 @@ def mine_spark(
     check_orders(asked)
     amounts = config.value.weight_column, config.value.value_column
     _check_columns(frame, target, group_column, time_column, *amounts, *asked)
-    with closing(SparkTable.lazy(_frames(frame, holdout, split_column, test_value))) as table:
+    frames = _frames(frame, holdout, split_column, test_value)
+    with closing(SparkTable.lazy(frames, exact=[target, *filter(None, [group_column])])) as table:
         if numbers := [name for name in asked if not table.is_text(name)]:
             raise number_column_error(numbers[0])
         orders = checked_orders(table, asked)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 from rulewood.errors import Keyword, RulewoodError
 from rulewood_sql.sources.parquet.listing import check_unchanged, parquet_files
 from rulewood_sql.sources.records import LargeSource, SourcePart
+from rulewood_sql.sources.table_names import NEEDS_ADDRESS, TableName
 
 # The engines are imported on use: a cached answer waits for no DuckDB, and PySpark may not be installed.
 if TYPE_CHECKING:
+    from rulewood_sql.sources.spark_catalog import NamedTable
     from rulewood_sql.sources.sql_table import SqlTable
 
 _SPARK_TABLES: dict[tuple[SourcePart, ...], SqlTable] = {}
@@ -22,15 +25,19 @@ def is_spark(given: object) -> bool:
 
 
 def stays_in_place(given: object) -> bool:
-    """Whether this is a Spark DataFrame, or a folder or glob of Parquet files."""
-    return is_spark(given) or parquet_files(given) is not None
+    """Whether this is a Spark table or DataFrame, or a folder or glob of Parquet files."""
+    return isinstance(given, TableName) or is_spark(given) or parquet_files(given) is not None
 
 
-def open_table(data: Any, holdout: Any = None) -> SqlTable:
+def open_table(data: Any, holdout: Any = None, *, spark_address: str | None) -> SqlTable:
     """Count and hash the rows that a user gives."""
     given = [data] if holdout is None else [data, holdout]
     table: SqlTable
-    if all(map(is_spark, given)):
+    if any(isinstance(each, TableName) for each in given):
+        if not all(isinstance(each, TableName) for each in given):
+            raise RulewoodError("The data and the holdout must both be Spark tables, or neither.")
+        table = _open_named(given, spark_address)
+    elif all(map(is_spark, given)):
         from rulewood_sql.sources.spark import SparkTable
 
         table = SparkTable.pinned(given)
@@ -42,24 +49,36 @@ def open_table(data: Any, holdout: Any = None) -> SqlTable:
         table = ParquetTable.read(given)
     if not all(part.n_rows for part in table.parts):
         table.close()
-        raise RulewoodError("The DataFrame or Parquet files have no rows. Give some with rows.")
+        raise RulewoodError("The table, DataFrame or Parquet files have no rows. Give some with rows.")
     return table
 
 
 def keep_open(table: SqlTable) -> None:
-    """Hold a model's DataFrame for later calls in this process. Files need no holding."""
-    if table.syntax.dialect == "spark":
+    """Hold a model's DataFrame for later calls in this process. A named table is opened anew by each."""
+    if table.syntax.dialect != "spark":
+        return
+    if name := table.parts[0].pattern:
+        # The sample took several passes, which must all have seen the same rows.
+        with closing(table):
+            table.check_unchanged(name)
+    else:
         _SPARK_TABLES[table.parts] = table
 
 
 def check_files(source: LargeSource | None, name: str) -> None:
-    """Raise if a model's Parquet files have changed. A DataFrame cannot, as it was computed once."""
+    """Raise if a model's Parquet files have changed. Checking a Spark table takes a scan, so it waits for a pass."""
     if source is not None and source.engine == "duckdb":
         check_unchanged(source.parts, name)
 
 
-def reopen_table(source: LargeSource, renamed: Mapping[str, str], name: str) -> SqlTable:
+def reopen_table(
+    source: LargeSource, renamed: Mapping[str, str], name: str, spark_address: str | None
+) -> SqlTable:
     """Open the table of the stored model `name`."""
+    if source.engine == "spark" and source.parts[0].pattern:
+        named = _open_named([TableName(part.pattern) for part in source.parts], spark_address)
+        named.check_holds(source.parts)
+        return named
     if source.engine == "spark":
         if source.parts not in _SPARK_TABLES:
             raise RulewoodError(
@@ -80,3 +99,11 @@ def reopen_table(source: LargeSource, renamed: Mapping[str, str], name: str) -> 
             ".",
         )
     return table
+
+
+def _open_named(names: Sequence[TableName], spark_address: str | None) -> NamedTable:
+    if spark_address is None:
+        raise RulewoodError(f"This needs all rows of the table {names[0].text!r}. {NEEDS_ADDRESS}")
+    from rulewood_sql.sources.spark_catalog import NamedTable
+
+    return NamedTable(spark_address, names)

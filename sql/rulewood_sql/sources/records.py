@@ -19,9 +19,10 @@ class SourceFile(BaseModel, frozen=True, defer_build=True):
 
 
 class SourcePart(BaseModel, frozen=True, defer_build=True):
-    """The Parquet files of one folder or glob. A DataFrame is one file with no path."""
+    """The Parquet files of one folder or glob. A Spark table or DataFrame is one file with no path."""
 
     pattern: str
+    """The folder or glob, or the table's name. Empty for a DataFrame."""
     files: tuple[SourceFile, ...]
     columns: tuple[str, ...]
 

@@ -128,11 +128,11 @@ def checked_orders(table: SqlTable, asked: Orders) -> Orders:
     return orders
 
 
-def plan_sample(request: AddModelSpec) -> Plan:
-    """Split and sample a Parquet folder or a Spark DataFrame, and plan the model on the sample."""
+def plan_sample(request: AddModelSpec, spark_address: str | None) -> Plan:
+    """Split and sample a Parquet folder or a Spark table or DataFrame, and plan the model on the sample."""
     if request.sample_rows is not None and request.sample_rows < _LEAST_SAMPLE_ROWS:
         raise RulewoodError(f"sample_rows is {request.sample_rows}. Give at least {_LEAST_SAMPLE_ROWS}.")
-    table = open_table(request.data, request.holdout)
+    table = open_table(request.data, request.holdout, spark_address=spark_address)
     try:
         plan = _plan_with_copies(table, checked_request(request, list(table.columns)))
     except BaseException:

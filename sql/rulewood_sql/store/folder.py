@@ -29,8 +29,10 @@ class NotWritable(RulewoodError):
 
 
 class Store:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, spark_address: str | None = None) -> None:
         self.folder = folder
+        # It may hold a token, so it is never written or shown.
+        self.spark_address = spark_address
         self.database = folder / "rules.duckdb"
         self.catalog_file = folder / "catalog.json"
         self.models = folder / "models"

@@ -40,7 +40,7 @@ def open_sql_source(model: StoredModel) -> "SqlRows":
     record, name = model.record, model.entry.name
     assert record.large is not None
     return SqlRows(
-        reopen_table(record.large, record.renamed_columns, name),
+        reopen_table(record.large, record.renamed_columns, name, model.store.spark_address),
         name,
         record.labels,
         record.large.label_sql,

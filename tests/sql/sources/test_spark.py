@@ -1,4 +1,4 @@
-"""Mining and firing on two real executors, against a recount in pandas."""
+"""Mining and firing through Spark Connect, against a recount in pandas."""
 
 import numpy as np
 import pandas as pd
@@ -123,6 +123,17 @@ def test_true_false_labels_decimals_and_groups_with_no_model(frame, rows):
     assert ruleset.feature_columns == ("a",)
     predicted = ruleset.predict(pd.DataFrame({"a": test["a.b"].round(4)}))
     assert ruleset.test.accuracy == pytest.approx(np.mean(predicted == (test.y == "yes")))
+
+
+def test_a_whole_decimal_is_a_label_and_a_classic_session_agrees(spark, classic_spark, workspace):
+    query = "SELECT id % 10 AS a, CAST(IF(id % 10 > 6, 1, 0) AS DECIMAL(38, 0)) AS y FROM range(500)"
+    for session in (spark, classic_spark):
+        result = rulewood_sql.mine_spark(None, session.sql(query), "y", config=RulesConfig(engine="ripper"))
+        rule = result.rulesets[0].rules[0]
+        assert (repr(rule.target_class), rule.train.support, rule.train.tp) == ("1", 150, 150)
+    workspace.add_model("m", classic_spark.sql(query), "y")
+    tested = workspace.test_rule("m", "a > 6")
+    assert tested.train.support + tested.test.support == 150
 
 
 def test_an_ordered_column_gives_a_range_and_is_checked_on_all_rows(spark):

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from rulewood_server.cli.commands.options import JsonOption, WorkspaceOption, workspace_folder
+from rulewood_server.cli.commands.options import JsonOption, SparkOption, WorkspaceOption, workspace_folder
 
 
 def explain(
@@ -16,6 +16,7 @@ def explain(
     ] = None,
     ruleset_id: Annotated[str | None, Option(help="Only this set.")] = None,
     as_json: JsonOption = False,
+    spark: SparkOption = None,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Show the rules that one row fires, and those that it just misses."""
@@ -25,7 +26,7 @@ def explain(
     if any("=" not in pair for pair in value or ()):
         raise typer.BadParameter("Write each --value as COLUMN=VALUE.")
     values = dict(pair.split("=", 1) for pair in value) if value else None
-    store = Workspace(workspace_folder(workspace))
+    store = Workspace(workspace_folder(workspace), spark=spark)
     answer = store.explain_row(model, row_id, values=values, ruleset_id=ruleset_id)
     if as_json:
         typer.echo(answer.model_dump_json())

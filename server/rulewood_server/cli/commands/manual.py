@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from rulewood_server.cli.commands.options import JsonOption, WorkspaceOption, workspace_folder
+from rulewood_server.cli.commands.options import JsonOption, SparkOption, WorkspaceOption, workspace_folder
 
 
 def test_rule(
@@ -21,13 +21,14 @@ def test_rule(
     gain_per_tp: Annotated[float | None, Option(help="Gained for each positive row that is flagged.")] = None,
     cost_per_fp: Annotated[float | None, Option(help="Lost for each other row that is flagged.")] = None,
     as_json: JsonOption = False,
+    spark: SparkOption = None,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Measure a rule of your own, and see what it adds to the mined ones, whose weights and values it follows."""
     from rulewood_server.cli.render import show_tested_rule
     from rulewood_sql.workspace import Workspace
 
-    result = Workspace(workspace_folder(workspace)).test_rule(
+    result = Workspace(workspace_folder(workspace), spark=spark).test_rule(
         model,
         where,
         keep=keep,

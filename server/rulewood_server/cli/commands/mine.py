@@ -13,7 +13,13 @@ import typer
 from typer import Argument, Option
 
 from rulewood.errors import RulewoodError
-from rulewood_server.cli.commands.options import JsonOption, PickleOption, WorkspaceOption, workspace_folder
+from rulewood_server.cli.commands.options import (
+    JsonOption,
+    PickleOption,
+    SparkOption,
+    WorkspaceOption,
+    workspace_folder,
+)
 from rulewood_sql.arguments import Label, offered_arguments
 
 
@@ -74,6 +80,7 @@ def mine(
     ] = None,
     allow_pickle: PickleOption = False,
     as_json: JsonOption = False,
+    spark: SparkOption = None,
     workspace: WorkspaceOption = None,
     **adding: Any,
 ) -> None:
@@ -95,7 +102,7 @@ def mine(
     config = rules_config(common, dict(map(_setting, settings or ())))
     name = _name_from_file(adding["data"]) if name is None else name
     adding["ordered_columns"] = dict(map(_order, adding["ordered_columns"] or ()))
-    with Worker(workspace_folder(workspace), MINING) as worker, render.progress_bar() as progress:
+    with Worker(workspace_folder(workspace), MINING, spark) as worker, render.progress_bar() as progress:
         added = worker.call("add_model", progress, name=name, allow_pickle=allow_pickle, **adding)
         rules = worker.call("get_rules", progress, model=name, config=config, page=None)
     if as_json:
@@ -106,7 +113,10 @@ def mine(
 
 
 def _name_from_file(data: Path) -> str:
-    stem = Path(data.name.removesuffix(".gz")).stem
+    from rulewood_sql.workspace import may_name_table
+
+    is_table = may_name_table(str(data)) and not data.exists()
+    stem = data.name.rpartition(".")[2] if is_table else Path(data.name.removesuffix(".gz")).stem
     name = "_".join(re.findall("[A-Za-z0-9]+", stem))[:40].rstrip("_")
     return name if name[:1].isalpha() else f"data_{name}".rstrip("_")
 

@@ -9,6 +9,12 @@ WorkspaceOption = Annotated[
     Path | None,
     Option(envvar="RULEWOOD_WORKSPACE", help="Where models and rules are kept. Default: your data folder."),
 ]
+SparkOption = Annotated[
+    str | None,
+    Option(
+        metavar="ADDRESS", envvar="RULEWOOD_SPARK", help="A Spark Connect server whose tables may be named."
+    ),
+]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON in place of tables.")]
 PickleOption = Annotated[
     bool, Option("--allow-pickle", help="Load pickle and joblib models, which can run any code.")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from rulewood_server.cli.commands.options import JsonOption, WorkspaceOption, workspace_folder
+from rulewood_server.cli.commands.options import JsonOption, SparkOption, WorkspaceOption, workspace_folder
 
 
 def score(
@@ -16,13 +16,14 @@ def score(
     ruleset_id: Annotated[str | None, Option(help="Report on this set. Default: all published.")] = None,
     replace: Annotated[bool, Option("--replace", help="Replace other rows under that name.")] = False,
     as_json: JsonOption = False,
+    spark: SparkOption = None,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Fire the rules on new rows, publish them, and report drift."""
     from rulewood_server.cli.render import show_batch
     from rulewood_sql.workspace import Workspace
 
-    scored = Workspace(workspace_folder(workspace)).score_data(
+    scored = Workspace(workspace_folder(workspace), spark=spark).score_data(
         model, data, batch, ruleset_id=ruleset_id, replace=replace
     )
     if as_json:

@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Option
 
 from rulewood.errors import RulewoodError
-from rulewood_server.cli.commands.options import PickleOption, WorkspaceOption, workspace_folder
+from rulewood_server.cli.commands.options import PickleOption, SparkOption, WorkspaceOption, workspace_folder
 
 
 def serve(
@@ -38,6 +38,7 @@ def serve(
             help="A name that clients call the server by, besides localhost; may be repeated.",
         ),
     ] = None,
+    spark: SparkOption = None,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Serve MCP over standard input and output, or over HTTP."""
@@ -53,7 +54,9 @@ def serve(
     gc.freeze()
     gc.enable()
 
-    service = Service(workspace_folder(workspace), data_dir or (), allow_pickle=allow_pickle, wait_s=wait)
+    service = Service(
+        workspace_folder(workspace), data_dir or (), allow_pickle=allow_pickle, wait_s=wait, spark=spark
+    )
     if not http:
         serve_stdio(service)
         return
