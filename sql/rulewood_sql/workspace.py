@@ -235,12 +235,26 @@ class Workspace:
         )
 
     def export_rules(
-        self, model: str, format: str, *, ruleset_id: str | None = None, dialect: str = "duckdb"
+        self,
+        model: str,
+        format: str,
+        *,
+        ruleset_id: str | None = None,
+        dialect: str = "duckdb",
+        table: str | None = None,
+        letter_case: str | None = None,
+        column_names: Mapping[str, str] | None = None,
+        guarded: bool = False,
     ) -> Export:
-        """Write rules as sql, python, json, csv or an html report, to a new file in the folder `exports`."""
-        from rulewood_sql.operations.export_rules import export_rules
+        """Write rules as sql, python, json, csv or an html report, to a new file in the folder `exports`.
 
-        return export_rules(self._store, model, format, ruleset_id, dialect)
+        The SQL reads `table`. Names are folded to a `letter_case` (lower, upper or keep; by default the dialect's),
+        unless `column_names` gives the table's own. `guarded` SQL assumes no column's type.
+        """
+        from rulewood_sql.operations.export_rules import TableOptions, export_rules
+
+        options = TableOptions(dialect, table, letter_case, column_names or {}, guarded)
+        return export_rules(self._store, model, format, ruleset_id, options)
 
     def report(self, model: str) -> str:
         """Render the HTML report on the model's published sets, without writing a file."""

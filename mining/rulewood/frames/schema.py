@@ -5,7 +5,7 @@ column, whether it comes in a holdout, in a batch or alone, so that one row alwa
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 from uuid import UUID
 
@@ -65,6 +65,14 @@ class Conversions:
     """The cells that were read as missing, without their outer spaces. A blank is the empty text."""
     from_duration: bool = False
     """Durations became their length in days of 86,400 seconds, to the microsecond."""
+    other_spaces: str = ""
+    """The characters, other than the plain space, that were trimmed."""
+    marks: str = ""
+    """The characters, other than digits, of the numbers that have a `number_format`."""
+    minus_last: bool = False
+    """Some of those numbers end in their minus."""
+    is_needed: bool = False
+    """False if loading the data into a database does as much: it types a file's plain numbers and empty cells."""
 
 
 @dataclass(frozen=True)
@@ -128,6 +136,11 @@ class TableSchema:
             for name in frame.columns
         ]
         return cls(columns, frame.__getitem__)
+
+    def needed_conversions(self) -> dict[str, dict[str, Any]]:
+        """The conversions that an export must repeat, as JSON values. Clean data has none."""
+        made = {name: column.conversions for name, column in self.columns.items()}
+        return {name: asdict(each) for name, each in made.items() if each and each.is_needed}
 
     def listed_columns(self) -> list[ColumnSchema]:
         """The columns as they are stored: with the labels listed, wherever they are few."""
@@ -288,18 +301,29 @@ def read_model_labels(cells: "pd.Series[Any]", labels: Sequence[Label], form: Ce
 
 
 def find_conversions(
-    given: "pd.Series[Any]", read: "pd.Series[Any]", number_format: NumberFormat | None
+    given: "pd.Series[Any]",
+    read: "pd.Series[Any]",
+    number_format: NumberFormat | None,
+    *,
+    is_text_file: bool = False,
 ) -> Conversions:
     """Compare a column's cells as they were given with what they were read as."""
     if is_duration(given):
-        return Conversions(from_duration=_kind(read) == "number")
+        is_days = _kind(read) == "number"
+        return Conversions(from_duration=is_days, is_needed=is_days)
     if _kind(given) != "text" or given.equals(read):
         return Conversions()
     given = given.astype(TEXT)
     emptied = given[read.isna().to_numpy()].dropna().unique() if read.hasnans else ()
     missing_words = tuple(sorted({cell.strip() for cell in emptied}))
+    has_words = any(emptied) if is_text_file else bool(missing_words)
     if _kind(read) != "text":
-        return Conversions(from_text=True, number_format=number_format, missing_words=missing_words)
+        parsed = Conversions(from_text=True, number_format=number_format, missing_words=missing_words)
+        # Loaders take no unusual space off a number.
+        is_loaded = is_text_file and pc.all(pc.string_is_ascii(pa.array(given))).as_py() is not False
+        if _kind(read) in ("number", "boolean") and (number_format or has_words or not is_loaded):
+            return _with_marks(parsed, given, read)
+        return parsed
     read = read.astype(TEXT)
     differs = ((given != read) & read.notna()).to_numpy()
     changes = pd.DataFrame({"cell": given[differs], "label": read[differs]}).drop_duplicates("cell")
@@ -309,7 +333,29 @@ def find_conversions(
         trimmed=bool((bare != changes["cell"]).any()),
         respelled=dict(zip(bare[is_respelled], changes["label"][is_respelled], strict=True)),
         missing_words=missing_words,
+        other_spaces=_other_spaces([*changes["cell"], *emptied]),
+        is_needed=has_words or len(changes) > 0,
     )
+
+
+def _with_marks(parsed: Conversions, given: "pd.Series[str]", read: "pd.Series[Any]") -> Conversions:
+    """Add what an export must know of the characters in a column of numbers."""
+    padded = given[(given != given.str.strip()).fillna(False).to_numpy(dtype=bool)]
+    parsed = replace(parsed, is_needed=True, other_spaces=_other_spaces(padded.unique()))
+    if parsed.number_format is None:
+        return parsed
+    cells = pd.Series(given[read.notna().to_numpy()].unique(), dtype=TEXT).str.strip()
+    shapes = cells[~cells.isin(parsed.number_format.zeros)].str.replace("[0-9]+", "0", regex=True).unique()
+    return replace(
+        parsed,
+        marks="".join(sorted(set("".join(shapes)) - {"0"})),
+        minus_last=any(set(shape.rpartition("0")[2]) & set("-\u2212\u2013") for shape in shapes),
+    )
+
+
+def _other_spaces(cells: Iterable[str]) -> str:
+    outer = {char for cell in cells for char in cell.replace(cell.strip(), "", 1)}
+    return "".join(sorted(outer - {" "}))
 
 
 def _in_days(cells: "pd.Series[Any]") -> "pd.Series[Any]":

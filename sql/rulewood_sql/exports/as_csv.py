@@ -2,10 +2,10 @@
 
 import csv
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from rulewood.rules import RuleSet
-from rulewood_sql.sqltext.predicates import predicate
+from rulewood_sql.exports.own_table import OwnTable
 from rulewood_sql.store.catalog import Entry
 from rulewood_sql.tables.schema import RULES
 from rulewood_sql.tables.set_tables import set_tables
@@ -13,15 +13,15 @@ from rulewood_sql.tables.set_tables import set_tables
 _FORMULA_SIGNS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # The last four are the full-width forms.
 
 
-def to_csv(entry: Entry, rulesets: Sequence[RuleSet], dialect: str, column_names: Mapping[str, str]) -> str:
+def to_csv(entry: Entry, rulesets: Sequence[RuleSet], own: OwnTable) -> str:
     text = io.StringIO()
     columns = [*RULES, "ordered", "score_cutoff"]
     writer = csv.DictWriter(text, columns, quoting=csv.QUOTE_NONNUMERIC)
     writer.writeheader()
     for ruleset in rulesets:
-        for rule, row in zip(ruleset, set_tables(entry, [ruleset], column_names)["rules"], strict=True):
+        for rule, row in zip(ruleset, set_tables(entry, [ruleset], own.column_names)["rules"], strict=True):
             # A predicate starts with a keyword or a bracket, so it is never changed below.
-            row["sql"] = predicate(rule, dialect, column_names)
+            row["sql"] = own.predicate(rule)
             row |= {"ordered": ruleset.ordered, "score_cutoff": ruleset.score_cutoff}
             writer.writerow({name: _inert(row.get(name)) for name in columns})
     return text.getvalue()

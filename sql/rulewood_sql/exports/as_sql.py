@@ -1,17 +1,21 @@
 """A rule set as one SELECT on the user's own table."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import count
 
 from sqlglot import exp
 
 from rulewood.rules import RuleSet
 from rulewood.rules.comments import about_rule, about_set
+from rulewood_sql.exports.own_table import OwnTable
 from rulewood_sql.sources.columns import OUR_COLUMNS, renamed_for_sql
 from rulewood_sql.sqltext.dialects import Dialect, dialect_named
-from rulewood_sql.sqltext.predicates import label_expression, rule_expression, strength_expression
+from rulewood_sql.sqltext.predicates import label_expression, strength_expression
 
 TABLE = "your_table"
+NEEDS_NEW_DUCKDB = "This needs DuckDB 1.4 or later, for its LAMBDA."
 
 
 def to_sql(
@@ -27,12 +31,20 @@ def to_sql(
     `table` is a name, with dots after a schema. `column_names` gives the table's name for a column that it calls
     otherwise. The added columns keep clear of the set's features and of `other_columns`.
     """
-    sql = dialect_named(dialect)
     names = {**unnameable(renamed_for_sql(ruleset.feature_columns)), **(column_names or {})}
-    prefix = _free_prefix([*ruleset.feature_columns, *names.values(), *other_columns], len(ruleset))
+    return select_sql(ruleset, table, OwnTable(dialect_named(dialect), names), other_columns)
 
-    def line(expression: exp.Expr, name: object) -> str:
-        return ", " + exp.alias_(expression, f"{prefix}{name}").sql(sql.name)
+
+def select_sql(
+    ruleset: RuleSet, table: str, own: OwnTable, other_columns: Iterable[str], notes: Iterable[str] = ()
+) -> str:
+    """As `to_sql`. Each column that needs converting is converted once, into a further column."""
+    sql, endings = own.sql, _read_endings(own.readings)
+    taken = [*ruleset.feature_columns, *own.column_names.values(), *other_columns]
+    prefix = _free_prefix(taken, len(ruleset), endings.values())
+
+    def spell(name: str) -> str:
+        return prefix + endings[name] if name in endings else own.value(name)
 
     def comment(text: str) -> str:
         # Spark fills in `${name}` even in a comment.
@@ -41,25 +53,52 @@ def to_sql(
     # A line each, since sqlglot's own layout would spread a rule over dozens.
     tests = []
     for rank, rule in enumerate(ruleset, 1):
-        tests += [*map(comment, about_rule(rule)), line(rule_expression(rule, names, sql), rank)]
+        tests += [*map(comment, about_rule(rule)), f", {own.predicate(rule, spell)} AS {prefix}{rank}"]
         if rule.is_fuzzy:
-            tests.append(line(strength_expression(rule, names, sql), f"{rank}_strength"))
+            tests.append(
+                f", {strength_expression(rule, spell, sql).sql(sql.name)} AS {prefix}{rank}_strength"
+            )
     fired = [exp.column(f"{prefix}{rank}") for rank in range(1, len(ruleset) + 1)]
+    decision = _decision(ruleset, fired, sql)
+    lines = [
+        *map(comment, [about_set(ruleset), *notes]),
+        *([comment(NEEDS_NEW_DUCKDB)] if any(", LAMBDA " in text for text in tests) else []),
+        "SELECT decided.*",
+        *(f"  , {value.sql(sql.name)} AS {prefix}{name}" for name, value in decision.items()),
+        "FROM (",
+        "  SELECT given.*",
+        *(f"    {text}" for text in tests),
+        *_source(table, [f"{own.value(name)} AS {spell(name)}" for name in endings], sql),
+        ") AS decided",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _source(table: str, converted: list[str], sql: Dialect) -> list[str]:
     source = ".".join(map(sql.quote, table.split(".")))
     if table == TABLE and sql.name == "snowflake":
         # Quoted, the name that takes its place would have to be in capitals.
         source = TABLE
-    lines = [
-        comment(about_set(ruleset)),
-        "SELECT decided.*",
-        *(f"  {line(value, name)}" for name, value in _decision(ruleset, fired, sql).items()),
-        "FROM (",
-        "  SELECT given.*",
-        *(f"    {text}" for text in tests),
-        f"  FROM {source} AS given",
-        ") AS decided",
+    if not converted:
+        return [f"  FROM {source} AS given"]
+    return [
+        "  FROM (",
+        "    SELECT loaded.*",
+        "      -- The cells as the rules read them.",
+        *(f"      , {text}" for text in converted),
+        f"    FROM {source} AS loaded",
+        "  ) AS given",
     ]
-    return "\n".join(lines) + "\n"
+
+
+def _read_endings(names: Iterable[str]) -> dict[str, str]:
+    """For each converted column a name that needs no quotes, and that PostgreSQL does not cut short."""
+    endings: dict[str, str] = {}
+    for name in names:
+        ending = "read_" + re.sub("[^a-z0-9]+", "_", name.lower())[:40]
+        numbered = (f"{ending}_{number}" if number > 1 else ending for number in count(1))
+        endings[name] = next(each for each in numbered if each not in endings.values())
+    return endings
 
 
 def unnameable(renamed: Mapping[str, str]) -> dict[str, str]:
@@ -72,10 +111,10 @@ def unnameable(renamed: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def _free_prefix(columns: Iterable[str], n_rules: int) -> str:
+def _free_prefix(columns: Iterable[str], n_rules: int, others: Iterable[str]) -> str:
     taken, prefix = {name.lower() for name in columns}, "rule_"
     ranks = range(1, n_rules + 1)
-    endings = ["first", "class", "score", "flagged", *ranks, *(f"{rank}_strength" for rank in ranks)]
+    endings = ["first", "class", "score", "flagged", *others, *ranks, *(f"{rank}_strength" for rank in ranks)]
     while any(f"{prefix}{ending}" in taken for ending in endings):
         prefix += "_"
     return prefix

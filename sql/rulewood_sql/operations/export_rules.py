@@ -1,7 +1,8 @@
 """`export_rules`: choose the sets, render them, and write a new file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -12,8 +13,11 @@ from rulewood.durable import write_unless_taken
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.rules import RuleSet
 from rulewood.rules.python.export import python_functions, to_python
+from rulewood.rules.reading import NumberReading
 from rulewood_sql.exports.as_csv import to_csv
-from rulewood_sql.exports.as_sql import TABLE, to_sql, unnameable
+from rulewood_sql.exports.as_sql import TABLE, select_sql, unnameable
+from rulewood_sql.exports.own_table import LETTER_CASES, OwnTable, folded
+from rulewood_sql.exports.readings import OwnColumns, own_columns
 from rulewood_sql.operations.publishing import open_model
 from rulewood_sql.results.paging import EXPORT_BYTES, json_size
 from rulewood_sql.results.replies import Sparse
@@ -22,6 +26,10 @@ from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import StoredModel
 
 _MOST_NAMED = 30
+_UNRECORDED = (
+    "An earlier version stored this model without its conversions, so cells such as ' a' or '1,200' are not "
+    "converted. If your table has such cells, add the model again in place of this one, and mine it."
+)
 
 
 class Export(BaseModel):
@@ -36,17 +44,54 @@ class Export(BaseModel):
 
 
 @dataclass(frozen=True)
+class TableOptions:
+    """Where the SQL will run. `Workspace.export_rules` describes each."""
+
+    dialect: str
+    table: str | None
+    letter_case: str | None
+    column_names: Mapping[str, str]
+    guarded: bool
+
+
+@dataclass(frozen=True)
 class _Subject:
     model: StoredModel
     rulesets: list[RuleSet]
-    dialect: str
+    options: TableOptions
+
+    @cached_property
+    def read(self) -> list[str]:
+        """The columns that the rules read."""
+        return list(dict.fromkeys(name for each in self.rulesets for rule in each for name in rule.columns))
+
+    @cached_property
+    def columns(self) -> OwnColumns:
+        return own_columns(self.model, self.read)
 
     @property
-    def column_names(self) -> dict[str, str]:
+    def letter_case(self) -> str:
+        return self.options.letter_case or dialect_named(self.options.dialect).letter_case
+
+    @property
+    def unnameable(self) -> dict[str, str]:
         """The columns that the rules read and that cannot keep the user's name in SQL."""
-        read = {name for ruleset in self.rulesets for rule in ruleset for name in rule.columns}
         renamed = unnameable(self.model.record.renamed_columns)
-        return {name: stored for name, stored in renamed.items() if name in read}
+        return {name: renamed[name] for name in self.read if name in renamed}
+
+    @cached_property
+    def table(self) -> OwnTable:
+        record, renamed = self.model.record, self.unnameable
+        names = {name: folded(renamed.get(name, name), self.letter_case) for name in self.read}
+        for name, theirs in self.options.column_names.items():
+            names[record.named_column("column_names", name)] = theirs
+        types = {} if self.options.guarded else self.columns.types
+        return OwnTable(dialect_named(self.options.dialect), names, self.columns.readings, types)
+
+    @property
+    def notes(self) -> list[str]:
+        """What the file must say of itself."""
+        return [] if self.columns.is_recorded else [_UNRECORDED]
 
 
 class _Format(NamedTuple):
@@ -57,12 +102,16 @@ class _Format(NamedTuple):
     encoding: str = "utf-8"
 
 
-def export_rules(store: Store, model: str, format: str, ruleset_id: str | None, dialect: str) -> Export:
+def export_rules(
+    store: Store, model: str, format: str, ruleset_id: str | None, options: TableOptions
+) -> Export:
     if format not in _FORMATS:
         raise RulewoodError(
             f"There is no format {format!r}.{suggestion(format, _FORMATS)} Use {listing(_FORMATS)}."
         )
-    dialect = dialect_named(dialect).name
+    dialect_named(options.dialect)
+    if options.letter_case and options.letter_case not in LETTER_CASES:
+        raise RulewoodError(f"There is no letter case {options.letter_case!r}. Use {listing(LETTER_CASES)}.")
     form, stored = _FORMATS[format], open_model(store, model)
     entry, rulesets = stored.entry, stored.rulesets(ruleset_id)
     if not rulesets:
@@ -72,7 +121,7 @@ def export_rules(store: Store, model: str, format: str, ruleset_id: str | None, 
             f"A {format} export runs one rule set, and {entry.name!r} has {len(rulesets)}. "
             f"Give one as ruleset_id: {_choices(rulesets)}."
         )
-    text, message = form.render(_Subject(stored, rulesets, dialect))
+    text, message = form.render(_Subject(stored, rulesets, options))
     ids = [ruleset.ruleset_id for ruleset in rulesets]
     stem = f"{entry.name}_{ids[0] if len(ids) == 1 else 'rules'}"
     path = _write_new(store.folder / "exports", stem, form.suffix, text.encode(form.encoding))
@@ -105,28 +154,45 @@ def _choices(rulesets: list[RuleSet]) -> str:
     return ", ".join(named) + rest
 
 
-def _renaming(subject: _Subject) -> str:
-    return "".join(
-        f" SQL cannot tell the column {name!r} by that name, so call it {stored!r}."
-        for name, stored in subject.column_names.items()
+def _reading_advice(subject: _Subject) -> str:
+    as_text = [
+        f"Load {name!r} as text, since a point in it sets off thousands."
+        for name, reading in subject.columns.readings.items()
+        if isinstance(reading, NumberReading) and reading.needs_text
+    ]
+    return "".join(f" {note}" for note in [*as_text, *subject.notes])
+
+
+def _sql_advice(subject: _Subject) -> str:
+    names, mapped = subject.table.column_names, subject.options.column_names
+    advice = "".join(
+        f" SQL cannot tell the column {name!r} by that name, so call it {names[name]!r}."
+        for name in subject.unnameable
+        if name not in mapped
     )
+    if any(folded(name, subject.letter_case) != name for name in subject.read if name not in mapped):
+        advice += (
+            f" Names are in {subject.letter_case} case; if yours are not, set the letter case to 'keep'."
+        )
+    return advice + _reading_advice(subject)
 
 
 def _sql(subject: _Subject) -> tuple[str, str]:
-    record = subject.model.record
-    text = to_sql(
-        subject.rulesets[0],
-        dialect=subject.dialect,
-        column_names=subject.column_names,
-        other_columns=record.column_types,
+    table, usage = TABLE, f"Put your table's name in place of {TABLE}, and run it."
+    if subject.options.table:
+        table = ".".join(folded(part, subject.letter_case) for part in subject.options.table.split("."))
+        usage = f"Run it where the table {table!r} is."
+    others = subject.model.record.column_types
+    return select_sql(subject.rulesets[0], table, subject.table, others, subject.notes), usage + _sql_advice(
+        subject
     )
-    return text, f"Put your table's name in place of {TABLE}, and run it.{_renaming(subject)}"
 
 
 def _python(subject: _Subject) -> tuple[str, str]:
     (ruleset,) = subject.rulesets
     calls = ", ".join(f"{name}(row)" for name in python_functions(ruleset))
-    return to_python(ruleset), f"Import the file, which needs only Python, and call {calls} with a dict."
+    usage = f"Import the file, which needs only Python, and call {calls} with a dict."
+    return to_python(ruleset, subject.columns.readings, subject.notes), usage + _reading_advice(subject)
 
 
 def _json(subject: _Subject) -> tuple[str, str]:
@@ -140,8 +206,8 @@ def _json(subject: _Subject) -> tuple[str, str]:
 
 
 def _csv(subject: _Subject) -> tuple[str, str]:
-    text = to_csv(subject.model.entry, subject.rulesets, subject.dialect, subject.column_names)
-    return text, f"A row per rule. Its sql column is a WHERE for your own table.{_renaming(subject)}"
+    text = to_csv(subject.model.entry, subject.rulesets, subject.table)
+    return text, f"A row per rule. Its sql column is a WHERE for your own table.{_sql_advice(subject)}"
 
 
 def _html(subject: _Subject) -> tuple[str, str]:

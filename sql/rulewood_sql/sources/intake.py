@@ -106,7 +106,9 @@ def take_in(spec: AddModelSpec, row_ids: Ints | None = None, *, keeps_text: bool
         frame[request.target] = respelled(frame[request.target], model.opened.classes)
     rows, notes, holdout_columns = _for_model(frame, data, features), data.notes, None
     conversions = {
-        name: find_conversions(data.frame[given], rows[name], number_formats[given])
+        name: find_conversions(
+            data.frame[given], rows[name], number_formats[given], is_text_file=data.form.is_text_file
+        )
         for given, name in zip(frame.columns, rows.columns, strict=True)
     }
     unread = {request.target, *request.set_aside, *request.ordered_columns, *request.label_columns}

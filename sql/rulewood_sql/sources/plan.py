@@ -136,6 +136,8 @@ class Plan:
             # Files that have moved are another model, which shares this one's rule sets.
             self.sampled and self.sampled.source.file_digests,
             *self.outputs_id,
+            # Exports repeat the conversions, so an untidy file is another model than its clean twin.
+            *filter(None, [self.schema.needed_conversions()]),
         )
 
 

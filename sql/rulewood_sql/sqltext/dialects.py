@@ -29,6 +29,19 @@ class Dialect:
     bound: Callable[[float], str] | None = None
     """A plainer `double`, for use beside a column."""
     booleans: tuple[str, str] = ("FALSE", "TRUE")
+    as_text: str = "CAST({0} AS VARCHAR)"
+    is_not_text: str = "TYPEOF({0}) NOT LIKE '%char%'"
+    trim: str = "TRIM({0}, {1})"
+    """`{1}` holds the characters to take off."""
+    text_number: str | None = None
+    """A shorter `number`, for text."""
+    any_nan_to_null: str | None = None
+    """In place of `nan_to_null`, if that fails on integers or decimals."""
+    days: str | None = None
+    """The length of a duration."""
+    letter_case: str = "keep"
+    """What becomes of a name that is written without quotes, where names then match by case."""
+    enforces_types: bool = True
 
     def quote(self, name: str) -> str:
         if not name or "\0" in name:
@@ -44,6 +57,9 @@ DUCKDB = Dialect(
     holds_nan="(TYPEOF({0}) IN ('FLOAT', 'DOUBLE') AND ISNAN(TRY_CAST({0} AS DOUBLE)))",
     double=literals.with_exponent,
     bound=literals.duckdb_bound,
+    is_not_text="TYPEOF({0}) NOT SIMILAR TO 'VARCHAR|ENUM.*'",
+    any_nan_to_null="NULLIF({0}, 'NaN'::DOUBLE)",
+    days="EPOCH_US({0}) / 864e8",
 )
 _SPARK = Dialect(
     "spark",
@@ -53,6 +69,10 @@ _SPARK = Dialect(
     double=literals.with_exponent,
     text=literals.escaped_text,
     identifier=literals.spark_name,
+    as_text="CAST({0} AS STRING)",
+    is_not_text="TYPEOF({0}) NOT RLIKE 'string|char'",
+    trim="BTRIM({0}, {1})",
+    days="CAST(CAST({0} AS DECIMAL(24, 6)) * 1000000 AS DOUBLE) / 864e8",
 )
 _POSTGRES = Dialect(
     "postgres",
@@ -64,6 +84,12 @@ _POSTGRES = Dialect(
     holds_nan="(PG_TYPEOF({0})::TEXT IN ('real', 'double precision', 'numeric') AND {0}::TEXT = 'NaN')",
     double=literals.postgres_double,
     text=literals.postgres_text,
+    is_not_text="PG_TYPEOF({0})::TEXT NOT IN ('text', 'character varying', 'character')",
+    trim="BTRIM({0}, {1})",
+    text_number="NULLIF({0}, '')::FLOAT8",
+    any_nan_to_null="NULLIF({0}, 'NaN'::FLOAT8)",
+    days="(EXTRACT(EPOCH FROM {0}) * 1000000)::FLOAT8 / 864e8",
+    letter_case="lower",
 )
 _SQLITE = Dialect(
     "sqlite",
@@ -78,6 +104,10 @@ _SQLITE = Dialect(
     identifier=literals.backticked_name,
     # TRUE would mean a column of that name.
     booleans=("0", "1"),
+    as_text="CAST({0} AS TEXT)",
+    is_not_text="TYPEOF({0}) <> 'text'",
+    # Any column may hold text, which is greater than every number.
+    enforces_types=False,
 )
 _BIGQUERY = Dialect(
     "bigquery",
@@ -89,6 +119,9 @@ _BIGQUERY = Dialect(
     double=literals.bigquery_double,
     text=literals.escaped_text,
     identifier=literals.bigquery_name,
+    as_text="CAST({0} AS STRING)",
+    is_not_text="TYPEOF({0}) <> 'STRING'",
+    text_number="SAFE_CAST({0} AS FLOAT64)",
 )
 _SNOWFLAKE = Dialect(
     "snowflake",
@@ -98,6 +131,9 @@ _SNOWFLAKE = Dialect(
     nan_to_null="NULLIF({0}, 'NaN'::DOUBLE)",
     holds_nan="(TYPEOF(TO_VARIANT({0})) = 'DOUBLE' AND TO_VARCHAR({0}) = 'NaN')",
     double=literals.snowflake_double,
+    is_not_text="TYPEOF(TO_VARIANT({0})) <> 'VARCHAR'",
+    text_number="TRY_TO_DOUBLE({0})",
+    letter_case="upper",
     text=literals.escaped_text,
 )
 _TRINO = Dialect(
@@ -106,15 +142,21 @@ _TRINO = Dialect(
     nan_to_null="IF(IS_NAN({0}), NULL, {0})",
     holds_nan="({0} <> {0})",
     double=literals.trino_double,
+    days="TO_MILLISECONDS({0}) / 864e5",
 )
 
 DIALECTS = {each.name: each for each in (DUCKDB, _SPARK, _POSTGRES, _SQLITE, _BIGQUERY, _SNOWFLAKE, _TRINO)}
 _OTHER_NAMES = {"postgresql": "postgres", "databricks": "spark"}
 
 
+def usual_name(name: str) -> str:
+    """Our name for a dialect that is given by another, or in another letter case."""
+    return _OTHER_NAMES.get(name.lower(), name.lower())
+
+
 def dialect_named(name: str) -> Dialect:
-    plain = str(name).lower()
-    if found := DIALECTS.get(_OTHER_NAMES.get(plain, plain)):
+    plain = usual_name(str(name))
+    if found := DIALECTS.get(plain):
         return found
     raise RulewoodError(
         f"There is no SQL dialect {name!r}.{suggestion(plain, DIALECTS)} Use {listing(DIALECTS)}."

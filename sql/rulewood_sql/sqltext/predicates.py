@@ -4,7 +4,7 @@ A predicate does not know the types of the table that it will meet, so each test
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce, singledispatch
 
 from sqlglot import exp
@@ -32,6 +32,9 @@ from rulewood_sql.sqltext.linear_sql import plain_sum_sql, sum_sql
 
 _EXACT_INTEGER = 2**53
 
+Spell = Callable[[str], str]
+"""Gives the SQL for a column's value, from the rule's name for it."""
+
 
 def predicate(rule: Rule, dialect: str = "duckdb", column_names: Mapping[str, str] | None = None) -> str:
     """The rule's IF part, for a WHERE clause. `column_names` gives the table's name for a renamed column.
@@ -41,24 +44,28 @@ def predicate(rule: Rule, dialect: str = "duckdb", column_names: Mapping[str, st
     A Parquet file that holds NaN must be read with `can_have_nan=true`, or DuckDB assumes that it has none.
     """
     sql = dialect_named(dialect)
-    return rule_expression(rule, column_names or {}, sql).sql(sql.name, copy=False)
+    return rule_expression(rule, _quoting(column_names or {}, sql), sql).sql(sql.name, copy=False)
 
 
 def strength_sql(rule: Rule, dialect: str = "duckdb", column_names: Mapping[str, str] | None = None) -> str:
     """The rule's strength, as a DOUBLE that is never NULL and equals `Rule.strength` to the bit."""
     sql = dialect_named(dialect)
-    return strength_expression(rule, column_names or {}, sql).sql(sql.name, copy=False)
+    return strength_expression(rule, _quoting(column_names or {}, sql), sql).sql(sql.name, copy=False)
 
 
-def rule_expression(rule: Rule, column_names: Mapping[str, str], sql: Dialect = DUCKDB) -> exp.Expr:
+def _quoting(column_names: Mapping[str, str], sql: Dialect) -> Spell:
+    return lambda name: sql.quote(column_names.get(name, name))
+
+
+def rule_expression(rule: Rule, spell: Spell, sql: Dialect = DUCKDB) -> exp.Expr:
     if rule.is_fuzzy:
-        return strength_expression(rule, column_names, sql) >= _exact(FIRING_STRENGTH, sql)
-    tests = [_condition(condition, column_names, sql) for condition in rule.conditions]
+        return strength_expression(rule, spell, sql) >= _exact(FIRING_STRENGTH, sql)
+    tests = [condition_expression(condition, spell, sql) for condition in rule.conditions]
     return exp.and_(*tests, copy=False) if tests else _boolean(True, sql)
 
 
-def strength_expression(rule: Rule, column_names: Mapping[str, str], sql: Dialect = DUCKDB) -> exp.Expr:
-    factors = [_membership(condition, column_names, sql) for condition in rule.conditions]
+def strength_expression(rule: Rule, spell: Spell, sql: Dialect = DUCKDB) -> exp.Expr:
+    factors = [_membership(condition, spell, sql) for condition in rule.conditions]
     return reduce(lambda left, right: exp.Mul(this=left, expression=right), factors or [_exact(1, sql)])
 
 
@@ -80,23 +87,20 @@ def text_literal(text: str, dialect: str = "duckdb") -> str:
     return dialect_named(dialect).text(text)
 
 
-def _condition(condition: Condition, column_names: Mapping[str, str], sql: Dialect) -> exp.Expr:
+def condition_expression(condition: Condition, spell: Spell, sql: Dialect) -> exp.Expr:
     if isinstance(condition, Linear):
-        return _linear(condition, column_names, sql)
+        return _linear(condition, spell, sql)
     if isinstance(condition, InTuples):
-        member = _in_tuples(condition.parts, condition.tuples, column_names, sql)
+        member = _in_tuples(condition.parts, condition.tuples, spell, sql)
         return exp.paren(member, copy=False).not_(copy=False) if condition.negated else member
-    return _test(condition, sql.quote(column_names.get(condition.column, condition.column)), sql)
+    return _test(condition, spell(condition.column), sql)
 
 
-def _linear(condition: Linear, column_names: Mapping[str, str], sql: Dialect) -> exp.Expr:
-    def quote(name: str) -> str:
-        return sql.quote(column_names.get(name, name))
-
+def _linear(condition: Linear, spell: Spell, sql: Dialect) -> exp.Expr:
     if sql is DUCKDB:
-        total = sum_sql(condition, quote)
+        total = sum_sql(condition, spell)
     elif all(isinstance(term, Value) for _, term in condition.terms):
-        total = plain_sum_sql(condition, quote, sql)
+        total = plain_sum_sql(condition, spell, sql)
     else:
         is_distance = any(isinstance(term, Distance) for _, term in condition.terms)
         raise _only_in_duckdb("distance" if is_distance else "series", condition, sql)
@@ -113,17 +117,17 @@ def _only_in_duckdb(kind: str, condition: Condition, sql: Dialect) -> RulewoodEr
     )
 
 
-def _membership(condition: Condition, column_names: Mapping[str, str], sql: Dialect) -> exp.Expr:
+def _membership(condition: Condition, spell: Spell, sql: Dialect) -> exp.Expr:
     if isinstance(condition, Fuzzy | FuzzyLabel) and sql is not DUCKDB:
         raise _only_in_duckdb("fuzzy", condition, sql)
     if isinstance(condition, Fuzzy):
-        return _trapezoid(condition, sql.quote(column_names.get(condition.column, condition.column)))
+        return _trapezoid(condition, spell(condition.column))
     if isinstance(condition, FuzzyLabel):
         listed, or_missing = (
-            _condition(condition.crisp(missing), column_names, sql) for missing in (False, True)
+            condition_expression(condition.crisp(missing), spell, sql) for missing in (False, True)
         )
         return _first_of([(listed, _exact(1)), (or_missing, _exact(condition.unobserved))])
-    return _first_of([(_condition(condition, column_names, sql), _exact(1, sql))], sql)
+    return _first_of([(condition_expression(condition, spell, sql), _exact(1, sql))], sql)
 
 
 def _trapezoid(condition: Fuzzy, column: str) -> exp.Expr:
@@ -149,7 +153,7 @@ def _first_of(branches: Sequence[tuple[exp.Expr, exp.Expr]], sql: Dialect = DUCK
 
 
 def _in_tuples(
-    parts: Sequence[Part], tuples: Sequence[tuple[Label, ...]], column_names: Mapping[str, str], sql: Dialect
+    parts: Sequence[Part], tuples: Sequence[tuple[Label, ...]], spell: Spell, sql: Dialect
 ) -> exp.Expr:
     """A CASE on the first part, then on the next, so that each label is compared as a set's would be."""
     first, *later = parts
@@ -162,15 +166,15 @@ def _in_tuples(
     branches = []
     for shared, values in sharing.items():
         if isinstance(first, str):
-            test = _condition(InSet(first, tuple(values)), column_names, sql)
+            test = condition_expression(InSet(first, tuple(values)), spell, sql)
         elif len(values) == 2:
             test = _boolean(True, sql)
         else:
-            test = _condition(first, column_names, sql)
+            test = condition_expression(first, spell, sql)
             test = test if values[0] else test.not_(copy=False)
         if not later:
             return test
-        branches.append(exp.If(this=test, true=_in_tuples(later, shared, column_names, sql)))
+        branches.append(exp.If(this=test, true=_in_tuples(later, shared, spell, sql)))
     return exp.Case(ifs=branches, default=_boolean(False, sql)) if branches else _boolean(False, sql)
 
 
@@ -211,7 +215,7 @@ def _in_set(condition: InSet, column: str, sql: Dialect) -> exp.Expr:
     member: exp.Expr
     if all(isinstance(label, str) for label in labels):
         member = exp.Var(this=column).isin(*(_text(str(label), sql) for label in labels))
-    elif all(_fits_double(label) for label in labels):
+    elif all(fits_double(label) for label in labels):
         fails_nan = not condition.negated and not condition.missing
         value = _double(column, sql) if fails_nan else _double_or_null(column, sql)
         member = value.isin(*(_number(float(label), sql) for label in labels))
@@ -235,7 +239,7 @@ def _in_mixed_set(labels: tuple[Label, ...], column: str, sql: Dialect) -> exp.E
     member: exp.Expr = exp.cast(exp.Var(this=column), "VARCHAR").isin(
         *(_text(str(label), sql) for label in labels)
     )
-    if numbers := [_number(float(label), sql) for label in labels if _fits_double(label)]:
+    if numbers := [_number(float(label), sql) for label in labels if fits_double(label)]:
         value = exp.Var(this=(sql.number_among_words or sql.number).format(column))
         member = member.or_(_when_null(value.isin(*numbers), False, sql))
     return exp.case().when(_missing(Missing("", negated=True), column, sql), member)
@@ -268,7 +272,7 @@ def _double_or_null(column: str, sql: Dialect) -> exp.Expr:
     return exp.Var(this=sql.nan_to_null.format(sql.number.format(column)))
 
 
-def _fits_double(label: Label) -> bool:
+def fits_double(label: Label) -> bool:
     return isinstance(label, float) or (isinstance(label, int) and abs(label) < _EXACT_INTEGER)
 
 

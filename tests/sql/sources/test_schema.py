@@ -100,12 +100,16 @@ def test_the_schema_records_each_conversion_and_reads_the_data_again_alike(tmp_p
         "text",
         labels=("large", "small"),
         order=("small", "large"),
-        conversions=Conversions(trimmed=True, respelled={"Small": "small"}, missing_words=("",)),
+        conversions=Conversions(
+            trimmed=True, respelled={"Small": "small"}, missing_words=("",), is_needed=True
+        ),
     )
     assert {name: column.conversions for name, column in columns.items() if name != "size"} == {
-        "id": Conversions(trimmed=True),
-        "price": Conversions(True, NumberFormat(",", "€"), missing_words=("", "NA")),
-        "share": Conversions(True, NumberFormat(",", "%")),
+        "id": Conversions(trimmed=True, is_needed=True),
+        "price": Conversions(
+            True, NumberFormat(",", "€"), missing_words=("", "NA"), marks=" ,.€", is_needed=True
+        ),
+        "share": Conversions(True, NumberFormat(",", "%"), marks="%,", is_needed=True),
         "n": Conversions(from_text=True),
         "paid": Conversions(from_text=True, missing_words=("",)),
         "y": Conversions(),
@@ -129,7 +133,7 @@ def test_the_schema_is_stored_with_the_model(four_ways):
     columns = stored_schema(four_ways, "m").columns
     assert columns["plan"].labels == ("biennial", "monthly", "weekly", "yearly")
     assert columns["plan"].conversions == Conversions(
-        trimmed=True, respelled={"YEARLY": "yearly", "Monthly": "monthly"}
+        trimmed=True, respelled={"YEARLY": "yearly", "Monthly": "monthly"}, is_needed=True
     )
     assert columns["charge"].conversions.number_format == NumberFormat(".", "$")
 

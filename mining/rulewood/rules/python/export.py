@@ -1,7 +1,8 @@
 """A rule set as a Python module that needs only the standard library."""
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 from functools import singledispatch
 
 from rulewood.errors import RulewoodError, listing
@@ -28,7 +29,8 @@ from rulewood.rules import (
 from rulewood.rules.columns import plain_label
 from rulewood.rules.comments import about_rule, about_set
 from rulewood.rules.fuzzy import FIRING_STRENGTH
-from rulewood.rules.python import linear_helpers, python_helpers
+from rulewood.rules.python import linear_helpers, python_helpers, reading_helpers
+from rulewood.rules.reading import BooleanReading, DurationReading, LabelReading, NumberReading, Reading
 
 _FIRES = '''def fires(row):
     """For each rule in rank order, whether it fires on the row."""
@@ -65,8 +67,27 @@ _REACHES_CUTOFF = '''def flagged(row):
     return score(row) >= {}'''
 
 
-def to_python(ruleset: RuleSet) -> str:
-    """The source of a module whose functions take one row: a dict, a pandas Series or a named tuple."""
+_CONVERTED = '''def _converted(cells):
+    """The cells as the rules read them."""
+    for name, read in READERS.items():
+        cells[name] = None if _is_missing(cells[name]) else read(cells[name])
+    return cells'''
+
+_READERS = {
+    LabelReading: "_read_label",
+    NumberReading: "_read_number",
+    BooleanReading: "_read_boolean",
+    DurationReading: "_read_duration",
+}
+
+
+def to_python(
+    ruleset: RuleSet, readings: Mapping[str, Reading] | None = None, notes: Iterable[str] = ()
+) -> str:
+    """The source of a module whose functions take one row: a dict, a pandas Series or a named tuple.
+
+    `readings` convert the cells of some columns first. Each of the `notes` becomes a comment.
+    """
     columns = dict.fromkeys(name for rule in ruleset for name in rule.columns)
     names = ", ".join(f"_rule_{rank}" for rank in range(1, len(ruleset) + 1))
     _, helpers = inspect.getsource(python_helpers).split("\n\n", 1)
@@ -75,13 +96,31 @@ def to_python(ruleset: RuleSet) -> str:
         helpers += "\n\n" + inspect.getsource(linear_helpers).split("\n\n\n", 1)[1]
     # Python looks for a "coding:" comment in the first two lines, so no user's text may stand there.
     heading = '"""Rules that take one row: a dict, a pandas Series or a named tuple."""'
+    comments = "".join(f"# {line}\n" for line in [about_set(ruleset), *notes])
+    functions = list(python_functions(ruleset).values())
+    if readings:
+        functions = [
+            text.replace("_cells(row, COLUMNS)", "_converted(_cells(row, COLUMNS))") for text in functions
+        ]
     blocks = [
-        f"{heading}\n\n# {about_set(ruleset)}\n\n{helpers.strip()}",
+        f"{heading}\n\n{comments}\n{helpers.strip()}",
+        *(_readers(readings) if readings else []),
         *(_rule_function(rank, rule) for rank, rule in enumerate(ruleset, 1)),
         f"COLUMNS = [{_literals(columns)}]\nRULES = [{names}]",
-        *python_functions(ruleset).values(),
+        *functions,
     ]
     return "\n\n\n".join(blocks) + "\n"
+
+
+def _readers(readings: Mapping[str, Reading]) -> list[str]:
+    """The source of the conversions, with only the helpers that they use."""
+    lines = []
+    for name, reading in readings.items():
+        steps = "".join(f", {step}={value!r}" for step, value in asdict(reading).items() if value)
+        lines.append(f"    {_literal(name)}: lambda cell: {_READERS[type(reading)]}(cell{steps}),\n")
+    used = dict.fromkeys(_READERS[type(reading)] for reading in readings.values())
+    helpers = [inspect.getsource(getattr(reading_helpers, name)).strip() for name in used]
+    return [*helpers, f"READERS = {{\n{''.join(lines)}}}", _CONVERTED]
 
 
 def python_functions(ruleset: RuleSet) -> dict[str, str]:

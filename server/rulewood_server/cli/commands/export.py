@@ -17,6 +17,16 @@ def export(
     dialect: Annotated[
         str, Option(help="duckdb, spark, postgres, sqlite, bigquery, snowflake or trino.")
     ] = "duckdb",
+    table: Annotated[
+        str | None, Option(help="The table that the SQL reads, such as sales.customers.")
+    ] = None,
+    letter_case: Annotated[
+        str | None, Option(help="Of names in SQL: lower (postgres), upper (snowflake) or keep (the others).")
+    ] = None,
+    column_name: Annotated[
+        list[str] | None, Option(help="NAME=YOURS, for a column that your table calls otherwise. Repeatable.")
+    ] = None,
+    guarded: Annotated[bool, Option("--guarded", help="Longer SQL that assumes no column's type.")] = False,
     output: Annotated[
         str | None, Option("--output", "-o", help="Copy to a new file, or - for stdout.")
     ] = None,
@@ -28,7 +38,16 @@ def export(
     from rulewood_sql.workspace import Workspace
 
     store = Workspace(workspace_folder(workspace))
-    result = store.export_rules(model, format, ruleset_id=ruleset_id, dialect=dialect)
+    result = store.export_rules(
+        model,
+        format,
+        ruleset_id=ruleset_id,
+        dialect=dialect,
+        table=table,
+        letter_case=letter_case,
+        column_names=dict(map(_renaming, column_name or [])),
+        guarded=guarded,
+    )
     content = Path(result.path).read_bytes()
     if output == "-":
         typer.echo(content, nl=False)
@@ -37,3 +56,10 @@ def export(
     else:
         raise RulewoodError(f"{output} exists already. Remove it, or give another --output.")
     render.say(result.message, to_stderr=True)
+
+
+def _renaming(text: str) -> tuple[str, str]:
+    name, _, theirs = text.rpartition("=")
+    if not name or not theirs:
+        raise RulewoodError(f"--column-name takes NAME=YOURS, such as age=AGE_YEARS, and not {text!r}.")
+    return name, theirs
