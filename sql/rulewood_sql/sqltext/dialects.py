@@ -149,14 +149,9 @@ DIALECTS = {each.name: each for each in (DUCKDB, _SPARK, _POSTGRES, _SQLITE, _BI
 _OTHER_NAMES = {"postgresql": "postgres", "databricks": "spark"}
 
 
-def usual_name(name: str) -> str:
-    """Our name for a dialect that is given by another, or in another letter case."""
-    return _OTHER_NAMES.get(name.lower(), name.lower())
-
-
 def dialect_named(name: str) -> Dialect:
-    plain = usual_name(str(name))
-    if found := DIALECTS.get(plain):
+    plain = str(name).lower()
+    if found := DIALECTS.get(_OTHER_NAMES.get(plain, plain)):
         return found
     raise RulewoodError(
         f"There is no SQL dialect {name!r}.{suggestion(plain, DIALECTS)} Use {listing(DIALECTS)}."

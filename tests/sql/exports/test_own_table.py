@@ -23,7 +23,7 @@ from rulewood_sql.sqltext.dialects import DIALECTS
 from tests.sql.helpers import read
 from tests.sql.sqltext.postgres import running_postgres
 
-ROWS = 240
+ROWS = 900
 # The cells of each column, the condition on it, and the type that a loader might guess.
 UNTIDY = {
     "Job": (["Private"] * 3 + [" Private", "PRIVATE\xa0", "State\t", "State", " "], "= 'Private'", "TEXT"),
@@ -65,7 +65,9 @@ def untidy(tmp_path_factory):
     folder, random = tmp_path_factory.mktemp("untidy"), np.random.default_rng(0)
     table = pd.DataFrame({name: random.choice(cells, ROWS) for name, (cells, _, _) in UNTIDY.items()})
     table.assign(y=random.integers(0, 2, ROWS), place=range(ROWS)).to_csv(folder / "t.csv", index=False)
-    return published(folder, folder / "t.csv", [f'"{name}" {test}' for name, (_, test, _) in UNTIDY.items()])
+    tests = [f'"{name}" {test}' for name, (_, test, _) in UNTIDY.items()]
+    # Each rule that is kept costs a publication, so the tests share four.
+    return published(folder, folder / "t.csv", [" AND ".join(tests[at::4]) for at in range(4)])
 
 
 def exported(case, format="sql", **options):
@@ -148,7 +150,7 @@ def test_a_typed_table_gets_plain_sql_that_minds_nan_and_float32(tmp_path):
     }
     table = pd.DataFrame({name: np.resize(cells, ROWS) for name, cells in columns.items()})
     table = table.assign(y=np.arange(ROWS) % 7 < 3, place=range(ROWS))
-    conditions = ["single > 0.1", "single <= 0.1 OR single IS NULL", "wait > 1.5", "spelled > 2"]
+    conditions = ["single > 0.1 AND wait > 1.5", "(single <= 0.1 OR single IS NULL) AND spelled > 2"]
     case = published(tmp_path, table, [*conditions, "visits > 220 AND plan = 'monthly'"])
     assert """COALESCE("visits" > 220 AND "plan" = 'monthly', FALSE)""" in exported(case)
     with duckdb.connect() as database:
@@ -164,7 +166,7 @@ def test_a_typed_table_gets_plain_sql_that_minds_nan_and_float32(tmp_path):
 def test_decimal_commas_whether_or_not_the_loader_knows_them(tmp_path):
     rows = [f"{at % 9},5;{['950', '1.000', '1.200'][at % 3]};{at % 2};{at}" for at in range(ROWS)]
     (path := tmp_path / "t.csv").write_text("\n".join(["size;count;y;place", *rows]))
-    case = published(tmp_path, path, ["size > 4", "count >= 1000"])
+    case = published(tmp_path, path, ["size > 4 AND count >= 1000"])
     assert "Load 'count' as text" in case.workspace.export_rules("m", "sql").message
     with duckdb.connect() as database:
         load = f"CREATE OR REPLACE TABLE your_table AS FROM read_csv('{path}', delim=';', {{}})"
@@ -205,8 +207,7 @@ def test_the_command_and_the_tool_take_the_options(untidy):
     text = CliRunner().invoke(app, arguments).stdout
     assert text == exported(untidy, **options)
     assert all(part in text for part in ('"A"."B"', 'TRY_CAST("n" AS', '"RATE"'))
-    for name in [*DIALECTS, "Databricks"]:
-        call = ExportRules(model="m", format="sql", dialect=name, **options)
-        assert call.dialect == name.replace("Databricks", "spark")
+    assert ExportRules(model="m", format="sql", **options).model_dump().items() >= options.items()
+    assert str(list(DIALECTS)) in str(ExportRules.model_json_schema()["properties"]["dialect"])
     with pytest.raises(RulewoodError, match="Did you mean 'visits'"):
         exported(untidy, column_names={"visit": "n"})

@@ -1,13 +1,17 @@
 """Rules as files."""
 
 import asyncio
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, WithJsonSchema
 
 from rulewood_server.runtime.jobs import AsyncProgress
 from rulewood_server.runtime.service import Service
 from rulewood_server.serving.tools.base import PUBLISHES, Tool
+
+_DIALECTS = ["duckdb", "spark", "postgres", "sqlite", "bigquery", "snowflake", "trino"]
+# The workspace checks the name, and also takes others, such as databricks.
+_Dialect = Annotated[str, WithJsonSchema({"type": "string", "enum": _DIALECTS})]
 
 
 class ExportRules(Tool):
@@ -19,23 +23,13 @@ class ExportRules(Tool):
     model: str
     format: Literal["sql", "python", "json", "csv", "html"]
     ruleset_id: str | None = None
-    dialect: Literal["duckdb", "spark", "postgres", "sqlite", "bigquery", "snowflake", "trino"] | None = (
-        Field(None, description="Where the SQL runs. Default duckdb.")
-    )
+    dialect: _Dialect | None = Field(None, description="Where the SQL runs. Default duckdb.")
     table: str | None = Field(None, description="The table that the SQL reads.")
     letter_case: Literal["lower", "upper", "keep"] | None = Field(
         None, description="Of SQL names. Default: lower in postgres, upper in snowflake."
     )
     column_names: dict[str, str] | None = Field(None, description="Column to its name in that table.")
     guarded: bool | None = Field(None, description="SQL that assumes no column types.")
-
-    @field_validator("dialect", mode="before")
-    @classmethod
-    def _usual_name(cls, name: object) -> object:
-        """A dialect has other names, such as databricks, which the enum does not list."""
-        from rulewood_sql.sqltext.dialects import usual_name
-
-        return usual_name(name) if isinstance(name, str) else name
 
     async def run(self, service: Service, progress: AsyncProgress) -> BaseModel:
         return await asyncio.to_thread(service.workspace.export_rules, **self.model_dump(exclude_none=True))
