@@ -209,8 +209,10 @@ def mined(tmp_path_factory):
     return SimpleNamespace(workspace=workspace, folder=folder, table=table, crisp=crisp, fuzzy=fuzzy)
 
 
-def exported(mined, ruleset, dialect):
-    export = mined.workspace.export_rules("m", "sql", ruleset_id=ruleset.ruleset_id, dialect=dialect)
+def exported(mined, ruleset, dialect, **options):
+    export = mined.workspace.export_rules(
+        "m", "sql", ruleset_id=ruleset.ruleset_id, dialect=dialect, **options
+    )
     return Path(export.path).read_text(encoding="utf-8")
 
 
@@ -288,10 +290,20 @@ def test_what_only_duckdb_can_run_is_refused_by_name(dialect, mined):
 
 def test_the_tool_and_the_command_take_a_dialect(mined):
     ruleset = mined.crisp[0]
-    wanted = exported(mined, ruleset, "postgres")
+    wanted = exported(mined, ruleset, "postgres", guarded=True)
     assert "::FLOAT8" in wanted
-    tool = ExportRules(model="m", format="sql", ruleset_id=ruleset.ruleset_id, dialect="PostgreSQL")
+    tool = ExportRules(
+        model="m", format="sql", ruleset_id=ruleset.ruleset_id, dialect="PostgreSQL", guarded=True
+    )
     assert Path(asyncio.run(tool.run(mined, None)).path).read_text(encoding="utf-8") == wanted
-    options = ["--ruleset-id", ruleset.ruleset_id, "--workspace", str(mined.folder), "--output", "-"]
+    options = [
+        "--ruleset-id",
+        ruleset.ruleset_id,
+        "--workspace",
+        str(mined.folder),
+        "--output",
+        "-",
+        "--guarded",
+    ]
     assert CliRunner().invoke(app, ["export", "m", "sql", "--dialect", "postgres", *options]).stdout == wanted
     assert quote_name("a`b", "databricks") == "`a``b`"
