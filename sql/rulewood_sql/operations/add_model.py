@@ -24,7 +24,7 @@ from rulewood_sql.operations.batch_storing import with_batches_of
 from rulewood_sql.operations.fitting import model_doubts, scored_trees
 from rulewood_sql.operations.list_models import describe_model
 from rulewood_sql.operations.publishing import publish, with_manual_rules
-from rulewood_sql.operations.same_content import has_settings_of, holds_content_of
+from rulewood_sql.operations.same_content import has_settings_of, holds_content_of, lacks_conversions_of
 from rulewood_sql.results.replies import AddModelResult, ClassCount, Progress
 from rulewood_sql.sources.columns import OUR_COLUMNS, renamed_for_sql, sql_type, to_arrow
 from rulewood_sql.sources.intake import take_in
@@ -54,6 +54,10 @@ _OWN_TREES_NOTE = Note(
     "to use the model's.",
     "split",
 )
+_OTHER_SPELLING = (
+    " These cells are written in another way than the stored model records, so its exports may not fit this "
+    "table. To export for it, add it under another name, or replace the model."
+)
 
 
 def add_model(store: Store, name: str, request: AddModelSpec, progress: Progress) -> AddModelResult:
@@ -74,10 +78,12 @@ def add_model(store: Store, name: str, request: AddModelSpec, progress: Progress
         if not store.intact_record(holder.content_id):
             # Damaged rows cannot be compared, and an earlier version's trees cannot be trained again.
             replace = record.format_version < FORMAT_VERSION and has_settings_of(record, meant)
-        elif holds_content_of(StoredModel(store, holder, record), meant):
+        elif holds_content_of(stored := StoredModel(store, holder, record), meant):
             with store.locked() as catalog:
                 publish(store, catalog, catalog)  # Rebuilds a database that is missing.
-            return _result(holder, record, "unchanged")
+            result = _result(holder, record, "unchanged")
+            note = _OTHER_SPELLING if lacks_conversions_of(stored, plan) else ""
+            return result.model_copy(update={"message": result.message + note})
     # Refuse a taken name before training, and again under the lock.
     _action(store.catalog(), name, plan, replace)
     content = None if store.intact_record(plan.content_id) else build_content(plan, progress)

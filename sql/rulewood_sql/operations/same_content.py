@@ -51,20 +51,13 @@ def has_settings_of(record: ModelRecord, plan: Plan) -> bool:
 
 def holds_content_of(model: StoredModel, plan: Plan) -> bool:
     """Whether the model is the plan's, but for the trees and the random split that Rulewood itself made."""
-    return (
-        has_settings_of(model.record, plan)
-        and _has_conversions_of(model, plan)
-        and _has_trees_of(model, plan)
-        and _has_rows_of(model, plan)
-    )
+    return has_settings_of(model.record, plan) and _has_trees_of(model, plan) and _has_rows_of(model, plan)
 
 
-def _has_conversions_of(model: StoredModel, plan: Plan) -> bool:
-    """Format 1 recorded none, so any will do."""
-    return (
-        model.record.format_version == 1
-        or model.schema().needed_conversions() == plan.schema.needed_conversions()
-    )
+def lacks_conversions_of(model: StoredModel, plan: Plan) -> bool:
+    """Whether the plan's cells need conversions other than those that the model's exports make."""
+    needed = plan.schema.needed_conversions()
+    return bool(needed) and needed != model.schema().needed_conversions()
 
 
 def _has_trees_of(model: StoredModel, plan: Plan) -> bool:

@@ -16,7 +16,7 @@ from rulewood_server.serving.tools import TOOLS
 from tests.server.serving.test_http import started, url_of, with_client
 
 # Strict mode has no way to state an object whose keys are the user's.
-WITH_FREE_OBJECTS = {"add_model", "get_rules", "explain_row"}
+WITH_FREE_OBJECTS = {"add_model", "get_rules", "explain_row", "export_rules"}
 
 
 @pytest.fixture(scope="module")

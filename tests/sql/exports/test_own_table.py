@@ -186,8 +186,9 @@ def test_an_untidy_twin_keeps_its_own_conversions(tmp_path):
         workspace.add_model(name, tmp_path / f"{name}.csv", "y")
         workspace.test_rule(name, "job = 'a'", keep=True)
         assert ("TRIM" in workspace.export_rules(name, "sql").content) == bool(space)
-    with pytest.raises(RulewoodError, match="is taken"):
-        workspace.add_model("clean", tmp_path / "twin.csv", "y")
+    again = workspace.add_model("clean", tmp_path / "twin.csv", "y")
+    assert again.action == "unchanged"
+    assert "exports may not fit" in again.message
 
 
 def test_a_model_of_format_1_says_that_it_has_no_conversions(tmp_path):
