@@ -1,0 +1,54 @@
+"""A row column's expression in another engine's SQL, where it is known to mean the same."""
+
+import sqlglot
+from sqlglot import exp
+
+from rulewood.errors import RulewoodError
+from rulewood_sql.computed.definitions import RowColumn
+from rulewood_sql.sqltext.dialects import DUCKDB, Dialect
+
+# sqlglot translates much more, but casts, rounding, patterns and time zones differ in their results.
+_PORTABLE = (
+    *(exp.Column, exp.Identifier, exp.Literal, exp.Null, exp.Boolean, exp.Paren),
+    *(exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Neg, exp.Abs, exp.Nullif, exp.Coalesce, exp.Case, exp.If),
+    *(exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between, exp.In, exp.Is),
+    *(exp.And, exp.Or, exp.Not, exp.Like, exp.ILike, exp.Lower, exp.Upper, exp.Length),
+)
+_DATE_PARTS = {exp.Year: "YEAR", exp.Month: "MONTH", exp.Day: "DAY", exp.Hour: "HOUR", exp.Minute: "MINUTE"}
+
+
+def row_sql(column: RowColumn, dialect: Dialect) -> str:
+    if dialect is DUCKDB:
+        return column.expression
+    tree = exp.Paren(this=sqlglot.parse_one(column.expression, read="duckdb"))
+    # Leaves first, so that each part is replaced after all that it holds.
+    for node in reversed(list(tree.this.walk())):
+        # Only other engines read a backslash in a pattern as an escape.
+        has_escape = isinstance(node, exp.Like | exp.ILike) and "\\" in node.expression.sql("duckdb")
+        if has_escape or type(node) not in (*_PORTABLE, *_DATE_PARTS):
+            raise RulewoodError(
+                f"The column {column.name!r} uses {node.key.upper()}, which may give another result in "
+                f"{dialect.name}. Export for duckdb, or compute the column in the table itself."
+            )
+        if (spelled := _spelled(node, dialect)) is not None:
+            node.replace(exp.Var(this=spelled))
+    return str(tree.this.sql(dialect.name))
+
+
+def _spelled(node: object, dialect: Dialect) -> str | None:
+    if isinstance(node, exp.Column):
+        return dialect.quote(node.name)
+    if isinstance(node, exp.Literal) and node.is_string:
+        return dialect.text(node.name)
+    if isinstance(node, exp.Div):
+        # DuckDB divides whole numbers and decimals as doubles.
+        sides = (as_double(side.sql(dialect.name), dialect) for side in (node.this, node.expression))
+        return "({} / {})".format(*sides)
+    for kind, part in _DATE_PARTS.items():
+        if isinstance(node, kind):
+            return f"EXTRACT({part} FROM {node.this.sql(dialect.name)})"
+    return None
+
+
+def as_double(sql: str, dialect: Dialect) -> str:
+    return f"CAST({sql} AS {'FLOAT8' if dialect.name == 'postgres' else 'DOUBLE'})"
