@@ -144,11 +144,16 @@ def _with_safe_division(text: str) -> str:
         tree = sqlglot.parse_one(text, read="duckdb")
     except sqlglot.errors.SqlglotError:
         raise RulewoodError("is not an expression that can be exported. Write it more plainly.") from None
+    tree = exp.Paren(this=tree)
+    # Whole numbers with gaps are held as doubles, of which DuckDB's // would keep the fraction.
+    for whole in reversed(list(tree.find_all(exp.IntDiv))):
+        quotient = exp.Div(this=whole.this, expression=whole.expression)
+        whole.replace(exp.Anonymous(this="TRUNC", expressions=[quotient]))
     for division in list(tree.find_all(exp.Div)):
         divisor = division.expression
         if not isinstance(divisor, exp.Nullif) and not (divisor.is_number and float(divisor.to_py())):
             division.set("expression", exp.Nullif(this=divisor, expression=exp.Literal.number(0)))
-    return tree.sql("duckdb", comments=False)
+    return str(tree.this.sql("duckdb", comments=False))
 
 
 def _columns_read(expression: str) -> list[str]:

@@ -101,8 +101,8 @@ def _sample(codes: Ints, labels: Floats) -> tuple[Ints, Floats]:
 
 
 def _windows(entity: "pd.Series[Any]", when: Ints, span: int) -> list[int]:
-    """Lengths that fill within a third of Train, and within which an entity sometimes returns."""
-    fitting = [window for window in _WINDOWS if window <= span / 3] or [max(span // 3, 1)]
+    """Lengths that fill within the earlier half of Train, and within which an entity sometimes returns."""
+    fitting = [window for window in _WINDOWS if window <= 0.4 * span] or [max(span // 3, 1)]
     codes = pd.factorize(entity)[0]
     order = np.lexsort((when, codes))
     gaps = np.diff(when[order])[np.diff(codes[order]) == 0]

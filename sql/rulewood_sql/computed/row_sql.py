@@ -9,35 +9,49 @@ from rulewood_sql.sqltext.dialects import DUCKDB, Dialect
 
 # sqlglot translates much more, but casts, rounding, patterns and time zones differ in their results.
 _PORTABLE = (
-    *(exp.Column, exp.Identifier, exp.Literal, exp.Null, exp.Boolean, exp.Paren),
+    *(exp.Var, exp.Identifier, exp.Literal, exp.Null, exp.Boolean, exp.Paren),
     *(exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Neg, exp.Abs, exp.Nullif, exp.Coalesce, exp.Case, exp.If),
     *(exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between, exp.In, exp.Is),
-    *(exp.And, exp.Or, exp.Not, exp.Like, exp.ILike, exp.Lower, exp.Upper, exp.Length),
+    *(exp.And, exp.Or, exp.Not, exp.Lower, exp.Upper, exp.Length),
 )
 _DATE_PARTS = {exp.Year: "YEAR", exp.Month: "MONTH", exp.Day: "DAY", exp.Hour: "HOUR", exp.Minute: "MINUTE"}
+# Counted as in DuckDB: from 0 for Sunday, and from 1 for Monday.
+_WEEKDAYS = {
+    exp.DayOfWeek: {"postgres": "EXTRACT(DOW FROM {})", "spark": "(DAYOFWEEK({}) - 1)"},
+    exp.DayOfWeekIso: {"postgres": "EXTRACT(ISODOW FROM {})", "spark": "(WEEKDAY({}) + 1)"},
+}
 
 
 def row_sql(column: RowColumn, dialect: Dialect) -> str:
-    if dialect is DUCKDB:
-        return column.expression
     tree = exp.Paren(this=sqlglot.parse_one(column.expression, read="duckdb"))
+    names = {name.lower(): name for name in column.reads}
     # Leaves first, so that each part is replaced after all that it holds.
     for node in reversed(list(tree.this.walk())):
-        # Only other engines read a backslash in a pattern as an escape.
-        has_escape = isinstance(node, exp.Like | exp.ILike) and "\\" in node.expression.sql("duckdb")
-        if has_escape or type(node) not in (*_PORTABLE, *_DATE_PARTS):
-            raise RulewoodError(
-                f"The column {column.name!r} uses {node.key.upper()}, which may give another result in "
-                f"{dialect.name}. Export for duckdb, or compute the column in the table itself."
-            )
-        if (spelled := _spelled(node, dialect)) is not None:
-            node.replace(exp.Var(this=spelled))
+        if isinstance(node, exp.Column) and node.name.lower() in names:
+            # A frame has one kind of missing number, where a table may have NaN beside NULL.
+            cell = dialect.quote(names[node.name.lower()])
+            node.replace(exp.Var(this=f"(CASE WHEN NOT {dialect.holds_nan.format(cell)} THEN {cell} END)"))
+        elif dialect.name != DUCKDB.name:
+            if not _is_portable(node):
+                raise RulewoodError(
+                    f"The column {column.name!r} uses {node.key.upper()}, which may give another result in "
+                    f"{dialect.name}. Export for duckdb, or compute the column in the table itself."
+                )
+            if (spelled := _spelled(node, dialect)) is not None:
+                node.replace(exp.Var(this=spelled))
     return str(tree.this.sql(dialect.name))
 
 
+def _is_portable(node: object) -> bool:
+    if isinstance(node, exp.Like | exp.ILike):
+        # Only other engines read a backslash in a pattern as an escape.
+        return "\\" not in node.expression.sql("duckdb")
+    if isinstance(node, exp.Extract):
+        return node.name.upper() in _DATE_PARTS.values()
+    return type(node) in (*_PORTABLE, *_DATE_PARTS, *_WEEKDAYS)
+
+
 def _spelled(node: object, dialect: Dialect) -> str | None:
-    if isinstance(node, exp.Column):
-        return dialect.quote(node.name)
     if isinstance(node, exp.Literal) and node.is_string:
         return dialect.text(node.name)
     if isinstance(node, exp.Div):
@@ -47,6 +61,9 @@ def _spelled(node: object, dialect: Dialect) -> str | None:
     for kind, part in _DATE_PARTS.items():
         if isinstance(node, kind):
             return f"EXTRACT({part} FROM {node.this.sql(dialect.name)})"
+    for weekday, templates in _WEEKDAYS.items():
+        if isinstance(node, weekday):
+            return templates[dialect.name].format(node.this.sql(dialect.name))
     return None
 
 

@@ -3,10 +3,12 @@ import pandas as pd
 import pytest
 
 from rulewood.errors import RulewoodError
-from rulewood_sql.computed.computing import compute
+from rulewood_sql.computed.computing import compute, microseconds
 from rulewood_sql.computed.definitions import CALENDAR_MEASURES, WORDINGS, Computed, HistoryColumn
 from rulewood_sql.computed.derive import parse_derive
 from rulewood_sql.computed.recipe import MAX_PROPOSED, propose_history
+from rulewood_sql.computed.rendering import select_sql
+from tests.sql.sqltext.postgres import running_postgres
 
 HOUR = pd.Timedelta(hours=1)
 DELAY = 5 * HOUR
@@ -121,6 +123,7 @@ def test_derive_reads_the_row_its_past_and_earlier_definitions():
         "week": "sum(amount) by card over 7d",
         "shops": 'count(distinct "shop") by card',
         "rise": "amount - week",
+        "pairs": "amount // 2",
     }
     computed = Computed(time_column="time", columns=derived(derive))
     assert compute(computed, log, log.time).fillna(-1).to_dict("list") == {
@@ -129,6 +132,7 @@ def test_derive_reads_the_row_its_past_and_earlier_definitions():
         "week": [0, 1, 0],
         "shops": [0, 1, 2],
         "rise": [1, 2, 6],
+        "pairs": [0, 1, 3],
     }
     rise = computed.needed_by(["rise"])
     assert (rise.names, rise.look_back, computed.look_back) == (("week", "rise"), 7 * 86400, None)
@@ -175,3 +179,29 @@ def test_the_recipe_finds_a_planted_column_and_reads_nothing_of_test():
     assert not any(column.reads_labels for column in chosen)
     log.loc[~is_train, "amount"] = 1
     assert propose_history(log, times, ["card"], fraud ^ ~is_train, is_train, None) == chosen
+
+
+def test_postgres_computes_the_very_same_numbers():
+    log = small_log(0)
+    derive = {
+        "ratio": "AMOUNT / (shop - 1) / 3",
+        "large": "amount > 50",
+        "night": "extract(hour FROM time) IN (1, 2) AND card LIKE 'a%'",
+        "days": "10 * dayofweek(time) + isodow(time) + minute(time)",
+    }
+    computed = every_measure().model_copy(update={"columns": every_measure().columns + derived(derive)})
+    cells = log.assign(us=microseconds(log.time), place=log.index).astype(object)
+    # A missing amount stays NaN.
+    cells = cells.where(cells.notna(), None).assign(amount=log.amount)
+    sql = select_sql(computed, "log", "postgres", time_sql="us", positive_sql="fraud", column_names=["place"])
+    with running_postgres() as postgres:
+        postgres.execute(
+            "CREATE TEMP TABLE log (time TIMESTAMP, card TEXT, shop INT, amount FLOAT8, fraud INT, us INT8, place INT)"
+        )
+        postgres.cursor().executemany(
+            f"INSERT INTO log VALUES ({', '.join(['%s'] * 7)})", cells.to_numpy().tolist()
+        )
+        found = np.array(postgres.execute(f"{sql} ORDER BY place").fetchall(), dtype=float)[:, 1:]
+    np.testing.assert_array_equal(found, compute(computed, log, log.time, log.fraud).astype(float))
+    with pytest.raises(RulewoodError, match="ROUND"):
+        select_sql(Computed(columns=derived({"whole": "round(amount)"})), "log", "postgres")
