@@ -44,6 +44,14 @@ class AddModelSpec:
     id_column: Annotated[str | None, Argument("Names rows; never mined", str)] = None
     group_column: Annotated[str | None, Argument("The split keeps each group together", str)] = None
     time_column: Annotated[str | None, Argument("The latest half is Test", str)] = None
+    test_from: Annotated[str | None, Argument("Time at which Test starts", str, metavar="TIME")] = None
+    entity_columns: Annotated[
+        Sequence[str], Argument("Ids whose history becomes columns", list[str], "--entity", "COLUMN")
+    ] = ()
+    label_delay: Annotated[str | None, Argument("Until a label is known: 7d", str, metavar="DURATION")] = None
+    derive: Annotated[
+        Mapping[str, str], Argument("New columns, as SQL on the row", dict[str, str], "--derive", "NAME=SQL")
+    ] = field(default_factory=dict)
     split_column: Annotated[str | None, Argument("Says train or test", str)] = None
     test_value: Annotated[Label | None, Argument("Split value for Test, if not a word", Label)] = None
     feature_columns: Annotated[
@@ -72,12 +80,19 @@ class AddModelSpec:
     def from_keywords(cls, given: Mapping[str, Any]) -> "AddModelSpec":
         """Pick the fields out of `given`. None stands for no columns, and one name for a list of one."""
         values = {each.name: given[each.name] for each in fields(cls)}
-        for name in ("feature_columns", "label_columns", "exclude_columns"):
+        for name in ("feature_columns", "label_columns", "exclude_columns", "entity_columns"):
             names = values[name]
             values[name] = (names,) if isinstance(names, str) else tuple(() if names is None else names)
-        if values["ordered_columns"] is None:
-            values["ordered_columns"] = {}
+        for name in ("ordered_columns", "derive"):
+            if values[name] is None:
+                values[name] = {}
         return cls(**values)
+
+    @property
+    def event_arguments(self) -> list[str]:
+        """Name the arguments given that make the rows a log of events in time."""
+        given = {"entity_columns": self.entity_columns or None, "label_delay": self.label_delay}
+        return [name for name, value in (given | {"test_from": self.test_from}).items() if value is not None]
 
 
 def offered_arguments() -> Iterator[tuple[Field[Any], Argument]]:

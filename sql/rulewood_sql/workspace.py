@@ -89,6 +89,10 @@ class Workspace:
         id_column: str | None = None,
         group_column: str | None = None,
         time_column: str | None = None,
+        test_from: str | None = None,
+        entity_columns: Sequence[str] | None = None,
+        label_delay: str | None = None,
+        derive: Mapping[str, str] | None = None,
         split_column: str | None = None,
         test_value: Label | None = None,
         feature_columns: Sequence[str] | None = None,
@@ -112,6 +116,9 @@ class Workspace:
         although they look like ids; `label_columns` hold codes, such as a store's number, which rules list and
         never compare; `exclude_columns` are never mined. `ordered_columns` gives a column's labels, lowest first,
         so that rules read it in ranges. docs/workspace.md has the rest.
+
+        For a log of events, Test starts at `test_from`, Train ends `label_delay` before it, and the past of each of
+        `entity_columns` becomes columns. `derive` adds columns of your own. See docs/event-logs.md.
 
         A Parquet folder or glob, or a Spark table or DataFrame, is not copied. Rules are searched on about
         `sample_rows` rows and counted on all: see docs/large-tables.md.

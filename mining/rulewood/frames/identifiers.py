@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rulewood.numerals.parsing import is_text
 from rulewood.text import TEXT, fully_match
 
 # With fewer values, a `region_id` is a category.
@@ -110,6 +111,13 @@ def may_group_rows(column: "pd.Series[Any]") -> bool:
         # A few busy accounts among many that appear once may still hold most of a rare class.
         return not is_nearly_unique or int(column.value_counts().max()) > _FEW_ROWS
     return not is_nearly_unique and not _mostly_match(_SENTENCE, column.dropna().array)
+
+
+def names_an_entity(column: "pd.Series[Any]") -> bool:
+    """Whether a column such as `card` holds many codes for the thing that it is named after. It is only a hint."""
+    if not re.fullmatch(f"{_PEOPLE}|{_THINGS}|terminal", _words(str(column.name))):
+        return False
+    return (column.dtype.kind in "iu" or is_text(column)) and column.nunique() >= _MANY_VALUES
 
 
 def _has_id_name(column: "pd.Series[Any]") -> bool:

@@ -20,6 +20,7 @@ from rulewood.rules.series import is_series
 
 # Reasons are part of a stored model's content id, so their wording is fixed.
 ID_LIKE = "id-like"
+DATE = "a date"
 CLOCK = "only counts time"
 _MIXED = "numbers mixed with words"
 _MOST_DESCRIBED = 5
@@ -118,7 +119,7 @@ def _unfit_reason(column: "pd.Series[Any]", *, is_category: bool) -> str | None:
     if is_series(column):
         return None
     if is_date(column):
-        return "a date"
+        return DATE
     if not _is_splittable(column):
         return "neither numbers nor labels"
     if holds_split_values(column):

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,28 @@ def time_ranks(column: "pd.Series[Any]") -> Ints:
     return np.append(ranks, NO_TIME)[codes]
 
 
+def read_times(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Read timestamps, dates or text as times without a zone, in microseconds. Those with a zone become UTC."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object).infer_objects()
+    if pd.api.types.is_datetime64_any_dtype(column):
+        return pd.Series((column.dt.tz_convert(None) if column.dt.tz else column).dt.as_unit("us"))
+    codes, distinct = pd.factorize(column)
+    if not len(distinct):
+        return pd.Series(pd.NaT, index=column.index, name=column.name, dtype="datetime64[us]")
+    if pd.api.types.is_numeric_dtype(column):
+        raise RulewoodError(
+            f"time_column {column.name!r} holds numbers such as {distinct[0]}, whose unit is not known, so no "
+            "length of time can be measured on it. Store it as a timestamp, or as text like 2024-01-31 13:05:00."
+        )
+    cells = pd.Series(distinct, name=column.name).astype(TEXT).str.strip()
+    whole = _whole_readings(cells)
+    first, *others = whole.values()
+    if any((times != first).any() for times in others):
+        raise _two_ways_error(cells, whole, "the time between them")
+    return pd.Series(first.dt.tz_convert(None).reindex(codes).set_axis(column.index), name=column.name)
+
+
 def _is_month_dot_year(column: "pd.Series[Any]") -> bool:
     """A file's 03.2024 arrives as a number, which would sort by its month."""
     if not pd.api.types.is_float_dtype(column):
@@ -64,6 +87,15 @@ def _text_ranks(cells: "pd.Series[str]") -> Ints:
         cells = cells.str.replace(r"(\d\d)(\d\d)(\d{4})", r"\1/\2/\3", regex=True)
     if fully_match(cells, r"-?\d+(\.\d+)?").all() and not _is_month_dot_year(pd.to_numeric(cells)):
         return _ranks(pd.to_numeric(cells))
+    whole = _whole_readings(cells)
+    first, *others = (_ranks(times) for times in whole.values())
+    if any((ranks != first).any() for ranks in others):
+        raise _two_ways_error(cells, whole, "their order")
+    return first
+
+
+def _whole_readings(cells: "pd.Series[str]") -> dict[str, "pd.Series[Any]"]:
+    """The likely readings under which every cell is a time. Raises if there is none."""
     readings = _readings(cells)
     whole = {order: times for order, times in readings.items() if times.notna().all()}
     if not whole:
@@ -76,14 +108,15 @@ def _text_ranks(cells: "pd.Series[str]") -> Ints:
     spans = {order: times.max() - times.min() for order, times in whole.items()}
     if "year first" in spans and spans["year first"] > min(spans.values()):
         del whole["year first"]
-    first, *others = (_ranks(times) for times in whole.values())
-    if any((ranks != first).any() for ranks in others):
-        example = cells[cells.str.match(_SHORT_FIRST, na=False)].iloc[0]
-        raise RulewoodError(
-            f"The dates in time_column {cells.name!r}, such as {example!r}, can be read {' or '.join(whole)}, "
-            "and that changes their order. Write them as 2024-01-31."
-        )
-    return first
+    return whole
+
+
+def _two_ways_error(cells: "pd.Series[str]", orders: Iterable[str], changed: str) -> RulewoodError:
+    example = cells[cells.str.match(_SHORT_FIRST, na=False)].iloc[0]
+    return RulewoodError(
+        f"The dates in time_column {cells.name!r}, such as {example!r}, can be read {' or '.join(orders)}, "
+        f"and that changes {changed}. Write them as 2024-01-31."
+    )
 
 
 def _readings(cells: "pd.Series[str]") -> dict[str, "pd.Series[Any]"]:

@@ -146,7 +146,7 @@ class Evidence:
         labelled = np.concatenate([labels != NO_LABEL for _, labels in parts])
         sizes = [len(each) for each in hashes]
         fresh = labelled
-        if not pd.Series(hashes[0][is_test]).isin(hashes[0][~is_test]).mean() >= _COMMON_REPEATS:
+        if not pd.Series(hashes[0][is_test]).isin(hashes[0][self.model.is_train]).mean() >= _COMMON_REPEATS:
             part = pd.Series(np.repeat(np.arange(len(parts)), sizes))
             fresh = np.asarray(part.where(labelled).groupby(np.concatenate(hashes)).transform("min") == part)
             fresh = fresh & labelled

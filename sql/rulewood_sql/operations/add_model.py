@@ -31,6 +31,7 @@ from rulewood_sql.sources.intake import take_in
 from rulewood_sql.sources.opening import stays_in_place
 from rulewood_sql.sources.outputs import Outputs, is_lower_on
 from rulewood_sql.sources.plan import Plan, make_plan, without_clocks
+from rulewood_sql.sources.records import SPLITS
 from rulewood_sql.sources.sampling import plan_sample
 from rulewood_sql.sources.table_names import table_or_given
 from rulewood_sql.store.catalog import (
@@ -98,7 +99,8 @@ def add_model(store: Store, name: str, request: AddModelSpec, progress: Progress
         publish(store, catalog, catalog.with_entry(entry), rebuild=mends)
         record = store.record(entry)
     progress("Added", 1.0)
-    return _result(entry, record, action)
+    result = _result(entry, record, action)
+    return result.model_copy(update={"message": f"{result.message} {plan.advice}"}) if plan.advice else result
 
 
 def _result(entry: Entry, record: ModelRecord, action: Action) -> AddModelResult:
@@ -113,6 +115,11 @@ def _plan(request: AddModelSpec, spark_address: str | None) -> Plan:
     data, holdout = (table_or_given(each, spark_address) for each in (request.data, request.holdout))
     request = dataclasses.replace(request, data=data, holdout=holdout)
     if stays_in_place(request.data) or stays_in_place(request.holdout):
+        if unfit := [*request.event_arguments, *(["derive"] if request.derive else [])]:
+            raise RulewoodError(
+                f"{unfit[0]} does not work on a Parquet folder or glob, or on Spark. Give one file or a "
+                "pandas DataFrame, or add the columns and a split_column to the table yourself."
+            )
         return plan_sample(request, spark_address)
     if request.sample_rows is not None:
         raise RulewoodError(
@@ -133,6 +140,10 @@ def _action(catalog: Catalog, name: str, plan: Plan, replace: bool) -> Action:
             "name, or pass ",
             Keyword("replace"),
             " to put this one in its place.",
+        )
+    if plan.is_gap.any() and any(batch.name == "gap" for batch in holder.batches):
+        raise RulewoodError(
+            f"{holder.name!r} has a batch named 'gap', which is a split of these rows. Remove it."
         )
     return "replaced"
 
@@ -186,7 +197,7 @@ def _our_columns(plan: Plan, model: Outputs) -> list[pa.Array]:
         scores = model.scores[np.arange(len(plan.labels)), model.decisions]
     return [
         pa.array(plan.sampled.row_ids if plan.sampled else np.arange(len(plan.labels))),
-        pa.array(["train", "test"]).take(plan.is_test.astype(np.int8)),
+        pa.array(SPLITS).take(np.select([plan.is_train, plan.is_test], [0, 1], 2)),
         as_labels(plan.labels),
         as_labels(codes[model.decisions]),
         pa.array(scores, from_pandas=True),
@@ -199,7 +210,7 @@ def _record(
     role, basis = plan.sources["model"]
     train, test = (
         [round(plan.weights[side & (plan.labels == code)].sum()) for code in range(len(plan.classes))]
-        for side in (~plan.is_test, plan.is_test)
+        for side in (plan.is_train, plan.is_test)
     )
     precision, base_rate = _test_quality(plan, trees[role])
     doubts = model_doubts(plan, trees.get("imported")) + (() if plan.has_labels else (NO_LABELS_NOTE,))
@@ -215,8 +226,11 @@ def _record(
             ClassCount(label=c, train=a, test=b) for c, a, b in zip(plan.classes, train, test, strict=True)
         ),
         positive_label=plan.positive_label,
-        train_rows=round(plan.weights[~plan.is_test].sum()),
+        train_rows=round(plan.weights[plan.is_train].sum()),
         test_rows=round(plan.weights[plan.is_test].sum()),
+        gap_rows=int(plan.is_gap.sum()),
+        event_log=plan.event_log,
+        computed=plan.computed,
         large=plan.sampled.source if plan.sampled else None,
         library=ensemble.library if (ensemble := trees[role].ensemble) else NO_LIBRARY,
         imported="imported" in trees,
@@ -319,6 +333,10 @@ def _message(entry: Entry, record: ModelRecord, action: Action) -> str:
         f"{action.title()} {entry.name!r}, with {record.train_rows:,} Train and {record.test_rows:,} Test rows."
         + _leakage_warning(record),
     ]
+    if record.gap_rows:
+        sentences.append(f"Another {record.gap_rows:,} have the split 'gap', and no number counts them.")
+    if record.computed:
+        sentences.append(f"It has {len(record.computed.columns):,} computed columns.")
     if record.large:
         sentences.append(
             f"The source is not copied: the row tables hold a sample of {record.large.sample_rows:,} rows."

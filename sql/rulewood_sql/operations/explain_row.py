@@ -26,7 +26,7 @@ from rulewood_sql.results.explanation import (
     NearMiss,
     RowEvidence,
 )
-from rulewood_sql.results.paging import EXPLANATION_BYTES, RESERVED_BYTES, fit, json_size
+from rulewood_sql.results.paging import COLUMNS_BYTES, EXPLANATION_BYTES, RESERVED_BYTES, fit, json_size
 from rulewood_sql.results.replies import BOUNDS, Numbers, rounded
 from rulewood_sql.store.catalog import Entry
 from rulewood_sql.store.folder import Store
@@ -68,7 +68,10 @@ def explain_row(
         answer.notes = list(islice(_unseen_labels(conditions, row), _MOST_UNSEEN))
         if absent:
             answer.notes.append(f"Not given, so counted as missing: {listing(absent, 20)}.")
-    _fill(answer, [_Firing(entry, ruleset, row) for ruleset in rulesets])
+    firings = [_Firing(entry, ruleset, row) for ruleset in rulesets]
+    read = {name for each in firings for place in each.fired for name in each.ruleset.rules[place].columns}
+    answer.computed_columns = dict(fit(stored.record.sentences(read).items(), COLUMNS_BYTES).items)
+    _fill(answer, firings)
     return answer
 
 

@@ -4,10 +4,16 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+import pyarrow as pa
+
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.frames.schema import TableSchema
+from rulewood.frames.times import read_times
 from rulewood.rules import Label
 from rulewood.rules.one_row import OneRow
+from rulewood_sql.computed.definitions import Computed
+from rulewood_sql.sources.columns import to_arrow
 from rulewood_sql.store.model import StoredModel
 
 _WHOLE_TYPES = ("BIGINT", "UBIGINT", "BOOLEAN")
@@ -49,8 +55,49 @@ def given_row(
             )
         named[name] = value
     schema = _schema_of(model)
-    cells = {name: schema.read_value(name, named.get(name)) for name in columns}
-    return Row(cells, model), [name for name in columns if name not in named]
+    missing = _to_compute(model.record.computed or Computed(), columns, named)
+    inputs = [*(name for name in columns if name not in missing.names), *missing.source_columns]
+    cells = {name: schema.read_value(name, named.get(name)) for name in inputs}
+    absent = [name for name in cells if name not in named]
+    if missing.columns:
+        cells |= _computed_cells(model, missing, cells)
+    return Row(cells, model), absent
+
+
+def _to_compute(computed: Computed, columns: Collection[str], given: Collection[str]) -> Computed:
+    """The computed columns that are needed and not given. Raises if one of them needs earlier rows."""
+    rest = tuple(column for column in computed.columns if column.name not in given)
+    missing = computed.model_copy(update={"columns": rest}).needed_by(columns)
+    # The hour and the weekday need only the row's time.
+    past = [each.name for each in missing.history if each.entities or computed.time_column not in given]
+    if past:
+        raise RulewoodError(
+            f"The rules read the history columns {listing(past, 30)}, which one row cannot tell. Give their values, "
+            "with null for a missing one. Or give score_data the row, and explain it by its row_id."
+        )
+    return missing
+
+
+def _computed_cells(model: StoredModel, computed: Computed, cells: Mapping[str, Any]) -> dict[str, Any]:
+    # This brings DuckDB, which other rows are explained without.
+    from rulewood_sql.computed.computing import compute
+
+    types = model.source_types()
+    table = pa.table({name: _as_stored(name, cells[name], types[name]) for name in computed.source_columns})
+    frame = table.to_pandas(types_mapper=pd.ArrowDtype).reindex([0])
+    times = None
+    if computed.history and computed.time_column:
+        times = read_times(pd.Series([cells[computed.time_column]], name=computed.time_column))
+    values = compute(computed, frame, times)
+    return {name: to_arrow(values[name])[0].as_py() for name in computed.names}
+
+
+def _as_stored(name: str, cell: Any, stored: pa.DataType) -> pa.Array:
+    """One cell in the type that an expression met in the model's rows, so that it means the same."""
+    if pa.types.is_temporal(stored):
+        return pa.array(read_times(pd.Series([cell], name=name)), from_pandas=True).cast(stored, safe=False)
+    is_fraction = isinstance(cell, float) and not cell.is_integer()
+    return pa.array([cell]) if is_fraction else pa.array([cell]).cast(stored, safe=False)
 
 
 def _schema_of(model: StoredModel) -> TableSchema:

@@ -74,7 +74,7 @@ def _own(plan: Plan, progress: Progress) -> Scored:
 
 def _stand_in(plan: Plan, outputs: Outputs) -> Scored:
     """Fit trees to the model's scores of the Train rows alone, so that Test agreement is held out."""
-    train = ~plan.is_test
+    train = plan.is_train
     decided = None if outputs.decided is None else outputs.decided[train]
     ensemble = fit_to_scores(
         with_orders(plan.frame[train].reset_index(drop=True), plan.orders),

@@ -89,6 +89,7 @@ class _Call:
             fired,
             _leakage_warnings(self._record, rulesets),
             self._record.route(self._config.kind),
+            self._record.sentences(_columns_read(rulesets)),
         )
 
     def write_fired(self, answer: Answer, progress: Progress) -> None:
@@ -132,8 +133,12 @@ class _Call:
         return self._answer(mined.rulesets, cached=mined.cached, failures=failures)
 
 
+def _columns_read(rulesets: Sequence[RuleSet]) -> set[str]:
+    return {name for ruleset in rulesets for rule in ruleset for name in rule.columns}
+
+
 def _leakage_warnings(record: ModelRecord, rulesets: Sequence[RuleSet]) -> list[str]:
-    used = {name for ruleset in rulesets for rule in ruleset for name in rule.columns}
+    used = _columns_read(rulesets)
     leaking = {name: reason for name, reason in record.leakage.items() if name in used}
     return [stored_leakage_warning(leaking, is_sample=record.large is not None)] if leaking else []
 

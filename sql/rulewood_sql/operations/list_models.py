@@ -56,6 +56,8 @@ def describe_model(entry: Entry, record: ModelRecord, *, detailed: bool) -> Mode
     info = ModelInfo(
         name=entry.name,
         **record.model_dump(include=_COPIED_FIELDS),
+        gap_rows=record.gap_rows or None,
+        entity_columns=list(record.event_log.entity_columns) if record.event_log else [],
         holdout_basis={kind: source.holdout_basis for kind, source in record.kinds.items()},
         route={kind: record.route(kind) for kind in record.kinds},
         tables=[entry.table(suffix) for suffix in TABLE_SUFFIXES],

@@ -27,6 +27,8 @@ _ROLES = (
     "time_column",
     "split_column",
     "score_column",
+    "event_log",
+    "computed",
 )
 
 

@@ -1,7 +1,7 @@
 """Rule sets as cards: each rule's text, verdict and rounded numbers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,6 +41,7 @@ class Answer:
     warnings: Sequence[str] = ()
     """What puts the whole answer in doubt, and so comes before it."""
     route: str = ""
+    computed_columns: Mapping[str, str] = field(default_factory=dict)
 
 
 def rules_result(answer: Answer, replaced: Sequence[str] = ()) -> RulesResult:
@@ -52,6 +53,7 @@ def rules_result(answer: Answer, replaced: Sequence[str] = ()) -> RulesResult:
         route=answer.route,
         notes=[*answer.notes, *_notes(answer.rulesets), *_fired_note(answer)],
         rulesets=_set_cards(answer),
+        computed_columns=dict(answer.computed_columns),
         replaced=list(replaced),
         example_query=_example_query(answer),
         fired_rows=str(answer.fired_folder) if answer.fired_folder else None,

@@ -90,8 +90,10 @@ class Explanation(BaseModel):
     model: str
     row_id: Sparse[int | None] = None
     split: Sparse[str | None] = None
-    """train, test, or the name of the row's batch."""
+    """train, test, gap, or the name of the row's batch."""
     label: Sparse[Label | None] = None
     """The true class, of a Train row only."""
     notes: Sparse[list[str]] = []
+    computed_columns: Sparse[dict[str, str]] = {}
+    """What each computed column of a rule that fires means."""
     rulesets: list[ExplainedSet] = []

@@ -103,6 +103,8 @@ def rules_page(whole: RulesResult, number: int | None) -> RulesResult:
     page = turn_to(pages, number)
     result.rulesets = [card for card in page if isinstance(card, RuleSetCard)]
     result.classes = [card for card in page if isinstance(card, ClassCard)]
+    texts = " ".join(rule.text for card in result.rulesets for rule in card.rules)
+    result.computed_columns = {name: each for name, each in whole.computed_columns.items() if name in texts}
     result.next_page = number + 1 if number < len(pages) else None
     result.replaced = whole.replaced[:_MOST_REPLACED]
     if len(whole.replaced) > _MOST_REPLACED:

@@ -183,6 +183,8 @@ class ModelInfo(_Result):
     positive_label: Label | None
     train_rows: int
     test_rows: int
+    gap_rows: Sparse[int | None] = None
+    """Rows of an event log that are neither Train nor Test."""
     holdout_basis: dict[str, str]
     """For each kind of rules."""
     tables: list[str]
@@ -204,6 +206,7 @@ class ModelInfo(_Result):
     id_column: Sparse[str | None] = None
     group_column: Sparse[str | None] = None
     time_column: Sparse[str | None] = None
+    entity_columns: Sparse[list[str]] = []
     split_column: Sparse[str | None] = None
     test_average_precision: float | None = None
     """The model's; with more than two classes, the mean over them."""

@@ -29,6 +29,8 @@ class RulesResult(BaseModel, defer_build=True):
     notes: Sparse[list[str]] = []
     rulesets: list[RuleSetCard] = []
     classes: Sparse[list[ClassCard]] = []
+    computed_columns: Sparse[dict[str, str]] = {}
+    """What each computed column that a rule reads means."""
     replaced: Sparse[list[str]] = []
     """The ids of the sets that this call took out of the tables."""
     fired_rows: Sparse[str | None] = None
@@ -55,7 +57,7 @@ def result_tables(result: RulesResult) -> list[TextTable]:
 
 
 def set_tables(result: RulesResult) -> Iterator[TextTable]:
-    """Lay out each set's rules, and a scorecard's bands after them."""
+    """Lay out each set's rules, and a scorecard's bands after them. Last comes what their computed columns mean."""
     for card in sorted(result.rulesets, key=lambda card: reading_order(card.engine)):
         title = set_title(card.engine, card.target_class, card.kind, card.ruleset_id or "failed")
         together = _set_sentences(card.test, ranks=bool(card.score_table)) if card.test and card.rules else ()
@@ -70,6 +72,9 @@ def set_tables(result: RulesResult) -> Iterator[TextTable]:
         ]
         if bands:
             yield TextTable("", bands)
+    if result.computed_columns:
+        meanings = [f"{name}: {sentence}" for name, sentence in result.computed_columns.items()]
+        yield TextTable("Computed columns", notes=meanings)
 
 
 def share_of(share: float | None, rows: int | None) -> str:

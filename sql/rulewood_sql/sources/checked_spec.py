@@ -47,6 +47,7 @@ class CheckedSpec(AddModelSpec):
         """The columns that the user keeps out of every rule, each with its role."""
         roles = dict.fromkeys(self.exclude_columns, "excluded")
         roles |= dict.fromkeys(self.condition.columns if self.condition else (), "read by the target")
+        roles |= dict.fromkeys(self.entity_columns, "an entity column")
         named = {
             self.group_column: "the group column",
             self.id_column: "the id column",
@@ -58,7 +59,7 @@ class CheckedSpec(AddModelSpec):
 
     @property
     def keys(self) -> tuple[str | None, ...]:
-        return self.id_column, self.group_column
+        return self.id_column, self.group_column, *self.entity_columns
 
     def labels(self, frame: pd.DataFrame) -> "pd.Series[Any]":
         return frame[self.target] if self.condition is None else condition_labels(self.condition, frame)

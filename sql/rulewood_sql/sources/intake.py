@@ -192,6 +192,7 @@ def checked_request(request: AddModelSpec, columns: list[str]) -> CheckedSpec:
     request = CheckedSpec(**{**vars(request), "target": target})
     _check_model_arguments(request)
     _check_split_arguments(request)
+    _check_event_arguments(request)
     check_orders(request.ordered_columns)
     request = _with_names_of(request, columns)
     _check_columns(request, columns)
@@ -245,6 +246,20 @@ def _check_split_arguments(request: CheckedSpec) -> None:
         )
 
 
+def _check_event_arguments(request: CheckedSpec) -> None:
+    if request.event_arguments and request.time_column is None:
+        raise RulewoodError(
+            f"{request.event_arguments[0]} needs the time of each row. Name it with ",
+            Keyword("time_column", "COLUMN"),
+            ".",
+        )
+    if (request.entity_columns or request.derive) and (request.has_model or request.score_column):
+        raise RulewoodError(
+            "entity_columns and derive make columns that your model has not seen, so they cannot go with a model "
+            "or score_column. Leave out one or the other."
+        )
+
+
 def _with_names_of(request: CheckedSpec, columns: list[str]) -> CheckedSpec:
     def named(name: str | None) -> str | None:
         return name and column_named(name, columns)
@@ -257,6 +272,7 @@ def _with_names_of(request: CheckedSpec, columns: list[str]) -> CheckedSpec:
         time_column=named(request.time_column),
         split_column=named(request.split_column),
         score_column=named(request.score_column),
+        entity_columns=list(dict.fromkeys(column_named(name, columns) for name in request.entity_columns)),
         feature_columns=[column_named(name, columns) for name in request.feature_columns],
         label_columns=[column_named(name, columns) for name in request.label_columns],
         exclude_columns=[column_named(name, columns) for name in request.exclude_columns],
@@ -273,6 +289,7 @@ def _check_columns(request: CheckedSpec, columns: list[str]) -> None:
         "id_column": [request.id_column],
         "group_column": [request.group_column],
         "time_column": [request.time_column],
+        "entity_columns": request.entity_columns,
         "split_column": [request.split_column],
         "feature_columns": request.feature_columns,
         "label_columns": request.label_columns,
@@ -298,6 +315,8 @@ def _check_roles(request: CheckedSpec) -> None:
         raise RulewoodError(
             f"{request.score_column!r} is the score column, so it can have no other role. Name it once."
         )
+    if request.time_column in request.entity_columns:
+        raise RulewoodError(f"{request.time_column!r} is the time column, so it cannot be an entity too.")
     if both := [name for name in request.feature_columns if name in roles]:
         raise RulewoodError(
             f"{both[0]!r} is in feature_columns but is also {roles[both[0]]}. Choose one role."
@@ -310,6 +329,10 @@ def _check_no_series(request: CheckedSpec, frame: pd.DataFrame) -> None:
             raise RulewoodError(
                 f"The {role} {name!r} holds lists. Name a column with one value in each cell."
             )
+    if lists := [name for name in request.entity_columns if is_series(frame[name])]:
+        raise RulewoodError(
+            f"The entity {lists[0]!r} holds lists. Name a column with one value in each cell."
+        )
 
 
 def _infer(

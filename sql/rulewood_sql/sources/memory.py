@@ -29,8 +29,8 @@ class MemoryRows:
     features: Mapping[str, Sequence[str]]
     """For each kind of rules, the columns in which copies of a row are equal."""
     group_column: str | None
-    read: Callable[[Collection[str]], tuple[pd.DataFrame, Ints, Bools]]
-    """Gives some columns, each row's position among the classes, and which rows are Test."""
+    read: Callable[[Collection[str]], tuple[pd.DataFrame, Ints, Bools, Bools]]
+    """Gives some columns, each row's position among the classes, and which rows are Train and Test."""
     _counters: dict[tuple[str, Label | None, Value], RowCounter] = field(default_factory=dict)
 
     def count(self, rulesets: Sequence[RuleSet]) -> list[Counts]:
@@ -38,7 +38,7 @@ class MemoryRows:
 
     def drift_tallies(self, rulesets: Sequence[RuleSet]) -> list[Tally]:
         names = {name for ruleset in rulesets for rule in ruleset for name in rule.columns}
-        frame, labels, is_test = self.read({*names, *filter(None, [self.group_column])})
+        frame, labels, _, is_test = self.read({*names, *filter(None, [self.group_column])})
         return tally_for_drift(rulesets, frame[is_test], labels[is_test], self.group_column)
 
     def row(self, row_id: int, columns: Collection[str]) -> SourceRow:
@@ -52,10 +52,10 @@ class MemoryRows:
         if key not in self._counters:
             features = [name for names in self.features.values() for name in names]
             others = filter(None, [self.group_column, value.weight_column, value.value_column])
-            frame, labels, is_test = self.read(dict.fromkeys([*features, *others]))
+            frame, labels, is_train, is_test = self.read(dict.fromkeys([*features, *others]))
             train, test = (
                 Side(rows, ruleset.target_class, self.classes, self.group_column)
-                for side in (~is_test, is_test)
+                for side in (is_train, is_test)
                 for rows in [Rows(frame[side].reset_index(drop=True), labels[side])]
             )
             self._counters[key] = RowCounter(

@@ -26,11 +26,14 @@ from rulewood.models.training import TRAINING_VERSION
 from rulewood.notes import Note, code_of
 from rulewood.numerals.parsing import MISSING_WORDS
 from rulewood.rules import Label
+from rulewood_sql.computed.definitions import Computed
 from rulewood_sql.sources.checked_spec import MODEL_DECISION
+from rulewood_sql.sources.computing import asked_columns, history_advice, warm_up_seconds, with_computed
 from rulewood_sql.sources.intake import Intake, check_holdout_columns
 from rulewood_sql.sources.outputs import Outputs, column_outputs, cut_outputs
-from rulewood_sql.sources.records import FORMAT_VERSION, Basis, LargeSource, Trees
-from rulewood_sql.sources.splitting import Split, split_rows
+from rulewood_sql.sources.records import FORMAT_VERSION, Basis, EventLog, LargeSource, Trees
+from rulewood_sql.sources.splitting import Split, check_sides, split_rows
+from rulewood_sql.sources.timeline import Sides, split_by_time, without_unripe, without_warm_up
 from rulewood_sql.sqltext.targets import check_both_answers, check_not_an_amount
 
 
@@ -53,6 +56,7 @@ class Plan:
     labels: Ints
     positive_label: Label | None
     is_test: Bools
+    is_gap: Bools
     id_column: str | None
     group_column: str | None
     time_column: str | None
@@ -75,6 +79,14 @@ class Plan:
     """Those of the score column."""
     predicted: Outputs | None = None
     """The model's, if it had to be called to make the plan."""
+    event_log: EventLog | None = None
+    computed: Computed | None = None
+    advice: str = ""
+    """A better call to make. It is no part of the content."""
+
+    @cached_property
+    def is_train(self) -> Bools:
+        return ~(self.is_test | self.is_gap)
 
     @cached_property
     def outputs(self) -> Outputs | None:
@@ -98,8 +110,8 @@ class Plan:
 
     @property
     def train_labels(self) -> Ints:
-        """The labels, with NO_LABEL on every Test row."""
-        return np.where(self.is_test, NO_LABEL, self.labels)
+        """The labels, with NO_LABEL on every row that is not Train."""
+        return np.where(self.is_train, self.labels, NO_LABEL)
 
     @property
     def outputs_id(self) -> tuple[str, ...]:
@@ -117,6 +129,11 @@ class Plan:
         rows: list[Any] = [self.frame, self.labels, self.is_test]
         if self.orders:
             rows.append(self.orders)
+        if self.event_log or self.computed:
+            rows += [
+                self.is_gap,
+                [each and each.model_dump_json() for each in (self.event_log, self.computed)],
+            ]
         if self.sampled:
             source = self.sampled.source
             digests = [[file.digest for file in part.files] for part in source.parts]
@@ -150,12 +167,28 @@ def make_plan(intake: Intake, split: Split | None = None) -> Plan:
     if group_column is None and request.id_column is not None and repeats(frame[request.id_column]):
         group_column = request.id_column
     _check_label_columns(intake)
-    left_out = _left_out(intake, has_groups=group_column is not None)
+    has_groups = group_column is not None or bool(request.entity_columns)
+    left_out = _left_out(intake, has_groups=has_groups, is_sample=split is not None)
     offered = [name for name in frame.columns if name not in (request.target, *left_out)]
-    is_test, split_notes = split or split_rows(intake, labels, group_column, offered)
-    positive = default_class(classes, labels[~is_test])
+    asked, advice = asked_columns(intake), history_advice(request, frame, left_out)
+    if request.event_arguments or asked.history:
+        sides = split_by_time(request, frame, labels)
+    else:
+        is_test, split_notes = split or split_rows(intake, labels, group_column, offered)
+        sides = Sides(~is_test, is_test, split_notes)
+    positive = default_class(classes, labels[sides.is_train])
     if request.positive_label is not None:
         positive = find_class(request.positive_label, classes)
+    code = None if positive is None else classes.index(positive)
+    sides, labels = without_unripe(sides, labels, code)
+    if request.entity_columns or request.derive:
+        intake, computed = with_computed(intake, asked, sides, labels, code, offered)
+        left_out |= _unfit_computed(intake, computed)
+        frame, sides = intake.frame, without_warm_up(sides, warm_up_seconds(computed))
+    else:
+        computed = None
+    if sides.log:
+        check_sides(str(request.time_column), labels, sides.is_train, sides.is_test)
 
     sources = _sources(intake, request.model_saw_rows and request.has_labels)
     trains = any(trees == "own" for trees, _ in sources.values())
@@ -171,7 +204,8 @@ def make_plan(intake: Intake, split: Split | None = None) -> Plan:
         classes=classes,
         labels=labels,
         positive_label=positive,
-        is_test=is_test,
+        is_test=sides.is_test,
+        is_gap=~(sides.is_train | sides.is_test),
         id_column=request.id_column,
         group_column=group_column,
         time_column=request.time_column,
@@ -190,11 +224,20 @@ def make_plan(intake: Intake, split: Split | None = None) -> Plan:
         score_column=request.score_column,
         scores=intake.scores,
         predicted=predicted,
+        event_log=sides.log,
+        computed=computed,
+        advice="".join(map(str, advice)) if split is None else "",
     )
     repeated = _repeat_notes(plan, features) if intake.gives_test_rows else ()
     return replace(
-        plan, notes=intake.notes + split_notes + repeated + _shared_group_notes(plan) + _label_notes(plan)
+        plan, notes=intake.notes + sides.notes + repeated + _shared_group_notes(plan) + _label_notes(plan)
     )
+
+
+def _unfit_computed(intake: Intake, computed: Computed) -> dict[str, str]:
+    """A computed column is meant as a feature, so it is left out only if no tree can split it."""
+    names = list(computed.names)
+    return unfit_columns(intake.frame[names], wanted=names)
 
 
 def without_clocks(plan: Plan, keep: Sequence[str]) -> Plan:
@@ -277,12 +320,16 @@ def _check_label_columns(intake: Intake) -> None:
             )
 
 
-def _left_out(intake: Intake, *, has_groups: bool) -> dict[str, str]:
+def _left_out(intake: Intake, *, has_groups: bool, is_sample: bool) -> dict[str, str]:
     """Name the columns that our own model must not train on, each with the reason."""
     request, parts = intake.request, intake.parts
     data = parts[0].drop(columns=[request.target, *request.set_aside], errors="ignore")
     unfit = unfit_columns(data, wanted=request.feature_columns, categories=intake.categories)
-    check_unfit(parts, unfit, has_groups=has_groups, has_model=request.has_model)
+    try:
+        check_unfit(parts, unfit, has_groups=has_groups, has_model=request.has_model)
+    except RulewoodError as error:
+        advice = [] if is_sample else history_advice(request, parts[0], unfit)
+        raise RulewoodError(*error.parts, " " if advice else "", *advice) from None
     return request.set_aside | unfit
 
 
@@ -303,7 +350,7 @@ def _own_features(intake: Intake, left_out: dict[str, str]) -> tuple[Feature, ..
 
 def _repeat_notes(plan: Plan, features: tuple[Feature, ...]) -> tuple[str, ...]:
     names = [feature.name for feature in features]
-    train, test = plan.frame.loc[~plan.is_test, names], plan.frame.loc[plan.is_test, names]
+    train, test = plan.frame.loc[plan.is_train, names], plan.frame.loc[plan.is_test, names]
     return repeats_note(count_repeats(train, test, names), len(test))
 
 
@@ -311,7 +358,7 @@ def _shared_group_notes(plan: Plan) -> tuple[str, ...]:
     notes = []
     # An id that repeats can straddle the groups of another column.
     for name in filter(None, dict.fromkeys([plan.group_column, plan.id_column])):
-        train, test = plan.frame[name][~plan.is_test], plan.frame[name][plan.is_test]
+        train, test = plan.frame[name][plan.is_train], plan.frame[name][plan.is_test]
         if shared := int(test.dropna().isin(train).sum()):
             advice = "" if plan.time_column else "Hold out whole groups."
             notes.append(
@@ -326,7 +373,7 @@ def _label_notes(plan: Plan) -> tuple[str, ...]:
     if unlabelled := int((plan.labels == NO_LABEL).sum()):
         text = f"{unlabelled:,} rows have no label. Rules fire on them, but no number counts them."
         notes.append(Note(text, "unlabelled_rows"))
-    seen = set(np.unique(plan.labels[~plan.is_test]).tolist())
+    seen = set(np.unique(plan.labels[plan.is_train]).tolist())
     if unseen := [label for code, label in enumerate(plan.classes) if code not in seen]:
         text = f"Only Test rows have the label {listing(unseen)}, so it is a miss for every rule."
         notes.append(Note(text, "test_only_labels"))

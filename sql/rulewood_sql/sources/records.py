@@ -8,6 +8,18 @@ from pydantic import BaseModel
 FORMAT_VERSION = 2
 Trees = Literal["own", "imported"]
 Basis = Literal["provided", "split", "split_model_may_have_seen", "none"]
+SPLITS = ("train", "test", "gap")
+"""Of a model's own rows. A `gap` row is in the tables, but in no search and no Train or Test number."""
+
+
+class EventLog(BaseModel, frozen=True, defer_build=True):
+    """What the user said of rows that are events in time."""
+
+    entity_columns: tuple[str, ...]
+    label_delay: int | None
+    """In seconds."""
+    test_from: str
+    """The time at which Test starts, in ISO 8601."""
 
 
 class SourceFile(BaseModel, frozen=True, defer_build=True):

@@ -31,7 +31,7 @@ def split_rows(intake: Intake, labels: Ints, group_column: str | None, features:
     spec, frame = SplitSpec.of(intake.request, group_column), intake.frame
     if spec.has_holdout:
         is_test = np.arange(len(labels)) >= intake.n_data_rows
-        if not _share_a_label(labels, is_test):
+        if not _share_a_label(labels, ~is_test, is_test):
             raise RulewoodError(
                 "No row of the holdout has a label that the data has too. Fill its target, spelled as in the data."
             )
@@ -47,16 +47,23 @@ def split_rows(intake: Intake, labels: Ints, group_column: str | None, features:
                 Note(_COPIES_NOTE.format(rows=len(copies), distinct=copies.max() + 1), "split"),
             )
         return _at_random(frame, labels, group_column), ()
-    if len(set(np.unique(labels[~split[0]])) - {NO_LABEL}) < 2 or not _share_a_label(labels, split[0]):
+    check_sides(name, labels, ~split[0], split[0])
+    return split
+
+
+def check_sides(name: str, labels: Ints, is_train: Bools, is_test: Bools) -> None:
+    """Refuse a split by the column `name` that leaves nothing to learn or to check."""
+    if len(set(np.unique(labels[is_train])) - {NO_LABEL}) < 2 or not _share_a_label(
+        labels, is_train, is_test
+    ):
         raise RulewoodError(
             f"Split by {name!r}, the Train rows lack two classes, or no Test row has one of theirs. Check that "
             "rows of both sides are labelled, and that this column does not depend on the target."
         )
-    return split
 
 
-def _share_a_label(labels: Ints, is_test: Bools) -> bool:
-    return bool((np.intersect1d(labels[is_test], labels[~is_test]) != NO_LABEL).any())
+def _share_a_label(labels: Ints, is_train: Bools, is_test: Bools) -> bool:
+    return bool((np.intersect1d(labels[is_test], labels[is_train]) != NO_LABEL).any())
 
 
 def _by_marks(intake: Intake, marks: "pd.Series[Any]") -> Split:

@@ -1,6 +1,7 @@
 """The stored records: which models and rule sets a workspace shows, and what is known of each model."""
 
 import re
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 import xxhash
@@ -9,8 +10,9 @@ from pydantic import AliasChoices, BaseModel, Field
 from rulewood.config import Kind, Value
 from rulewood.durable import with_checksum
 from rulewood.errors import NotFoundError, RulewoodError, listing, suggestion
+from rulewood_sql.computed.definitions import Computed, ComputedColumn
 from rulewood_sql.sources.records import FORMAT_VERSION as FORMAT_VERSION
-from rulewood_sql.sources.records import Basis, LargeSource
+from rulewood_sql.sources.records import Basis, EventLog, LargeSource
 from rulewood_sql.sources.records import Trees as Trees
 
 if TYPE_CHECKING:
@@ -221,6 +223,10 @@ class ModelRecord(BaseModel, frozen=True, defer_build=True):
     """Whether the trees stored as the imported model's are ours, fitted to its scores."""
     has_labels: bool = True
     """False when the model's decisions stand in for labels."""
+    gap_rows: int = 0
+    event_log: EventLog | None = None
+    computed: Computed | None = None
+    """The columns that Rulewood added to the source's. They count among the source columns."""
 
     def route(self, kind: Kind) -> "Route":
         """Say where the splits of one kind of rules come from."""
@@ -230,11 +236,16 @@ class ModelRecord(BaseModel, frozen=True, defer_build=True):
 
     @property
     def n_rows(self) -> int:
-        return self.train_rows + self.test_rows
+        return self.train_rows + self.test_rows + self.gap_rows
 
     @property
     def labels(self) -> tuple[Label, ...]:
         return tuple(count.label for count in self.classes)
+
+    def sentences(self, names: Collection[str]) -> dict[str, str]:
+        """Say in words what each computed column among `names` is, and what its missing value means."""
+        columns = self.computed.columns if self.computed else ()
+        return {column.name: _described(column) for column in columns if column.name in names}
 
     def stored_name(self, source_name: str) -> str:
         """A column's name in the tables, which differs where SQL could not keep the user's."""
@@ -258,6 +269,12 @@ class ModelRecord(BaseModel, frozen=True, defer_build=True):
     def source_columns(self) -> dict[str, str]:
         """The SQL type of each source column, by the user's name for it."""
         return {self.source_name(name): kind for name, kind in self.column_types.items()}
+
+
+def _described(column: ComputedColumn) -> str:
+    if column.kind == "row":
+        return column.sentence
+    return f"{column.sentence}; missing means {column.missing_words}"
 
 
 def check_name(name: str) -> None:

@@ -164,6 +164,10 @@ class StoredModel(RowsFolder):
     def is_test(self) -> Bools:
         return np.asarray(self.splits().to_pandas() == "test")
 
+    @cached_property
+    def is_train(self) -> Bools:
+        return np.asarray(self.splits().to_pandas() == "train")
+
     def ensemble(self, trees: Trees) -> Ensemble:
         from rulewood.models import load_ensemble
 
@@ -228,7 +232,7 @@ class StoredModel(RowsFolder):
             split_source=ensemble and replace(ensemble, classes=source.score_classes),
             classes=record.labels,
             default_class=record.positive_label,
-            train=side(~is_test, record.ordered_columns),
+            train=side(self.is_train, record.ordered_columns),
             # Only the search needs an order, and a holdout may have labels outside it.
             test=side(is_test, {}) if is_test.any() else None,
             holdout_basis=source.holdout_basis,

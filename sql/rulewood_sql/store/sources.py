@@ -22,8 +22,8 @@ def open_source(model: StoredModel) -> RowSource:
     if record.large:
         return open_sql_source(model)
 
-    def read(names: Collection[str]) -> tuple[pd.DataFrame, Ints, Bools]:
-        return model.frame(names), model.label_codes(), model.is_test
+    def read(names: Collection[str]) -> tuple[pd.DataFrame, Ints, Bools, Bools]:
+        return model.frame(names), model.label_codes(), model.is_train, model.is_test
 
     file = model.path / ROWS_FILE
     return MemoryRows(

@@ -18,6 +18,7 @@ _SPLIT = (
     "VARCHAR",
     "train: the search used the row, so its numbers flatter. test: held out. Else the name of a batch.",
 )
+_GAP = "Or gap: a row of the log that is in no search, and in no Train or Test number."
 _SET: Schema = {
     "ruleset_id": ("VARCHAR", "The rule set. Sets overlap, so filter to one before counting rows."),
     "kind": ("VARCHAR", "business: where the true outcome is dense. model: what the model flags."),
@@ -245,6 +246,8 @@ def _comments(entry: Entry, record: ModelRecord, suffix: str) -> list[str]:
     columns = {name: text for name, (_, text) in schema.items()}
     if schema is ROWS:
         columns |= _source_comments(record)
+    if record.gap_rows:
+        columns |= {name: f"{text} {_GAP}" for name, text in columns.items() if text == _SPLIT[1]}
     if record.large and suffix in ROW_TABLES:
         comment += f" {record.large.row_tables_note}"
     elif record.large:
@@ -261,10 +264,16 @@ def _comments(entry: Entry, record: ModelRecord, suffix: str) -> list[str]:
 
 
 def _source_comments(record: ModelRecord) -> dict[str, str]:
-    roles = {
+    log = record.event_log
+    roles: dict[str | None, str] = {
+        **dict.fromkeys(
+            log.entity_columns if log else (), "An entity, whose past the history columns describe."
+        ),
         record.id_column: "The id column.",
         record.group_column: "Rows that share this value count as one group.",
-        record.time_column: "The latest half by this column is Test.",
+        record.time_column: f"Test starts at {log.test_from}."
+        if log
+        else "The latest half by this column is Test.",
         record.split_column: "The marks that say which rows are Test.",
         record.score_column: "The model's score, as given.",
         record.target_column: "The target, as given.",
@@ -274,4 +283,5 @@ def _source_comments(record: ModelRecord) -> dict[str, str]:
     comments = {
         renamed.get(name, name): role for name, role in roles.items() if name is not None and name in columns
     }
-    return comments | {name: f"The source column {source!r}." for source, name in renamed.items()}
+    comments |= {name: f"The source column {source!r}." for source, name in renamed.items()}
+    return comments | {record.stored_name(name): text for name, text in record.sentences(columns).items()}

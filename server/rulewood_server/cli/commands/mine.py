@@ -102,6 +102,7 @@ def mine(
     config = rules_config(common, dict(map(_setting, settings or ())))
     name = _name_from_file(adding["data"]) if name is None else name
     adding["ordered_columns"] = dict(map(_order, adding["ordered_columns"] or ()))
+    adding["derive"] = dict(map(_derived, adding["derive"] or ()))
     with Worker(workspace_folder(workspace), MINING, spark) as worker, render.progress_bar() as progress:
         added = worker.call("add_model", progress, name=name, allow_pickle=allow_pickle, **adding)
         rules = worker.call("get_rules", progress, model=name, config=config, page=None)
@@ -127,6 +128,13 @@ def _order(assignment: str) -> tuple[str, list[str]]:
     if not equals:
         raise RulewoodError(f"--ordered takes COLUMN=LABELS, such as size=S,M,L, but got {assignment!r}.")
     return name, next(csv.reader([labels], skipinitialspace=True))
+
+
+def _derived(assignment: str) -> tuple[str, str]:
+    name, equals, expression = assignment.partition("=")
+    if not equals:
+        raise RulewoodError(f"--derive takes NAME=SQL, such as share=amount/income, but got {assignment!r}.")
+    return name.strip(), expression.strip()
 
 
 def _setting(assignment: str) -> tuple[str, Any]:

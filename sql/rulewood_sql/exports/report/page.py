@@ -34,6 +34,7 @@ def render_report(
     rulesets: Sequence[RuleSet],
     rule_id: Callable[[RuleSet, int], str],
     overlaps: Mapping[str, Sequence[Sequence[int]]],
+    sentences: Mapping[str, str] | None = None,
 ) -> str:
     """The page. `overlaps` holds, by ruleset_id, the number of Test rows on which both of two rules fire."""
     style = files(__package__).joinpath("report.css").read_text(encoding="utf-8")
@@ -43,6 +44,7 @@ def render_report(
         rulesets=sorted(rulesets, key=lambda ruleset: formatting.reading_order(ruleset.engine)),
         rule_id=rule_id,
         overlaps=overlaps,
+        sentences=sentences or {},
         headline=headline(rulesets),
         any_reliable=any(rule.reliable for ruleset in rulesets for rule in ruleset),
         notes=list(dict.fromkeys(note for ruleset in rulesets for note in ruleset.notes)),

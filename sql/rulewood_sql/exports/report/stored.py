@@ -33,4 +33,5 @@ def stored_report(model: StoredModel, rulesets: Sequence[RuleSet]) -> str:
         rulesets,
         lambda ruleset, position: model.entry.rule_id(ruleset.ruleset_id, position),
         overlaps,
+        model.record.sentences(read),
     )

@@ -1,0 +1,168 @@
+"""From a raw log to rules: the split, the computed columns in every answer, and bad input."""
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+
+from rulewood.errors import RulewoodError
+from rulewood_sql import Workspace
+from rulewood_sql.exports.report.stored import published_report
+
+DAY = pd.Timedelta(days=1)
+START = pd.Timestamp("2024-01-01")
+CALL = {"time_column": "time", "entity_columns": ["card_id"], "label_delay": "3d", "test_from": "2024-02-10"}
+DERIVE = {"per_item": "amount / items", "late": "hour(time) >= 20"}
+
+
+def events(n_rows=4000):
+    """Fifty days in no order. A payment of over three times its card's usual amount is a fraud."""
+    random = np.random.default_rng(0)
+    card, fraud = random.integers(0, 40, n_rows), random.random(n_rows) < 0.08
+    usual = np.geomspace(5, 500, 40)[card] * random.uniform(0.8, 1.2, n_rows)
+    return pd.DataFrame(
+        {
+            "time": START + pd.to_timedelta(random.integers(0, 50 * 86_400, n_rows), unit="s"),
+            "card_id": card,
+            "amount": (usual * np.where(fraud, 5, 1)).round(2),
+            "items": random.integers(1, 5, n_rows),
+            "fraud": fraud.astype(int),
+        }
+    )
+
+
+def rows_of(workspace, name="log"):
+    with duckdb.connect(workspace.list_models().database, read_only=True) as connection:
+        return connection.sql(f"SELECT * FROM {name}__rows ORDER BY row_id").df()
+
+
+@pytest.fixture(scope="module")
+def mined(tmp_path_factory):
+    workspace = Workspace(tmp_path_factory.mktemp("log"))
+    added = workspace.add_model("log", events(), "fraud", derive=DERIVE, **CALL)
+    return workspace, added, workspace.get_rules("log", engine="sequential")
+
+
+def test_rows_keep_their_place_and_the_gap_is_in_no_number(mined):
+    workspace, added, rules = mined
+    log, rows = events(), rows_of(workspace)
+    assert (rows["amount"] == log["amount"]).all()
+    assert np.allclose(rows["per_item"], log["amount"] / log["items"])
+    train, test = (rows[rows["_split"] == side] for side in ("train", "test"))
+    assert list(test.index) == list(log.index[log["time"] >= "2024-02-10"])
+    assert list(train.index) == list(
+        log.index[(log["time"] >= train["time"].min()) & (log["time"] < "2024-02-07")]
+    )
+    assert train["time"].min() >= START + DAY
+    assert added.model.gap_rows == (rows["_split"] == "gap").sum() == len(log) - len(train) - len(test)
+    assert (rules.rulesets[0].train.rows, rules.rulesets[0].test.rows) == (len(train), len(test))
+    tested = workspace.test_rule("log", "per_item > 100")
+    assert [tested.train.support, tested.test.support] == [
+        (side["per_item"] > 100).sum() for side in (train, test)
+    ]
+    assert workspace.explain_row("log", row_id=len(log) - 1).split == rows["_split"].iloc[-1]
+
+
+def test_the_planted_rule_is_found_and_its_column_is_said_in_words(mined):
+    workspace, _, rules = mined
+    (card,) = rules.rulesets
+    assert card.test.precision > 0.9 and card.test.recall > 0.8
+    name = next(name for name in rules.computed_columns if name in card.rules[0].text)
+    sentence = rules.computed_columns[name]
+    assert sentence.startswith("amount over") and "missing means" in sentence and sentence in str(rules)
+    comment = workspace.query(f"SELECT DISTINCT comment FROM duckdb_columns() WHERE column_name = '{name}'")
+    assert comment.rows == [[sentence]]
+    assert "missing means" in published_report(workspace._store, "log")
+
+
+def test_labels_in_the_gap_before_test_change_no_train_number(mined, workspace):
+    log = events()
+    log.loc[log["time"].between("2024-02-07", "2024-02-10"), "fraud"] = 1
+    workspace.add_model("log", log, "fraud", derive=DERIVE, **CALL)
+    found, before = workspace.get_rules("log", engine="sequential").rulesets[0], mined[2].rulesets[0]
+    assert [(rule.text, rule.train) for rule in found.rules] == [
+        (rule.text, rule.train) for rule in before.rules
+    ]
+
+
+def test_only_the_same_call_is_unchanged(mined):
+    workspace = mined[0]
+    assert workspace.add_model("log", events(), "fraud", derive=DERIVE, **CALL).action == "unchanged"
+    with pytest.raises(RulewoodError, match="is taken"):
+        workspace.add_model("log", events(), "fraud", derive=DERIVE, **CALL | {"test_from": "2024-02-11"})
+
+
+def test_values_must_hold_the_history(mined):
+    workspace = mined[0]
+    with pytest.raises(RulewoodError, match="history columns 'amount_over"):
+        workspace.explain_row("log", values={"amount": 5})
+    row = rows_of(workspace).query("fraud == 1 and _split == 'test'").iloc[0]
+    given = workspace.explain_row("log", values=row.iloc[5:].drop(list(DERIVE)).to_dict())
+    assert given.rulesets == workspace.explain_row("log", row_id=int(row["row_id"])).rulesets
+
+
+def test_row_columns_are_computed_from_values(workspace):
+    log = events(1000).drop(columns="card_id")
+    log["fraud"] = (log["amount"] / log["items"] > 30) & (log["time"].dt.hour >= 20)
+    workspace.add_model("log", log[:600], "fraud", holdout=log[600:], derive=DERIVE)
+    workspace.get_rules("log", engine="sequential")
+    for values, flagged in [
+        ({"amount": 400, "items": 2, "time": "2024-05-01 22:00"}, True),
+        ({"amount": 400, "items": 2, "time": "2024-05-01 12:00"}, False),
+        ({"amount": 40, "items": 4, "time": "2024-05-01 22:00"}, False),
+    ]:
+        assert workspace.explain_row("log", values=values).rulesets[0].decision.flagged == flagged
+    assert "'items'" in workspace.explain_row("log", values={"amount": 400}).notes[-1]
+
+
+def test_labels_that_are_still_arriving_are_no_negatives(workspace):
+    log = events()
+    young = log["time"] > log["time"].max() - 3 * DAY
+    log.loc[young, "fraud"] = 0
+    log.loc[0, "time"] = pd.NaT
+    # As text, which must give the same times.
+    text = log.assign(time=log["time"].dt.strftime("%d.%m.%Y %H:%M:%S"))
+    added = workspace.add_model(
+        "log", text, "fraud", **CALL | {"entity_columns": None, "exclude_columns": "card_id"}
+    )
+    rows = rows_of(workspace)
+    assert list(rows["_split"] == "test") == list((log["time"] >= "2024-02-10") & ~young)
+    assert rows["_label"][young & log["time"].notna()].isna().all() and rows["_split"][0] == "gap"
+    assert "not all known yet" in " ".join(added.model.notes)
+
+
+def test_a_time_and_a_repeating_id_suggest_history(workspace):
+    with pytest.raises(RulewoodError, match=r"time_column='time' and entity_columns=\['card_id'\]"):
+        workspace.add_model("log", events(500), "fraud")
+    added = workspace.add_model(
+        "log", events(500).rename(columns={"card_id": "card"}), "fraud", time_column="time"
+    )
+    assert "entity_columns=['card']" in added.message
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"label_delay": "soon"}, "label_delay 'soon' is not a length of time"),
+        ({"label_delay": "900d"}, "Give a longer log"),
+        ({"test_from": "01/02/2024"}, "not a time"),
+        ({"test_from": "2030-01-01"}, "Test would start"),
+        ({"test_from": "2024-01-02"}, "Train would end"),
+        ({"entity_columns": ["cardd"]}, "Did you mean 'card_id'"),
+        ({"entity_columns": ["fraud"]}, "is the target"),
+        ({"time_column": None}, "needs the time"),
+        ({"time_column": "items"}, "unit is not known"),
+        ({"derive": {"x": "fraud + 1"}}, "target"),
+        ({"score_column": "amount"}, "cannot go with a model"),
+    ],
+)
+def test_bad_input_is_named_and_changes_nothing(workspace, change, message):
+    with pytest.raises(RulewoodError, match=message):
+        workspace.add_model("log", events(300), "fraud", **CALL | change)
+    assert workspace.list_models().models == []
+
+
+def test_a_folder_is_refused(workspace, tmp_path):
+    events(300).to_parquet(tmp_path / "a.parquet")
+    with pytest.raises(RulewoodError, match="does not work on a Parquet folder"):
+        workspace.add_model("log", tmp_path / "*.parquet", "fraud", **CALL)
