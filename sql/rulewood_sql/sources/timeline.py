@@ -129,7 +129,8 @@ def _has_too_few(is_positive: Bools, usual_rate: float) -> bool:
 
 def _middle(times: "pd.Series[Any]", labels: Ints) -> datetime:
     is_late = latest_half(time_ranks(times), labels != NO_LABEL)
-    return pd.Timestamp(times[is_late].min() if is_late.any() else times.max())
+    start: datetime = times[is_late].min() if is_late.any() else times.max()
+    return start
 
 
 def _given_time(given: object) -> datetime:
