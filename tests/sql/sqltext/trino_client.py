@@ -12,8 +12,7 @@ class Trino:
         self._connection = connect("127.0.0.1", port, user="rulewood", catalog="memory", schema="default")
 
     def execute(self, sql, parameters=None):
-        # Trino's protocol takes no closing semicolon, which its command line strips too.
-        cursor = self._connection.cursor().execute(sql.rstrip().removesuffix(";"), parameters)
+        cursor = self._connection.cursor().execute(sql, parameters)
         # A statement is finished only once its rows are fetched.
         rows = cursor.fetchall()
         return SimpleNamespace(description=cursor.description, fetchall=lambda: rows)
