@@ -22,6 +22,7 @@ from rulewood_sql import Workspace
 from rulewood_sql.sqltext.dialects import DIALECTS
 from tests.sql.helpers import read
 from tests.sql.sqltext.postgres import running_postgres
+from tests.sql.sqltext.trino_client import TRINO_PORT, Trino
 
 ROWS = 900
 # The cells of each column, the condition on it, and the type that a loader might guess.
@@ -119,6 +120,16 @@ def test_postgres_with_unquoted_names(untidy):
                 copy.write(untidy.path.read_bytes())
             names = {"other job": "other_job"}
             check(untidy, database, dialect="postgres", table=table, column_names=names, guarded=as_text)
+
+
+@pytest.mark.skipif(not TRINO_PORT, reason="run by .ci/trino")
+def test_trino_with_every_column_as_text(untidy):
+    rows, database = text_rows(untidy), Trino()
+    columns = ", ".join(f'"{name}" VARCHAR' for name in rows[0])
+    database.execute(f"CREATE TABLE texts ({columns})")
+    marks = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * len(rows))
+    database.execute(f"INSERT INTO texts VALUES {marks}", [cell for row in rows for cell in row.values()])
+    check(untidy, database, dialect="trino", table="texts", guarded=True)
 
 
 def test_python(untidy):

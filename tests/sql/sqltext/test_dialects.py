@@ -5,7 +5,6 @@
 
 import asyncio
 import math
-import os
 import sqlite3
 from contextlib import closing
 from itertools import product
@@ -41,10 +40,9 @@ from rulewood_sql.sqltext.literals import sqlite_double
 from rulewood_sql.sqltext.predicates import quote_name
 from tests.sql.helpers import customers, read
 from tests.sql.sqltext.postgres import running_postgres
-from tests.sql.sqltext.trino_client import Trino
+from tests.sql.sqltext.trino_client import TRINO_PORT, Trino
 
 RUN, PARSED = ["spark", "postgres", "sqlite"], ["bigquery", "snowflake", "trino"]
-TRINO_PORT = os.environ.get("TEST_TRINO_PORT")
 ODD = 'é `a`."b" it\'s ${spark.app.name} {0}\n\\'
 LABELS = [
     "a",
@@ -122,7 +120,7 @@ class Engine:
 @pytest.fixture(scope="module", params=[*RUN, "trino"] if TRINO_PORT else RUN)
 def engine(request):
     if request.param == "trino":
-        yield Engine("trino", Trino(int(TRINO_PORT)))
+        yield Engine("trino", Trino())
         return
     if request.param == "spark":
         yield Engine("spark", request.getfixturevalue("spark"))
