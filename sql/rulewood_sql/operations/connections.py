@@ -16,9 +16,10 @@ from rulewood.errors import RulewoodError
 
 MEMORY_LIMIT = "2GB"
 MAX_THREADS = 8
-# Windows cannot replace an open file. Elsewhere it stays open, since opening it costs more than a small query.
+# Windows cannot replace an open file. Elsewhere it stays open for a run of queries, since opening it costs more
+# than a small one, but no longer: the folder may be on a share or a mount that behaves as Windows does.
 OPEN_FILE_BLOCKS_SWAP = os.name == "nt"
-_WATCH_EVERY_S = 0.25
+_WATCH_EVERY_S, _MOST_IDLE_S = 0.25, 1.0
 
 
 @contextmanager
@@ -53,12 +54,13 @@ class _Connection:
         self._busy = threading.Lock()
         self._is_attached = False
         self._stamp: FileStamp | None = None
+        self._last_used = time.monotonic()
         if not OPEN_FILE_BLOCKS_SWAP:
             threading.Thread(target=_watch, args=[weakref.ref(self)], daemon=True).start()
 
     @contextmanager
     def session(self) -> Iterator[duckdb.DuckDBPyConnection]:
-        self.let_go_if_replaced()
+        self.let_go_if_stale()
         with self._busy:
             if not self._is_attached:
                 self._attach()
@@ -68,12 +70,14 @@ class _Connection:
                     session.execute("USE rules")
                     yield session
             finally:
+                self._last_used = time.monotonic()
                 if OPEN_FILE_BLOCKS_SWAP:
                     self._detach()
 
-    def let_go_if_replaced(self) -> None:
+    def let_go_if_stale(self) -> None:
         with self._busy:
-            if self._is_attached and file_stamp(self._database) != self._stamp:
+            is_idle = time.monotonic() - self._last_used > _MOST_IDLE_S
+            if self._is_attached and (is_idle or file_stamp(self._database) != self._stamp):
                 self._detach()
 
     def _attach(self) -> None:
@@ -94,11 +98,11 @@ class _Connection:
 
 
 def _watch(reference: "weakref.ref[_Connection]") -> None:
-    """Close a replaced file without waiting for a query, since it keeps its disk space while it is open."""
+    """Close an idle or replaced file without waiting for a query. While it is open it keeps its disk space."""
     while connection := reference():
         # The next query meets the same error, and can report it.
         with suppress(OSError, duckdb.Error):
-            connection.let_go_if_replaced()
+            connection.let_go_if_stale()
         del connection
         time.sleep(_WATCH_EVERY_S)
 

@@ -61,6 +61,13 @@ def test_our_own_reads_never_block_the_swap(stored, refusals):
         stored.query("FROM imported__rows")
 
 
+def test_an_idle_connection_lets_go_on_a_mount_that_behaves_as_windows_does(stored, refusals, monkeypatch):
+    monkeypatch.setattr(connections, "OPEN_FILE_BLOCKS_SWAP", False)
+    stored.query(COUNT)
+    stored.remove_model("imported", confirm=True)
+    assert names(stored) == ["own"]
+
+
 def test_the_swap_waits_for_a_reader(stored, refusals):
     with ThreadPoolExecutor(1) as threads:
         with stored.database.open("rb"):
