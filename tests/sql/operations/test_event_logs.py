@@ -166,3 +166,28 @@ def test_a_folder_is_refused(workspace, tmp_path):
     events(300).to_parquet(tmp_path / "a.parquet")
     with pytest.raises(RulewoodError, match="does not work on a Parquet folder"):
         workspace.add_model("log", tmp_path / "*.parquet", "fraud", **CALL)
+
+
+def test_a_file_with_blank_entities_and_zoned_times_gives_a_naive_recount(workspace, tmp_path):
+    log = events(600)
+    log["card_id"] = ("c" + log["card_id"].astype(str)).mask(log.index % 10 == 0)
+    zoned = log["time"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
+    log.assign(time=zoned).to_csv(tmp_path / "log.csv", index=False)
+    derive = {"seen": "count by card_id over 5d"}
+    workspace.add_model(
+        "log", tmp_path / "log.csv", "fraud = 1", group_column="card_id", derive=derive, **CALL
+    )
+    rows = rows_of(workspace)
+    counts = [
+        ((log["card_id"] == card) & log["time"].between(time - 5 * DAY, time, inclusive="left")).sum()
+        for card, time in zip(log["card_id"].fillna(""), log["time"], strict=True)
+    ]
+    assert rows["seen"].astype(float).equals(pd.Series(counts, dtype=float).mask(log["card_id"].isna()))
+    assert list(rows["_split"] == "test") == list(log["time"] >= "2024-02-10")
+
+
+def test_a_score_is_mirrored_without_the_gap(workspace):
+    log = events(1000).drop(columns="card_id").assign(score=lambda rows: rows["amount"].rank(pct=True))
+    workspace.add_model("log", log, "fraud", score_column="score", **CALL | {"entity_columns": None})
+    (card,) = workspace.get_rules("log", kind="model", engine="sequential").rulesets
+    assert card.train.rows == (log["time"] < "2024-02-07").sum()
