@@ -216,6 +216,8 @@ def _record(
     doubts = model_doubts(plan, trees.get("imported")) + (() if plan.has_labels else (NO_LABELS_NOTE,))
     kinds = {kind: _kind_record(plan, kind, trees, doubts) for kind in plan.sources}
     notes = list(kinds["business"].notes)
+    # History reads only what was known at the time, and the source columns under it are checked themselves.
+    unchecked = {*plan.set_aside, *(each.name for each in (plan.computed.history if plan.computed else ()))}
     if len(trees) > 1:
         notes += [*trees["imported"].outputs.notes, *_own_model_notes(plan, trees["own"])]
     return ModelRecord(
@@ -255,7 +257,7 @@ def _record(
             [
                 feature.name
                 for feature in trees[role].features
-                if plan.has_labels and feature.name not in plan.set_aside and feature.kind != "series"
+                if plan.has_labels and feature.name not in unchecked and feature.kind != "series"
             ],
             plan.train_labels,
             plan.classes,

@@ -293,7 +293,7 @@ def _check_columns(request: CheckedSpec, columns: list[str]) -> None:
         "split_column": [request.split_column],
         "feature_columns": request.feature_columns,
         "label_columns": request.label_columns,
-        "exclude_columns": request.exclude_columns,
+        "exclude_columns": [name for name in request.exclude_columns if name not in request.derive],
         "ordered_columns": list(request.ordered_columns),
     }
     for argument, names in named.items():

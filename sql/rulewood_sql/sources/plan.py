@@ -181,12 +181,11 @@ def make_plan(intake: Intake, split: Split | None = None) -> Plan:
         positive = find_class(request.positive_label, classes)
     code = None if positive is None else classes.index(positive)
     sides, labels = without_unripe(sides, labels, code)
+    computed = None
     if request.entity_columns or request.derive:
         intake, computed = with_computed(intake, asked, sides, labels, code, offered)
         left_out |= _unfit_computed(intake, computed)
         frame, sides = intake.frame, without_warm_up(sides, warm_up_seconds(computed))
-    else:
-        computed = None
     if sides.log:
         check_sides(str(request.time_column), labels, sides.is_train, sides.is_test)
 

@@ -64,8 +64,9 @@ def test_rows_keep_their_place_and_the_gap_is_in_no_number(mined):
 
 
 def test_the_planted_rule_is_found_and_its_column_is_said_in_words(mined):
-    workspace, _, rules = mined
+    workspace, added, rules = mined
     (card,) = rules.rulesets
+    assert "gives the target away" not in added.message + rules.message
     assert card.test.precision > 0.9 and card.test.recall > 0.8
     name = next(name for name in rules.computed_columns if name in card.rules[0].text)
     sentence = rules.computed_columns[name]
@@ -184,6 +185,15 @@ def test_a_file_with_blank_entities_and_zoned_times_gives_a_naive_recount(worksp
     ]
     assert rows["seen"].astype(float).equals(pd.Series(counts, dtype=float).mask(log["card_id"].isna()))
     assert list(rows["_split"] == "test") == list(log["time"] >= "2024-02-10")
+
+
+def test_a_derived_column_can_be_only_a_step_to_another(workspace):
+    derive = {"step": "amount * 2", "result": "step + items"}
+    added = workspace.add_model(
+        "log", events(300), "fraud", derive=derive, exclude_columns=["card_id", "step"]
+    )
+    assert added.model.unused_columns == {"time": "a date", "card_id": "excluded", "step": "excluded"}
+    assert workspace.test_rule("log", "result > 100").train.support
 
 
 def test_a_score_is_mirrored_without_the_gap(workspace):
