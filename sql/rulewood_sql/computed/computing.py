@@ -98,10 +98,16 @@ def _arrow_rows(computed: Computed, frame: pd.DataFrame, times: Any, positive: A
 
 def _arrow_column(column: "pd.Series[Any]") -> Any:
     try:
-        return pa.array(column, from_pandas=True)
+        values = pa.array(column, from_pandas=True)
     except (pa.ArrowInvalid, pa.ArrowTypeError):
         # Numbers among words.
         return pa.array(column.astype("string"), from_pandas=True)
+    # Numbers are stored in 64 bits, and a column must come out the same when a batch computes it from those.
+    if pa.types.is_floating(values.type):
+        return values.cast(pa.float64())
+    return (
+        values.cast(pa.int64()) if pa.types.is_integer(values.type) and values.type != pa.uint64() else values
+    )
 
 
 def _explained(

@@ -10,7 +10,7 @@ from rulewood_sql.sqltext.dialects import Dialect, dialect_named
 
 OWN_PREFIX = "_rw_"
 """Starts the names of the working columns."""
-DIALECTS = ("duckdb", "postgres", "spark")
+DIALECTS = ("duckdb", "postgres", "spark", "sqlite")
 LARGEST_SUMMED = 9e12
 """Values are summed as 64-bit counts of millionths, which is exact in any order."""
 _TIME, _LABEL = f"{OWN_PREFIX}time", f"{OWN_PREFIX}label"
@@ -155,6 +155,10 @@ class _Stage:
         if self.dialect.name == "postgres":
             values = self._over(f"ARRAY_AGG({key})", column)
             return f"(SELECT COUNT(DISTINCT {OWN_PREFIX}value) FROM UNNEST({values}) AS {OWN_PREFIX}value)"
+        if self.dialect.name == "sqlite":
+            # QUOTE keeps every digit of a double, which JSON would not.
+            values = self._over(f"JSON_GROUP_ARRAY(QUOTE({key}))", column)
+            return f"(SELECT COUNT(DISTINCT value) FROM JSON_EACH({values}) WHERE value <> 'NULL')"
         return self._over(f"COUNT(DISTINCT {key})", column)
 
     def _over(self, aggregate: str, column: HistoryColumn) -> str:

@@ -32,7 +32,7 @@ def row_sql(column: RowColumn, dialect: Dialect) -> str:
             cell = dialect.quote(names[node.name.lower()])
             node.replace(exp.Var(this=f"(CASE WHEN NOT {dialect.holds_nan.format(cell)} THEN {cell} END)"))
         elif dialect.name != DUCKDB.name:
-            if not _is_portable(node):
+            if not _is_portable(node, dialect):
                 raise RulewoodError(
                     f"The column {column.name!r} uses {node.key.upper()}, which may give another result in "
                     f"{dialect.name}. Export for duckdb, or compute the column in the table itself."
@@ -42,7 +42,10 @@ def row_sql(column: RowColumn, dialect: Dialect) -> str:
     return str(tree.this.sql(dialect.name))
 
 
-def _is_portable(node: object) -> bool:
+def _is_portable(node: object, dialect: Dialect) -> bool:
+    if dialect.name == "sqlite":
+        # It has no type for times, its LIKE ignores case, and it knows the case of ASCII letters alone.
+        return type(node) in _PORTABLE and not isinstance(node, exp.Lower | exp.Upper)
     if isinstance(node, exp.Like | exp.ILike):
         # Only other engines read a backslash in a pattern as an escape.
         return "\\" not in node.expression.sql("duckdb")

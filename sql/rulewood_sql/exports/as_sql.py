@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import count
 
 from sqlglot import exp
@@ -36,10 +36,19 @@ def to_sql(
 
 
 def select_sql(
-    ruleset: RuleSet, table: str, own: OwnTable, other_columns: Iterable[str], notes: Iterable[str] = ()
+    ruleset: RuleSet,
+    table: str,
+    own: OwnTable,
+    other_columns: Iterable[str],
+    notes: Iterable[str] = (),
+    computing: Callable[[str], str] | None = None,
 ) -> str:
-    """As `to_sql`. Each column that needs converting is converted once, into a further column."""
-    sql, endings = own.sql, _read_endings(own.readings)
+    """As `to_sql`. Each column that needs converting is converted once, into a further column.
+
+    `computing` turns the table's quoted name into a SELECT that has the computed columns too.
+    """
+    read = {name for rule in ruleset for name in rule.columns}
+    sql, endings = own.sql, _read_endings(name for name in own.readings if name in read)
     taken = [*ruleset.feature_columns, *own.column_names.values(), *other_columns]
     prefix = _free_prefix(taken, len(ruleset), endings.values())
 
@@ -68,17 +77,21 @@ def select_sql(
         "FROM (",
         "  SELECT given.*",
         *(f"    {text}" for text in tests),
-        *_source(table, [f"{own.value(name)} AS {spell(name)}" for name in endings], sql),
+        *_source(table, [f"{own.value(name)} AS {spell(name)}" for name in endings], sql, computing),
         ") AS decided",
     ]
     return "\n".join(lines) + "\n"
 
 
-def _source(table: str, converted: list[str], sql: Dialect) -> list[str]:
+def _source(
+    table: str, converted: list[str], sql: Dialect, computing: Callable[[str], str] | None
+) -> list[str]:
     source = ".".join(map(sql.quote, table.split(".")))
     if table == TABLE and sql.name == "snowflake":
         # Quoted, the name that takes its place would have to be in capitals.
         source = TABLE
+    if computing:
+        source = f"(\n{computing(source)}\n  )"
     if not converted:
         return [f"  FROM {source} AS given"]
     return [

@@ -29,10 +29,15 @@ class OwnColumns:
 def own_columns(model: StoredModel, names: Iterable[str]) -> OwnColumns:
     """Describe the named columns as the user's table holds them."""
     schema, stored_types = model.schema(), model.record.source_columns
-    own = OwnColumns(is_recorded=all(column.conversions for column in schema.columns.values()))
+    computed = model.record.computed.names if model.record.computed else ()
+    given = [column for name, column in schema.columns.items() if name not in computed]
+    own = OwnColumns(is_recorded=all(column.conversions for column in given))
     for name in names:
         has_gaps = model.table([name]).column(1).null_count > 0
-        if reading := _reading(schema, name, has_gaps):
+        if name in computed:
+            if stored_types[name] in ("BIGINT", "DOUBLE"):
+                own.types[name] = "float"
+        elif reading := _reading(schema, name, has_gaps):
             own.readings[name] = reading
         elif own.is_recorded and schema.columns[name].kind == "text":
             own.types[name] = "text"

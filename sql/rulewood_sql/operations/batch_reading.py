@@ -15,45 +15,54 @@ from rulewood.frames.cells import (
     means_missing,
     plain,
 )
+from rulewood.frames.repeats import row_hashes
 from rulewood.frames.schema import CellFormat, TableSchema
 from rulewood.frames.spellings import respelled, unseen_notes
 from rulewood.frames.targets import NO_LABEL, find_class
-from rulewood.rules import Label
+from rulewood.rules import Columns, Label
 from rulewood.scoring.drift import with_new_classes
+from rulewood_sql.computed.definitions import Computed
 from rulewood_sql.sources.columns import to_arrow, to_frame
 from rulewood_sql.sources.files.reading import Source
 from rulewood_sql.sqltext.names import named_columns
 from rulewood_sql.sqltext.parsing import Where
 from rulewood_sql.sqltext.targets import condition_labels, read_condition
+from rulewood_sql.store.events import Span, event_times, time_span
 from rulewood_sql.store.model import StoredModel
 
 
 @dataclass(frozen=True, eq=False)
 class ReadBatch:
     rows: pa.Table
-    """`row_id` from 0, `_label`, and every source column of the model, under its name in the tables."""
+    """`row_id` from 0, `_label`, and every source column of the model, under its name in the tables.
+
+    Computed columns are still null.
+    """
     fractional_columns: tuple[str, ...]
     """Those in which the model's rows have only whole numbers, and these rows do not."""
     labels: Ints
     """Each row's position among the classes, as drift counts it: see `with_new_classes`."""
     unseen_target_labels: dict[str, int]
     notes: tuple[str, ...]
+    time_span: Span | None
 
 
 def read_batch(model: StoredModel, source: Source) -> ReadBatch:
     """Read a batch into the model's stored columns. One that no rule or role needs is null if it does not fit."""
-    record, features = model.record, model.features()
-    given = source.frame
-    found = match_columns(list(features), list(given.columns))
-    given = given.rename(columns=dict(zip(found, features, strict=True)))
+    record, computed = model.record, model.record.computed or Computed()
+    features = {name: each for name, each in model.features().items() if name not in computed.names}
+    required = list(dict.fromkeys([*features, *computed.source_columns]))
+    given = source.frame.drop(columns=list(computed.names), errors="ignore")
+    found = match_columns(required, list(given.columns))
+    given = given.rename(columns=dict(zip(found, required, strict=True)))
     condition = target_condition(model)
-    needed = {*features, *(condition.columns if condition else ()), record.id_column, record.group_column}
+    needed = {*required, *(condition.columns if condition else ()), record.id_column, record.group_column}
     types = model.source_types()
     given = renamed_like(given, list(types))
     schema, columns, unreadable = model.schema(), {}, []
     for name, kind in types.items():
         columns[name] = pa.nulls(len(given), kind)
-        if name not in given.columns:
+        if name not in given.columns or name in computed.names:
             continue
         try:
             columns[name] = _read_column(schema, given[name], kind, source.form)
@@ -78,10 +87,24 @@ def read_batch(model: StoredModel, source: Source) -> ReadBatch:
         unseen_target_labels=unseen,
         notes=(
             *source.notes,
-            *_column_notes(types, list(given.columns), unreadable),
+            *_column_notes(types, [*given.columns, *computed.names], unreadable),
             *unseen_notes(features.values(), to_frame(pa.table({name: columns[name] for name in features}))),
         ),
+        time_span=_time_span(computed, columns),
     )
+
+
+def _time_span(computed: Computed, columns: dict[str, pa.Array]) -> Span | None:
+    name = str(computed.time_column)
+    return time_span(event_times(columns[name], name)) if computed.history else None
+
+
+def table_hashes(table: pa.Table) -> np.ndarray:
+    """A hash of each row's cells."""
+    frame = to_frame(table)
+    for name in (field.name for field in table.schema if pa.types.is_list(field.type)):
+        frame[name] = row_hashes(Columns(frame), [name])
+    return pd.util.hash_pandas_object(frame, index=False).to_numpy()
 
 
 def target_condition(model: StoredModel) -> Where | None:

@@ -1,20 +1,19 @@
 """Putting a batch into a model's entry, and carrying batches over to the model that replaces it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rulewood.errors import Keyword, RulewoodError
 from rulewood.frames.cells import plain
-from rulewood.frames.repeats import row_hashes
 from rulewood.hashing import content_hash
-from rulewood.rules import Columns
-from rulewood_sql.operations.batch_reading import ReadBatch, read_batch
+from rulewood_sql.operations.batch_history import History
+from rulewood_sql.operations.batch_reading import ReadBatch, read_batch, table_hashes
 from rulewood_sql.sources.columns import to_arrow, to_frame
 from rulewood_sql.sources.files.reading import Source
 from rulewood_sql.store.catalog import Batch, Entry
@@ -45,11 +44,10 @@ class Incoming:
     def batch(self) -> Batch:
         """Its record, still without a name or a place."""
         rows = self.read.rows
-        hashes = _row_hashes(rows.drop_columns("row_id"))
-        layout = [(field.name, str(field.type)) for field in rows.schema]
+        hashes = table_hashes(rows.drop_columns("row_id"))
         return Batch(
             name="",
-            content_id=content_hash(layout, hashes),
+            content_id=_content_id(rows, hashes),
             first_row_id=0,
             n_rows=len(rows),
             n_labelled=len(rows) - rows["_label"].null_count,
@@ -57,10 +55,11 @@ class Incoming:
                 self.source.is_text_file,
                 self.source.decimal,
                 self.cells.column_names,
-                _row_hashes(self.cells),
+                table_hashes(self.cells),
             ),
             rows_id=content_hash(np.sort(hashes)),
             fractional_columns=self.read.fractional_columns,
+            time_span=self.read.time_span,
         )
 
     def write(self, store: Store) -> None:
@@ -69,11 +68,8 @@ class Incoming:
             _write(store, store.batches / folder, table)
 
 
-def _row_hashes(table: pa.Table) -> np.ndarray:
-    frame = to_frame(table)
-    for name in (field.name for field in table.schema if pa.types.is_list(field.type)):
-        frame[name] = row_hashes(Columns(frame), [name])
-    return pd.util.hash_pandas_object(frame, index=False).to_numpy()
+def _content_id(rows: pa.Table, hashes: np.ndarray) -> str:
+    return content_hash([(field.name, str(field.type)) for field in rows.schema], hashes)
 
 
 def _write(store: Store, target: Path, table: pa.Table) -> None:
@@ -91,10 +87,38 @@ def with_batch(entry: Entry, model: StoredModel, batch: Batch) -> Entry:
     return entry.model_copy(update={"batches": (*others, placed), "next_row_id": placed.row_ids.stop})
 
 
+def with_computed_columns(model: StoredModel, new: Sequence[Batch], gone: Batch | None = None) -> Entry:
+    """The model's entry, with the columns computed for its `new` batches and for all that the change reaches.
+
+    Every batch keeps its row ids. The caller holds the lock.
+    """
+    if model.record.computed is None:
+        return model.entry
+    history, types = History(model, model.record.computed), model.source_types()
+    changes = [batch.time_span for batch in (*new, gone) if batch]
+
+    def computed(batch: Batch) -> Batch:
+        if batch not in new and not any(history.reaches(change, batch.time_span) for change in changes):
+            return batch
+        rows = history.computed_rows(batch)
+        content_id = _content_id(rows, table_hashes(rows.drop_columns("row_id")))
+        _write(model.store, model.store.batches / content_id, rows)
+        stored = {model.record.stored_name(name): kind for name, kind in types.items()}
+        fractional = tuple(name for name, kind in stored.items() if rows[name].type != kind)
+        return batch.model_copy(update={"content_id": content_id, "fractional_columns": fractional})
+
+    return model.entry.model_copy(update={"batches": tuple(map(computed, model.entry.batches))})
+
+
 def with_batches_of(store: Store, old: Entry, entry: Entry) -> Entry:
     """`entry` with the batches of the model that it replaces. They keep their ids unless its rows take those."""
     model = StoredModel(store, entry)
     entry = entry.model_copy(update={"next_row_id": old.next_row_id})
+    if model.record.gap_rows and old.batch("gap"):
+        raise RulewoodError(
+            "Nothing was replaced: a stored batch is named 'gap', as some of the new model's own rows are. Add the "
+            "model under another name, or call remove_model first."
+        )
     for held in old.batches:
         try:
             source = _stored_source(store, held)
@@ -108,12 +132,14 @@ def with_batches_of(store: Store, old: Entry, entry: Entry) -> Entry:
                 "; or call remove_model first.",
             ) from None
         incoming.write(store)
-        batch = incoming.batch.model_copy(update={"name": held.name, "first_row_id": held.first_row_id})
+        batch = incoming.batch.model_copy(
+            update={"name": held.name, "first_row_id": held.first_row_id, "predates_model": True}
+        )
         if held.first_row_id < model.record.n_rows:
             entry = with_batch(entry, model, batch)
         else:
             entry = entry.model_copy(update={"batches": (*entry.batches, batch)})
-    return entry
+    return with_computed_columns(model.with_entry(entry), entry.batches)
 
 
 def _stored_source(store: Store, batch: Batch) -> Source:

@@ -1,6 +1,6 @@
 """`export_rules`: choose the sets, render them, and write a new file."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -14,14 +14,19 @@ from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.rules import RuleSet
 from rulewood.rules.python.export import python_functions, to_python
 from rulewood.rules.reading import NumberReading
+from rulewood_sql.computed.definitions import Computed, ComputedColumn
 from rulewood_sql.exports.as_csv import to_csv
 from rulewood_sql.exports.as_sql import TABLE, select_sql, unnameable
+from rulewood_sql.exports.computed_python import computed_in_python, row_python
+from rulewood_sql.exports.computed_sql import Computing
 from rulewood_sql.exports.own_table import LETTER_CASES, OwnTable, folded
 from rulewood_sql.exports.readings import OwnColumns, own_columns
+from rulewood_sql.operations.batch_reading import target_condition
 from rulewood_sql.operations.publishing import open_model
 from rulewood_sql.results.paging import EXPORT_BYTES, json_size
 from rulewood_sql.results.replies import Sparse
 from rulewood_sql.sqltext.dialects import dialect_named
+from rulewood_sql.sqltext.parsing import Where
 from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import StoredModel
 
@@ -61,9 +66,28 @@ class _Subject:
     options: TableOptions
 
     @cached_property
-    def read(self) -> list[str]:
+    def tested(self) -> list[str]:
         """The columns that the rules read."""
         return list(dict.fromkeys(name for each in self.rulesets for rule in each for name in rule.columns))
+
+    @cached_property
+    def computed(self) -> Computed:
+        """The computed columns that the rules need."""
+        return (self.model.record.computed or Computed()).needed_by(self.tested)
+
+    @cached_property
+    def condition(self) -> Where | None:
+        """The target, if it is a condition whose earlier answers the rules read."""
+        return target_condition(self.model) if self.computed.reads_labels else None
+
+    @cached_property
+    def read(self) -> list[str]:
+        """The columns that the rules read, and all that those are computed from."""
+        target = self.condition.columns if self.condition else [self.model.record.target]
+        labels = target if self.computed.reads_labels else []
+        return list(
+            dict.fromkeys([*self.tested, *self.computed.names, *self.computed.source_columns, *labels])
+        )
 
     @cached_property
     def columns(self) -> OwnColumns:
@@ -183,16 +207,37 @@ def _sql(subject: _Subject) -> tuple[str, str]:
         table = ".".join(folded(part, subject.letter_case) for part in subject.options.table.split("."))
         usage = f"Run it where the table {table!r} is."
     others = subject.model.record.column_types
-    return select_sql(subject.rulesets[0], table, subject.table, others, subject.notes), usage + _sql_advice(
-        subject
-    )
+    computing, notes = None, subject.notes
+    if subject.computed.columns:
+        computing = Computing(subject.model, subject.computed, subject.table, subject.condition).source
+        notes = [*notes, *_definitions(subject.computed.columns)]
+        usage += f" It computes {listing(subject.computed.names)} from the raw table."
+    if subject.computed.history:
+        usage += " The table must hold the earlier events too, so filter the result and not the table."
+    text = select_sql(subject.rulesets[0], table, subject.table, others, notes, computing)
+    return text, usage + _sql_advice(subject)
+
+
+def _definitions(columns: Iterable[ComputedColumn]) -> list[str]:
+    """A line for each, with no character that could end a comment."""
+    return [repr(f"{column.name}: {column.sentence}")[1:-1] for column in columns]
 
 
 def _python(subject: _Subject) -> tuple[str, str]:
     (ruleset,) = subject.rulesets
     calls = ", ".join(f"{name}(row)" for name in python_functions(ruleset))
     usage = f"Import the file, which needs only Python, and call {calls} with a dict."
-    return to_python(ruleset, subject.columns.readings, subject.notes), usage + _reading_advice(subject)
+    made, given = computed_in_python(subject.computed, subject.tested)
+    formulas = {column.name: row_python(column, subject.model.record.source_columns) for column in made}
+    readings = {name: each for name, each in subject.columns.readings.items() if name in given}
+    notes = subject.notes
+    if history := [column for column in subject.computed.history if column.name in given]:
+        needs = (
+            f"Each row must hold the history columns {listing([each.name for each in history], len(history))}"
+        )
+        usage += f" {needs}, which the sql export computes."
+        notes = [*notes, "Each row must hold these history columns:", *_definitions(history)]
+    return to_python(ruleset, readings, notes, formulas, given), usage + _reading_advice(subject)
 
 
 def _json(subject: _Subject) -> tuple[str, str]:
@@ -207,7 +252,10 @@ def _json(subject: _Subject) -> tuple[str, str]:
 
 def _csv(subject: _Subject) -> tuple[str, str]:
     text = to_csv(subject.model.entry, subject.rulesets, subject.table)
-    return text, f"A row per rule. Its sql column is a WHERE for your own table.{_sql_advice(subject)}"
+    usage = "A row per rule. Its sql column is a WHERE for your own table."
+    if made := [name for name in subject.tested if name in subject.computed.names]:
+        usage += f" That must hold {listing(made)}, which the sql export computes."
+    return text, usage + _sql_advice(subject)
 
 
 def _html(subject: _Subject) -> tuple[str, str]:

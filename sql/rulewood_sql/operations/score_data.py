@@ -12,9 +12,10 @@ from rulewood.hashing import content_hash
 from rulewood.rules import RuleSet
 from rulewood.scoring import drift
 from rulewood.scoring.tally import Tally
+from rulewood_sql.operations.batch_history import History
 from rulewood_sql.operations.batch_reading import read_batch
-from rulewood_sql.operations.batch_storing import Incoming, with_batch
-from rulewood_sql.operations.publishing import open_model, publish, with_batch_verdicts
+from rulewood_sql.operations.batch_storing import Incoming, with_batch, with_computed_columns
+from rulewood_sql.operations.publishing import open_model, publish, with_batch_verdicts, with_manual_rules
 from rulewood_sql.operations.scanned_batch import scan_batch
 from rulewood_sql.results.replies import Change, Progress, ScoredBatch, Shift, rounded
 from rulewood_sql.sources.columns import to_frame
@@ -54,14 +55,19 @@ def score_data(
     replace: bool,
     progress: Progress,
 ) -> ScoredBatch:
-    _check_batch_name(name)
     stored = open_model(store, model)
+    _check_batch_name(name, has_gap=stored.record.gap_rows > 0)
     # A wrong id, or a source that has changed or is out of reach, is refused before anything is stored.
     stored.rulesets(ruleset_id)
     source = open_source(stored)
     progress("Reading the batch", 0.0)
     data = table_or_given(data, store.spark_address)
     if stays_in_place(data):
+        if stored.record.computed:
+            raise RulewoodError(
+                f"{stored.entry.name!r} has computed columns, which are not made for a Parquet folder or glob, or a "
+                "Spark table or DataFrame. Give one file or a pandas DataFrame, or run the sql export on that table."
+            )
         batch = _count_in_place(stored, data, name, ruleset_id, progress)
     else:
         batch = _store_and_count(stored, data, name, ruleset_id, replace, progress)
@@ -90,6 +96,10 @@ def _store_and_count(
     rulesets = [ruleset for ruleset in model.with_entry(entry).rulesets(ruleset_id) if ruleset.rules]
     rows = to_frame(read.rows.drop_columns(["row_id", "_label"])).rename(columns=record.source_name)
     features, notes = list(model.features()), list(read.notes)
+    if record.computed:
+        updated = model.with_entry(entry)
+        rows, _ = updated.batch_rows(batch, record.source_columns)
+        notes += _history_notes(model.entry, History(updated, record.computed), batch)
     if repeated := count_repeats(model.frame(features), rows, features):
         notes.append(
             f"{'At least ' if record.large else ''}{repeated:,} rows of the batch repeat a Train or Test row, "
@@ -112,6 +122,22 @@ def _store_and_count(
     )
     tallies = drift.tally_for_drift(rulesets, rows, read.labels, record.group_column)
     return _CountedBatch(reply, rulesets, tallies, read.unseen_target_labels)
+
+
+def _history_notes(before: Entry, history: History, batch: Batch) -> list[str]:
+    notes, entry = [], history.model.entry
+    if again := [held.name for held in entry.batches if held != batch and held not in before.batches]:
+        notes.append(
+            f"These rows are in the history of {listing(again, 6)}, whose columns and fired rules have changed. "
+            "Their row ids have not."
+        )
+    if stale := history.count_stale_rows(batch):
+        notes.append(
+            f"With these events or labels, {stale:,} of the model's own rows would have other history columns. They "
+            "are left as they were, and so are the Train and Test numbers. To change them, add the model again "
+            "on the whole log."
+        )
+    return notes
 
 
 def _count_in_place(
@@ -149,8 +175,8 @@ def _count_in_place(
     return _CountedBatch(reply, rulesets, tallies, batch.new_classes)
 
 
-def _check_batch_name(name: str) -> None:
-    if name.lower() in ("train", "test"):
+def _check_batch_name(name: str, *, has_gap: bool) -> None:
+    if name.lower() in ("train", "test") or (has_gap and name.lower() == "gap"):
         raise RulewoodError(f"{name!r} is a split of the model's own rows. Give the batch another name.")
     if len(name) > MAX_NAME_LENGTH or not re.fullmatch(r"\w([\w .:-]*\w)?", name):
         raise RulewoodError(
@@ -188,7 +214,12 @@ def _publish(
             publish(store, catalog, catalog)
             return entry, twin, "unchanged"
         incoming.write(store)
-        updated = with_batch_verdicts(store, entry, with_batch(entry, folder, batch))
+        placed = with_batch(entry, folder, batch)
+        updated = with_computed_columns(folder.with_entry(placed), placed.batches[-1:], holder)
+        if updated.batches[:-1] == placed.batches[:-1]:
+            updated = with_batch_verdicts(store, entry, updated)
+        else:
+            updated = with_manual_rules(store, updated)
         publish(store, catalog, catalog.with_entry(updated))
         return updated, updated.batches[-1], "replaced" if holder else "added"
 

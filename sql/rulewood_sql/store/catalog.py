@@ -69,6 +69,10 @@ class Batch(BaseModel, frozen=True, defer_build=True):
     """Equal for the same rows in any order."""
     fractional_columns: tuple[str, ...] = ()
     """Columns of whole numbers in which this batch has fractions."""
+    time_span: tuple[int, int] | None = None
+    """Its first and last time in microseconds, if the model has history columns."""
+    predates_model: bool = False
+    """Whether it was carried over from a replaced model, whose successor's labels are then the newer."""
 
     @property
     def row_ids(self) -> range:

@@ -29,8 +29,10 @@ from rulewood.rules import (
 from rulewood.rules.columns import plain_label
 from rulewood.rules.comments import about_rule, about_set
 from rulewood.rules.fuzzy import FIRING_STRENGTH
-from rulewood.rules.python import linear_helpers, python_helpers, reading_helpers
+from rulewood.rules.python import computing_helpers, linear_helpers, python_helpers, reading_helpers
 from rulewood.rules.reading import BooleanReading, DurationReading, LabelReading, NumberReading, Reading
+
+_CELLS = "_cells(row, COLUMNS)"
 
 _FIRES = '''def fires(row):
     """For each rule in rank order, whether it fires on the row."""
@@ -82,13 +84,19 @@ _READERS = {
 
 
 def to_python(
-    ruleset: RuleSet, readings: Mapping[str, Reading] | None = None, notes: Iterable[str] = ()
+    ruleset: RuleSet,
+    readings: Mapping[str, Reading] | None = None,
+    notes: Iterable[str] = (),
+    formulas: Mapping[str, str] | None = None,
+    given: Iterable[str] = (),
 ) -> str:
     """The source of a module whose functions take one row: a dict, a pandas Series or a named tuple.
 
-    `readings` convert the cells of some columns first. Each of the `notes` becomes a comment.
+    `readings` convert the cells of some columns first. Each of the `notes` becomes a comment. `formulas`
+    holds, in order, the source of each column that the module computes from `row`, and `given` what they read.
     """
-    columns = dict.fromkeys(name for rule in ruleset for name in rule.columns)
+    read = [*(name for rule in ruleset for name in rule.columns), *given]
+    columns = dict.fromkeys(name for name in read if name not in (formulas or ()))
     names = ", ".join(f"_rule_{rank}" for rank in range(1, len(ruleset) + 1))
     _, helpers = inspect.getsource(python_helpers).split("\n\n", 1)
     if any(isinstance(condition, Linear) for rule in ruleset for condition in rule.conditions):
@@ -98,13 +106,12 @@ def to_python(
     heading = '"""Rules that take one row: a dict, a pandas Series or a named tuple."""'
     comments = "".join(f"# {line}\n" for line in [about_set(ruleset), *notes])
     functions = list(python_functions(ruleset).values())
-    if readings:
-        functions = [
-            text.replace("_cells(row, COLUMNS)", "_converted(_cells(row, COLUMNS))") for text in functions
-        ]
+    cells = f"_converted({_CELLS})" if readings else _CELLS
+    functions = [text.replace(_CELLS, f"_computed({cells})" if formulas else cells) for text in functions]
     blocks = [
         f"{heading}\n\n{comments}\n{helpers.strip()}",
         *(_readers(readings) if readings else []),
+        *(_computing(formulas) if formulas else []),
         *(_rule_function(rank, rule) for rank, rule in enumerate(ruleset, 1)),
         f"COLUMNS = [{_literals(columns)}]\nRULES = [{names}]",
         *functions,
@@ -121,6 +128,12 @@ def _readers(readings: Mapping[str, Reading]) -> list[str]:
     used = dict.fromkeys(_READERS[type(reading)] for reading in readings.values())
     helpers = [inspect.getsource(getattr(reading_helpers, name)).strip() for name in used]
     return [*helpers, f"READERS = {{\n{''.join(lines)}}}", _CONVERTED]
+
+
+def _computing(formulas: Mapping[str, str]) -> list[str]:
+    steps = "".join(f"    row[{_literal(name)}] = {source}\n" for name, source in formulas.items())
+    helpers = inspect.getsource(computing_helpers).split("\n\n\n", 1)[1].strip()
+    return [helpers, f'def _computed(row):\n    """Add the computed columns."""\n{steps}    return row']
 
 
 def python_functions(ruleset: RuleSet) -> dict[str, str]:

@@ -1,0 +1,96 @@
+"""Finding a log's stored events by time and entity, without reading the rest."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from rulewood.arrays import Ints
+from rulewood.frames.cells import without_blanks
+from rulewood.frames.times import read_times
+from rulewood_sql.sources.columns import to_frame
+
+Span = tuple[int, int]
+"""A first and a last time, in microseconds."""
+Wanted = tuple[Mapping[str, pa.Array], Span]
+"""The events in a span whose cells in some columns are all among the given values."""
+
+TIME = "_rw_event_time"
+"""The column of microseconds that is added to the rows. It is NO_TIME where they have none."""
+NO_TIME = int(np.iinfo(np.int64).min)
+EVER = 2**62
+_ISO_DAY = r"\d{4}-\d\d-\d\d"
+# More than a day's length and any time zone together.
+_SLACK = 3 * 86_400_000_000
+
+
+def event_times(cells: pa.ChunkedArray, name: str) -> Ints:
+    """Read a stored time column as microseconds."""
+    times = read_times(without_blanks(to_frame(pa.table({name: cells}))[name]))
+    return np.asarray(times.to_numpy().view(np.int64))
+
+
+def time_span(times: Ints) -> Span | None:
+    known = times[times != NO_TIME]
+    return (int(known.min()), int(known.max())) if len(known) else None
+
+
+def overlap(one: Span, other: Span) -> bool:
+    return one[0] <= other[1] and other[0] <= one[1]
+
+
+def read_events(
+    path: Path, time_column: str, wanted: Sequence[Wanted], columns: list[str] | None
+) -> pa.Table:
+    """Read the rows of a file that any of `wanted` asks for, with TIME beside them."""
+    whole = (min(span[0] for _, span in wanted), max(span[1] for _, span in wanted))
+    with pq.ParquetFile(path) as file:
+        found = [file.read_row_groups([], columns).append_column(TIME, pa.array([], pa.int64()))]
+        for group in range(file.num_row_groups):
+            if not overlap(_group_span(file.metadata.row_group(group), time_column), whole):
+                continue
+            table = file.read_row_group(group, columns)
+            times, keep = _group_times(path, table, time_column), np.zeros(len(table), dtype=np.bool_)
+            for known, (first, last) in wanted:
+                shares = [np.asarray(pc.is_in(table[name], values)) for name, values in known.items()]
+                keep |= np.logical_and.reduce([times >= first, times <= last, *shares])
+            found.append(table.append_column(TIME, pa.array(times)).filter(keep))
+    return pa.concat_tables(found)
+
+
+def _group_span(group: pq.RowGroupMetaData, name: str) -> Span:
+    """A span that holds all of a row group's times, from its statistics."""
+    chunks = (group.column(at) for at in range(group.num_columns))
+    held = next(chunk.statistics for chunk in chunks if chunk.path_in_schema == name)
+    if held is None or not held.has_min_max:
+        return -EVER, EVER
+    low, high = str(held.min)[:10], str(held.max)[:10]
+    is_iso = re.fullmatch(_ISO_DAY, low) and re.fullmatch(_ISO_DAY, high)
+    # Text between two ISO dates of one month is such a date too.
+    if not is_iso or (isinstance(held.min, str) and low[:7] != high[:7]):
+        return -EVER, EVER
+    first, last = pd.to_datetime([low, high], format="%Y-%m-%d", errors="coerce").as_unit("us").asi8
+    return (-EVER, EVER) if NO_TIME in (first, last) else (int(first) - _SLACK, int(last) + _SLACK)
+
+
+def _group_times(path: Path, table: pa.Table, name: str) -> Ints:
+    cells = table[name]
+    if pa.types.is_temporal(cells.type) or (
+        pa.types.is_large_string(cells.type)
+        and pc.all(pc.match_substring_regex(cells, f"^{_ISO_DAY}"), min_count=0).as_py()
+    ):
+        return event_times(cells, name)
+    return np.asarray(_file_times(path, name)[table["row_id"].to_numpy()])
+
+
+# Only all of a file's dates tell 03/04 from 04/03. A stored file never changes.
+@lru_cache(maxsize=16)
+def _file_times(path: Path, name: str) -> Ints:
+    with pq.ParquetFile(path) as file:
+        return event_times(file.read([name])[name], name)
