@@ -141,10 +141,6 @@ def _action(catalog: Catalog, name: str, plan: Plan, replace: bool) -> Action:
             Keyword("replace"),
             " to put this one in its place.",
         )
-    if plan.is_gap.any() and any(batch.name == "gap" for batch in holder.batches):
-        raise RulewoodError(
-            f"{holder.name!r} has a batch named 'gap', which is a split of these rows. Remove it."
-        )
     return "replaced"
 
 
@@ -338,7 +334,7 @@ def _message(entry: Entry, record: ModelRecord, action: Action) -> str:
     if record.gap_rows:
         sentences.append(f"Another {record.gap_rows:,} have the split 'gap', and no number counts them.")
     if record.computed:
-        sentences.append(f"It has {len(record.computed.columns):,} computed columns.")
+        sentences.append(f"Its computed columns are {listing(record.computed.names, 4)}.")
     if record.large:
         sentences.append(
             f"The source is not copied: the row tables hold a sample of {record.large.sample_rows:,} rows."
