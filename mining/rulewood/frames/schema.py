@@ -340,7 +340,8 @@ def find_conversions(
 
 def _with_marks(parsed: Conversions, given: "pd.Series[str]", read: "pd.Series[Any]") -> Conversions:
     """Add what an export must know of the characters in a column of numbers."""
-    padded = given[(given != given.str.strip()).fillna(False).to_numpy(dtype=bool)]
+    filled = given.dropna()
+    padded = filled[(filled != filled.str.strip()).to_numpy(dtype=bool)]
     parsed = replace(parsed, is_needed=True, other_spaces=_other_spaces(padded.unique()))
     if parsed.number_format is None:
         return parsed

@@ -179,8 +179,9 @@ def test_damaged_catboost_files(servers, data, kind):
 
 
 def test_names_that_are_no_identifiers(servers):
-    for name in ("../up", "a b", 'a"; DROP TABLE shop__rows; --', "a__rows", "é", "a\n", "x" * 49, ""):
+    for name in ("../up", "a b", 'a"; DROP TABLE shop__rows; --', "a__rows", "é", "a\n", "x" * 49):
         assert "cannot name a model" in servers[0].refusal("add_model", **SHOP | {"name": name})
+    assert "'name' is required" in servers[0].refusal("add_model", **SHOP | {"name": ""})
     assert "Shorten it" in servers[0].refusal("query", sql="SELECT 1" + " " * 100_000)
 
 
