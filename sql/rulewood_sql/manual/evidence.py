@@ -19,6 +19,7 @@ from rulewood.rules.columns import NumberFormats
 from rulewood.scoring.evaluate import Counts, RowCounter
 from rulewood.scoring.truth import Side, coded_labels
 from rulewood_sql.store.catalog import Batch
+from rulewood_sql.store.checksums import is_whole
 from rulewood_sql.store.model import StoredModel
 
 TEST = "test"
@@ -40,7 +41,8 @@ def rows_key(model: StoredModel, batch: Batch | None) -> str:
     Another model, other columns or another spelling of a class leave that hash as it is.
     """
     content = model.entry.content_id, None if batch is None else batch.content_id
-    if content not in _rows_keys:
+    # A damaged batch is read again, and so named, whatever this process remembers of it.
+    if content not in _rows_keys or (batch and not is_whole(model.store.batches / batch.content_id)):
         labels = model.label_codes()[model.is_test] if batch is None else model.batch_rows(batch, ())[1]
         _rows_keys[content] = content_hash(pd.factorize(labels[labels != NO_LABEL])[0].astype(np.int16))
     return _rows_keys[content]

@@ -110,7 +110,8 @@ def _set_sentences(test: SetNumbers, *, ranks: bool) -> Iterator[str]:
     if test.net_value is not None:
         yield f"Their net value on Test is {test.net_value:,.2f}."
     if ranks and test.average_precision_kept is not None and test.average_precision_kept > 1:
-        yield f"Their Test average precision is {test.average_precision}, above the model's {test.model_average_precision}."
+        ours, theirs = test.average_precision, test.model_average_precision
+        yield f"Their Test average precision is {ours}, above the model's {theirs}."
     elif ranks and test.average_precision_kept is not None:
         yield f"They keep {percent(test.average_precision_kept)} of the model's Test average precision."
     for name, agreement in (("F1", test.agreement_f1), ("accuracy", test.agreement_accuracy)):

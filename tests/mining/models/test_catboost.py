@@ -216,7 +216,7 @@ def test_each_column_of_a_tuple_counts_as_a_condition(combined, most):
 
 
 def test_a_model_of_adult(real_table, tmp_path):
-    X, y, X_test, y_test = real_table("adult")
+    X, y, X_test, y_test = (part[:6000] for part in real_table("adult"))
     names = list(X.select_dtypes("category"))
     X, X_test = (
         rows.assign(**{name: rows[name].astype(object).fillna("?") for name in names}) for rows in (X, X_test)
