@@ -110,5 +110,21 @@ def planted():
     show("Planted", cells)
 
 
+def shuffled(runs=100):
+    """Count the runs in which labels that have nothing to do with the log give a reliable rule."""
+    log, confirmed = planted_log(n_rows=3_000, n_cards=100, n_attacks=20).drop(columns="kind"), 0
+    with tempfile.TemporaryDirectory() as folder:
+        workspace = Workspace(folder)
+        for seed in range(runs):
+            rows = log.assign(fraud=np.random.default_rng(seed).permutation(log.fraud))
+            history = {"time_column": "time", "entity_columns": ["card", "device"], "label_delay": "2d"}
+            workspace.add_model("log", rows, "fraud", replace=True, **history)
+            confirmed += any(
+                rule.reliable for each in workspace.get_rules("log").rulesets for rule in each.rules
+            )
+    print(f"{confirmed} of {runs} runs on shuffled labels gave a reliable rule.")
+
+
 if __name__ == "__main__":
-    handbook(sys.argv[1]) if len(sys.argv) > 1 else planted()
+    job = sys.argv[1] if len(sys.argv) > 1 else None
+    planted() if job is None else shuffled() if job == "--shuffled" else handbook(job)

@@ -98,6 +98,11 @@ def _label_columns(record: ModelRecord) -> set[str]:
             name for name in named_columns(record.target, record.source_columns) if name not in features
         ]
     names = {"_label", *(record.stored_name(name).lower() for name in in_target if name is not None)}
+    if computed := record.computed:
+        # A later row's label history shows the labels of earlier ones.
+        names |= {
+            each.name.lower() for each in computed.columns if computed.needed_by([each.name]).reads_labels
+        }
     may_have_seen = any(kind.holdout_basis == "split_model_may_have_seen" for kind in record.kinds.values())
     if may_have_seen or not record.has_labels:
         # The model may know the labels by heart, or its decisions are the labels.

@@ -196,6 +196,22 @@ def test_a_derived_column_can_be_only_a_step_to_another(workspace):
     assert workspace.test_rule("log", "result > 100").train.support
 
 
+def test_reading_label_history_on_test_rows_counts_as_reading_their_labels(workspace):
+    derive = {"seen": "count by card_id over 5d", "bad": "label_count by card_id over 5d", "twice": "2 * bad"}
+    workspace.add_model(
+        "log",
+        events(1000),
+        "fraud",
+        time_column="time",
+        label_delay="1d",
+        exclude_columns="card_id",
+        derive=derive,
+    )
+    for column, is_read in [("seen", False), ("twice", True)]:
+        notes = workspace.query(f"SELECT max({column}) FROM log__rows WHERE _split = 'test'").notes
+        assert any("read held-out labels" in note for note in notes) == is_read
+
+
 def test_a_score_is_mirrored_without_the_gap(workspace):
     log = events(1000).drop(columns="card_id").assign(score=lambda rows: rows["amount"].rank(pct=True))
     workspace.add_model("log", log, "fraud", score_column="score", **CALL | {"entity_columns": None})
