@@ -71,6 +71,15 @@ def compute(computed: Computed, frame: pd.DataFrame, times: Any = None, positive
     return pd.DataFrame(columns, copy=False).set_axis(frame.index)
 
 
+def as_computed(columns: pd.DataFrame) -> pd.DataFrame:
+    """Give columns that another connection computed the types that `compute` gives."""
+    typed = {}
+    for name in columns.columns:
+        values = pa.array(columns[name], from_pandas=True)
+        typed[name] = _series(name, values.cast(pa.string()) if values.type == pa.large_string() else values)
+    return pd.DataFrame(typed, index=pd.RangeIndex(len(columns))).set_axis(columns.index)
+
+
 def _run(connection: duckdb.DuckDBPyConnection, computed: Computed, given: list[str]) -> Any:
     sql = select_sql(
         computed,

@@ -1,13 +1,13 @@
 """History columns made unasked: a fixed recipe of candidates, of which those that help on Train are kept."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rulewood.arrays import Floats, Ints
+from rulewood.arrays import Bools, Floats, Ints
 from rulewood_sql.computed.computing import as_labels, compute, microseconds
 from rulewood_sql.computed.definitions import Computed, HistoryColumn
 from rulewood_sql.computed.durations import DAY, HOUR, MICROSECONDS, MINUTE
@@ -34,11 +34,13 @@ def propose_history(
     label_delay: int | None,
     *,
     unread: Collection[str] = (),
+    whole: Mapping[str, Bools] | None = None,
 ) -> tuple[HistoryColumn, ...]:
     """Choose at most MAX_PROPOSED history columns, from Train's rows and labels alone.
 
     Amounts are sought among the frame's columns, but for `unread`, which must name the target
     and whatever else no rule may use. `times` and `positive` are as for `compute`.
+    If the frame is part of a log, `whole` marks, for each entity column, the rows whose entity has all its rows there.
     """
     stamps = microseconds(times)
     train = np.flatnonzero(np.asarray(is_train, dtype=bool) & stamps.notna().to_numpy())
@@ -50,7 +52,8 @@ def propose_history(
     taken = {str(name).lower() for name in frame.columns}
     gains: dict[HistoryColumn, float] = {}
     for entity in entities:
-        sample, weights = _sample(pd.factorize(rows[entity])[0], labels)
+        codes = pd.factorize(rows[entity])[0]
+        sample, weights = _sample(np.where(whole[entity][train], codes, -1) if whole else codes, labels)
         if not len(sample):
             continue
         windows = _windows(rows[entity].iloc[sample], when[sample], int(np.ptp(when)) // MICROSECONDS)

@@ -115,11 +115,6 @@ def _plan(request: AddModelSpec, spark_address: str | None) -> Plan:
     data, holdout = (table_or_given(each, spark_address) for each in (request.data, request.holdout))
     request = dataclasses.replace(request, data=data, holdout=holdout)
     if stays_in_place(request.data) or stays_in_place(request.holdout):
-        if unfit := [*request.event_arguments, *(["derive"] if request.derive else [])]:
-            raise RulewoodError(
-                f"{unfit[0]} does not work on a Parquet folder or glob, or on Spark. Give one file or a "
-                "pandas DataFrame, or add the columns and a split_column to the table yourself."
-            )
         return plan_sample(request, spark_address)
     if request.sample_rows is not None:
         raise RulewoodError(
@@ -226,7 +221,7 @@ def _record(
         positive_label=plan.positive_label,
         train_rows=round(plan.weights[plan.is_train].sum()),
         test_rows=round(plan.weights[plan.is_test].sum()),
-        gap_rows=int(plan.is_gap.sum()),
+        gap_rows=round(plan.weights[plan.is_gap].sum()),
         event_log=plan.event_log,
         computed=plan.computed,
         large=plan.sampled.source if plan.sampled else None,

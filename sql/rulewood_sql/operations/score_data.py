@@ -13,7 +13,7 @@ from rulewood.rules import RuleSet
 from rulewood.scoring import drift
 from rulewood.scoring.tally import Tally
 from rulewood_sql.operations.batch_history import History
-from rulewood_sql.operations.batch_reading import read_batch
+from rulewood_sql.operations.batch_reading import check_takes_batches, read_batch
 from rulewood_sql.operations.batch_storing import Incoming, with_batch, with_computed_columns
 from rulewood_sql.operations.publishing import open_model, publish, with_batch_verdicts, with_manual_rules
 from rulewood_sql.operations.scanned_batch import scan_batch
@@ -57,6 +57,7 @@ def score_data(
 ) -> ScoredBatch:
     stored = open_model(store, model)
     _check_batch_name(name, has_gap=stored.record.gap_rows > 0)
+    check_takes_batches(stored)
     # A wrong id, or a source that has changed or is out of reach, is refused before anything is stored.
     stored.rulesets(ruleset_id)
     source = open_source(stored)

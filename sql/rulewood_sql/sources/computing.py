@@ -47,12 +47,7 @@ def with_computed(
     from rulewood_sql.computed.recipe import propose_history
 
     request, frame = intake.request, intake.frame
-    if positive is None and (request.entity_columns or asked.reads_labels):
-        raise RulewoodError(
-            "History is chosen and counted for one positive class, and this target has more than two. Give a "
-            "condition as the target, such as outcome = 'fraud'."
-        )
-    is_positive = pd.Series(labels == positive, dtype="boolean").mask(labels == NO_LABEL)
+    is_positive = positive_rows(request, asked, labels, positive)
     proposed: tuple[ComputedColumn, ...] = ()
     if request.entity_columns:
         unread = [name for name in frame.columns if name not in offered or name in intake.categories]
@@ -65,15 +60,35 @@ def with_computed(
             asked.label_delay,
             unread=unread,
         )
-    computed = asked.model_copy(update={"columns": (*asked.columns, *_new(proposed, asked))})
+    computed = with_proposed(asked, proposed)
+    return beside(intake, computed, compute(computed, frame, sides.times, is_positive)), computed
+
+
+def positive_rows(
+    request: CheckedSpec, asked: Computed, labels: Ints, positive: int | None
+) -> "pd.Series[bool]":
+    """True, false, or missing for a row with no label."""
+    if positive is None and (request.entity_columns or asked.reads_labels):
+        raise RulewoodError(
+            "History is chosen and counted for one positive class, and this target has more than two. Give a "
+            "condition as the target, such as outcome = 'fraud'."
+        )
+    return pd.Series(labels == positive, dtype="boolean").mask(labels == NO_LABEL)
+
+
+def with_proposed(asked: Computed, proposed: tuple[ComputedColumn, ...]) -> Computed:
+    return asked.model_copy(update={"columns": (*asked.columns, *_new(proposed, asked))})
+
+
+def beside(intake: Intake, computed: Computed, added: pd.DataFrame) -> Intake:
+    """Put the computed columns after the intake's own."""
     if (held_out := intake.holdout_columns) is not None:
         check_holdout_columns(held_out, computed.source_columns)
         held_out += computed.names
-    added = compute(computed, frame, sides.times, is_positive)
-    rows = pd.concat([frame, added], axis="columns")
+    rows = pd.concat([intake.frame, added], axis="columns")
     columns = [*intake.schema.columns.values(), *TableSchema.of(added).columns.values()]
     schema = TableSchema(columns, rows.__getitem__)
-    return replace(intake, frame=rows, schema=schema, holdout_columns=held_out), computed
+    return replace(intake, frame=rows, schema=schema, holdout_columns=held_out)
 
 
 def warm_up_seconds(computed: Computed) -> int:

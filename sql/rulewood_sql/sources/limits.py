@@ -18,3 +18,6 @@ SAMPLE_CELLS = 20_000_000
 """A folder of Parquet files has no limit. By default, its sample stays near both of these."""
 SCAN_MEMORY_BYTES = 1 << 30
 """What DuckDB may hold while it goes through such files."""
+
+EVENT_ROWS = 30_000_000
+"""Of an event log in Parquet files, whose times and labels are all held in memory to divide it."""

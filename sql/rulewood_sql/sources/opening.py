@@ -13,6 +13,7 @@ from rulewood_sql.sources.table_names import NEEDS_ADDRESS, TableName
 
 # The engines are imported on use: a cached answer waits for no DuckDB, and PySpark may not be installed.
 if TYPE_CHECKING:
+    from rulewood_sql.computed.definitions import Computed
     from rulewood_sql.sources.spark_catalog import NamedTable
     from rulewood_sql.sources.sql_table import SqlTable
 
@@ -72,7 +73,11 @@ def check_files(source: LargeSource | None, name: str) -> None:
 
 
 def reopen_table(
-    source: LargeSource, renamed: Mapping[str, str], name: str, spark_address: str | None
+    source: LargeSource,
+    renamed: Mapping[str, str],
+    name: str,
+    spark_address: str | None,
+    computed: Computed | None,
 ) -> SqlTable:
     """Open the table of the stored model `name`."""
     if source.engine == "spark" and source.parts[0].pattern:
@@ -90,7 +95,7 @@ def reopen_table(
     from rulewood_sql.sources.parquet.table import ParquetTable
 
     check_files(source, name)
-    table = ParquetTable(source.parts, renamed)
+    table = ParquetTable(source.parts, renamed, computed, source.history_inputs)
     if table.hash_probe() != source.hash_probe:
         raise RulewoodError(
             f"This version of DuckDB would split the files of {name!r} differently. "

@@ -27,8 +27,14 @@ from rulewood.notes import Note, code_of
 from rulewood.numerals.parsing import MISSING_WORDS
 from rulewood.rules import Label
 from rulewood_sql.computed.definitions import Computed
-from rulewood_sql.sources.checked_spec import MODEL_DECISION
-from rulewood_sql.sources.computing import asked_columns, history_advice, warm_up_seconds, with_computed
+from rulewood_sql.sources.checked_spec import MODEL_DECISION, CheckedSpec
+from rulewood_sql.sources.computing import (
+    asked_columns,
+    beside,
+    history_advice,
+    warm_up_seconds,
+    with_computed,
+)
 from rulewood_sql.sources.intake import Intake, check_holdout_columns
 from rulewood_sql.sources.outputs import Outputs, column_outputs, cut_outputs
 from rulewood_sql.sources.records import FORMAT_VERSION, Basis, EventLog, LargeSource, Trees
@@ -44,6 +50,22 @@ class Sampled:
     source: LargeSource
     row_ids: Ints
     weights: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Division:
+    """Each row's class and side."""
+
+    classes: tuple[Label, ...]
+    labels: Ints
+    positive: Label | None
+    sides: Sides
+
+    def of_rows(self, rows: Ints) -> "Division":
+        sides = replace(
+            self.sides, is_train=self.sides.is_train[rows], is_test=self.sides.is_test[rows], times=None
+        )
+        return replace(self, labels=self.labels[rows], sides=sides)
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,8 +180,12 @@ class Plan:
         )
 
 
-def make_plan(intake: Intake, split: Split | None = None) -> Plan:
-    """`split` is given for a sample, whose source is split already."""
+def make_plan(
+    intake: Intake,
+    split: Split | Division | None = None,
+    precomputed: tuple[Computed, pd.DataFrame] | None = None,
+) -> Plan:
+    """`split` is given for a sample, whose source is split already and has made any `precomputed` columns."""
     request, frame = intake.request, intake.frame
     predicted = _predicted(intake)
     classes, (labels,) = encode_labels(_target(intake, predicted))
@@ -171,19 +197,23 @@ def make_plan(intake: Intake, split: Split | None = None) -> Plan:
     left_out = _left_out(intake, has_groups=has_groups, is_sample=split is not None)
     offered = [name for name in frame.columns if name not in (request.target, *left_out)]
     asked, advice = asked_columns(intake), history_advice(request, frame, left_out)
-    if request.event_arguments or asked.history:
-        sides = split_by_time(request, frame, labels)
+    if isinstance(split, Division):
+        classes, labels, positive, sides = split.classes, split.labels, split.positive, split.sides
     else:
-        is_test, split_notes = split or split_rows(intake, labels, group_column, offered)
-        sides = Sides(~is_test, is_test, split_notes)
-    positive = default_class(classes, labels[sides.is_train])
-    if request.positive_label is not None:
-        positive = find_class(request.positive_label, classes)
+        if request.event_arguments or asked.history:
+            sides = split_by_time(request, frame, labels)
+        else:
+            is_test, split_notes = split or split_rows(intake, labels, group_column, offered)
+            sides = Sides(~is_test, is_test, split_notes)
+        positive = positive_class(request, classes, labels[sides.is_train])
     code = None if positive is None else classes.index(positive)
     sides, labels = without_unripe(sides, labels, code)
     computed = None
-    if request.entity_columns or request.derive:
+    if precomputed:
+        intake, computed = beside(intake, *precomputed), precomputed[0]
+    elif request.entity_columns or request.derive:
         intake, computed = with_computed(intake, asked, sides, labels, code, offered)
+    if computed:
         left_out |= _unfit_computed(intake, computed)
         frame, sides = intake.frame, without_warm_up(sides, warm_up_seconds(computed))
     if sides.log:
@@ -231,6 +261,24 @@ def make_plan(intake: Intake, split: Split | None = None) -> Plan:
     return replace(
         plan, notes=intake.notes + sides.notes + repeated + _shared_group_notes(plan) + _label_notes(plan)
     )
+
+
+def positive_class(request: CheckedSpec, classes: tuple[Label, ...], train_labels: Ints) -> Label | None:
+    if request.positive_label is None:
+        return default_class(classes, train_labels)
+    return find_class(request.positive_label, classes)
+
+
+def target_labels(intake: Intake) -> tuple[tuple[Label, ...], Ints]:
+    """The classes, and each row's position among them."""
+    classes, (labels,) = encode_labels(_target(intake, _predicted(intake)))
+    return classes, labels
+
+
+def offered_columns(intake: Intake) -> list[str]:
+    """The columns that rules may read, in a sample of a log with entities."""
+    left_out = _left_out(intake, has_groups=True, is_sample=True)
+    return [name for name in intake.frame.columns if name not in (intake.request.target, *left_out)]
 
 
 def _unfit_computed(intake: Intake, computed: Computed) -> dict[str, str]:

@@ -43,6 +43,13 @@ class SourcePart(BaseModel, frozen=True, defer_build=True):
         return sum(file.n_rows for file in self.files)
 
 
+class HistoryInputs(BaseModel, frozen=True, defer_build=True):
+    """What history reads of a row in a table that stays where it is, as `select_sql` takes it."""
+
+    time_sql: str | None = None
+    positive_sql: str | None = None
+
+
 class LargeSource(BaseModel, frozen=True, defer_build=True):
     """A table that stays where it is. The model's folder holds a weighted sample of its rows."""
 
@@ -56,6 +63,8 @@ class LargeSource(BaseModel, frozen=True, defer_build=True):
     engine: Literal["duckdb", "spark"] = "duckdb"
     has_copies: bool | None = None
     """Whether many Test rows are copies of one another; None if that was not recorded."""
+    is_gap_sql: str | None = None
+    history_inputs: HistoryInputs | None = None
 
     @property
     def file_digests(self) -> list[tuple[str, list[tuple[str, str]]]]:

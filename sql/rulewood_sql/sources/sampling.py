@@ -15,16 +15,20 @@ from rulewood.frames.targets import MAX_CLASSES, NO_LABEL, default_class
 from rulewood.notes import of_sample
 from rulewood.text import TEXT
 from rulewood_sql.arguments import AddModelSpec
+from rulewood_sql.computed.computing import as_computed
 from rulewood_sql.sources import limits
 from rulewood_sql.sources.base import SplitSpec
 from rulewood_sql.sources.checked_spec import MODEL_DECISION, CheckedSpec
-from rulewood_sql.sources.intake import checked_request, take_in
-from rulewood_sql.sources.opening import keep_open, open_table
+from rulewood_sql.sources.intake import Intake, checked_request, take_in
+from rulewood_sql.sources.opening import is_spark, keep_open, open_table
 from rulewood_sql.sources.outputs import check_decides_at_half, read_scores
-from rulewood_sql.sources.plan import Plan, Sampled, make_plan
+from rulewood_sql.sources.plan import Division, Plan, Sampled, make_plan, target_labels
 from rulewood_sql.sources.records import LargeSource
+from rulewood_sql.sources.splitting import Split
+from rulewood_sql.sources.sql_events import SqlEvents, with_history
 from rulewood_sql.sources.sql_splitting import SqlSplit, has_copies, split_by_copies, split_sql
 from rulewood_sql.sources.sql_table import SqlTable
+from rulewood_sql.sources.table_names import TableName
 from rulewood_sql.sqltext.names import named_columns
 from rulewood_sql.sqltext.targets import read_condition
 
@@ -132,6 +136,12 @@ def plan_sample(request: AddModelSpec, spark_address: str | None) -> Plan:
     """Split and sample a Parquet folder or a Spark table or DataFrame, and plan the model on the sample."""
     if request.sample_rows is not None and request.sample_rows < _LEAST_SAMPLE_ROWS:
         raise RulewoodError(f"sample_rows is {request.sample_rows}. Give at least {_LEAST_SAMPLE_ROWS}.")
+    unfit = [*request.event_arguments, *(["derive"] if request.derive else [])]
+    if unfit and (isinstance(request.data, TableName) or is_spark(request.data)):
+        raise RulewoodError(
+            f"{unfit[0]} does not work on Spark. Write the table to a Parquet folder, or add the columns and a "
+            "split_column to it yourself."
+        )
     table = open_table(request.data, request.holdout, spark_address=spark_address)
     try:
         plan = _plan_with_copies(table, checked_request(request, list(table.columns)))
@@ -146,7 +156,14 @@ def _plan_with_copies(table: SqlTable, request: CheckedSpec) -> Plan:
     request = replace(request, group_column=_group_column(table, request))
     checked_orders(table, request.ordered_columns)
     spec, target = SplitSpec.of(request, request.group_column), _target_sql(table, request)
-    plan = _plan(table, request, target, split_sql(table, spec))
+    events = None
+    if request.event_arguments or request.derive:
+        table, events = _with_history(table, request, target)
+    plan = (
+        _plan_events(table, request, events)
+        if events
+        else _plan(table, request, target, split_sql(table, spec))
+    )
     assert plan.sampled is not None
     copied = False
     if spec.group_column is None:
@@ -173,36 +190,91 @@ def _plan(table: SqlTable, request: CheckedSpec, target: str, split: SqlSplit) -
             "The Train rows lack two classes, or no Test row has one of theirs. Check the target, and that the "
             "split does not depend on it."
         )
-    most_rows = request.sample_rows or min(limits.SAMPLE_ROWS, limits.SAMPLE_CELLS // len(table.columns))
-    sample = draw_sample(table, strata, sampling_rates(strata["n"], most_rows), target, is_test)
-    n_data = int(np.searchsorted(sample.row_ids, table.parts[0].n_rows))
-    data = sample.rows.iloc[:n_data]
-    holdout = None if len(table.parts) == 1 else sample.rows.iloc[n_data:][list(table.parts[1].columns)]
-    intake = take_in(
-        replace(request, data=with_orders(data, table.orders(data)), holdout=holdout),
-        sample.row_ids,
-        keeps_text=True,
-    )
-    plan = make_plan(intake, (sample.is_test, split_notes))
-    check_read_as_stored(
-        sample.rows, plan.frame, [f.name for f in plan.features if f.name not in plan.set_aside]
-    )
-    source = LargeSource(
-        parts=table.parts,
-        is_test_sql=is_test,
-        label_sql=sample.label_sql(table, plan.labels),
-        hash_probe=table.hash_probe(),
-        sample_rows=len(sample.rows),
-        engine=table.syntax.dialect,
-    )
+    sample = _draw(table, request, strata, target, is_test)
+    plan = _plan_of(table, request, sample, (sample.is_test, split_notes))
     labelled = sample.labelled_strata(plan.labels)
-    notes = _notes(plan, source, table.n_rows - int(labelled["n"].sum()))
-    plan = replace(plan, sampled=Sampled(source, sample.row_ids, sample.weights), notes=notes)
+    n_unlabelled = table.n_rows - int(labelled["n"].sum())
+    plan = _with_source(plan, table, sample, n_unlabelled, is_test, sample.label_sql(table, plan.labels))
     if request.positive_label is not None or plan.positive_label is None:
         return plan
     # Which class is the rarer is a fact of all rows, which the sample may hide.
     ranks = labelled[~labelled["is_test"]].groupby("code")["n"].sum().rank(method="dense").astype(int)
     return replace(plan, positive_label=default_class(plan.classes, np.repeat(ranks.index.to_numpy(), ranks)))
+
+
+def _with_history(table: SqlTable, request: CheckedSpec, target: str) -> tuple[SqlTable, SqlEvents | None]:
+    """Learn the classes and the columns' types from a first sample, and decide the rest on all rows."""
+    is_test = "false"
+    sample = _draw(table, request, count_strata(table, target, is_test), target, is_test)
+    intake = _take_in(table, request, sample)
+    classes, labels = target_labels(intake)
+    return with_history(table, intake, classes, sample.label_sql(table, labels))
+
+
+def _plan_events(table: SqlTable, request: CheckedSpec, events: SqlEvents) -> Plan:
+    # The gap is one more stratum, so that the weights of each class add up to its rows in Train and in Test.
+    stratum = f"CASE WHEN {events.is_gap_sql} THEN -1 ELSE {events.label_sql} END"
+    strata = count_strata(table, stratum, events.is_test_sql)
+    sample = _draw(table, request, strata, stratum, events.is_test_sql)
+    plan = _plan_of(table, request, sample, events.division.of_rows(sample.row_ids))
+    n_unlabelled = int((events.division.labels == NO_LABEL).sum())
+    return _with_source(
+        plan, table, sample, n_unlabelled, events.is_test_sql, events.label_sql, events.is_gap_sql
+    )
+
+
+def _draw(table: SqlTable, request: CheckedSpec, strata: pd.DataFrame, target: str, is_test: str) -> Sample:
+    most_rows = request.sample_rows or min(limits.SAMPLE_ROWS, limits.SAMPLE_CELLS // len(table.columns))
+    return draw_sample(table, strata, sampling_rates(strata["n"], most_rows), target, is_test)
+
+
+def _take_in(table: SqlTable, request: CheckedSpec, sample: Sample) -> Intake:
+    n_data = int(np.searchsorted(sample.row_ids, table.parts[0].n_rows))
+    data = sample.rows.iloc[:n_data][list(table.parts[0].columns)]
+    holdout = None if len(table.parts) == 1 else sample.rows.iloc[n_data:][list(table.parts[1].columns)]
+    return take_in(
+        replace(request, data=with_orders(data, table.orders(data)), holdout=holdout),
+        sample.row_ids,
+        keeps_text=True,
+    )
+
+
+def _plan_of(table: SqlTable, request: CheckedSpec, sample: Sample, split: Split | Division) -> Plan:
+    computed = table.computed
+    precomputed = (computed, as_computed(sample.rows[list(computed.names)])) if computed else None
+    plan = make_plan(_take_in(table, request, sample), split, precomputed)
+    read = [feature.name for feature in plan.features if feature.name not in plan.set_aside]
+    if computed:
+        read = [
+            name
+            for name in (*read, *computed.source_columns)
+            if name not in (*computed.names, plan.time_column)
+        ]
+    check_read_as_stored(sample.rows, plan.frame, read)
+    return plan
+
+
+def _with_source(
+    plan: Plan,
+    table: SqlTable,
+    sample: Sample,
+    n_unlabelled: int,
+    is_test_sql: str,
+    label_sql: str,
+    is_gap_sql: str | None = None,
+) -> Plan:
+    source = LargeSource(
+        parts=table.parts,
+        is_test_sql=is_test_sql,
+        label_sql=label_sql,
+        hash_probe=table.hash_probe(),
+        sample_rows=len(sample.rows),
+        engine=table.syntax.dialect,
+        is_gap_sql=is_gap_sql,
+        history_inputs=table.history_inputs,
+    )
+    notes = _notes(plan, source, n_unlabelled)
+    return replace(plan, sampled=Sampled(source, sample.row_ids, sample.weights), notes=notes)
 
 
 def _group_column(table: SqlTable, request: AddModelSpec) -> str | None:

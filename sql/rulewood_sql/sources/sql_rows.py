@@ -43,6 +43,7 @@ class SqlRows:
     """Whether many Test rows are copies; None if that is still to be found out."""
     batch: str | None = None
     """The split of every row, if they are a batch."""
+    is_gap_sql: str | None = None
 
     def count(self, rulesets: Sequence[RuleSet]) -> list[Counts]:
         by_copies = self.group_column is None and self._test_has_copies
@@ -129,7 +130,8 @@ class SqlRows:
     def _split_sql(self) -> str:
         if self.batch is not None:
             return self.table.literal(self.batch)
-        return f"CASE WHEN {self.is_test_sql} THEN 'test' ELSE 'train' END"
+        gap = f"WHEN {self.is_gap_sql} THEN 'gap' " if self.is_gap_sql else ""
+        return f"CASE {gap}WHEN {self.is_test_sql} THEN 'test' ELSE 'train' END"
 
     @property
     def _group_sql(self) -> str | None:
@@ -144,10 +146,11 @@ class SqlRows:
 
     def _cells(self, rulesets: Sequence[RuleSet], value: Value, group_sql: str | None) -> pd.DataFrame:
         table = self.table
+        counted = f"{table.scan} WHERE NOT ({self.is_gap_sql})" if self.is_gap_sql else table.scan
         query = tally_query(
             rulesets,
             # Worked out once for each row, and not again for each set.
-            f"(SELECT *, {self.label_sql} AS _label, {self._split_sql} AS _split FROM {table.scan})",
+            f"(SELECT *, {self.label_sql} AS _label, {self._split_sql} AS _split FROM {counted})",
             dialect=table.syntax.dialect,
             label_sql="_label",
             split_sql="_split",

@@ -10,8 +10,9 @@ import pandas as pd
 import pyarrow as pa
 
 from rulewood.rules import Rule
+from rulewood_sql.computed.definitions import Computed
 from rulewood_sql.sources.columns import to_frame
-from rulewood_sql.sources.records import SourcePart
+from rulewood_sql.sources.records import HistoryInputs, SourcePart
 from rulewood_sql.sqltext.parsing import Where
 from rulewood_sql.sqltext.predicates import predicate, quote_name, text_literal
 
@@ -41,6 +42,9 @@ class SqlTable(ABC):
     """A FROM item with `row_id`, and the columns under their names in the tables."""
     is_holdout: str
     """A condition that is true of the holdout's rows."""
+    computed: Computed | None = None
+    """The columns that `scan` adds to those that are stored."""
+    history_inputs: HistoryInputs | None = None
 
     @property
     @abstractmethod
@@ -67,7 +71,7 @@ class SqlTable(ABC):
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return self.parts[0].columns
+        return self.parts[0].columns + (self.computed.names if self.computed else ())
 
     @property
     def n_rows(self) -> int:

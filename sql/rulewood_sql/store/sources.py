@@ -40,7 +40,7 @@ def open_sql_source(model: StoredModel) -> "SqlRows":
     record, name = model.record, model.entry.name
     assert record.large is not None
     return SqlRows(
-        reopen_table(record.large, record.renamed_columns, name, model.store.spark_address),
+        reopen_table(record.large, record.renamed_columns, name, model.store.spark_address, record.computed),
         name,
         record.labels,
         record.large.label_sql,
@@ -48,6 +48,7 @@ def open_sql_source(model: StoredModel) -> "SqlRows":
         record.group_column,
         _features(model),
         record.large.has_copies,
+        is_gap_sql=record.large.is_gap_sql,
     )
 
 

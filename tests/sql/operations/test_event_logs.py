@@ -163,12 +163,6 @@ def test_bad_input_is_named_and_changes_nothing(workspace, change, message):
     assert workspace.list_models().models == []
 
 
-def test_a_folder_is_refused(workspace, tmp_path):
-    events(300).to_parquet(tmp_path / "a.parquet")
-    with pytest.raises(RulewoodError, match="does not work on a Parquet folder"):
-        workspace.add_model("log", tmp_path / "*.parquet", "fraud", **CALL)
-
-
 def test_a_file_with_blank_entities_and_zoned_times_gives_a_naive_recount(workspace, tmp_path):
     log = events(600)
     log["card_id"] = ("c" + log["card_id"].astype(str)).mask(log.index % 10 == 0)

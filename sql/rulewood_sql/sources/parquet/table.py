@@ -18,6 +18,8 @@ import pyarrow.parquet as pq
 from rulewood.durable import file_digest, file_stamp
 from rulewood.errors import RulewoodError, listing
 from rulewood.rules import Label
+from rulewood_sql.computed.definitions import Computed
+from rulewood_sql.computed.rendering import select_sql
 from rulewood_sql.sources import limits
 from rulewood_sql.sources.columns import renamed_for_sql
 from rulewood_sql.sources.files.names import PARQUET
@@ -28,7 +30,7 @@ from rulewood_sql.sources.parquet.listing import (
     list_files,
     parquet_files,
 )
-from rulewood_sql.sources.records import SourceFile, SourcePart
+from rulewood_sql.sources.records import HistoryInputs, SourceFile, SourcePart
 from rulewood_sql.sources.sql_table import SqlTable, Syntax
 from rulewood_sql.sqltext.predicates import quote_name, text_literal
 
@@ -48,9 +50,27 @@ class ParquetTable(SqlTable):
         timestamp_text="CAST({} AS VARCHAR)",
     )
 
-    def __init__(self, parts: Sequence[SourcePart], renamed: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        parts: Sequence[SourcePart],
+        renamed: Mapping[str, str],
+        computed: Computed | None = None,
+        history_inputs: HistoryInputs | None = None,
+    ) -> None:
         self.parts, self.renamed = tuple(parts), renamed
         self.scan, self.is_holdout = _scan_sql(parts, renamed), f"row_id >= {parts[0].n_rows}"
+        self.computed, self.history_inputs = computed, history_inputs
+        if computed:
+            inputs = history_inputs or HistoryInputs()
+            selected = select_sql(
+                computed,
+                self.scan,
+                "duckdb",
+                time_sql=inputs.time_sql,
+                positive_sql=inputs.positive_sql,
+                column_names=["row_id", *(renamed.get(name, name) for name in parts[0].columns)],
+            )
+            self.scan = f"({selected})"
 
     @classmethod
     def read(cls, given: Sequence[object]) -> Self:
@@ -71,11 +91,11 @@ class ParquetTable(SqlTable):
         return dict(zip(described["column_name"], described["column_type"], strict=True))
 
     def run(self, sql: str) -> pa.Table:
-        with _connected() as connection:
+        with _connected(in_utc=self.computed is not None) as connection:
             return connection.sql(sql).to_arrow_table()
 
     def write(self, sql: str, path: Path) -> None:
-        with _connected() as connection:
+        with _connected(in_utc=self.computed is not None) as connection:
             connection.execute(
                 f"COPY ({sql}) TO {text_literal(str(path))} (FORMAT parquet, COMPRESSION zstd)"
             )
@@ -119,7 +139,7 @@ def _one_file(given: object) -> ParquetFiles:
 
 
 @contextmanager
-def _connected() -> Iterator[duckdb.DuckDBPyConnection]:
+def _connected(*, in_utc: bool) -> Iterator[duckdb.DuckDBPyConnection]:
     with tempfile.TemporaryDirectory(prefix="rulewood-") as spill:
         settings: dict[str, Any] = {
             "memory_limit": f"{limits.SCAN_MEMORY_BYTES}B",
@@ -131,6 +151,8 @@ def _connected() -> Iterator[duckdb.DuckDBPyConnection]:
         try:
             with duckdb.connect(config=settings) as connection:
                 connection.execute("SET enable_progress_bar = false; SET enable_external_file_cache = false")
+                if in_utc:
+                    connection.execute("SET TimeZone = 'UTC'")
                 yield connection
         except duckdb.Error as error:
             raise RulewoodError(
