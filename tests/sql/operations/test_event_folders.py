@@ -1,5 +1,8 @@
 """An event log gives the same columns, split and numbers as a Parquet folder and as a frame."""
 
+from decimal import Decimal
+from pathlib import Path
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -11,6 +14,8 @@ from rulewood_sql.sources import limits
 CALL = {"time_column": "time", "entity_columns": ["card"], "label_delay": "3d"}
 DERIVE = {
     "per_item": "amount / items",
+    "taxed": "fee * 1.1",
+    "power": "items * items * items * items",
     "late": "hour(time) >= 20",
     "size": "CASE WHEN amount > 50 THEN 'large' ELSE 'small' END",
     "recent": "count by card over 2d",
@@ -31,7 +36,8 @@ def log(tmp_path):
             "time": pd.Series(times).mask(random.random(n_rows) < 0.01),
             "card": pd.Series(card).map("c{}".format).mask(random.random(n_rows) < 0.01),
             "amount": amounts.round(2),
-            "items": random.integers(1, 5, n_rows),
+            "fee": [Decimal(f"{place % 499 / 100:.2f}") for place in range(n_rows)],
+            "items": random.integers(1, 5, n_rows).astype(np.int8),
             "fraud": pd.Series(fraud, dtype="Int64").mask(random.random(n_rows) < 0.02),
         }
     )
@@ -86,6 +92,11 @@ def test_mined_rules_fire_on_the_history_of_all_rows(workspace, tmp_path, log, m
     both = splits.index.intersection(sample.index)
     assert set(splits[both]) == {"train", "test", "gap"}
     assert list(splits[both]) == list(sample[both])
+    sql = Path(workspace.export_rules("folder", "sql").path).read_text(encoding="utf-8")
+    with duckdb.connect() as database:
+        database.from_df(log.assign(place=log.index)).create("your_table")
+        flagged = database.sql(f"SELECT place FROM ({sql}) WHERE rule_1").df()["place"]
+    assert set(flagged) == set(fired["row_id"][fired["rule_id"] == mined.rules[0].rule_id])
     assert workspace.add_model("folder", tmp_path / "log", "fraud", **CALL).action == "unchanged"
     with pytest.raises(RulewoodError, match="takes no batches"):
         workspace.score_data("folder", log, "next")

@@ -64,7 +64,7 @@ class ParquetTable(SqlTable):
             inputs = history_inputs or HistoryInputs()
             selected = select_sql(
                 computed,
-                self.scan,
+                self._widened(computed.source_columns),
                 "duckdb",
                 time_sql=inputs.time_sql,
                 positive_sql=inputs.positive_sql,
@@ -87,8 +87,20 @@ class ParquetTable(SqlTable):
 
     @cached_property
     def types(self) -> Mapping[str, str]:
+        return self._described()
+
+    def _described(self) -> dict[str, str]:
         described = self.run(f"DESCRIBE FROM {self.scan}").to_pydict()
         return dict(zip(described["column_name"], described["column_type"], strict=True))
+
+    def _widened(self, names: Sequence[str]) -> str:
+        """The scan with these columns' numbers in 64 bits, as they are in a file that is read whole."""
+        casts = [
+            f"CAST({quote_name(name)} AS {wide}) AS {quote_name(name)}"
+            for name, kind in self._described().items()
+            if name in names and (wide := _wider_type(kind))
+        ]
+        return f"(SELECT * REPLACE ({', '.join(casts)}) FROM {self.scan})" if casts else self.scan
 
     def run(self, sql: str) -> pa.Table:
         with _connected(in_utc=self.computed is not None) as connection:
@@ -127,6 +139,12 @@ class ParquetTable(SqlTable):
             if agree and sample[name].dropna().isin(longest).all():
                 orders[name] = longest
         return orders
+
+
+def _wider_type(kind: str) -> str | None:
+    if kind == "FLOAT" or (kind.startswith("DECIMAL") and not kind.endswith(",0)")):
+        return "DOUBLE"
+    return "BIGINT" if kind.removeprefix("U") in ("TINYINT", "SMALLINT", "INTEGER") else None
 
 
 def _one_file(given: object) -> ParquetFiles:
