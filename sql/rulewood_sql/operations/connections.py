@@ -1,5 +1,6 @@
 """The locked-down DuckDB connections that queries run on, and when they let go of rules.duckdb."""
 
+import atexit
 import os
 import threading
 import time
@@ -20,6 +21,10 @@ MAX_THREADS = 8
 # than a small one, but no longer: the folder may be on a share or a mount that behaves as Windows does.
 OPEN_FILE_BLOCKS_SWAP = os.name == "nt"
 _WATCH_EVERY_S, _MOST_IDLE_S = 0.25, 1.0
+
+# Python ends by stopping daemon threads where they are, and one that is inside DuckDB aborts the process.
+_watching = threading.Lock()
+atexit.register(_watching.acquire, timeout=5)
 
 
 @contextmanager
@@ -74,6 +79,10 @@ class _Connection:
                 if OPEN_FILE_BLOCKS_SWAP:
                     self._detach()
 
+    @property
+    def is_busy(self) -> bool:
+        return self._busy.locked()
+
     def let_go_if_stale(self) -> None:
         with self._busy:
             is_idle = time.monotonic() - self._last_used > _MOST_IDLE_S
@@ -99,12 +108,15 @@ class _Connection:
 
 def _watch(reference: "weakref.ref[_Connection]") -> None:
     """Close an idle or replaced file without waiting for a query. While it is open it keeps its disk space."""
-    while connection := reference():
-        # The next query meets the same error, and can report it.
-        with suppress(OSError, duckdb.Error):
-            connection.let_go_if_stale()
-        del connection
+    while True:
         time.sleep(_WATCH_EVERY_S)
+        # The next query meets the same error, and can report it.
+        with _watching, suppress(OSError, duckdb.Error):
+            if (connection := reference()) is None:
+                return
+            if not connection.is_busy:
+                connection.let_go_if_stale()
+            del connection
 
 
 def _locked_down(database: Path, time_limit_s: float) -> duckdb.DuckDBPyConnection:

@@ -1,6 +1,8 @@
 """Windows refuses to replace an open file. That is simulated here, from the files that are really open."""
 
 import os
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -66,6 +68,19 @@ def test_an_idle_connection_lets_go_on_a_mount_that_behaves_as_windows_does(stor
     stored.query(COUNT)
     stored.remove_model("imported", confirm=True)
     assert names(stored) == ["own"]
+
+
+def test_a_process_that_ends_while_the_file_is_being_closed_ends_cleanly(stored):
+    script = f"""
+import pathlib, sys, time
+from rulewood_sql.operations import connections
+connections._MOST_IDLE_S, connections._WATCH_EVERY_S = 0, 0.0005
+with connections.read_only_session(pathlib.Path(sys.argv[1]), 5) as session:
+    session.execute({COUNT!r}).fetchall()
+time.sleep(float(sys.argv[2]))
+"""
+    for wait in ("0", "0.0003", "0.0006", "0.001"):
+        assert subprocess.run([sys.executable, "-c", script, stored.database, wait]).returncode == 0
 
 
 def test_the_swap_waits_for_a_reader(stored, refusals):
