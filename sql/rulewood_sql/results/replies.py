@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, Field
 
+from rulewood.formatting import percent
 from rulewood_sql.store.catalog import ClassCount as ClassCount
 from rulewood_sql.store.catalog import Label as Label
 
@@ -24,7 +25,11 @@ Sparse = Annotated[_T, Field(exclude_if=lambda value: value is None or value == 
 
 def rounded(rate: float | None) -> float | None:
     """Four significant digits, which is what results show. The tables keep every digit."""
-    return None if rate is None else float(f"{rate:.4g}")
+    if rate is None:
+        return None
+    # Text is written from this number. 0.92551 cut to 0.9255 would print as 92.5%, so it keeps a digit more.
+    cut = (float(f"{rate:.{digits}g}") for digits in range(4, 17))
+    return next((short for short in cut if not 0 <= rate <= 1 or percent(short) == percent(rate)), rate)
 
 
 def rounded_amount(amount: float | None) -> float | None:
