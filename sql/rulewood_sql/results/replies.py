@@ -24,12 +24,15 @@ Sparse = Annotated[_T, Field(exclude_if=lambda value: value is None or value == 
 
 
 def rounded(rate: float | None) -> float | None:
-    """Four significant digits, which is what results show. The tables keep every digit."""
+    """Four significant digits, or more where a rate would print differently. The tables keep every digit."""
     if rate is None:
         return None
-    # Text is written from this number. 0.92551 cut to 0.9255 would print as 92.5%, so it keeps a digit more.
-    cut = (float(f"{rate:.{digits}g}") for digits in range(4, 17))
-    return next((short for short in cut if not 0 <= rate <= 1 or percent(short) == percent(rate)), rate)
+    for digits in range(4, 17):
+        short = float(f"{rate:.{digits}g}")
+        # Text is written from this number: 0.92551 prints as 92.6%, but 0.9255 as 92.5%.
+        if not 0 <= rate <= 1 or percent(short) == percent(rate):
+            return short
+    return rate
 
 
 def rounded_amount(amount: float | None) -> float | None:
