@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 
-from rulewood.errors import RulewoodError, listing
+from rulewood.errors import RulewoodError
 from rulewood_sql.computed.definitions import Computed, ComputedColumn, HistoryColumn, RowColumn
 from rulewood_sql.computed.durations import DAY, HOUR, MICROSECONDS, MINUTE
-from rulewood_sql.computed.row_sql import as_double, row_sql
+from rulewood_sql.computed.row_sql import row_sql
 from rulewood_sql.sqltext.dialects import Dialect, dialect_named
 
 OWN_PREFIX = "_rw_"
 """Starts the names of the working columns."""
-DIALECTS = ("duckdb", "postgres", "spark", "sqlite")
 LARGEST_SUMMED = 9e12
 """Values are summed as 64-bit counts of millionths, which is exact in any order."""
 _TIME, _LABEL = f"{OWN_PREFIX}time", f"{OWN_PREFIX}label"
@@ -32,11 +31,6 @@ def select_sql(
     and so are working columns whose names start with OWN_PREFIX.
     """
     dialect = dialect_named(dialect) if isinstance(dialect, str) else dialect
-    if computed.columns and dialect.name not in DIALECTS:
-        raise RulewoodError(
-            f"The computed columns {listing(computed.names)} cannot be written for {dialect.name}. "
-            f"Use {listing(DIALECTS)}."
-        )
     layers = [_time_and_label(computed, time_sql, positive_sql)]
     for number, columns in enumerate(_stages(computed)):
         stage = _Stage(f"{OWN_PREFIX}{number}_", dialect, computed.label_delay)
@@ -92,13 +86,14 @@ class _Stage:
         if isinstance(column, RowColumn):
             return row_sql(column, self.dialect)
         day = DAY * MICROSECONDS
-        since_midnight = f"(({_TIME} % {day} + {day}) % {day})"
+        remainder = self.dialect.events.remainder.format
+        since_midnight = remainder(f"({remainder(_TIME, day)} + {day})", day)
         if column.measure == "hour":
             return f"CAST(FLOOR({self._in_units(since_midnight, HOUR)}) AS INTEGER)"
         if column.measure == "weekday":
             days = f"CAST({self._in_units(f'{_TIME} - {since_midnight}', DAY)} AS INTEGER)"
             # 1970 began on a Thursday.
-            return f"({days} % 7 + 10) % 7 + 1"
+            return remainder(f"({remainder(days, 7)} + 10)", 7) + " + 1"
         known = " AND ".join(f"{each} IS NOT NULL" for each in (_TIME, *map(self._key, column.entities)))
         measure = self._of_labels(column) if column.reads_labels else self._of_events(column)
         return f"CASE WHEN {known} THEN {measure} END"
@@ -135,7 +130,7 @@ class _Stage:
                 return positives()
             case "label_rate":
                 known = self._over(f"COUNT({_LABEL})", column)
-                return f"{as_double(positives(), self.dialect)} / NULLIF({known}, 0)"
+                return f"{self.dialect.as_double(positives())} / NULLIF({known}, 0)"
             case "last_label":
                 # Of labels with the same time, a positive counts as the last.
                 is_positive = f"{latest(1)} >= COALESCE({latest(0)}, {latest(1)})"
@@ -149,24 +144,16 @@ class _Stage:
                 return f"{self._number(column)} / NULLIF({self._mean(negatives, column)}, 0)"
 
     def _distinct(self, column: HistoryColumn) -> str:
-        key = self._key(str(column.column))
-        if self.dialect.name == "spark":
-            return f"SIZE({self._over(f'COLLECT_SET({key})', column)})"
-        if self.dialect.name == "postgres":
-            values = self._over(f"ARRAY_AGG({key})", column)
-            return f"(SELECT COUNT(DISTINCT {OWN_PREFIX}value) FROM UNNEST({values}) AS {OWN_PREFIX}value)"
-        if self.dialect.name == "sqlite":
-            # QUOTE keeps every digit of a double, which JSON would not.
-            values = self._over(f"JSON_GROUP_ARRAY(QUOTE({key}))", column)
-            return f"(SELECT COUNT(DISTINCT value) FROM JSON_EACH({values}) WHERE value <> 'NULL')"
-        return self._over(f"COUNT(DISTINCT {key})", column)
+        events, key = self.dialect.events, self._key(str(column.column))
+        return events.distinct.format(self._over(events.gather.format(key), column))
 
     def _over(self, aggregate: str, column: HistoryColumn) -> str:
         """Name the aggregate over the entity's window, which always ends before the row's own time."""
         delay = self.label_delay * MICROSECONDS if column.reads_labels else 0
         start = "UNBOUNDED" if column.window is None else delay + column.window * MICROSECONDS
         window = (
-            f"PARTITION BY {', '.join(map(self._key, column.entities))} ORDER BY {_TIME} NULLS LAST "
+            f"PARTITION BY {', '.join(map(self._key, column.entities))}"
+            f"{self.dialect.events.by_time.format(_TIME)} "
             f"RANGE BETWEEN {start} PRECEDING AND {max(delay, 1)} PRECEDING"
         )
         name = f"{self.prefix}past_{len(self.aggregates)}"
@@ -178,13 +165,13 @@ class _Stage:
     def _key(self, name: str) -> str:
         """An entity, or NULL for blank text and NaN."""
         cell = self.dialect.quote(name)
-        text = f"CAST({cell} AS {'STRING' if self.dialect.name == 'spark' else 'TEXT'})"
+        text, key = self.dialect.as_text.format(cell), self.dialect.events.key.format(cell)
         is_nan = self.dialect.holds_nan.format(cell)
-        return self._input(f"CASE WHEN TRIM({text}) <> '' AND NOT {is_nan} THEN {cell} END")
+        return self._input(f"CASE WHEN TRIM({text}) <> '' AND NOT {is_nan} THEN {key} END")
 
     def _finite(self, column: HistoryColumn) -> str:
         number = self.dialect.number.format(self.dialect.quote(str(column.column)))
-        # These engines all put NaN above infinity.
+        # In no engine is NaN less than infinity.
         return f"CASE WHEN ABS({number}) < {self.dialect.double(float('inf'))} THEN {number} END"
 
     def _number(self, column: HistoryColumn) -> str:
@@ -192,15 +179,14 @@ class _Stage:
 
     def _millionths(self, column: HistoryColumn) -> str:
         whole = f"CAST(FLOOR({self._finite(column)} * 1e6 + 5e-1) AS BIGINT)"
-        # Only Spark does not widen a sum of itself.
-        return self._input(f"CAST({whole} AS DECIMAL(28, 0))" if self.dialect.name == "spark" else whole)
+        return self._input(self.dialect.events.summed.format(whole))
 
     def _sum(self, millionths: str, column: HistoryColumn) -> str:
-        return as_double(self._over(f"SUM({millionths})", column), self.dialect)
+        return self.dialect.as_double(self._over(f"SUM({millionths})", column))
 
     def _mean(self, millionths: str, column: HistoryColumn) -> str:
         count = self._over(f"COUNT({millionths})", column)
         return f"{self._sum(millionths, column)} / NULLIF({count}, 0) / 1e6"
 
     def _in_units(self, microseconds: str, seconds: int) -> str:
-        return f"{as_double(microseconds, self.dialect)} / {seconds}e6"
+        return f"{self.dialect.as_double(microseconds)} / {seconds}e6"

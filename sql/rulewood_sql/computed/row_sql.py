@@ -15,11 +15,6 @@ _PORTABLE = (
     *(exp.And, exp.Or, exp.Not, exp.Lower, exp.Upper, exp.Length),
 )
 _DATE_PARTS = {exp.Year: "YEAR", exp.Month: "MONTH", exp.Day: "DAY", exp.Hour: "HOUR", exp.Minute: "MINUTE"}
-# Counted as in DuckDB: from 0 for Sunday, and from 1 for Monday.
-_WEEKDAYS = {
-    exp.DayOfWeek: {"postgres": "EXTRACT(DOW FROM {})", "spark": "(DAYOFWEEK({}) - 1)"},
-    exp.DayOfWeekIso: {"postgres": "EXTRACT(ISODOW FROM {})", "spark": "(WEEKDAY({}) + 1)"},
-}
 
 
 def row_sql(column: RowColumn, dialect: Dialect) -> str:
@@ -51,7 +46,7 @@ def _is_portable(node: object, dialect: Dialect) -> bool:
         return "\\" not in node.expression.sql("duckdb")
     if isinstance(node, exp.Extract):
         return node.name.upper() in _DATE_PARTS.values()
-    return type(node) in (*_PORTABLE, *_DATE_PARTS, *_WEEKDAYS)
+    return type(node) in (*_PORTABLE, *_DATE_PARTS, exp.DayOfWeek, exp.DayOfWeekIso)
 
 
 def _spelled(node: object, dialect: Dialect) -> str | None:
@@ -59,16 +54,15 @@ def _spelled(node: object, dialect: Dialect) -> str | None:
         return dialect.text(node.name)
     if isinstance(node, exp.Div):
         # DuckDB divides whole numbers and decimals as doubles.
-        sides = (as_double(side.sql(dialect.name), dialect) for side in (node.this, node.expression))
+        sides = (dialect.as_double(side.sql(dialect.name)) for side in (node.this, node.expression))
         return "({} / {})".format(*sides)
     for kind, part in _DATE_PARTS.items():
         if isinstance(node, kind):
             return f"EXTRACT({part} FROM {node.this.sql(dialect.name)})"
-    for weekday, templates in _WEEKDAYS.items():
-        if isinstance(node, weekday):
-            return templates[dialect.name].format(node.this.sql(dialect.name))
+    if isinstance(node, exp.DayOfWeek | exp.DayOfWeekIso):
+        from_monday = str(dialect.events.weekday).format(node.this.sql(dialect.name))
+        # DuckDB's DAYOFWEEK is 0 on Sunday.
+        return (
+            from_monday if type(node) is exp.DayOfWeekIso else dialect.events.remainder.format(from_monday, 7)
+        )
     return None
-
-
-def as_double(sql: str, dialect: Dialect) -> str:
-    return f"CAST({sql} AS {'FLOAT8' if dialect.name == 'postgres' else 'DOUBLE'})"

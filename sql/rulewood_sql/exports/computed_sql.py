@@ -23,23 +23,6 @@ _HAS_ZONE = (
     "The times in {!r} have a zone, which this {} export cannot read. Add the model with that column in UTC, "
     "without a zone."
 )
-# Microseconds since 1970 of a time without a zone and of one with. Neither depends on the session's zone.
-_MICROSECONDS: dict[str, tuple[str, str | None]] = {
-    "duckdb": ("EPOCH_US(CAST({} AS TIMESTAMP))", "EPOCH_US(CAST({} AS TIMESTAMPTZ))"),
-    "postgres": (
-        "EXTRACT(EPOCH FROM CAST({} AS TIMESTAMP)) * 1000000",
-        "EXTRACT(EPOCH FROM CAST({} AS TIMESTAMPTZ)) * 1000000",
-    ),
-    "sqlite": (
-        # STRFTIME would round the fraction of a second.
-        "STRFTIME('%s', SUBSTR({0}, 1, 19)) * 1000000 + SUBSTR(SUBSTR({0}, 21) || '000000', 1, 6)",
-        None,
-    ),
-    "spark": (
-        "UNIX_MICROS(CAST(CONCAT(CAST(CAST({} AS TIMESTAMP_NTZ) AS STRING), 'Z') AS TIMESTAMP))",
-        "UNIX_MICROS(CAST({} AS TIMESTAMP))",
-    ),
-}
 
 
 @dataclass(frozen=True)
@@ -76,10 +59,10 @@ class Computing:
         if kind == "DOUBLE":
             return sql.nan_to_null.format(sql.number.format(value))
         if kind == "TIMESTAMPTZ":
-            if sql.name not in ("duckdb", "postgres"):
+            if sql.events.in_utc is None:
                 raise RulewoodError(_HAS_ZONE.format(name, sql.name))
             # Its hour would otherwise be that of the session's zone.
-            return f"CAST({value} AS TIMESTAMPTZ) AT TIME ZONE 'UTC'"
+            return sql.events.in_utc.format(value)
         if kind == "BIGINT" and not sql.enforces_types:
             # They may have been loaded as text, and a double would round a long id.
             return f"CASE WHEN {value} = CAST({value} AS NUMERIC) THEN CAST({value} AS NUMERIC) END"
@@ -87,18 +70,15 @@ class Computing:
 
     def _time(self) -> str:
         sql, name = self.own.sql, str(self.computed.time_column)
-        if sql.name not in _MICROSECONDS:
-            raise RulewoodError(
-                f"History columns cannot be written for {sql.name}. Use one of {', '.join(_MICROSECONDS)}."
-            )
         cell, kind = sql.quote(self.own.column_names[name]), self.model.record.source_columns[name]
         if kind == "TIMESTAMP_NS" and sql.name == "duckdb":
             # A cast to microseconds would round.
             return f"EPOCH_NS(CAST({cell} AS TIMESTAMP_NS)) // 1000"
         has_zone = kind == "TIMESTAMPTZ"
         if kind == "VARCHAR":
-            cell, has_zone = f"NULLIF(TRIM({sql.as_text.format(cell)}), '')", self._text_has_zone(name)
-        if (template := _MICROSECONDS[sql.name][has_zone]) is None:
+            cell = sql.events.time_text.format(f"NULLIF(TRIM({sql.as_text.format(cell)}), '')")
+            has_zone = self._text_has_zone(name)
+        if (template := sql.events.zoned_microseconds if has_zone else sql.events.microseconds) is None:
             raise RulewoodError(_HAS_ZONE.format(name, sql.name))
         return template.format(cell)
 

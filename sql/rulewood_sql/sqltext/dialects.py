@@ -11,6 +11,32 @@ from rulewood_sql.sqltext import literals
 
 
 @dataclass(frozen=True)
+class Events:
+    """What computed columns need. In each template, `{0}` is a value."""
+
+    microseconds: str
+    """Since 1970, of a time without a zone. Like the next, it does not depend on the session's zone."""
+    zoned_microseconds: str | None = None
+    in_utc: str | None = None
+    """A time with a zone, as one whose date parts are those of UTC."""
+    time_text: str = "{0}"
+    """Text like 2024-01-31T13:05:00, in a form that can be cast to a time."""
+    weekday: str | None = None
+    """From 1 for Monday."""
+    remainder: str = "({0} % {1})"
+    summed: str = "{0}"
+    """A 64-bit integer in a type whose sum does not overflow."""
+    key: str = "{0}"
+    """A value of any type, as one that a window can be partitioned by."""
+    by_time: str = " ORDER BY {0} NULLS LAST"
+    """Follows a window's keys, and keeps rows that have no time out of all other rows' past."""
+    gather: str = "ARRAY_AGG({0})"
+    """The window aggregate that `distinct` reads."""
+    distinct: str = "{0}"
+    """How many different values `gather` met, apart from NULL."""
+
+
+@dataclass(frozen=True)
 class Dialect:
     """In each template, `{0}` is a column or a value."""
 
@@ -22,6 +48,8 @@ class Dialect:
     holds_nan: str
     """Whether a column of any type holds NaN. In a text column, "nan" is a label like any other."""
     double: Callable[[float], str]
+    events: Events
+    double_type: str = "DOUBLE"
     text: Callable[[str], str] = literals.standard_text
     identifier: Callable[[str], str] = literals.standard_name
     number_among_words: str | None = None
@@ -48,6 +76,19 @@ class Dialect:
             raise RulewoodError(f"SQL cannot name a column {name!r}. Rename it.")
         return self.identifier(name)
 
+    def as_double(self, sql: str) -> str:
+        return f"CAST({sql} AS {self.double_type})"
+
+
+_AT_UTC = "CAST({0} AS TIMESTAMPTZ) AT TIME ZONE 'UTC'"
+_COUNT_UNNESTED = "(SELECT COUNT(DISTINCT _rw_value) FROM UNNEST({0}) AS _rw_value)"
+
+
+def _trino_microseconds(time: str, epoch: str) -> str:
+    # DATE_DIFF stops at milliseconds, and TO_UNIXTIME rounds to a double.
+    seconds = f"DATE_DIFF('second', TIMESTAMP '{epoch}', DATE_TRUNC('second', {time}))"
+    return f"{seconds} * 1000000 + CAST(SUBSTR(CAST({time} AS VARCHAR), 21, 6) AS BIGINT)"
+
 
 DUCKDB = Dialect(
     "duckdb",
@@ -60,6 +101,12 @@ DUCKDB = Dialect(
     is_not_text="TYPEOF({0}) NOT SIMILAR TO 'VARCHAR|ENUM.*'",
     any_nan_to_null="NULLIF({0}, 'NaN'::DOUBLE)",
     days="EPOCH_US({0}) / 864e8",
+    events=Events(
+        "EPOCH_US(CAST({0} AS TIMESTAMP))",
+        "EPOCH_US(CAST({0} AS TIMESTAMPTZ))",
+        in_utc=_AT_UTC,
+        gather="COUNT(DISTINCT {0})",
+    ),
 )
 _SPARK = Dialect(
     "spark",
@@ -73,6 +120,14 @@ _SPARK = Dialect(
     is_not_text="TYPEOF({0}) NOT RLIKE 'string|char'",
     trim="BTRIM({0}, {1})",
     days="CAST(CAST({0} AS DECIMAL(24, 6)) * 1000000 AS DOUBLE) / 864e8",
+    events=Events(
+        "UNIX_MICROS(CAST(CONCAT(CAST(CAST({0} AS TIMESTAMP_NTZ) AS STRING), 'Z') AS TIMESTAMP))",
+        "UNIX_MICROS(CAST({0} AS TIMESTAMP))",
+        weekday="(WEEKDAY({0}) + 1)",
+        summed="CAST({0} AS DECIMAL(28, 0))",
+        gather="COLLECT_SET({0})",
+        distinct="SIZE({0})",
+    ),
 )
 _POSTGRES = Dialect(
     "postgres",
@@ -90,6 +145,14 @@ _POSTGRES = Dialect(
     any_nan_to_null="NULLIF({0}, 'NaN'::FLOAT8)",
     days="(EXTRACT(EPOCH FROM {0}) * 1000000)::FLOAT8 / 864e8",
     letter_case="lower",
+    double_type="FLOAT8",
+    events=Events(
+        "EXTRACT(EPOCH FROM CAST({0} AS TIMESTAMP)) * 1000000",
+        "EXTRACT(EPOCH FROM CAST({0} AS TIMESTAMPTZ)) * 1000000",
+        in_utc=_AT_UTC,
+        weekday="EXTRACT(ISODOW FROM {0})",
+        distinct=_COUNT_UNNESTED,
+    ),
 )
 _SQLITE = Dialect(
     "sqlite",
@@ -108,6 +171,13 @@ _SQLITE = Dialect(
     is_not_text="TYPEOF({0}) <> 'text'",
     # Any column may hold text, which is greater than every number.
     enforces_types=False,
+    events=Events(
+        # STRFTIME would round the fraction of a second.
+        "STRFTIME('%s', SUBSTR({0}, 1, 19)) * 1000000 + SUBSTR(SUBSTR({0}, 21) || '000000', 1, 6)",
+        # QUOTE keeps every digit of a double, which JSON would not.
+        gather="JSON_GROUP_ARRAY(QUOTE({0}))",
+        distinct="(SELECT COUNT(DISTINCT value) FROM JSON_EACH({0}) WHERE value <> 'NULL')",
+    ),
 )
 _BIGQUERY = Dialect(
     "bigquery",
@@ -122,6 +192,20 @@ _BIGQUERY = Dialect(
     as_text="CAST({0} AS STRING)",
     is_not_text="TYPEOF({0}) <> 'STRING'",
     text_number="SAFE_CAST({0} AS FLOAT64)",
+    double_type="FLOAT64",
+    events=Events(
+        "UNIX_MICROS(TIMESTAMP(CAST({0} AS DATETIME), 'UTC'))",
+        "UNIX_MICROS(CAST({0} AS TIMESTAMP))",
+        in_utc="DATETIME(CAST({0} AS TIMESTAMP), 'UTC')",
+        weekday="CAST(FORMAT_DATE('%u', CAST({0} AS DATE)) AS INT64)",
+        remainder="MOD({0}, {1})",
+        summed="CAST({0} AS NUMERIC)",
+        # A FLOAT64 cannot be a key.
+        key="CAST({0} AS STRING)",
+        # A RANGE frame takes no NULLS LAST.
+        by_time=", {0} IS NULL ORDER BY {0}",
+        distinct=_COUNT_UNNESTED,
+    ),
 )
 _SNOWFLAKE = Dialect(
     "snowflake",
@@ -135,6 +219,15 @@ _SNOWFLAKE = Dialect(
     text_number="TRY_TO_DOUBLE({0})",
     letter_case="upper",
     text=literals.escaped_text,
+    events=Events(
+        "DATE_PART(EPOCH_MICROSECOND, CAST({0} AS TIMESTAMP_NTZ))",
+        "DATE_PART(EPOCH_MICROSECOND, CAST({0} AS TIMESTAMP_TZ))",
+        in_utc="CONVERT_TIMEZONE('UTC', CAST({0} AS TIMESTAMP_TZ))",
+        # DAYOFWEEK follows the session's WEEK_START.
+        weekday="DAYOFWEEKISO({0})",
+        # Its ARRAY_AGG leaves NULL out.
+        distinct="COALESCE(ARRAY_SIZE(ARRAY_DISTINCT({0})), 0)",
+    ),
 )
 _TRINO = Dialect(
     "trino",
@@ -143,6 +236,15 @@ _TRINO = Dialect(
     holds_nan="({0} <> {0})",
     double=literals.trino_double,
     days="TO_MILLISECONDS({0}) / 864e5",
+    events=Events(
+        _trino_microseconds("CAST({0} AS TIMESTAMP(9))", "1970-01-01 00:00:00"),
+        _trino_microseconds("CAST({0} AS TIMESTAMP(9) WITH TIME ZONE)", "1970-01-01 00:00:00 UTC"),
+        in_utc="CAST({0} AS TIMESTAMP(9) WITH TIME ZONE) AT TIME ZONE 'UTC'",
+        time_text="REPLACE({0}, 'T', ' ')",
+        weekday="DAY_OF_WEEK({0})",
+        summed="CAST({0} AS DECIMAL(28, 0))",
+        distinct="COALESCE(CARDINALITY(ARRAY_DISTINCT(FILTER({0}, _rw_value -> _rw_value IS NOT NULL))), 0)",
+    ),
 )
 
 DIALECTS = {each.name: each for each in (DUCKDB, _SPARK, _POSTGRES, _SQLITE, _BIGQUERY, _SNOWFLAKE, _TRINO)}
