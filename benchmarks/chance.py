@@ -15,7 +15,7 @@ from rulewood.mine import MiningResult, mine_dataset
 from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.operations.add_model import build_content
 from rulewood_sql.sources.intake import take_in
-from rulewood_sql.sources.plan import make_plan
+from rulewood_sql.sources.planning import make_plan
 from rulewood_sql.store.catalog import Entry
 from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import StoredModel, write_model

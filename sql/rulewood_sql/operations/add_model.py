@@ -30,7 +30,8 @@ from rulewood_sql.sources.columns import OUR_COLUMNS, renamed_for_sql, sql_type,
 from rulewood_sql.sources.intake import take_in
 from rulewood_sql.sources.opening import stays_in_place
 from rulewood_sql.sources.outputs import Outputs, is_lower_on
-from rulewood_sql.sources.plan import Plan, make_plan, without_clocks
+from rulewood_sql.sources.plan import Plan
+from rulewood_sql.sources.planning import make_plan, without_clocks
 from rulewood_sql.sources.records import SPLITS
 from rulewood_sql.sources.sampling import plan_sample
 from rulewood_sql.sources.table_names import table_or_given

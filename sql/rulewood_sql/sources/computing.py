@@ -12,8 +12,9 @@ from rulewood.frames.roles import DATE, ID_LIKE
 from rulewood.frames.schema import TableSchema
 from rulewood.frames.targets import NO_LABEL
 from rulewood_sql.computed.definitions import Computed, ComputedColumn
+from rulewood_sql.sources.cell_types import check_holdout_columns
 from rulewood_sql.sources.checked_spec import CheckedSpec
-from rulewood_sql.sources.intake import Intake, check_holdout_columns
+from rulewood_sql.sources.intake import Intake
 from rulewood_sql.sources.timeline import Sides, label_delay_of
 
 # The modules that compute are imported on use, since most tables need neither DuckDB nor a SQL parser here.

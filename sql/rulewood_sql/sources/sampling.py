@@ -18,11 +18,13 @@ from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.computed.computing import as_computed
 from rulewood_sql.sources import limits
 from rulewood_sql.sources.base import SplitSpec
-from rulewood_sql.sources.checked_spec import MODEL_DECISION, CheckedSpec
-from rulewood_sql.sources.intake import Intake, checked_request, take_in
+from rulewood_sql.sources.checked_spec import MODEL_DECISION, CheckedSpec, checked_request
+from rulewood_sql.sources.division import Division, target_labels
+from rulewood_sql.sources.intake import Intake, take_in
 from rulewood_sql.sources.opening import is_spark, keep_open, open_table
 from rulewood_sql.sources.outputs import check_decides_at_half, read_scores
-from rulewood_sql.sources.plan import Division, Plan, Sampled, make_plan, target_labels
+from rulewood_sql.sources.plan import Plan, Sampled
+from rulewood_sql.sources.planning import make_plan
 from rulewood_sql.sources.records import LargeSource
 from rulewood_sql.sources.splitting import Split
 from rulewood_sql.sources.sql_events import SqlEvents, with_history

@@ -16,9 +16,10 @@ from rulewood_sql.computed.rendering import OWN_PREFIX
 from rulewood_sql.sources import limits
 from rulewood_sql.sources.columns import renamed_for_sql
 from rulewood_sql.sources.computing import asked_columns, positive_rows, warm_up_seconds, with_proposed
+from rulewood_sql.sources.division import Division, positive_class
+from rulewood_sql.sources.features import offered_columns
 from rulewood_sql.sources.intake import Intake
 from rulewood_sql.sources.parquet.table import ParquetTable
-from rulewood_sql.sources.plan import Division, offered_columns, positive_class
 from rulewood_sql.sources.records import HistoryInputs
 from rulewood_sql.sources.sql_table import SqlTable
 from rulewood_sql.sources.timeline import split_by_time, without_unripe, without_warm_up

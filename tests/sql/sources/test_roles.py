@@ -9,7 +9,7 @@ from rulewood.rules import InSet
 from rulewood_server.cli.main import _as_option
 from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.sources.intake import take_in
-from rulewood_sql.sources.plan import make_plan
+from rulewood_sql.sources.planning import make_plan
 from tests.sql.helpers import read
 
 N = 1200

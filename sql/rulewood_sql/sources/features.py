@@ -1,0 +1,86 @@
+"""Which columns rules may read, and whose trees give their splits."""
+
+from rulewood.config import Kind
+from rulewood.errors import Keyword, RulewoodError
+from rulewood.frames.align import column_named
+from rulewood.frames.features import Feature
+from rulewood.frames.roles import candidate_features, check_unfit, choose_features, unfit_columns
+from rulewood_sql.computed.definitions import Computed
+from rulewood_sql.sources.cell_types import check_holdout_columns
+from rulewood_sql.sources.computing import (
+    history_advice,
+)
+from rulewood_sql.sources.intake import Intake
+from rulewood_sql.sources.records import Basis, Trees
+
+
+def tree_sources(intake: Intake, model_saw_rows: bool) -> dict[Kind, tuple[Trees, Basis]]:
+    """Whose trees each kind is mined from, and what its Test rows are worth."""
+    trees: Trees = "imported" if intake.has_model else "own"
+    if intake.gives_test_rows:
+        return {"business": (trees, "provided"), "model": (trees, "provided")}
+    if intake.has_model and model_saw_rows:
+        # Its paths carry the labels that it trained on, so rules built from them would pass Test on noise.
+        # So do its scores, and any trees that are fitted to them.
+        return {"business": ("own", "split"), "model": ("imported", "split_model_may_have_seen")}
+    return {"business": (trees, "split"), "model": (trees, "split")}
+
+
+def check_label_columns(intake: Intake) -> None:
+    features = intake.imported.ensemble.features if intake.imported else ()
+    numbers = {feature.name for feature in features if feature.kind == "number"}
+    for given in intake.request.label_columns:
+        name = column_named(given, list(intake.frame.columns))
+        if name in numbers:
+            raise RulewoodError(
+                f"The model reads {name!r} as a number, so its rules must too. Train it with that column as a "
+                "category, or leave out ",
+                Keyword("label_columns", [given]),
+                ".",
+            )
+        if intake.schema.columns[name].kind in ("series", "other"):
+            raise RulewoodError(
+                f"Column {name!r} holds times or lists, which cannot be labels. Leave out ",
+                Keyword("label_columns", [given]),
+                ".",
+            )
+
+
+def left_out_columns(intake: Intake, *, has_groups: bool, is_sample: bool) -> dict[str, str]:
+    """Name the columns that our own model must not train on, each with the reason."""
+    request, parts = intake.request, intake.parts
+    data = parts[0].drop(columns=[request.target, *request.set_aside], errors="ignore")
+    unfit = unfit_columns(data, wanted=request.feature_columns, categories=intake.categories)
+    try:
+        check_unfit(parts, unfit, has_groups=has_groups, has_model=request.has_model)
+    except RulewoodError as error:
+        advice = [] if is_sample else history_advice(request, parts[0], unfit)
+        raise RulewoodError(*error.parts, " " if advice else "", *advice) from None
+    return request.set_aside | unfit
+
+
+def own_features(intake: Intake, left_out: dict[str, str]) -> tuple[Feature, ...]:
+    if intake.imported:
+        candidates = [Feature(feature.name, feature.kind) for feature in intake.imported.ensemble.features]
+    else:
+        rows = intake.frame.drop(columns=intake.request.target, errors="ignore")
+        candidates = candidate_features(rows, intake.n_data_rows, intake.categories)
+    if intake.has_model and not intake.imported:
+        reads = {*(intake.model.reads or intake.frame.columns), *intake.request.feature_columns}
+        candidates = [feature for feature in candidates if feature.kind != "series" and feature.name in reads]
+    features = choose_features(candidates, left_out)
+    if intake.holdout_columns is not None:
+        check_holdout_columns(intake.holdout_columns, [feature.name for feature in features])
+    return features
+
+
+def offered_columns(intake: Intake) -> list[str]:
+    """The columns that rules may read, in a sample of a log with entities."""
+    left_out = left_out_columns(intake, has_groups=True, is_sample=True)
+    return [name for name in intake.frame.columns if name not in (intake.request.target, *left_out)]
+
+
+def unfit_computed(intake: Intake, computed: Computed) -> dict[str, str]:
+    """A computed column is meant as a feature, so it is left out only if no tree can split it."""
+    names = list(computed.names)
+    return unfit_columns(intake.frame[names], wanted=names)
