@@ -9,11 +9,17 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-from rulewood.arrays import Ints
-from rulewood.errors import RulewoodError
+from rulewood.arrays import Floats, Ints
+from rulewood.errors import Keyword, RulewoodError
 from rulewood.text import TEXT, fully_match
 
 NO_TIME = -1
+UNIX_UNITS = {"seconds": 1_000_000, "milliseconds": 1_000, "microseconds": 1}
+"""Each with its length in microseconds."""
+# 1995 to 2100, in seconds. No number is in this range in two units, and offsets from a log's start stay below it.
+_UNIX_RANGE = (788_918_400, 4_102_444_800)
+# The digits of 2024013113 and 2401311305 are in it too. Of this many true Unix times, some would spell no date.
+_ENOUGH_SPELLED = 20
 
 _SHORT_FIRST = r"^(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4}|\d\d)(?:[ T,]+|$)"
 _ORDERS = {"day first": r"\3-\2-\1 ", "month first": r"\3-\1-\2 ", "year first": r"\1-\2-\3 "}
@@ -48,7 +54,7 @@ def time_ranks(column: "pd.Series[Any]") -> Ints:
 
 
 def read_times(column: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Read timestamps, dates or text as times without a zone, in microseconds. Those with a zone become UTC."""
+    """Read timestamps, dates, Unix times or text as times in microseconds. Those with a zone become UTC."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object).infer_objects()
     if pd.api.types.is_datetime64_any_dtype(column):
@@ -57,16 +63,49 @@ def read_times(column: "pd.Series[Any]") -> "pd.Series[Any]":
     if not len(distinct):
         return pd.Series(pd.NaT, index=column.index, name=column.name, dtype="datetime64[us]")
     if pd.api.types.is_numeric_dtype(column):
-        raise RulewoodError(
-            f"time_column {column.name!r} holds numbers such as {distinct[0]}, whose unit is not known, so no "
-            "length of time can be measured on it. Store it as a timestamp, or as text like 2024-01-31 13:05:00."
-        )
+        stamps = np.floor(column.to_numpy(np.float64, na_value=np.nan) * UNIX_UNITS[unix_unit(column)] + 0.5)
+        return pd.Series(stamps.astype("datetime64[us]"), index=column.index, name=column.name)
     cells = pd.Series(distinct, name=column.name).astype(TEXT).str.strip()
     whole = _whole_readings(cells)
     first, *others = whole.values()
     if any((times != first).any() for times in others):
         raise _two_ways_error(cells, whole, "the time between them")
     return pd.Series(first.dt.tz_convert(None).reindex(codes).set_axis(column.index), name=column.name)
+
+
+def unix_unit(column: "pd.Series[Any]") -> str:
+    """The one of UNIX_UNITS in which every number is a time of this era. Raises if there is none."""
+    numbers = column.dropna()
+    values = numbers.to_numpy(np.float64)
+    first, last = (end * 1e6 for end in _UNIX_RANGE)
+    fits = {unit: (values * size >= first) & (values * size < last) for unit, size in UNIX_UNITS.items()}
+    unit = max(fits, key=lambda unit: fits[unit].sum())
+    if fits[unit].all() and not _spell_dates(values):
+        return unit
+    if fits[unit].any() and not fits[unit].all():
+        raise RulewoodError(
+            f"time_column {column.name!r} holds Unix times in {unit}, but also {numbers[~fits[unit]].iloc[0]}. "
+            "Write them all in one unit, and empty a cell that has no time."
+        )
+    name = str(column.name)
+    name = name if name.isidentifier() else '"' + name.replace('"', '""') + '"'
+    raise RulewoodError(
+        f"time_column {column.name!r} holds numbers such as {numbers.iloc[0]}, whose unit is not known. Compute "
+        "the time, and name that: for hours, pass ",
+        Keyword("derive", {"event_time": f"to_timestamp({name} * 3600)"}),
+        " and ",
+        Keyword("time_column", "event_time"),
+        f". For seconds, leave out * 3600; for digits like 20240131, write strptime({name}::VARCHAR, '%Y%m%d').",
+    )
+
+
+def _spell_dates(values: Floats) -> bool:
+    distinct = pd.unique(values)[:1_000]
+    if len(distinct) < _ENOUGH_SPELLED:
+        return False
+    digits = pd.Series(distinct.astype(np.int64)).astype(TEXT)
+    day = r"(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([01]\d|2[0-3])"
+    return any(fully_match(digits, each).all() for each in (rf"\d{{4}}{day}", rf"\d\d{day}[0-5]\d"))
 
 
 def _is_month_dot_year(column: "pd.Series[Any]") -> bool:

@@ -54,5 +54,9 @@ def _as_option(argument: Keyword) -> str:
     option = flags.get(argument.name) or f"--{argument.name.replace('_', '-')}"
     if argument.value is True:
         return option
+    if isinstance(argument.value, dict):
+        return _as_option(
+            argument._replace(value=[f"{name}={text}" for name, text in argument.value.items()])
+        )
     values = argument.value if isinstance(argument.value, list) else [argument.value]
     return " ".join(f"{option} {shlex.quote(str(value))}" for value in values)

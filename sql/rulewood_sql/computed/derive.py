@@ -44,12 +44,13 @@ def parse_derive(
     columns: Sequence[str],
     *,
     target_columns: Collection[str] = (),
+    score_column: str | None = None,
     time_column: str | None = None,
     label_delay: int | None = None,
 ) -> tuple[ComputedColumn, ...]:
     """Check each definition, which may read the table's `columns` and the definitions before it.
 
-    None may read the `target_columns`. Raises RulewoodError with the name and the reason.
+    None may read the `target_columns` or the `score_column`. Raises RulewoodError with the name and the reason.
     """
     if len(derive) > MAX_COLUMNS:
         raise RulewoodError(f"derive has {len(derive):,} columns, and takes at most {MAX_COLUMNS}.")
@@ -62,6 +63,8 @@ def parse_derive(
             raise RulewoodError(f"derive names {name!r}, which is already a column. Choose another name.")
         try:
             column = _column(name, text.strip(), known)
+            if score_column in column.reads:
+                raise RulewoodError(f"reads the score column {score_column!r}, which no rule may use.")
             _check_inputs(column, target_columns, time_column, label_delay)
         except RulewoodError as error:
             raise RulewoodError(f"derive's {name!r} ", *error.parts) from None

@@ -1,5 +1,7 @@
 """A row column's expression in another engine's SQL, where it is known to mean the same."""
 
+from collections.abc import Callable
+
 import sqlglot
 from sqlglot import exp
 
@@ -17,14 +19,16 @@ _PORTABLE = (
 _DATE_PARTS = {exp.Year: "YEAR", exp.Month: "MONTH", exp.Day: "DAY", exp.Hour: "HOUR", exp.Minute: "MINUTE"}
 
 
-def row_sql(column: RowColumn, dialect: Dialect) -> str:
+def row_sql(column: RowColumn, dialect: Dialect, read: Callable[[str], str] | None = None) -> str:
+    """`read` writes the value of a column, where that is more than its name."""
     tree = exp.Paren(this=sqlglot.parse_one(column.expression, read="duckdb"))
     names = {name.lower(): name for name in column.reads}
     # Leaves first, so that each part is replaced after all that it holds.
     for node in reversed(list(tree.this.walk())):
         if isinstance(node, exp.Column) and node.name.lower() in names:
             # A frame has one kind of missing number, where a table may have NaN beside NULL.
-            cell = dialect.quote(names[node.name.lower()])
+            name = names[node.name.lower()]
+            cell = f"({read(name)})" if read else dialect.quote(name)
             node.replace(exp.Var(this=f"(CASE WHEN NOT {dialect.holds_nan.format(cell)} THEN {cell} END)"))
         elif dialect.name != DUCKDB.name:
             if not _is_portable(node, dialect):

@@ -8,10 +8,12 @@ import sqlglot
 from sqlglot import exp
 
 from rulewood.errors import RulewoodError
+from rulewood.frames.times import unix_unit
 from rulewood.rules import InSet, Label, Rule
 from rulewood.rules.reading import BooleanReading
 from rulewood_sql.computed.definitions import Computed, ComputedColumn, RowColumn
 from rulewood_sql.computed.rendering import OWN_PREFIX, select_sql
+from rulewood_sql.computed.times import derived_time_sql, unix_time_sql
 from rulewood_sql.exports.own_table import OwnTable
 from rulewood_sql.sqltext.parsing import Where
 from rulewood_sql.sqltext.predicates import condition_expression
@@ -53,6 +55,13 @@ class Computing:
     def _cell(self, name: str) -> str:
         """A column's cells as the workspace holds them."""
         sql, value = self.own.sql, self.own.value(name)
+        if (time := self.model.record.derived_time) and name == time.name:
+            if sql.name != "duckdb":
+                raise RulewoodError(
+                    f"A computed column reads the computed time {name!r}, which is written only for duckdb. "
+                    "Export for that, or compute the time in the table itself."
+                )
+            return f"MAKE_TIMESTAMP({derived_time_sql(time, sql, self._cell)})"
         if isinstance(self.own.readings.get(name), BooleanReading):
             return f"{value} = 1"
         kind = None if name in self.own.readings else self.model.record.source_columns[name]
@@ -70,6 +79,11 @@ class Computing:
 
     def _time(self) -> str:
         sql, name = self.own.sql, str(self.computed.time_column)
+        if time := self.model.record.derived_time:
+            return derived_time_sql(time, sql, self._cell)
+        if self.model.record.source_columns[name] in ("BIGINT", "UBIGINT", "DOUBLE"):
+            unit = unix_unit(self.model.frame([name])[name])
+            return unix_time_sql(self._cell(name), unit, sql)
         cell, kind = sql.quote(self.own.column_names[name]), self.model.record.source_columns[name]
         if kind == "TIMESTAMP_NS" and sql.name == "duckdb":
             # A cast to microseconds would round.

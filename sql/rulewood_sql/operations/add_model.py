@@ -56,6 +56,10 @@ _OWN_TREES_NOTE = Note(
     "to use the model's.",
     "split",
 )
+_COMPUTED_TREES_NOTE = (
+    "Your model is not known to read the computed columns, so kind 'business' takes its trees from our own "
+    "LightGBM, fitted on the Train rows with the model's columns and those."
+)
 _OTHER_SPELLING = (
     " These cells are written in another way than the stored model records, so its exports may not fit this "
     "table. To export for it, add it under another name, or replace the model."
@@ -225,6 +229,7 @@ def _record(
         gap_rows=round(plan.weights[plan.is_gap].sum()),
         event_log=plan.event_log,
         computed=plan.computed,
+        derived_time=plan.derived_time,
         large=plan.sampled.source if plan.sampled else None,
         library=ensemble.library if (ensemble := trees[role].ensemble) else NO_LIBRARY,
         imported="imported" in trees,
@@ -248,7 +253,9 @@ def _record(
             plan.frame,
             [
                 feature.name
-                for feature in trees[role].features
+                for feature in {
+                    each.name: each for scored in (trees[role], *trees.values()) for each in scored.features
+                }.values()
                 if plan.has_labels and feature.name not in unchecked and feature.kind != "series"
             ],
             plan.train_labels,
@@ -266,7 +273,7 @@ def _kind_record(plan: Plan, kind: Kind, trees: dict[Trees, Scored], doubts: tup
     )
     notes = doubts + plan.notes + trees[role].outputs.notes
     if role == "own" and "imported" in trees:
-        notes += (_OWN_TREES_NOTE,)
+        notes += (_COMPUTED_TREES_NOTE if plan.unseen_columns else _OWN_TREES_NOTE,)
     outputs_id = plan.outputs_id if role == "imported" else ()
     return KindRecord(
         trees=role,

@@ -60,8 +60,12 @@ def read_batch(model: StoredModel, source: Source) -> ReadBatch:
     check_takes_batches(model)
     record, computed = model.record, model.record.computed or Computed()
     features = {name: each for name, each in model.features().items() if name not in computed.names}
-    required = list(dict.fromkeys([*features, *computed.source_columns]))
-    given = source.frame.drop(columns=list(computed.names), errors="ignore")
+    time = record.derived_time
+    made = [*computed.names, *([time.name] if time else [])]
+    read = [*features, *computed.source_columns]
+    read += time.reads if time and time.name in read else ()
+    required = [name for name in dict.fromkeys(read) if name not in made]
+    given = source.frame.drop(columns=made, errors="ignore")
     found = match_columns(required, list(given.columns))
     given = given.rename(columns=dict(zip(found, required, strict=True)))
     condition = target_condition(model)
@@ -71,7 +75,7 @@ def read_batch(model: StoredModel, source: Source) -> ReadBatch:
     schema, columns, unreadable = model.schema(), {}, []
     for name, kind in types.items():
         columns[name] = pa.nulls(len(given), kind)
-        if name not in given.columns or name in computed.names:
+        if name not in given.columns or name in made:
             continue
         try:
             columns[name] = _read_column(schema, given[name], kind, source.form)
@@ -79,6 +83,11 @@ def read_batch(model: StoredModel, source: Source) -> ReadBatch:
             if name in needed:
                 raise RulewoodError(f"The batch differs from the model's rows. {error}") from None
             unreadable.append(name)
+    if time:
+        from rulewood_sql.computed.times import derived_times
+
+        inputs = to_frame(pa.table({name: columns[name] for name in time.reads}))
+        columns[time.name] = to_arrow(derived_times(time, inputs))
     codes, is_new, unseen = _label_codes(model, condition, given, columns)
     labels = pa.array(record.labels).take(pa.array(codes, mask=codes == NO_LABEL))
     if record.target_column in unreadable:
@@ -96,7 +105,7 @@ def read_batch(model: StoredModel, source: Source) -> ReadBatch:
         unseen_target_labels=unseen,
         notes=(
             *source.notes,
-            *_column_notes(types, [*given.columns, *computed.names], unreadable),
+            *_column_notes(types, [*given.columns, *made], unreadable),
             *unseen_notes(features.values(), to_frame(pa.table({name: columns[name] for name in features}))),
         ),
         time_span=_time_span(computed, columns),

@@ -85,9 +85,9 @@ class _Subject:
         """The columns that the rules read, and all that those are computed from."""
         target = self.condition.columns if self.condition else [self.model.record.target]
         labels = target if self.computed.reads_labels else []
-        return list(
-            dict.fromkeys([*self.tested, *self.computed.names, *self.computed.source_columns, *labels])
-        )
+        read = [*self.tested, *self.computed.names, *self.computed.source_columns, *labels]
+        time = self.model.record.derived_time
+        return list(dict.fromkeys([*read, *(time.reads if time and time.name in read else ())]))
 
     @cached_property
     def columns(self) -> OwnColumns:

@@ -26,6 +26,8 @@ class CheckedSpec(AddModelSpec):
     target: str = MODEL_DECISION
     condition: Where | None = None
     """The target as a condition. `take_in` fills it in, once it knows the columns."""
+    time_definition: str | None = None
+    """The entry of `derive` that `time_column` names. It is no longer in `derive`, as it is computed first."""
 
     @property
     def has_model(self) -> bool:
@@ -78,6 +80,10 @@ def checked_request(request: AddModelSpec, columns: list[str]) -> CheckedSpec:
     _check_split_arguments(request)
     _check_event_arguments(request)
     check_orders(request.ordered_columns)
+    if request.time_column is not None and request.time_column in request.derive:
+        derive = dict(request.derive)
+        request = replace(request, time_definition=derive.pop(request.time_column), derive=derive)
+        columns = [*columns, str(request.time_column)]
     request = _with_names_of(request, columns)
     _check_columns(request, columns)
     if request.target == MODEL_DECISION and request.score_column is not None:
@@ -128,11 +134,6 @@ def _check_event_arguments(request: CheckedSpec) -> None:
             f"{request.event_arguments[0]} needs the time of each row. Name it with ",
             Keyword("time_column", "COLUMN"),
             ".",
-        )
-    if (request.entity_columns or request.derive) and (request.has_model or request.score_column):
-        raise RulewoodError(
-            "entity_columns and derive make columns that your model has not seen, so they cannot go with a model "
-            "or score_column. Leave out one or the other."
         )
 
 

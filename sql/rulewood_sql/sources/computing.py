@@ -2,42 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
 from rulewood.arrays import Ints
 from rulewood.errors import Keyword, RulewoodError
+from rulewood.frames.align import align_frame
 from rulewood.frames.identifiers import may_group_rows, names_an_entity, repeats
 from rulewood.frames.roles import DATE, ID_LIKE
 from rulewood.frames.schema import TableSchema
-from rulewood.frames.targets import NO_LABEL
+from rulewood.frames.times import unix_unit
 from rulewood_sql.computed.definitions import Computed, ComputedColumn
 from rulewood_sql.sources.cell_types import check_holdout_columns
 from rulewood_sql.sources.checked_spec import CheckedSpec
+from rulewood_sql.sources.derived import positive_rows
 from rulewood_sql.sources.intake import Intake
 from rulewood_sql.sources.timeline import Sides, label_delay_of
 
 # The modules that compute are imported on use, since most tables need neither DuckDB nor a SQL parser here.
 
 _MOST_SUGGESTED = 3
-
-
-def asked_columns(intake: Intake) -> Computed:
-    """Check the definitions in `derive`."""
-    request = intake.request
-    asked = Computed(time_column=request.time_column, label_delay=label_delay_of(request))
-    if not request.derive:
-        return asked
-    from rulewood_sql.computed.derive import parse_derive
-
-    columns = parse_derive(
-        request.derive,
-        list(intake.frame.columns),
-        target_columns=request.target_columns,
-        time_column=asked.time_column,
-        label_delay=asked.label_delay,
-    )
-    return asked.model_copy(update={"columns": columns})
 
 
 def with_computed(
@@ -48,7 +33,7 @@ def with_computed(
     from rulewood_sql.computed.recipe import propose_history
 
     request, frame = intake.request, intake.frame
-    is_positive = positive_rows(request, asked, labels, positive)
+    is_positive = positive_rows(asked, labels, positive, sides.is_train)
     proposed: tuple[ComputedColumn, ...] = ()
     if request.entity_columns:
         unread = [name for name in frame.columns if name not in offered or name in intake.categories]
@@ -58,23 +43,16 @@ def with_computed(
             request.entity_columns,
             is_positive,
             sides.is_train,
-            asked.label_delay,
+            recipe_delay(request, positive),
             unread=unread,
         )
     computed = with_proposed(asked, proposed)
     return beside(intake, computed, compute(computed, frame, sides.times, is_positive)), computed
 
 
-def positive_rows(
-    request: CheckedSpec, asked: Computed, labels: Ints, positive: int | None
-) -> "pd.Series[bool]":
-    """True, false, or missing for a row with no label."""
-    if positive is None and (request.entity_columns or asked.reads_labels):
-        raise RulewoodError(
-            "History is chosen and counted for one positive class, and this target has more than two. Give a "
-            "condition as the target, such as outcome = 'fraud'."
-        )
-    return pd.Series(labels == positive, dtype="boolean").mask(labels == NO_LABEL)
+def recipe_delay(request: CheckedSpec, positive: int | None) -> int | None:
+    """The `label_delay` that the recipe gets: None where there are no labels of one class to count."""
+    return label_delay_of(request) if request.has_labels and positive is not None else None
 
 
 def with_proposed(asked: Computed, proposed: tuple[ComputedColumn, ...]) -> Computed:
@@ -86,10 +64,13 @@ def beside(intake: Intake, computed: Computed, added: pd.DataFrame) -> Intake:
     if (held_out := intake.holdout_columns) is not None:
         check_holdout_columns(held_out, computed.source_columns)
         held_out += computed.names
+    trees = intake.imported.ensemble.features if intake.imported else ()
+    features = [each for each in trees if each.name not in intake.frame.columns]
+    added = align_frame(added, features)
     rows = pd.concat([intake.frame, added], axis="columns")
-    columns = [*intake.schema.columns.values(), *TableSchema.of(added).columns.values()]
+    columns = [*intake.schema.columns.values(), *TableSchema.of(added, features).columns.values()]
     schema = TableSchema(columns, rows.__getitem__)
-    return replace(intake, frame=rows, schema=schema, holdout_columns=held_out)
+    return replace(intake, frame=rows, schema=schema, holdout_columns=held_out, derived=None)
 
 
 def warm_up_seconds(computed: Computed) -> int:
@@ -101,10 +82,10 @@ def history_advice(
     request: CheckedSpec, frame: pd.DataFrame, left_out: Mapping[str, str]
 ) -> list[str | Keyword]:
     """Suggest history columns if the rows have a time and an id that repeats. `left_out` gives roles or reasons."""
-    if request.entity_columns or request.has_model or request.score_column:
+    if request.entity_columns:
         return []
     time = request.time_column or next((name for name, why in left_out.items() if why == DATE), None)
-    if time is None or frame[time].dtype.kind in "iuf" or request.holdout is not None or request.split_column:
+    if time is None or not _measures_time(frame[time]) or request.holdout is not None or request.split_column:
         return []
     ids = [name for name in request.keys if name is not None and repeats(frame[name])]
     ids += [
@@ -125,6 +106,13 @@ def history_advice(
         Keyword("label_delay", "7d"),
         " or however long a label takes to be known.",
     ]
+
+
+def _measures_time(column: "pd.Series[Any]") -> bool:
+    try:
+        return column.dtype.kind not in "iuf" or bool(unix_unit(column))
+    except RulewoodError:
+        return False
 
 
 def _new(proposed: tuple[ComputedColumn, ...], asked: Computed) -> list[ComputedColumn]:

@@ -8,9 +8,10 @@ import pandas as pd
 
 from rulewood.arrays import Ints
 from rulewood.errors import RulewoodError
-from rulewood.frames.targets import default_class, encode_labels, find_class
+from rulewood.frames.targets import encode_labels
 from rulewood.rules import Label
 from rulewood_sql.sources.checked_spec import MODEL_DECISION, CheckedSpec
+from rulewood_sql.sources.derived import positive_class
 from rulewood_sql.sources.intake import Intake
 from rulewood_sql.sources.outputs import Outputs
 from rulewood_sql.sources.timeline import Sides, without_unripe
@@ -48,12 +49,6 @@ def ripened(division: Division) -> Division:
     return replace(division, labels=labels, sides=sides)
 
 
-def positive_class(request: CheckedSpec, classes: tuple[Label, ...], train_labels: Ints) -> Label | None:
-    if request.positive_label is None:
-        return default_class(classes, train_labels)
-    return find_class(request.positive_label, classes)
-
-
 def target_labels(intake: Intake, predicted: Outputs | None = None) -> tuple[tuple[Label, ...], Ints]:
     """The classes, and each row's position among them."""
     classes, (labels,) = encode_labels(_target(intake, predicted or model_outputs(intake)))
@@ -65,7 +60,7 @@ def model_outputs(intake: Intake) -> Outputs | None:
     model = intake.imported
     if model is None or intake.request.target != MODEL_DECISION or intake.outputs:
         return intake.outputs
-    return Outputs(model.ensemble.classes, model.scores(model.align(intake.frame)))
+    return Outputs(model.ensemble.classes, model.scores(model.align(intake.model_rows)))
 
 
 def _target(intake: Intake, predicted: Outputs | None) -> "pd.Series[Any]":

@@ -1,5 +1,7 @@
 """Which columns rules may read, and whose trees give their splits."""
 
+from collections.abc import Sequence
+
 from rulewood.config import Kind
 from rulewood.errors import Keyword, RulewoodError
 from rulewood.frames.align import column_named
@@ -14,16 +16,21 @@ from rulewood_sql.sources.intake import Intake
 from rulewood_sql.sources.records import Basis, Trees
 
 
-def tree_sources(intake: Intake, model_saw_rows: bool) -> dict[Kind, tuple[Trees, Basis]]:
-    """Whose trees each kind is mined from, and what its Test rows are worth."""
+def tree_sources(intake: Intake, unseen: Sequence[str]) -> dict[Kind, tuple[Trees, Basis]]:
+    """Whose trees each kind is mined from, and what its Test rows are worth.
+
+    `unseen` are computed columns that the user's model does not read, so that its trees and scores lack them.
+    """
+    request = intake.request
     trees: Trees = "imported" if intake.has_model else "own"
+    business: Trees = "own" if unseen and request.has_labels else trees
     if intake.gives_test_rows:
-        return {"business": (trees, "provided"), "model": (trees, "provided")}
-    if intake.has_model and model_saw_rows:
+        return {"business": (business, "provided"), "model": (trees, "provided")}
+    if intake.has_model and request.model_saw_rows and request.has_labels:
         # Its paths carry the labels that it trained on, so rules built from them would pass Test on noise.
         # So do its scores, and any trees that are fitted to them.
         return {"business": ("own", "split"), "model": ("imported", "split_model_may_have_seen")}
-    return {"business": (trees, "split"), "model": (trees, "split")}
+    return {"business": (business, "split"), "model": (trees, "split")}
 
 
 def check_label_columns(intake: Intake) -> None:
@@ -59,14 +66,25 @@ def left_out_columns(intake: Intake, *, has_groups: bool, is_sample: bool) -> di
     return request.set_aside | unfit
 
 
-def own_features(intake: Intake, left_out: dict[str, str]) -> tuple[Feature, ...]:
+def unseen_columns(intake: Intake, computed: Computed | None, left_out: dict[str, str]) -> list[str]:
+    """The computed columns that rules may read, and that the user's model is not known to."""
+    if computed is None or not intake.has_model:
+        return []
+    return [name for name in computed.names if name not in (*left_out, *(intake.model_columns or ()))]
+
+
+def own_features(intake: Intake, left_out: dict[str, str], unseen: Sequence[str]) -> tuple[Feature, ...]:
     if intake.imported:
         candidates = [Feature(feature.name, feature.kind) for feature in intake.imported.ensemble.features]
+        if unseen:
+            candidates += candidate_features(
+                intake.frame[list(unseen)], intake.n_data_rows, intake.categories
+            )
     else:
         rows = intake.frame.drop(columns=intake.request.target, errors="ignore")
         candidates = candidate_features(rows, intake.n_data_rows, intake.categories)
     if intake.has_model and not intake.imported:
-        reads = {*(intake.model.reads or intake.frame.columns), *intake.request.feature_columns}
+        reads = {*(intake.model.reads or intake.frame.columns), *intake.request.feature_columns, *unseen}
         candidates = [feature for feature in candidates if feature.kind != "series" and feature.name in reads]
     features = choose_features(candidates, left_out)
     if intake.holdout_columns is not None:
@@ -74,10 +92,16 @@ def own_features(intake: Intake, left_out: dict[str, str]) -> tuple[Feature, ...
     return features
 
 
-def offered_columns(intake: Intake) -> list[str]:
-    """The columns that rules may read, in a sample of a log with entities."""
-    left_out = left_out_columns(intake, has_groups=True, is_sample=True)
-    return [name for name in intake.frame.columns if name not in (intake.request.target, *left_out)]
+def history_inputs(intake: Intake, left_out: dict[str, str] | None = None) -> list[str]:
+    """The columns whose history the recipe may take. Without `left_out`, the intake is a sample of a log."""
+    if left_out is None:
+        left_out = left_out_columns(intake, has_groups=True, is_sample=True)
+    request = intake.request
+    # Nobody excludes a column that their model ignores, though it may be known only after the outcome.
+    meant = {*(intake.model_columns or intake.frame.columns), *request.feature_columns}
+    return [
+        name for name in intake.frame.columns if name in meant and name not in (request.target, *left_out)
+    ]
 
 
 def unfit_computed(intake: Intake, computed: Computed) -> dict[str, str]:

@@ -18,7 +18,9 @@ from rulewood.frames.schema import (
 from rulewood.frames.spellings import lookalike_notes, respelled, unseen_notes
 from rulewood.models import FittedModel
 from rulewood_sql.arguments import AddModelSpec
+from rulewood_sql.computed.definitions import RowColumn
 from rulewood_sql.sources.cell_types import (
+    check_holdout_columns,
     infer_columns,
     label_orders,
     read_for_model,
@@ -33,9 +35,10 @@ from rulewood_sql.sources.checked_spec import (
     check_roles,
     checked_request,
 )
+from rulewood_sql.sources.derived import asked_columns, derived_columns, derived_time
 from rulewood_sql.sources.files.reading import read_source
 from rulewood_sql.sources.outputs import Outputs, check_decides_at_half, read_scores
-from rulewood_sql.sources.user_model import UserModel, open_user_model
+from rulewood_sql.sources.user_model import UserModel, open_user_model, with_columns
 from rulewood_sql.sqltext.targets import read_condition
 
 
@@ -56,10 +59,23 @@ class Intake:
     """Those of the score column."""
     outputs: Outputs | None = None
     """Those of a model that is more than its trees."""
+    derived_time: RowColumn | None = None
+    """What gave the frame's time column, if the source has none."""
+    derived: pd.DataFrame | None = None
+    """The columns of `derive`, if the model reads any and they are not in `frame` yet."""
+
+    @property
+    def model_rows(self) -> pd.DataFrame:
+        return self.frame if self.derived is None else self.frame.join(self.derived)
 
     @property
     def imported(self) -> FittedModel | None:
         return self.model.trees
+
+    @property
+    def model_columns(self) -> tuple[str, ...] | None:
+        """Those that the user's model is known to read."""
+        return tuple(self.imported.ensemble.feature_names) if self.imported else self.model.reads
 
     @property
     def has_model(self) -> bool:
@@ -76,10 +92,17 @@ class Intake:
         return [part for part in both if len(part)]
 
 
-def take_in(spec: AddModelSpec, row_ids: Ints | None = None, *, keeps_text: bool = False) -> Intake:
+def take_in(
+    spec: AddModelSpec,
+    row_ids: Ints | None = None,
+    *,
+    keeps_text: bool = False,
+    precomputed: pd.DataFrame | None = None,
+) -> Intake:
     """Read and type the data and any holdout, and open the user's model on them. A sample has `row_ids`.
 
     With `keeps_text`, text such as `$12` stays labels, since SQL will read those cells as they are stored.
+    A sample's history is not its source's, so it brings its `precomputed` columns.
     """
     data = read_source(spec.data, "data")
     request = checked_request(spec, list(data.frame.columns))
@@ -88,9 +111,15 @@ def take_in(spec: AddModelSpec, row_ids: Ints | None = None, *, keeps_text: bool
     frame = tidied(as_given, data, request)
     request = _with_condition(request, frame, row_ids)
     check_roles(request)
-    model = open_user_model(request, data, as_given, frame)
-    imported = model.trees
-    features = imported.ensemble.features if imported else ()
+    time, times = derived_time(request, frame)
+
+    def derive(rows: pd.DataFrame) -> pd.DataFrame:
+        if precomputed is None:
+            return derived_columns(request, rows.assign(**times))
+        return precomputed[list(request.derive)].iloc[: len(rows)].set_axis(rows.index)
+
+    model = open_user_model(request, data, as_given, frame, lambda: derive(frame))
+    features = model.source_features
     if model.opened and request.target in frame.columns:
         frame[request.target] = respelled(frame[request.target], model.opened.classes)
     rows, notes, holdout_columns = read_for_model(frame, data, features), data.notes, None
@@ -107,6 +136,13 @@ def take_in(spec: AddModelSpec, row_ids: Ints | None = None, *, keeps_text: bool
         holdout = read_holdout(request, source, rows, features, conversions)
         rows, holdout_columns = stacked(rows, holdout, features), tuple(holdout.columns)
         notes, held_out = notes + source.notes, (source, holdout)
+    if times:
+        rows, conversions = rows.assign(**times), conversions | dict.fromkeys(times, Conversions())
+    derived = model.derived
+    if held_out and derived is not None:
+        check_holdout_columns(list(holdout.columns), asked_columns(request, rows).source_columns)
+        derived = derive(rows)
+        held_out = with_columns(*held_out, derived.iloc[len(frame) :])
     notes += (*unseen_notes(features, rows), *lookalike_notes(features))
     orders = label_orders(request, data.frame, rows, features)
     schema = TableSchema.of(rows, features, request.keys, orders, conversions)
@@ -114,7 +150,18 @@ def take_in(spec: AddModelSpec, row_ids: Ints | None = None, *, keeps_text: bool
     categories = frozenset([*frame.select_dtypes("category").columns, *request.label_columns])
     scores, outputs = _column_scores(request, rows, len(frame), row_ids), model.outputs(held_out)
     return Intake(
-        request, rows, len(frame), categories, schema, holdout_columns, model, notes, scores, outputs
+        request,
+        rows,
+        len(frame),
+        categories,
+        schema,
+        holdout_columns,
+        model,
+        notes,
+        scores,
+        outputs,
+        time,
+        derived,
     )
 
 

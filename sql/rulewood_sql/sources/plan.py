@@ -17,7 +17,7 @@ from rulewood.models import FittedModel
 from rulewood.models.training import TRAINING_VERSION
 from rulewood.notes import code_of
 from rulewood.rules import Label
-from rulewood_sql.computed.definitions import Computed
+from rulewood_sql.computed.definitions import Computed, RowColumn
 from rulewood_sql.sources.outputs import Outputs, column_outputs, cut_outputs
 from rulewood_sql.sources.records import FORMAT_VERSION, Basis, EventLog, LargeSource, Trees
 
@@ -66,6 +66,9 @@ class Plan:
     """The model's, if it had to be called to make the plan."""
     event_log: EventLog | None = None
     computed: Computed | None = None
+    unseen_columns: tuple[str, ...] = ()
+    """The computed columns that the user's model is not known to read."""
+    derived_time: RowColumn | None = None
     advice: str = ""
     """A better call to make. It is no part of the content."""
 
@@ -94,6 +97,12 @@ class Plan:
         return self.imported.ensemble.features if self.imported else self.own_features
 
     @property
+    def all_features(self) -> tuple[Feature, ...]:
+        """With the computed columns that only our own model reads."""
+        names = {feature.name for feature in self.features}
+        return (*self.features, *(each for each in self.own_features if each.name not in names))
+
+    @property
     def train_labels(self) -> Ints:
         """The labels, with NO_LABEL on every row that is not Train."""
         return np.where(self.is_train, self.labels, NO_LABEL)
@@ -119,6 +128,8 @@ class Plan:
                 self.is_gap,
                 [each and each.model_dump_json() for each in (self.event_log, self.computed)],
             ]
+        if self.derived_time:
+            rows.append(self.derived_time.model_dump_json())
         if self.sampled:
             source = self.sampled.source
             digests = [[file.digest for file in part.files] for part in source.parts]

@@ -13,7 +13,17 @@ from rulewood_sql.sources.plan import Plan
 
 def plan_notes(plan: Plan, *, gives_test_rows: bool) -> tuple[str, ...]:
     repeated = _repeat_notes(plan, plan.features) if gives_test_rows else ()
-    return repeated + _shared_group_notes(plan) + _label_notes(plan)
+    return repeated + _shared_group_notes(plan) + _label_notes(plan) + _history_notes(plan)
+
+
+def _history_notes(plan: Plan) -> tuple[str, ...]:
+    log = plan.event_log
+    if log is None or not log.entity_columns or plan.positive_label is not None:
+        return ()
+    note = "With more than two classes, the history columns are those that tell the commonest from the rest."
+    if log.label_delay is not None and plan.has_labels:
+        note += " None reads labels; for label history, name the class to count as positive_label."
+    return (note,)
 
 
 def _repeat_notes(plan: Plan, features: tuple[Feature, ...]) -> tuple[str, ...]:

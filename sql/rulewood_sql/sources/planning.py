@@ -13,19 +13,21 @@ from rulewood.frames.identifiers import repeats
 from rulewood.frames.roles import CLOCK
 from rulewood_sql.computed.definitions import Computed
 from rulewood_sql.sources.computing import (
-    asked_columns,
     beside,
     history_advice,
     warm_up_seconds,
     with_computed,
 )
+from rulewood_sql.sources.derived import asked_columns
 from rulewood_sql.sources.division import Division, divide, model_outputs, ripened, target_labels
 from rulewood_sql.sources.features import (
     check_label_columns,
+    history_inputs,
     left_out_columns,
     own_features,
     tree_sources,
     unfit_computed,
+    unseen_columns,
 )
 from rulewood_sql.sources.intake import Intake
 from rulewood_sql.sources.plan import Plan
@@ -47,7 +49,7 @@ def make_plan(
     has_groups = group_column is not None or bool(request.entity_columns)
     left_out = left_out_columns(intake, has_groups=has_groups, is_sample=split is not None)
     offered = [name for name in intake.frame.columns if name not in (request.target, *left_out)]
-    asked, advice = asked_columns(intake), history_advice(request, intake.frame, left_out)
+    asked, advice = asked_columns(request, intake.frame), history_advice(request, intake.frame, left_out)
     if isinstance(split, Division):
         division = ripened(split)
     elif request.event_arguments or asked.history:
@@ -59,7 +61,9 @@ def make_plan(
     if precomputed:
         intake, computed = beside(intake, *precomputed), precomputed[0]
     elif request.entity_columns or request.derive:
-        intake, computed = with_computed(intake, asked, sides, labels, division.positive_code, offered)
+        intake, computed = with_computed(
+            intake, asked, sides, labels, division.positive_code, history_inputs(intake, left_out)
+        )
     if computed:
         left_out |= unfit_computed(intake, computed)
         sides = without_warm_up(sides, warm_up_seconds(computed))
@@ -84,10 +88,13 @@ def _with_features(
     computed: Computed | None,
 ) -> Plan:
     request, frame, sides = intake.request, intake.frame, division.sides
-    sources = tree_sources(intake, request.model_saw_rows and request.has_labels)
+    unseen = unseen_columns(intake, computed, left_out)
+    sources = tree_sources(intake, unseen)
+    # With no labels to train on, trees that are fitted to the model's scores bring in the computed columns.
+    imported = None if unseen and not request.has_labels else intake.imported
     trains = any(trees == "own" for trees, _ in sources.values())
-    own = own_features(intake, left_out) if trains or not intake.imported else ()
-    features = intake.imported.ensemble.features if intake.imported else own
+    own = own_features(intake, left_out, unseen) if trains or not imported else ()
+    features = (*imported.ensemble.features, *own) if imported else own
     used = [feature.name for feature in features if feature.name not in request.set_aside]
     kept = {*used, request.target}
     return Plan(
@@ -110,7 +117,7 @@ def _with_features(
         },
         schema=intake.schema,
         orders={name: order for name in sorted(used) if (order := intake.schema.columns[name].order)},
-        imported=intake.imported,
+        imported=imported,
         own_features=own,
         sources=sources,
         notes=intake.notes + sides.notes,
@@ -119,6 +126,8 @@ def _with_features(
         scores=intake.scores,
         event_log=sides.log,
         computed=computed,
+        unseen_columns=tuple(unseen),
+        derived_time=intake.derived_time,
     )
 
 
@@ -127,7 +136,7 @@ def without_clocks(plan: Plan, keep: Sequence[str]) -> Plan:
     if plan.time_column is None:
         return plan
     settled = {*plan.set_aside, *(column_named(name, list(plan.frame.columns)) for name in keep)}
-    judged = [feature for feature in plan.features if feature.name not in settled]
+    judged = [feature for feature in plan.all_features if feature.name not in settled]
     clocks = clock_columns(plan.frame, judged, without_blanks(plan.frame[plan.time_column]))
     if not clocks:
         return plan

@@ -138,6 +138,11 @@ def plan_sample(request: AddModelSpec, spark_address: str | None) -> Plan:
     """Split and sample a Parquet folder or a Spark table or DataFrame, and plan the model on the sample."""
     if request.sample_rows is not None and request.sample_rows < _LEAST_SAMPLE_ROWS:
         raise RulewoodError(f"sample_rows is {request.sample_rows}. Give at least {_LEAST_SAMPLE_ROWS}.")
+    if request.time_column is not None and request.time_column in request.derive:
+        raise RulewoodError(
+            f"time_column {request.time_column!r} is a derive column, which needs one file or a pandas DataFrame. "
+            "In a large table, store the time as a timestamp or as Unix time."
+        )
     unfit = [*request.event_arguments, *(["derive"] if request.derive else [])]
     if unfit and (isinstance(request.data, TableName) or is_spark(request.data)):
         raise RulewoodError(
@@ -238,6 +243,7 @@ def _take_in(table: SqlTable, request: CheckedSpec, sample: Sample) -> Intake:
         replace(request, data=with_orders(data, table.orders(data)), holdout=holdout),
         sample.row_ids,
         keeps_text=True,
+        precomputed=as_computed(sample.rows[list(table.computed.names)]) if table.computed else None,
     )
 
 
@@ -245,7 +251,7 @@ def _plan_of(table: SqlTable, request: CheckedSpec, sample: Sample, split: Split
     computed = table.computed
     precomputed = (computed, as_computed(sample.rows[list(computed.names)])) if computed else None
     plan = make_plan(_take_in(table, request, sample), split, precomputed)
-    read = [feature.name for feature in plan.features if feature.name not in plan.set_aside]
+    read = [feature.name for feature in plan.all_features if feature.name not in plan.set_aside]
     if computed:
         read = [
             name

@@ -1,6 +1,8 @@
 """The split and the computed columns of an event log in Parquet files, decided on all of its rows."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,21 +10,25 @@ import pandas as pd
 from rulewood.arrays import Bools, Ints
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.targets import NO_LABEL
+from rulewood.frames.times import unix_unit
 from rulewood.rules import Label
 from rulewood_sql.computed.computing import compute
 from rulewood_sql.computed.definitions import Computed, ComputedColumn
 from rulewood_sql.computed.recipe import propose_history
 from rulewood_sql.computed.rendering import OWN_PREFIX
+from rulewood_sql.computed.times import unix_time_sql
 from rulewood_sql.sources import limits
 from rulewood_sql.sources.columns import renamed_for_sql
-from rulewood_sql.sources.computing import asked_columns, positive_rows, warm_up_seconds, with_proposed
-from rulewood_sql.sources.division import Division, positive_class
-from rulewood_sql.sources.features import offered_columns
+from rulewood_sql.sources.computing import recipe_delay, warm_up_seconds, with_proposed
+from rulewood_sql.sources.derived import asked_columns, positive_class, positive_rows
+from rulewood_sql.sources.division import Division
+from rulewood_sql.sources.features import history_inputs
 from rulewood_sql.sources.intake import Intake
 from rulewood_sql.sources.parquet.table import ParquetTable
 from rulewood_sql.sources.records import HistoryInputs
 from rulewood_sql.sources.sql_table import SqlTable
 from rulewood_sql.sources.timeline import split_by_time, without_unripe, without_warm_up
+from rulewood_sql.sqltext.dialects import dialect_named
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +45,10 @@ def with_history(
     table: SqlTable, intake: Intake, classes: tuple[Label, ...], label_sql: str
 ) -> tuple[SqlTable, SqlEvents | None]:
     """Give the table with its computed columns, and its division if it is a log. `intake` is a sample of it."""
-    request, asked = intake.request, asked_columns(intake)
+    request, asked = intake.request, asked_columns(intake.request, intake.frame)
     if not request.event_arguments and not asked.history:
         return _with_columns(table, intake, asked, HistoryInputs()), None
-    time_sql = _time_sql(table, str(request.time_column))
+    time_sql = _time_sql(table, intake.frame[str(request.time_column)])
     times, labels = _times_and_labels(table, time_sql, label_sql)
     sides = split_by_time(request, times.to_frame(request.time_column), labels)
     positive = positive_class(request, classes, labels[sides.is_train])
@@ -50,8 +56,10 @@ def with_history(
     sides, ripe_labels = without_unripe(sides, labels, code)
     division = Division(classes, ripe_labels, positive, sides)
     if request.entity_columns or request.derive:
-        is_positive = positive_rows(request, asked, ripe_labels, code)
-        computed = with_proposed(asked, _proposed(table, intake, division, is_positive, asked.label_delay))
+        is_positive = positive_rows(asked, ripe_labels, code, sides.is_train)
+        computed = with_proposed(
+            asked, _proposed(table, intake, division, is_positive, recipe_delay(request, code))
+        )
         positive_sql = None if code is None else f"({label_sql}) = {code}"
         table = _with_columns(
             table, intake, computed, HistoryInputs(time_sql=time_sql, positive_sql=positive_sql)
@@ -67,12 +75,20 @@ def with_history(
     )
 
 
-def _time_sql(table: SqlTable, name: str) -> str:
-    """A row's time in microseconds since 1970."""
+def _time_sql(table: SqlTable, sampled: "pd.Series[Any]") -> str:
+    """A row's time in microseconds since 1970. The `sampled` times tell the unit of numbers."""
+    name = str(sampled.name)
+    if sampled.dtype.kind in "iuf" and not table.is_text(name):
+        # The sample may lack a number that fits no unit.
+        ends = table.ask(f"min({table.known(name)}), max({table.known(name)})")[0]
+        with suppress(RulewoodError):
+            unit = unix_unit(pd.Series([*sampled.dropna(), *ends], name=name, dtype=np.float64))
+            stamp = unix_time_sql(table.known(name), unit, dialect_named(table.syntax.dialect))
+            return f"CAST({stamp} AS BIGINT)"
     if not table.type_of(name).startswith(("TIMESTAMP", "DATE")):
         raise RulewoodError(
             f"time_column {name!r} is of type {table.type_of(name)}. In a folder of events, store it as a "
-            "timestamp or a date."
+            "timestamp, a date, or Unix time in one unit."
         )
     return f"epoch_us({table.column(name)})"
 
@@ -112,7 +128,7 @@ def _proposed(
     assert sides.times is not None
     numbers = [
         name
-        for name in offered_columns(intake)
+        for name in history_inputs(intake)
         if name not in intake.categories
         and intake.frame[name].dtype.kind in "iuf"
         and not table.is_text(name)

@@ -13,7 +13,7 @@ from rulewood.errors import Keyword, RulewoodError
 from rulewood.frames.cells import without_blanks
 from rulewood.frames.splits import latest_half
 from rulewood.frames.targets import NO_LABEL
-from rulewood.frames.times import read_times, time_ranks
+from rulewood.frames.times import read_times, time_ranks, unix_unit
 from rulewood.notes import Note
 from rulewood_sql.computed.durations import parse_duration
 from rulewood_sql.sources.checked_spec import CheckedSpec
@@ -62,6 +62,8 @@ def split_by_time(request: CheckedSpec, frame: pd.DataFrame, labels: Ints) -> Si
             f"{fault}, but {_span(times)}. Leave rows on both sides with ", Keyword("test_from", "TIME"), "."
         )
     text = f"Test is the rows with {times.name!r} from {start} on."
+    if (cells := frame[request.time_column]).dtype.kind in "iuf":
+        text += f" Its numbers are read as Unix time in {unix_unit(cells)}."
     if delay:
         text += f" Train ends at {end}, as later labels were not known by then; the rows between are 'gap'."
     if undated := int(times.isna().sum()):

@@ -1,6 +1,6 @@
 """Opening the user's model, of whatever kind, on the rows as they were given."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,6 +13,7 @@ import pandas as pd
 from rulewood.errors import RulewoodError, UnreadableModelError, listing
 from rulewood.frames.align import match_columns, renamed_like
 from rulewood.frames.cells import file_labels
+from rulewood.frames.features import Feature
 from rulewood.frames.spellings import unified
 from rulewood.models import AnyModel, FittedModel, load_model_file, open_any_model, open_model
 from rulewood.models.calling import input_names, scoring_method
@@ -36,6 +37,16 @@ class UserModel:
     """Its classes that meet the target, if that is a condition on the column that it predicts."""
     reads: tuple[str, ...] | None = None
     """The columns that it is known to read."""
+    derived: pd.DataFrame | None = None
+    """The data's `derive` columns, if it reads any."""
+
+    @property
+    def source_features(self) -> tuple[Feature, ...]:
+        """The columns of its trees, other than derived ones."""
+        features = self.trees.ensemble.features if self.trees else ()
+        if self.derived is None:
+            return features
+        return tuple(each for each in features if each.name not in self.derived.columns)
 
     @property
     def trees(self) -> FittedModel | None:
@@ -69,15 +80,46 @@ def _like(rows: pd.DataFrame, source: Source, read: pd.DataFrame) -> pd.DataFram
     )
 
 
+def with_columns(source: Source, read: pd.DataFrame, added: pd.DataFrame) -> tuple[Source, pd.DataFrame]:
+    """Put columns beside some rows, both as they were given and as they were read."""
+    given, read = (frame.join(added.set_axis(frame.index)) for frame in (source.frame, read))
+    return replace(source, frame=given), read
+
+
 def open_user_model(
-    request: CheckedSpec, data: Source, typed: pd.DataFrame, tidied: pd.DataFrame
+    request: CheckedSpec,
+    data: Source,
+    typed: pd.DataFrame,
+    tidied: pd.DataFrame,
+    derive: Callable[[], pd.DataFrame],
 ) -> UserModel:
-    """Open the user's model on untrimmed labels, since it may have trained on those and know only their hashes."""
+    """Open the user's model on the data's own columns or, if it needs more, on those that `derive` gives too."""
     model = request.model
     if request.model_file is not None:
         model = load_model_file(request.model_file, allow_pickle=request.allow_pickle)
     if model is None:
         return UserModel()
+    try:
+        return _open_on(request, model, data, typed, tidied)
+    except RulewoodError:
+        if not request.derive or _reads_by_position(model, request):
+            raise
+    derived = derive()
+    return replace(_open_on(request, model, *with_columns(data, typed, derived), tidied), derived=derived)
+
+
+def _reads_by_position(model: Any, request: CheckedSpec) -> bool:
+    """Nothing would tell where among its columns a derived one belongs."""
+    try:
+        return unnamed_column_count(model, request.missing_value) is not None
+    except UnreadableModelError:
+        return hasattr(model, "n_features_in_") and not input_names(model)
+
+
+def _open_on(
+    request: CheckedSpec, model: Any, data: Source, typed: pd.DataFrame, tidied: pd.DataFrame
+) -> UserModel:
+    """Open the model on untrimmed labels, since it may have trained on those and know only their hashes."""
     frame = typed.copy(deep=False)
     for name in request.target_columns:
         frame[name] = tidied[name]

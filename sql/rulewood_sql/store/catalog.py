@@ -10,7 +10,7 @@ from pydantic import AliasChoices, BaseModel, Field
 from rulewood.config import Kind, Value
 from rulewood.durable import with_checksum
 from rulewood.errors import NotFoundError, RulewoodError, listing, suggestion
-from rulewood_sql.computed.definitions import Computed, ComputedColumn
+from rulewood_sql.computed.definitions import Computed, ComputedColumn, RowColumn
 from rulewood_sql.sources.records import FORMAT_VERSION as FORMAT_VERSION
 from rulewood_sql.sources.records import Basis, EventLog, LargeSource
 from rulewood_sql.sources.records import Trees as Trees
@@ -230,6 +230,8 @@ class ModelRecord(BaseModel, frozen=True, defer_build=True):
     gap_rows: int = 0
     event_log: EventLog | None = None
     computed: Computed | None = None
+    derived_time: RowColumn | None = None
+    """What gives the time column, which is stored like a source column, if the source has none."""
     """The columns that Rulewood added to the source's. They count among the source columns."""
 
     def route(self, kind: Kind) -> "Route":

@@ -70,6 +70,9 @@ def _group_span(group: pq.RowGroupMetaData, name: str) -> Span:
     held = next(chunk.statistics for chunk in chunks if chunk.path_in_schema == name)
     if held is None or not held.has_min_max:
         return -EVER, EVER
+    if isinstance(held.min, int | float):
+        ends = event_times(pa.chunked_array([[held.min, held.max]]), name)
+        return int(ends[0]), int(ends[1])
     low, high = str(held.min)[:10], str(held.max)[:10]
     is_iso = re.fullmatch(_ISO_DAY, low) and re.fullmatch(_ISO_DAY, high)
     # Text between two ISO dates of one month is such a date too.
@@ -81,7 +84,7 @@ def _group_span(group: pq.RowGroupMetaData, name: str) -> Span:
 
 def _group_times(path: Path, table: pa.Table, name: str) -> Ints:
     cells = table[name]
-    if pa.types.is_temporal(cells.type) or (
+    if pa.types.is_primitive(cells.type) or (
         pa.types.is_large_string(cells.type)
         and pc.all(pc.match_substring_regex(cells, f"^{_ISO_DAY}"), min_count=0).as_py()
     ):

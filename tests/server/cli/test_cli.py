@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from rulewood.models.unlabelled import NO_LABELS_NOTE
 from rulewood_server.cli.main import main
 from rulewood_sql import Workspace
 
@@ -102,6 +103,17 @@ def test_mine_a_condition_split_by_time(run):
     options = ["--target", '"left" = 0', "--time-column", "age", "--max-rules", "1"]
     code, text, _ = run("mine", "2024 shop.csv", *options)
     assert code == 0 and "positive class is True" in text and "Test is the rows with 'age' from" in text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "warning"),
+    [(["--target", "left"], "gives the target away"), (["--score-column", "risk"], NO_LABELS_NOTE)],
+)
+def test_mine_warns_once(run, arguments, warning):
+    rows = pd.read_csv("2024 shop.csv")
+    rows.assign(risk=rows["left"] * 0.8 + 0.1).to_csv("leaky.csv", index=False)
+    code, out, _ = run("mine", "leaky.csv", "--engine", "sequential", *arguments)
+    assert (code, out.count(warning)) == (0, 1)
 
 
 def test_an_order_is_one_line_of_csv(run):

@@ -152,9 +152,14 @@ def test_a_time_and_a_repeating_id_suggest_history(workspace):
         ({"entity_columns": ["cardd"]}, "Did you mean 'card_id'"),
         ({"entity_columns": ["fraud"]}, "is the target"),
         ({"time_column": None}, "needs the time"),
-        ({"time_column": "items"}, "unit is not known"),
+        (
+            {"time_column": "items"},
+            r"unit is not known.*to_timestamp\(items \* 3600\).*time_column='event_time'",
+        ),
+        ({"time_column": "t", "derive": {"t": "items + 1"}}, "must be a timestamp"),
+        ({"time_column": "t", "derive": {"t": "to_timestamp(fraud)"}}, "reads the target"),
         ({"derive": {"x": "fraud + 1"}}, "target"),
-        ({"score_column": "amount"}, "cannot go with a model"),
+        ({"score_column": "amount", "derive": {"x": "amount * 2"}}, "reads the score column"),
     ],
 )
 def test_bad_input_is_named_and_changes_nothing(workspace, change, message):

@@ -22,6 +22,8 @@ from rulewood_server.cli.commands.options import (
 )
 from rulewood_sql.arguments import Label, offered_arguments
 
+_SENTENCE_END = re.compile(r"(?<=\.) ")
+
 
 def _parameters() -> Iterator[Parameter]:
     """Yield a Typer parameter for each argument that `AddModelSpec` offers."""
@@ -107,10 +109,19 @@ def mine(
         added = worker.call("add_model", progress, name=name, allow_pickle=allow_pickle, **adding)
         rules = worker.call("get_rules", progress, model=name, config=config, page=None)
     if as_json:
-        render.say(added.message, *added.model.notes, to_stderr=True)
+        render.say(*_unsaid([added.message, *added.model.notes], []), to_stderr=True)
         typer.echo(rules.model_dump_json())
     else:
-        render.show_rules(rules, added.message, *added.model.notes)
+        render.show_rules(rules, *_unsaid([added.message, *added.model.notes], [rules.message, *rules.notes]))
+
+
+def _unsaid(lines: list[str], said: list[str]) -> Iterator[str]:
+    """Leave out each sentence that is in `said` or in an earlier line. Both calls give the chief warnings."""
+    seen = {sentence for line in said for sentence in _SENTENCE_END.split(line)}
+    for line in lines:
+        sentences = _SENTENCE_END.split(line)
+        yield " ".join(sentence for sentence in sentences if sentence not in seen)
+        seen.update(sentences)
 
 
 def _name_from_file(data: Path) -> str:
