@@ -1,5 +1,7 @@
 """Running the computed columns' SQL on a frame, in a DuckDB that can reach nothing else."""
 
+import math
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import duckdb
@@ -14,6 +16,8 @@ from rulewood_sql.sqltext.dialects import DUCKDB
 
 TIME_LIMIT_S = 1_800
 _PLACE, _TIME, _LABEL = (f"{OWN_PREFIX}given_{name}" for name in ("place", "time", "label"))
+# Windows hold several times their rows in memory, so a large log is computed in parts of about this size.
+_PART_ROWS = 250_000
 _SUMMING = ("sum", "mean", "over_mean", "over_negative_mean")
 
 
@@ -57,18 +61,55 @@ def compute(computed: Computed, frame: pd.DataFrame, times: Any = None, positive
     if not computed.columns:
         return pd.DataFrame(index=frame.index)
     rows = _arrow_rows(computed, frame, times, positive)
+    columns: dict[str, pd.Series[Any]] = {}
     with locked_connection() as connection:
-        connection.register("events", rows)
-        try:
-            table = _run(connection, computed, rows.column_names)
-        except duckdb.OutOfMemoryException:
-            raise
-        except duckdb.Error as error:
-            raise _explained(error, connection, computed, rows.column_names) from None
-    order = np.empty(len(frame), dtype=np.int64)
-    order[table[_PLACE].to_numpy()] = np.arange(len(frame))
-    columns = {name: _series(name, table[name].take(order)) for name in computed.names}
-    return pd.DataFrame(columns, copy=False).set_axis(frame.index)
+        for entity, names in _by_entity(computed, len(frame)).items():
+            parts = _parts(connection, rows, entity) if entity else [rows]
+            columns |= _joined(connection, computed.needed_by(names), parts, names)
+    return pd.DataFrame({name: columns[name] for name in computed.names}, copy=False).set_axis(frame.index)
+
+
+def _by_entity(computed: Computed, n_rows: int) -> dict[str | None, list[str]]:
+    """Group the columns' names by a source column that all rows they read agree on, if the rows are many."""
+    groups: dict[str | None, list[str]] = {}
+    for name in computed.names:
+        keys = [set(each.entities) for each in computed.needed_by([name]).history if each.entities]
+        shared = set.intersection(*keys) - {*computed.names} if keys and n_rows > _PART_ROWS else set()
+        groups.setdefault(min(shared, default=None), []).append(name)
+    return groups
+
+
+def _parts(connection: duckdb.DuckDBPyConnection, rows: pa.Table, entity: str) -> Iterator[pa.Table]:
+    """Divide the rows so that each entity has all of its own in one part."""
+    n_parts = math.ceil(len(rows) / _PART_ROWS)
+    connection.register("events", rows)
+    # DuckDB's own hash agrees with what it takes for equal, and a plain SELECT keeps the rows' order.
+    sql = f"SELECT CAST(hash({DUCKDB.quote(entity)}) % {n_parts} AS USMALLINT) FROM events"
+    part_of = connection.sql(sql).to_arrow_table()[0].to_numpy()
+    for places in np.split(np.argsort(part_of, kind="stable"), np.cumsum(np.bincount(part_of))[:-1]):
+        yield rows.take(places)
+
+
+def _joined(
+    connection: duckdb.DuckDBPyConnection, computed: Computed, parts: Iterable[pa.Table], names: list[str]
+) -> dict[str, "pd.Series[Any]"]:
+    """Compute each part, and give the named columns in the order of the whole."""
+    table = pa.concat_tables(_of_part(connection, computed, part) for part in parts)
+    order = np.empty(len(table), dtype=np.int64)
+    order[table[_PLACE].to_numpy()] = np.arange(len(table))
+    unordered = {name: table[name] for name in names}
+    del table  # So that each column is freed once it is in order.
+    return {name: _series(name, unordered.pop(name).take(order)) for name in names}
+
+
+def _of_part(connection: duckdb.DuckDBPyConnection, computed: Computed, rows: pa.Table) -> pa.Table:
+    connection.register("events", rows)
+    try:
+        return _run(connection, computed, rows.column_names)
+    except duckdb.OutOfMemoryException:
+        raise
+    except duckdb.Error as error:
+        raise _explained(error, connection, computed, rows.column_names) from None
 
 
 def as_computed(columns: pd.DataFrame) -> pd.DataFrame:
