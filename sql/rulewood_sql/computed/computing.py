@@ -17,7 +17,7 @@ from rulewood_sql.sqltext.dialects import DUCKDB
 TIME_LIMIT_S = 1_800
 _PLACE, _TIME, _LABEL = (f"{OWN_PREFIX}given_{name}" for name in ("place", "time", "label"))
 # Windows hold several times their rows in memory, so a large log is computed in parts of about this size.
-_PART_ROWS = 250_000
+_PART_ROWS = 100_000
 _SUMMING = ("sum", "mean", "over_mean", "over_negative_mean")
 
 

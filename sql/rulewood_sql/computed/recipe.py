@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from rulewood.arrays import Bools, Floats, Ints
-from rulewood_sql.computed.computing import as_labels, compute, microseconds
+from rulewood_sql.computed.computing import as_labels, microseconds
 from rulewood_sql.computed.definitions import Computed, HistoryColumn
 from rulewood_sql.computed.durations import DAY, HOUR, MICROSECONDS, MINUTE
+from rulewood_sql.computed.previewing import preview
 from rulewood_sql.computed.rendering import LARGEST_SUMMED
 
 MAX_PROPOSED = 12
@@ -18,8 +19,8 @@ _WINDOWS = (MINUTE, 10 * MINUTE, HOUR, DAY, 7 * DAY, 30 * DAY)
 _MAX_WINDOWS = 5
 _MAX_AMOUNTS = 2
 _AMOUNT_NAME = re.compile("amount|amt|price|value|total|cost|spend", re.IGNORECASE)
-# Candidates are computed on about this many rows for each entity column, and ranked on fewer of each label.
-_SAMPLE_ROWS = 80_000
+# Candidates look back on about this many rows for each entity column, and ranked on fewer of each label.
+_SAMPLE_ROWS = 400_000
 _RANKED_ROWS = 15_000
 # Of the labels' variance.
 _LEAST_GAIN = 0.002
@@ -46,28 +47,38 @@ def propose_history(
     train = np.flatnonzero(np.asarray(is_train, dtype=bool) & stamps.notna().to_numpy())
     if not len(train):
         return ()
-    when, labels = stamps.iloc[train].to_numpy(dtype=np.int64), as_labels(positive)[train]
-    amounts = _amounts(frame, train, when, {*entities, *unread})
-    rows = frame[[*entities, *amounts]].iloc[train]
+    when = stamps.iloc[train].to_numpy(dtype=np.int64)
+    by_time = np.argsort(when, kind="stable")
+    train, when = train[by_time], when[by_time]
+    labels, amounts = as_labels(positive)[train], _amounts(frame, train, when, {*entities, *unread})
+    codes = {name: _codes(frame[name].iloc[train]) for name in entities}
     taken = {str(name).lower() for name in frame.columns}
     gains: dict[HistoryColumn, float] = {}
     for entity in entities:
-        codes = pd.factorize(rows[entity])[0]
-        sample, weights = _sample(np.where(whole[entity][train], codes, -1) if whole else codes, labels)
+        own = np.where(whole[entity][train], codes[entity], -1) if whole else codes[entity]
+        sample, weights = _sample(own, labels)
         if not len(sample):
             continue
-        windows = _windows(rows[entity].iloc[sample], when[sample], int(np.ptp(when)) // MICROSECONDS)
+        windows = _windows(own[sample], when[sample], int(np.ptp(when)) // MICROSECONDS)
         others = [other for other in entities if other != entity]
         candidates = _candidates(entity, others, amounts, windows, label_delay is not None)
         named = {column.name.lower(): column for column in candidates if column.name.lower() not in taken}
         computed = Computed(label_delay=label_delay, columns=tuple(named.values()))
-        for column, gain in _gains(
-            computed, rows.iloc[sample], amounts, when[sample], labels[sample], weights
-        ):
+        ids = {name: each[sample] for name, each in codes.items()}
+        numbers = {
+            name: frame[name].iloc[train[sample]].to_numpy(np.float64, na_value=np.nan) for name in amounts
+        }
+        for column, gain in _gains(computed, ids, numbers, when[sample], labels[sample], weights):
             gains[column] = max(gain, gains.get(column, 0))
     ranked = sorted(gains, key=lambda column: -gains[column])
     helpful = [column for column in ranked if gains[column] >= _LEAST_GAIN] or ranked[:1]
     return tuple({column.name.lower(): column for column in helpful[:MAX_PROPOSED]}.values())
+
+
+def _codes(entity: "pd.Series[Any]") -> Ints:
+    """Number the entities, with -1 for a missing or blank one."""
+    codes, names = pd.factorize(entity)
+    return np.where(np.isin(codes, np.flatnonzero(names.astype(str).str.strip(" ") == "")), -1, codes)
 
 
 def _amounts(frame: pd.DataFrame, train: Ints, when: Ints, unread: set[str]) -> list[str]:
@@ -103,11 +114,10 @@ def _sample(codes: Ints, labels: Floats) -> tuple[Ints, Floats]:
     return rows[is_chosen], weights[codes[is_chosen]]
 
 
-def _windows(entity: "pd.Series[Any]", when: Ints, span: int) -> list[int]:
+def _windows(codes: Ints, when: Ints, span: int) -> list[int]:
     """Lengths that fill within the earlier half of Train, and within which an entity sometimes returns."""
     fitting = [window for window in _WINDOWS if window <= 0.4 * span] or [max(span // 3, 1)]
-    codes = pd.factorize(entity)[0]
-    order = np.lexsort((when, codes))
+    order = np.argsort(codes, kind="stable")
     gaps = np.diff(when[order])[np.diff(codes[order]) == 0]
     gaps = gaps[gaps > 0]
     used = [window for window in fitting[:-1] if np.count_nonzero(gaps <= window * MICROSECONDS) >= 10]
@@ -138,7 +148,12 @@ def _candidates(
 
 
 def _gains(
-    computed: Computed, rows: pd.DataFrame, amounts: list[str], when: Ints, labels: Floats, weights: Floats
+    computed: Computed,
+    codes: Mapping[str, Ints],
+    amounts: Mapping[str, Floats],
+    when: Ints,
+    labels: Floats,
+    weights: Floats,
 ) -> list[tuple[HistoryColumn, float]]:
     """The share of the labels' variance that each column explains in a few small trees, beside the amounts."""
     import lightgbm
@@ -153,8 +168,8 @@ def _gains(
         ranked.append(np.random.default_rng(0).permutation(members)[:_RANKED_ROWS])
         weights[members] *= len(members) / len(ranked[-1])
     kept = np.concatenate(ranked)
-    columns = [compute(computed, rows, when, labels).iloc[kept], rows[amounts].iloc[kept]]
-    values = np.hstack([each.to_numpy(dtype=np.float64, na_value=np.nan) for each in columns])
+    history = preview(computed, codes, amounts, when, labels, kept)
+    values = np.column_stack([history, *(each[kept] for each in amounts.values())])
     labels, weights = labels[kept], weights[kept] / weights[kept].mean()
     settings = {"num_leaves": 8, "learning_rate": 0.5, "min_data_in_leaf": 10, "max_bin": 127}
     settings |= {"verbose": -1, "num_threads": 1, "deterministic": True, "force_col_wise": True}

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from rulewood.arrays import Floats, Ints
 from rulewood.errors import listing
 from rulewood.frames.features import Feature
 from rulewood.frames.orders import with_orders
+from rulewood.frames.targets import NO_LABEL
 from rulewood.models import FittedModel, Scores
 from rulewood.models.doubts import near_chance_note, out_of_range_note
 from rulewood.models.training import fit_to_scores, train_model
@@ -16,6 +18,8 @@ from rulewood_sql.sources.plan import Plan
 from rulewood_sql.store.catalog import Trees
 from rulewood_sql.store.model import Scored
 
+# In a long log, more honest rows than this teach the trees little.
+_LEAST_COMMON_ROWS, _COMMON_ROWS_PER_OTHER = 80_000, 10
 _ONLY_SERIES_NOTE = (
     "Every feature is a series, so no model was trained. The engine 'stump_tree' reads series."
 )
@@ -61,15 +65,31 @@ def _own(plan: Plan, progress: Progress) -> Scored:
             series, None, Outputs((), np.full((len(plan.frame), 1), np.nan), notes=(_ONLY_SERIES_NOTE,))
         )
     progress("Training LightGBM", 0.1)
+    labels, weights = plan.train_labels, plan.sampled.weights if plan.sampled else None
+    if plan.event_log and plan.computed:
+        labels, weights = _thinned(labels, plan.weights)
     model = train_model(
         with_orders(plan.frame, plan.orders),
         plain,
-        plan.train_labels,
+        labels,
         plan.classes,
         lambda done: progress("Training LightGBM", 0.1 + done / 2),
-        plan.sampled.weights if plan.sampled else None,
+        weights,
     )
     return Scored(model.ensemble.features + series, model.ensemble, _outputs(plan, model))
+
+
+def _thinned(labels: Ints, weights: Floats) -> tuple[Ints, Floats]:
+    """Blank the labels of most rows of a class that dwarfs the rest, and give their weight to those that stay."""
+    counts = np.bincount(labels[labels != NO_LABEL])
+    most = max(_LEAST_COMMON_ROWS, _COMMON_ROWS_PER_OTHER * int(counts.sum() - counts.max()))
+    if counts.max() <= most:
+        return labels, weights
+    common = np.random.default_rng(0).permutation(np.flatnonzero(labels == counts.argmax()))
+    labels, weights = labels.copy(), weights.astype(np.float64)
+    weights[common[:most]] *= weights[common].sum() / weights[common[:most]].sum()
+    labels[common[most:]] = NO_LABEL
+    return labels, weights
 
 
 def _stand_in(plan: Plan, outputs: Outputs) -> Scored:

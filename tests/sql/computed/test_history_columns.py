@@ -3,9 +3,11 @@ import pandas as pd
 import pytest
 
 from rulewood.errors import RulewoodError
+from rulewood_sql.computed import computing
 from rulewood_sql.computed.computing import compute, microseconds
 from rulewood_sql.computed.definitions import CALENDAR_MEASURES, WORDINGS, Computed, HistoryColumn
 from rulewood_sql.computed.derive import parse_derive
+from rulewood_sql.computed.previewing import preview
 from rulewood_sql.computed.recipe import MAX_PROPOSED, propose_history
 from rulewood_sql.computed.rendering import select_sql
 from tests.sql.sqltext.postgres import running_postgres
@@ -107,6 +109,34 @@ def test_a_row_sees_no_later_or_equal_time_no_young_label_and_no_order(seed):
     after = columns_of(pd.concat([changed, other.assign(time=now)], ignore_index=True))
     pd.testing.assert_frame_equal(after.loc[watched], before.loc[watched], check_exact=True)
     assert not after.loc[log.index].equals(before)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_recipe_ranks_the_values_that_sql_gives(seed):
+    log = small_log(seed).dropna(subset="time").sort_values("time")
+    wanted = np.random.default_rng(seed).permutation(len(log))[:60]
+    codes = {name: pd.factorize(log[name])[0] for name in ("card", "shop")}
+    when, amounts = microseconds(log.time).to_numpy(np.int64), {"amount": log.amount.to_numpy()}
+    found = preview(every_measure(), codes, amounts, when, log.fraud.to_numpy(), wanted)
+    for values, (name, expected) in zip(found.T, columns_of(log).iloc[wanted].items(), strict=True):
+        np.testing.assert_allclose(values, expected, rtol=1e-9, err_msg=name)
+
+
+def test_a_log_computed_in_parts_has_the_same_columns(monkeypatch):
+    log = small_log(0).assign(shop=lambda rows: rows.shop * np.resize([1, -1], len(rows)))  # 0.0 is -0.0.
+    derive = {
+        "usual": "mean(amount) by card over 1d",
+        "risk": "label_rate by shop",
+        "visits": "count by shop, card",
+        "across": "max(usual) by shop",
+        "size": "CASE WHEN amount > usual THEN 'big' END",
+        "alike": "count by size",
+    }
+    columns = parse_derive(derive, list(log), target_columns=["fraud"], time_column="time", label_delay=60)
+    computed = Computed(time_column="time", label_delay=60, columns=columns)
+    whole = compute(computed, log, log.time, log.fraud)
+    monkeypatch.setattr(computing, "_PART_ROWS", 20)
+    pd.testing.assert_frame_equal(compute(computed, log, log.time, log.fraud), whole, check_exact=True)
 
 
 def derived(derive, **keywords):
