@@ -9,6 +9,7 @@ from rulewood.config import Text
 from rulewood.rules.column_tests import merge_column_tests
 from rulewood.rules.conditions import InSet, Interval, Missing
 from rulewood.rules.spans import spans
+from rulewood.rules.text import missing_text
 
 Answers = tuple[bool, ...]
 Question = Interval | InSet
@@ -24,7 +25,7 @@ def answers_text(
     on_one_column = len({question.column for question in questions}) == 1
     bounds = [each for each in questions if isinstance(each, Interval) and not each.marker]
     if on_one_column and len(bounds) == len(questions):
-        choices = _number_choices([each.as_written for each in bounds], listed, negated)
+        choices = _number_choices([each.as_written for each in bounds], listed, negated, style)
     elif len(questions) <= _MOST_QUESTIONS:
         choices = _joint_choices(questions, listed, negated, style)
     else:
@@ -32,7 +33,9 @@ def answers_text(
     return " or ".join(choices) if 0 < len(choices) <= style.max_labels else None
 
 
-def _number_choices(questions: Sequence[Interval], listed: Collection[Answers], negated: bool) -> list[str]:
+def _number_choices(
+    questions: Sequence[Interval], listed: Collection[Answers], negated: bool, style: Text
+) -> list[str]:
     def passes(number: float) -> bool:
         return (tuple(bool(each.contains(np.array([number]))[0]) for each in questions) in listed) != negated
 
@@ -41,10 +44,10 @@ def _number_choices(questions: Sequence[Interval], listed: Collection[Answers], 
     passing = [span for answer, span in spans(name, passes, constants) if answer]
     missing = (tuple(each.missing for each in questions) in listed) != negated
     if not passing:
-        return [Missing(name).text] * missing
+        return [Missing(name).render(style)] * missing
     if passing == [Interval(name)]:
-        return [] if missing else [Missing(name, negated=True).text]
-    return [*(span.text for span in passing), *["missing"] * missing]
+        return [] if missing else [Missing(name, negated=True).render(style)]
+    return [*(span.render(style) for span in passing), *[missing_text(name, style)] * missing]
 
 
 def _joint_choices(

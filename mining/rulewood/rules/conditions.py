@@ -11,7 +11,15 @@ from pydantic import PlainSerializer
 from rulewood.arrays import Bools, Floats
 from rulewood.config import Text
 from rulewood.rules.columns import Columns, Label, label_order
-from rulewood.rules.text import DEFAULT_TEXT, label_text, name_text, number_text, set_text
+from rulewood.rules.text import (
+    DEFAULT_TEXT,
+    label_text,
+    missing_text,
+    name_text,
+    number_text,
+    set_text,
+    words_of,
+)
 
 # JSON has no infinity, and pydantic's default would write an infinite bound as null: no bound at all.
 Bound = Annotated[float, PlainSerializer(lambda x: x if math.isfinite(x) else str(x), when_used="json")]
@@ -167,11 +175,12 @@ class Interval(OnColumn):
             return plainer._render(name, style)
         text = self.as_written._bounds_text(name)
         if not self.marker_matters:
-            return text + _or_missing(self.missing)
+            passing = self.contains(np.array([0.0, 1.0])).tolist()
+            return (_one_of_two(self, passing, style) or text) + _or_missing(self, style)
         if self.marker and self.marker.is_only_zero:
             # Zero comes first, since on a 0/1 column it decides and the bound does not.
             return f"{name} = 0 or {text} or missing" if self.missing else f"{name} != 0 and {text}"
-        return text + _or_missing(self.missing) + _marker_text(self.marker)
+        return text + _or_missing(self, style) + _marker_text(self.marker)
 
     def _with_infinity_missing(self) -> "Interval | Missing | None":
         """CatBoost parts missing values from the rest at an end of float32, so an infinity goes with them."""
@@ -241,7 +250,9 @@ class InSet(OnColumn):
         return run if set(run) == listed else ()
 
     def _render(self, name: str, style: Text) -> str:
-        return f"{name} {self._members_text(style)}{_or_missing(self.missing)}"
+        passing = [(value in self.labels) != self.negated for value in (0, 1)]
+        text = _one_of_two(self, passing, style) or f"{name} {self._members_text(style)}"
+        return text + _or_missing(self, style)
 
     def _members_text(self, style: Text) -> str:
         if len(run := self.run) < 2:
@@ -282,6 +293,8 @@ class Missing(OnColumn):
     def _render(self, name: str, style: Text) -> str:
         if self.marker and self.marker.is_only_zero:
             return f"{name} != 0" if self.negated else f"{name} = 0 or missing"
+        if (why := words_of(self.column, style).missing) and not self.marker:
+            return f"{name} has a value" if self.negated else f"{name}: {why}"
         return f"{name} {'is not' if self.negated else 'is'} missing{_marker_text(self.marker)}"
 
 
@@ -296,8 +309,14 @@ def _is_near(bound: float | None, edge: float) -> bool:
     return bound is not None and math.isclose(bound, edge, rel_tol=1e-6)
 
 
-def _or_missing(missing: bool) -> str:
-    return " or missing" if missing else ""
+def _one_of_two(condition: OnColumn, passing: list[bool], style: Text) -> str | None:
+    """Name the one value that passes, if the column has only 0 and 1. `passing` answers for each."""
+    values = words_of(condition.column, style).zero_and_one
+    return f"{name_text(condition.column)} {values[passing[1]]}" if values and sum(passing) == 1 else None
+
+
+def _or_missing(condition: Interval | InSet, style: Text) -> str:
+    return f" or {missing_text(condition.column, style)}" if condition.missing else ""
 
 
 def _marker_text(marker: Marker | None) -> str:

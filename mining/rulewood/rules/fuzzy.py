@@ -11,7 +11,7 @@ from rulewood.config import Text
 from rulewood.errors import RulewoodError
 from rulewood.rules.columns import Columns, Label
 from rulewood.rules.conditions import Bound, InSet, OnColumn
-from rulewood.rules.text import name_text, number_text
+from rulewood.rules.text import missing_text, name_text, number_text
 
 if TYPE_CHECKING:
     from rulewood.rules.kinds import Condition
@@ -86,7 +86,7 @@ class Fuzzy(Graded):
             top,
             *([f"0 at {d}"] if c != d else [] if d == "inf" else [f"0 above {d}"]),
         ]
-        return f"{name} is {name_text(self.term)} [{', '.join(parts)}; {_if_missing(self.unobserved)}]"
+        return f"{name} is {name_text(self.term)} [{', '.join(parts)}; {_if_missing(self, style)}]"
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class FuzzyLabel(Graded):
         return np.where(codes < 0, self.unobserved, self.crisp().mask(columns))
 
     def _render(self, name: str, style: Text) -> str:
-        return f"{self.crisp().render(style)} [{_if_missing(self.unobserved)}]"
+        return f"{self.crisp().render(style)} [{_if_missing(self, style)}]"
 
 
 def membership_of(condition: "Condition", columns: Columns) -> Floats:
@@ -127,8 +127,9 @@ def _degree(unobserved: float) -> float:
     return float(unobserved) + 0.0
 
 
-def _if_missing(unobserved: float) -> str:
+def _if_missing(condition: Fuzzy | FuzzyLabel, style: Text) -> str:
+    unobserved, missing = condition.unobserved, missing_text(condition.column, style)
     # One over the number of terms is the usual value, and is exact and short as a fraction.
     terms = round(1 / unobserved) if unobserved > 1e-6 else 0
     is_fraction = terms > 0 and 1 / terms == unobserved and len(number_text(unobserved)) > 6
-    return f"{f'1/{terms}' if is_fraction else number_text(unobserved)} if missing"
+    return f"{f'1/{terms}' if is_fraction else number_text(unobserved)} if {missing}"

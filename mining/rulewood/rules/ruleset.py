@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from pydantic import (
     BaseModel,
+    Field,
     TypeAdapter,
     ValidationError,
     ValidationInfo,
@@ -19,7 +20,7 @@ from pydantic import (
 )
 
 from rulewood.arrays import Bools, Floats, Ints, Map
-from rulewood.config import Kind, RulesConfig, settings_read_by
+from rulewood.config import Kind, RulesConfig, Text, settings_read_by
 from rulewood.errors import RulewoodError
 from rulewood.notes import code_of, with_codes
 from rulewood.rules.columns import Columns, Label, NumberFormats
@@ -27,6 +28,7 @@ from rulewood.rules.display import ruleset_table
 from rulewood.rules.numbers import SetMetrics
 from rulewood.rules.rule import Rule
 from rulewood.rules.summary import headline
+from rulewood.rules.text import ColumnWords, worded
 from rulewood.text import TEXT
 
 FORMAT_VERSION = 1
@@ -82,9 +84,14 @@ class RuleSet:
     """None if there were no trees, or if the set was stored without it."""
     number_formats: NumberFormats = ()
     """By these, `fires` reads text such as `36 months`, and refuses `3 years`."""
+    column_words: Annotated[dict[str, ColumnWords], Field(exclude=True)] = field(
+        default_factory=dict, compare=False, kw_only=True
+    )
+    """For the rules' text alone. Whoever knows the columns sets them."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "rules", tuple(self._adopt(rule) for rule in self.rules))
+        style = worded(self.config.text, self.column_words)
+        object.__setattr__(self, "rules", tuple(self._adopt(rule, style) for rule in self.rules))
 
     @field_serializer("config")
     def _store_own_settings(self, config: RulesConfig) -> dict[str, Any]:
@@ -98,15 +105,15 @@ class RuleSet:
             return stored
         return {name: stored[name] for name in settings_read_by(info.data.get("engine", "")) & stored.keys()}
 
-    def _adopt(self, rule: Rule) -> Rule:
+    def _adopt(self, rule: Rule, style: Text) -> Rule:
         shared: dict[str, Any] = {
             "array_columns": self.feature_columns,
             "number_formats": self.number_formats,
-            "style": self.config.text,
+            "style": style,
         }
         if all(getattr(rule, name) is value for name, value in shared.items()):
             return rule
-        others = tuple(self._adopt(other) for other in rule.alternatives)
+        others = tuple(self._adopt(other, style) for other in rule.alternatives)
         return replace(rule, alternatives=others, **shared)
 
     @computed_field  # type: ignore[prop-decorator]

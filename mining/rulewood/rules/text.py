@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 from rulewood.config import Text
 from rulewood.rules.columns import Label
@@ -14,6 +14,33 @@ _Member = TypeVar("_Member")
 
 _PLAIN_NAME = re.compile(r"\w([\w ./%-]*[\w%])?")
 _KEYWORD = re.compile(r" (and|or|in|is|not)( |$)", re.IGNORECASE)
+
+
+class ColumnWords(NamedTuple):
+    """What a condition says of one column, where more is known of it than its name."""
+
+    missing: str | None = None
+    """Why a value is missing, such as "no earlier event"."""
+    zero_and_one: tuple[str, str] | None = None
+    """For a column with no other values, such as ("is false", "is true")."""
+
+
+class WordedText(Text):
+    """A style that has words for some columns. They are no setting, and are not stored."""
+
+    columns: Mapping[str, ColumnWords]
+
+
+def worded(style: Text, columns: Mapping[str, ColumnWords]) -> Text:
+    return WordedText(**dict(style), columns=columns) if columns else style
+
+
+def words_of(column: str, style: Text) -> ColumnWords:
+    return style.columns.get(column, ColumnWords()) if isinstance(style, WordedText) else ColumnWords()
+
+
+def missing_text(column: str, style: Text) -> str:
+    return words_of(column, style).missing or "missing"
 
 
 def quote(text: str) -> str:

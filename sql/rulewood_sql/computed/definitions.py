@@ -1,6 +1,6 @@
 """Computed columns as typed data: what each reads, how far back it looks, and how it is said."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
@@ -32,62 +32,55 @@ class Wording(NamedTuple):
 
     name: str
     sentence: str
-    missing: str = "no {entity} or no time"
+    missing: str = "unknown {entity} or time"
     reads_labels: bool = False
 
 
 _NO_VALUE = "no earlier {column}{within}"
-_NO_LABEL = "no known label{within}"
+_NO_RATIO = "no {column} to compare"
+_NO_LABEL = "no label{within}"
 WORDINGS: dict[Measure, Wording] = {
     "count": Wording("{entity}_count", "number of this {entity}'s earlier events{within}"),
-    "sum": Wording("{entity}_{column}_sum", "total {column} of this {entity}'s earlier events{within}"),
+    "sum": Wording("{entity}_{column}_sum", "this {entity}'s {long} total {column}"),
     "mean": Wording("{entity}_{column}_mean", "this {entity}'s {long} mean {column}", _NO_VALUE),
     "max": Wording("{entity}_{column}_max", "this {entity}'s {long} highest {column}", _NO_VALUE),
     "distinct": Wording(
-        "{entity}_distinct_{column}",
-        "number of different {column} values in this {entity}'s earlier events{within}",
+        "{entity}_distinct_{column}", "this {entity}'s {long} count of different {column} values"
     ),
     "over_mean": Wording(
-        "{column}_over_{entity}_mean",
-        "{column} over this {entity}'s {long} mean",
-        "no {column}, or no earlier mean to compare it with",
+        "{column}_over_{entity}_mean", "{column} over this {entity}'s {long} mean", _NO_RATIO
     ),
     "time_since": Wording(
-        "{entity}_minutes_since_last",
-        "minutes since this {entity}'s last event{within}",
-        "no earlier event{within}",
+        "{entity}_minutes_since_last", "minutes since this {entity}'s last event", "no earlier event{within}"
     ),
     "first_seen": Wording(
-        "{entity}_days_since_first", "days since this {entity} was first seen{within} (0 if it is new)"
+        "{entity}_days_since_first", "days since this {entity}'s first event{within} (0 if new)"
     ),
     "label_count": Wording(
-        "{entity}_positives", "number of this {entity}'s known positives{within}", reads_labels=True
+        "{entity}_positives", "number of this {entity}'s positives{within}", reads_labels=True
     ),
     "label_rate": Wording(
-        "{entity}_positive_rate",
-        "share of positives in this {entity}'s known labels{within}",
-        _NO_LABEL,
-        True,
+        "{entity}_positive_rate", "this {entity}'s share of positives{within}", _NO_LABEL, True
     ),
     "last_label": Wording(
-        "{entity}_last_label", "this {entity}'s last known label{within} (1 is positive)", _NO_LABEL, True
+        "{entity}_last_label", "this {entity}'s last label{within} (1 is positive)", _NO_LABEL, True
     ),
     "time_since_positive": Wording(
         "{entity}_days_since_positive",
-        "days since this {entity}'s last known positive{within}",
-        "no known positive{within}",
+        "days since this {entity}'s last positive{within}",
+        "no positive{within}",
         True,
     ),
     "time_since_negative": Wording(
         "{entity}_days_since_negative",
-        "days since this {entity}'s last known negative{within}",
-        "no known negative{within}",
+        "days since this {entity}'s last negative{within}",
+        "no negative{within}",
         True,
     ),
     "over_negative_mean": Wording(
         "{column}_over_{entity}_negative_mean",
-        "{column} over the mean of this {entity}'s known negatives{within}",
-        "no {column}, or no known negative to compare it with",
+        "{column} over the mean of this {entity}'s negatives{within}",
+        _NO_RATIO,
         True,
     ),
     "hour": Wording("hour_of_day", "hour of the day (0 to 23)", "no time"),
@@ -104,14 +97,6 @@ class RowColumn(BaseModel, frozen=True, defer_build=True):
     expression: str
     """In DuckDB's SQL, as `parse_derive` checked it."""
     reads: tuple[str, ...]
-
-    @property
-    def sentence(self) -> str:
-        return self.expression
-
-    @property
-    def missing_words(self) -> str:
-        return "missing"
 
 
 class HistoryColumn(BaseModel, frozen=True, defer_build=True):
@@ -148,25 +133,25 @@ class HistoryColumn(BaseModel, frozen=True, defer_build=True):
     def reads_labels(self) -> bool:
         return WORDINGS[self.measure].reads_labels
 
-    @property
-    def sentence(self) -> str:
-        return self._filled(WORDINGS[self.measure].sentence)
-
-    @property
-    def missing_words(self) -> str:
-        """What a missing value means, such as "no earlier event"."""
-        return self._filled(WORDINGS[self.measure].missing)
-
-    def _filled(self, template: str) -> str:
-        within, long = "", "all-time"
-        if self.window:
-            span = duration_words(self.window).removeprefix("1 ")
-            within = f" in the last {span}" + (" of known labels" if self.reads_labels else "")
-            long = "{}-{}".format(*in_largest_unit(self.window))
-        template = template.replace("known labels{within}", "labels{within}") if within else template
+    def in_words(self, template: str, label_delay: int | None, spell: Callable[[str], str] = str) -> str:
+        """Fill one of the measure's templates."""
         return template.format(
-            entity=" and ".join(self.entities), column=self.column, within=within, long=long
+            entity=" and ".join(map(spell, self.entities)),
+            column=spell(self.column or ""),
+            within=_period(self.window, (label_delay or 0) * self.reads_labels),
+            long="{}-{}".format(*in_largest_unit(self.window)) if self.window else "all-time",
         )
+
+
+def _period(window: int | None, delay: int) -> str:
+    """Such as " in the last 7 days", or " from 2 to 9 days ago" for a window that ends 2 days before the row."""
+    if not delay:
+        return f" in the last {duration_words(window).removeprefix('1 ')}" if window else ""
+    if not window:
+        return f" from at least {duration_words(delay)} ago"
+    count, unit = in_largest_unit(delay)
+    end = count if unit == in_largest_unit(delay + window)[1] else duration_words(delay)
+    return f" from {end} to {duration_words(delay + window)} ago"
 
 
 ComputedColumn = RowColumn | HistoryColumn
@@ -191,6 +176,23 @@ class Computed(BaseModel, frozen=True, defer_build=True):
     @property
     def reads_labels(self) -> bool:
         return any(column.reads_labels for column in self.history)
+
+    @property
+    def sentences(self) -> dict[str, str]:
+        """What each column is, such as "amount over this card's 30-day mean"."""
+        return {
+            column.name: column.expression
+            if isinstance(column, RowColumn)
+            else column.in_words(WORDINGS[column.measure].sentence, self.label_delay)
+            for column in self.columns
+        }
+
+    def missing_words(self, spell: Callable[[str], str] = str) -> dict[str, str]:
+        """What each history column's missing value means, such as "no earlier event". `spell` writes names."""
+        return {
+            column.name: column.in_words(WORDINGS[column.measure].missing, self.label_delay, spell)
+            for column in self.history
+        }
 
     def needed_by(self, names: Iterable[str]) -> "Computed":
         """Keep the columns among `names`, and those that they read."""

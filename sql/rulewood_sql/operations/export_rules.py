@@ -210,7 +210,7 @@ def _sql(subject: _Subject) -> tuple[str, str]:
     computing, notes = None, subject.notes
     if subject.computed.columns:
         computing = Computing(subject.model, subject.computed, subject.table, subject.condition).source
-        notes = [*notes, *_definitions(subject.computed.columns)]
+        notes = [*notes, *_definitions(subject.computed, subject.computed.columns)]
         usage += f" It computes {listing(subject.computed.names)} from the raw table."
     if subject.computed.history:
         usage += " The table must hold the earlier events too, so filter the result and not the table."
@@ -218,9 +218,9 @@ def _sql(subject: _Subject) -> tuple[str, str]:
     return text, usage + _sql_advice(subject)
 
 
-def _definitions(columns: Iterable[ComputedColumn]) -> list[str]:
+def _definitions(computed: Computed, columns: Iterable[ComputedColumn]) -> list[str]:
     """A line for each, with no character that could end a comment."""
-    return [repr(f"{column.name}: {column.sentence}")[1:-1] for column in columns]
+    return [repr(f"{column.name}: {computed.sentences[column.name]}")[1:-1] for column in columns]
 
 
 def _python(subject: _Subject) -> tuple[str, str]:
@@ -236,7 +236,11 @@ def _python(subject: _Subject) -> tuple[str, str]:
             f"Each row must hold the history columns {listing([each.name for each in history], len(history))}"
         )
         usage += f" {needs}, which the sql export computes."
-        notes = [*notes, "Each row must hold these history columns:", *_definitions(history)]
+        notes = [
+            *notes,
+            "Each row must hold these history columns:",
+            *_definitions(subject.computed, history),
+        ]
     return to_python(ruleset, readings, notes, formulas, given), usage + _reading_advice(subject)
 
 

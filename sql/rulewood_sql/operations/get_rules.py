@@ -82,7 +82,7 @@ class _Call:
         fired = self._store.fired / self._entry.fired_id if self._record.large else None
         return Answer(
             self._entry,
-            rulesets,
+            [self.model.worded(ruleset) for ruleset in rulesets],
             cached,
             failures,
             amount_notes(rulesets, self._config, self._source.trained_on),

@@ -62,7 +62,7 @@ def test_rule(
         unusable = filter(None, [why_unusable(evidence, kept) for kept in model.entry.manual])
     result = TestedRule(
         model=model.entry.name,
-        text=_short(rule.text),
+        text=_short(model.worded(alone).rules[0].text),
         target_class=label,
         train=Numbers.of(numbers.train),
         test=Numbers.of(numbers.test),

@@ -64,7 +64,7 @@ def set_tables(result: RulesResult) -> Iterator[TextTable]:
         yield TextTable(title, [_rule_row(rule) for rule in card.rules], _notes(card), [*together])
         bands = [
             {
-                "Score": f"{band.min_score} to {band.max_score}",
+                "Score": " to ".join(map(str, sorted({band.min_score, band.max_score}))),
                 "Train rate": share_of(band.train_rate, band.train_rows),
                 "Test rate": share_of(band.test_rate, band.test_rows),
             }

@@ -10,7 +10,7 @@ from pydantic import AliasChoices, BaseModel, Field
 from rulewood.config import Kind, Value
 from rulewood.durable import with_checksum
 from rulewood.errors import NotFoundError, RulewoodError, listing, suggestion
-from rulewood_sql.computed.definitions import Computed, ComputedColumn, RowColumn
+from rulewood_sql.computed.definitions import Computed, RowColumn
 from rulewood_sql.sources.records import FORMAT_VERSION as FORMAT_VERSION
 from rulewood_sql.sources.records import Basis, EventLog, LargeSource
 from rulewood_sql.sources.records import Trees as Trees
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from rulewood.rules.ruleset import Route
 
 # Raise it when the same stored sets give other tables. An older rules.duckdb is then rebuilt.
-TABLES_VERSION = 2
+TABLES_VERSION = 3
 MAX_NAME_LENGTH = 48
 
 Label = bool | int | float | str
@@ -249,9 +249,9 @@ class ModelRecord(BaseModel, frozen=True, defer_build=True):
         return tuple(count.label for count in self.classes)
 
     def sentences(self, names: Collection[str]) -> dict[str, str]:
-        """Say in words what each computed column among `names` is, and what its missing value means."""
-        columns = self.computed.columns if self.computed else ()
-        return {column.name: _described(column) for column in columns if column.name in names}
+        """Say in words what each computed column among `names` is."""
+        sentences = self.computed.sentences if self.computed else {}
+        return {name: sentence for name, sentence in sentences.items() if name in names}
 
     def stored_name(self, source_name: str) -> str:
         """A column's name in the tables, which differs where SQL could not keep the user's."""
@@ -275,12 +275,6 @@ class ModelRecord(BaseModel, frozen=True, defer_build=True):
     def source_columns(self) -> dict[str, str]:
         """The SQL type of each source column, by the user's name for it."""
         return {self.source_name(name): kind for name, kind in self.column_types.items()}
-
-
-def _described(column: ComputedColumn) -> str:
-    if column.kind == "row":
-        return column.sentence
-    return f"{column.sentence}; missing means {column.missing_words}"
 
 
 def check_name(name: str) -> None:

@@ -21,6 +21,7 @@ from rulewood.errors import NotFoundError, RulewoodError, listing
 from rulewood.frames.features import Feature
 from rulewood.notes import with_codes
 from rulewood.rules import Label, RuleSet
+from rulewood.rules.text import ColumnWords, name_text
 from rulewood.scoring.significance import adjust_p_values
 from rulewood_sql.store.catalog import Batch, Entry, ModelRecord, Trees
 from rulewood_sql.store.checksums import is_whole
@@ -92,6 +93,21 @@ class StoredModel(RowsFolder):
             self.store.record(self.entry)
             raise
 
+    @cached_property
+    def _column_words(self) -> dict[str, ColumnWords]:
+        truth = ColumnWords(zero_and_one=("is false", "is true"))
+        words = {name: truth for name, kind in self.record.source_columns.items() if kind == "BOOLEAN"}
+        if computed := self.record.computed:
+            missing = computed.missing_words(name_text)
+            for column in computed.history:
+                values = ("= 0", "= 1") if column.measure == "last_label" else None
+                words[column.name] = ColumnWords(missing[column.name], values)
+        return words
+
+    def worded(self, ruleset: RuleSet) -> RuleSet:
+        """Have a set's text say true and false, and why a history column is missing."""
+        return replace(ruleset, column_words=self._column_words) if self._column_words else ruleset
+
     def published(self) -> list[RuleSet]:
         """Load the published sets with their adjusted p-values, less any whose cached file is lost."""
         cache = RuleCache(self.store.cache)
@@ -100,7 +116,7 @@ class StoredModel(RowsFolder):
             if (ruleset := cache.get(held.ruleset_id)) is not None:
                 judged = zip(ruleset, held.p_adjusted, held.reliable, strict=True)
                 rules = tuple(replace(rule, p_adjusted=p, reliable=reliable) for rule, p, reliable in judged)
-                rulesets.append(replace(ruleset, rules=rules))
+                rulesets.append(self.worded(replace(ruleset, rules=rules)))
         return rulesets
 
     def rulesets(self, ruleset_id: str | None = None) -> list[RuleSet]:
@@ -117,7 +133,7 @@ class StoredModel(RowsFolder):
             ids = listing(ruleset.ruleset_id for ruleset in published)
             others = f"Its published sets are {ids}." if published else "Call get_rules first."
             raise NotFoundError(f"The model {self.entry.name!r} has no rule set {ruleset_id!r}. {others}")
-        return adjust_p_values([cached])
+        return adjust_p_values([self.worded(cached)])
 
     def keep_cached(self, rulesets: Sequence[RuleSet]) -> None:
         """Write any of these sets that the cache lacks, as after a pruning. The caller holds the lock."""

@@ -284,4 +284,9 @@ def _source_comments(record: ModelRecord) -> dict[str, str]:
         renamed.get(name, name): role for name, role in roles.items() if name is not None and name in columns
     }
     comments |= {name: f"The source column {source!r}." for source, name in renamed.items()}
-    return comments | {record.stored_name(name): text for name, text in record.sentences(columns).items()}
+    missing = record.computed.missing_words() if record.computed else {}
+    for name, sentence in record.sentences(columns).items():
+        comments[record.stored_name(name)] = sentence + (
+            f"; NULL means {missing[name]}" if name in missing else ""
+        )
+    return comments

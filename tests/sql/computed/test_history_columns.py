@@ -204,7 +204,7 @@ def test_the_recipe_finds_a_planted_column_and_reads_nothing_of_test():
     log = pd.DataFrame({"card": card, "amount": 1.2**card * random.uniform(1, 2, 4000) * (1 + 4 * fraud)})
     is_train = np.arange(4000) < 3300
     chosen = propose_history(log, times, ["card"], fraud, is_train, None)
-    assert chosen[0].sentence == "amount over this card's 30-day mean"
+    assert Computed(columns=chosen).sentences[chosen[0].name] == "amount over this card's 30-day mean"
     assert len(chosen) <= MAX_PROPOSED
     assert not any(column.reads_labels for column in chosen)
     log.loc[~is_train, "amount"] = 1

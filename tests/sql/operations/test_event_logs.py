@@ -70,10 +70,10 @@ def test_the_planted_rule_is_found_and_its_column_is_said_in_words(mined):
     assert card.test.precision > 0.9 and card.test.recall > 0.8
     name = next(name for name in rules.computed_columns if name in card.rules[0].text)
     sentence = rules.computed_columns[name]
-    assert sentence.startswith("amount over") and "missing means" in sentence and sentence in str(rules)
+    assert sentence.startswith("amount over") and sentence in str(rules)
     comment = workspace.query(f"SELECT DISTINCT comment FROM duckdb_columns() WHERE column_name = '{name}'")
-    assert comment.rows == [[sentence]]
-    assert "missing means" in published_report(workspace._store, "log")
+    assert comment.rows == [[f"{sentence}; NULL means no amount to compare"]]
+    assert "amount over" in published_report(workspace._store, "log")
 
 
 def test_labels_in_the_gap_before_test_change_no_train_number(mined, workspace):
