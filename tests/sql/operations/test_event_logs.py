@@ -1,9 +1,12 @@
 """From a raw log to rules: the split, the computed columns in every answer, and bad input."""
 
+from pathlib import Path
+
 import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+import sqlglot
 
 from rulewood.errors import RulewoodError
 from rulewood_sql import Workspace
@@ -74,6 +77,20 @@ def test_the_planted_rule_is_found_and_its_column_is_said_in_words(mined):
     comment = workspace.query(f"SELECT DISTINCT comment FROM duckdb_columns() WHERE column_name = '{name}'")
     assert comment.rows == [[f"{sentence}; NULL means no amount to compare"]]
     assert "amount over" in published_report(workspace._store, "log")
+
+
+@pytest.mark.parametrize("dialect", ["bigquery", "snowflake"])
+def test_a_warehouses_export_translated_to_duckdb_flags_the_same_rows(mined, dialect):
+    workspace = mined[0]
+    export = workspace.export_rules("log", "sql", dialect=dialect, table="payments")
+    (sql,) = sqlglot.transpile(Path(export.path).read_text(), read=dialect, write="duckdb")
+    with duckdb.connect() as database:
+        database.execute("SET TimeZone = 'UTC'")
+        database.register("payments", events().reset_index(names="place"))
+        found = database.sql(sql).filter("rule_flagged").select("place").fetchall()
+    with duckdb.connect(workspace.list_models().database, read_only=True) as database:
+        flagged = database.sql("SELECT row_id FROM log__decisions WHERE flagged").fetchall()
+    assert flagged and sorted(found) == sorted(flagged)
 
 
 def test_labels_in_the_gap_before_test_change_no_train_number(mined, workspace):
