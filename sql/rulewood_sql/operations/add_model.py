@@ -214,6 +214,7 @@ def _record(
     notes = list(kinds["business"].notes)
     # History reads only what was known at the time, and the source columns under it are checked themselves.
     unchecked = {*plan.set_aside, *(each.name for each in (plan.computed.history if plan.computed else ()))}
+    features = {each.name: each for scored in (trees[role], *trees.values()) for each in scored.features}
     if len(trees) > 1:
         notes += [*trees["imported"].outputs.notes, *_own_model_notes(plan, trees["own"])]
     return ModelRecord(
@@ -253,9 +254,7 @@ def _record(
             plan.frame,
             [
                 feature.name
-                for feature in {
-                    each.name: each for scored in (trees[role], *trees.values()) for each in scored.features
-                }.values()
+                for feature in features.values()
                 if plan.has_labels and feature.name not in unchecked and feature.kind != "series"
             ],
             plan.train_labels,
