@@ -6,7 +6,6 @@ Each batch is computed on the events that its windows reach, so it gets what one
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,9 @@ from rulewood_sql.computed.computing import compute
 from rulewood_sql.computed.definitions import CALENDAR_MEASURES, Computed
 from rulewood_sql.computed.durations import MICROSECONDS
 from rulewood_sql.operations.batch_reading import table_hashes, target_condition
+from rulewood_sql.operations.source_events import read_source_events
 from rulewood_sql.sources.columns import to_arrow, to_frame
+from rulewood_sql.sources.sql_rows import SqlRows
 from rulewood_sql.store.catalog import Batch
 from rulewood_sql.store.events import (
     EVER,
@@ -34,6 +35,7 @@ from rulewood_sql.store.events import (
 )
 from rulewood_sql.store.model import StoredModel
 from rulewood_sql.store.rows import ROWS_FILE
+from rulewood_sql.store.sources import open_sql_source
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +61,7 @@ class History:
         return self._with_columns(rows, batch)
 
     def count_stale_rows(self, batch: Batch) -> int:
-        """Count the model's own rows, of those that a batch can reach, whose columns the events no longer give."""
+        """Count the model's stored rows, of those that a batch can reach, whose columns the events no longer give."""
         if not self._reach or batch.time_span is None:
             return 0
         first, last = batch.time_span
@@ -101,27 +103,36 @@ class History:
         wanted: list[Wanted] = [
             (_values(rows, keys), (_start(span[0], back), span[1])) for keys, back in self._reach.items()
         ]
-        columns, tables, first = ["row_id", "_label", *self._raw], list[pa.Table](), 0
-        for each, path in self._parts((_start(span[0], self.computed.look_back), span[1]), part):
-            table = read_events(path, self._time, wanted, columns)
+        tables, first = list[pa.Table](), 0
+        for each, table in self._parts(wanted, (_start(span[0], self.computed.look_back), span[1]), part):
             if each == part:
                 rest = table.filter(pc.invert(pc.is_in(table["row_id"], rows["row_id"].combine_chunks())))
-                table = pa.concat_tables([rows.select(table.column_names), rest])
+                table = pa.concat_tables(
+                    [rows.select(table.column_names), rest], promote_options="permissive"
+                )
                 first = sum(map(len, tables))
             tables.append(table)
         events, positions = _distinct_events(tables, self._identity)
         return events, positions[first : first + len(rows)]
 
-    def _parts(self, span: Span, part: Batch | None) -> Iterator[tuple[Batch | None, Path]]:
-        """The files that may hold events in the span, in the order in which they were given."""
-        batches = self.model.entry.batches
+    def _parts(
+        self, wanted: Sequence[Wanted], span: Span, part: Batch | None
+    ) -> Iterator[tuple[Batch | None, pa.Table]]:
+        """The wanted events of each part that may have some in the span, in the order in which they were given."""
+        batches, columns = self.model.entry.batches, ["row_id", "_label", *self._raw]
         older = [batch for batch in batches if batch.predates_model]
         for batch in (*older, None, *batches[len(older) :]):
-            if batch is None:
-                yield None, self.model.path / ROWS_FILE
+            if batch is None and self.model.record.large:
+                yield None, read_source_events(self.model, self._source, wanted, columns)
+            elif batch is None:
+                yield None, read_events(self.model.path / ROWS_FILE, self._time, wanted, columns)
             elif batch == part or (batch.time_span and overlap(batch.time_span, span)):
                 with self.model.batch(batch) as folder:
-                    yield batch, folder.path / ROWS_FILE
+                    yield batch, read_events(folder.path / ROWS_FILE, self._time, wanted, columns)
+
+    @cached_property
+    def _source(self) -> SqlRows:
+        return open_sql_source(self.model)
 
     @cached_property
     def _reach(self) -> dict[tuple[str, ...], int | None]:

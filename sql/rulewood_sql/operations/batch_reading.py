@@ -47,17 +47,8 @@ class ReadBatch:
     time_span: Span | None
 
 
-def check_takes_batches(model: StoredModel) -> None:
-    if model.record.large and model.record.computed:
-        raise RulewoodError(
-            f"{model.entry.name!r} computes its columns from a Parquet folder, of which the workspace holds only "
-            "a sample, so it takes no batches. Run the sql export on a table of the old and the new rows."
-        )
-
-
 def read_batch(model: StoredModel, source: Source) -> ReadBatch:
     """Read a batch into the model's stored columns. One that no rule or role needs is null if it does not fit."""
-    check_takes_batches(model)
     record, computed = model.record, model.record.computed or Computed()
     features = {name: each for name, each in model.features().items() if name not in computed.names}
     time = record.derived_time

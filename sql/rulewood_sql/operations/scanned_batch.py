@@ -1,7 +1,9 @@
-"""Opening a batch that is counted where it lies and not stored: Parquet files, or a Spark DataFrame."""
+"""Opening a batch of Parquet files or in Spark. It is counted where it lies, unless columns are computed for it."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,8 +12,10 @@ from rulewood.errors import RulewoodError, listing
 from rulewood.frames.targets import MAX_CLASSES, NO_LABEL
 from rulewood.rules import RuleSet
 from rulewood_sql.operations.batch_reading import read_batch, target_condition
+from rulewood_sql.sources import limits
 from rulewood_sql.sources.columns import to_frame
 from rulewood_sql.sources.files.reading import Source
+from rulewood_sql.sources.opening import open_table
 from rulewood_sql.sources.sampling import check_read_as_stored
 from rulewood_sql.sources.sql_rows import SqlRows
 from rulewood_sql.sources.sql_table import SqlTable
@@ -27,6 +31,20 @@ class ScannedBatch:
     new_classes: dict[str, int]
     """The number of rows with each value of the target that is none of the model's classes."""
     notes: list[str]
+
+
+def fetch_batch(data: Any, spark_address: str | None) -> pd.DataFrame:
+    """Bring all of a batch's rows into memory, in the order of their ids."""
+    with closing(open_table(data, spark_address=spark_address)) as table:
+        most = min(limits.EVENT_ROWS, limits.MAX_CELLS // len(table.columns))
+        if table.n_rows > most:
+            raise RulewoodError(
+                f"The batch has {table.n_rows:,} rows. With computed columns it is read whole and stored, so it "
+                f"may have at most {most:,}. Give it in several batches, or run the sql export on that table."
+            )
+        rows = table.fetch(", ".join(map(table.column, table.columns)), "ORDER BY row_id")
+        table.check_unchanged("the batch")
+    return rows.set_axis(list(table.columns), axis="columns")
 
 
 def scan_batch(model: StoredModel, table: SqlTable, name: str, rulesets: Sequence[RuleSet]) -> ScannedBatch:

@@ -13,10 +13,10 @@ from rulewood.rules import RuleSet
 from rulewood.scoring import drift
 from rulewood.scoring.tally import Tally
 from rulewood_sql.operations.batch_history import History
-from rulewood_sql.operations.batch_reading import check_takes_batches, read_batch
+from rulewood_sql.operations.batch_reading import read_batch
 from rulewood_sql.operations.batch_storing import Incoming, with_batch, with_computed_columns
 from rulewood_sql.operations.publishing import open_model, publish, with_batch_verdicts, with_manual_rules
-from rulewood_sql.operations.scanned_batch import scan_batch
+from rulewood_sql.operations.scanned_batch import fetch_batch, scan_batch
 from rulewood_sql.results.replies import Change, Progress, ScoredBatch, Shift, rounded
 from rulewood_sql.sources.columns import to_frame
 from rulewood_sql.sources.files.reading import read_source
@@ -57,18 +57,15 @@ def score_data(
 ) -> ScoredBatch:
     stored = open_model(store, model)
     _check_batch_name(name, has_gap=stored.record.gap_rows > 0)
-    check_takes_batches(stored)
     # A wrong id, or a source that has changed or is out of reach, is refused before anything is stored.
     stored.rulesets(ruleset_id)
     source = open_source(stored)
     progress("Reading the batch", 0.0)
     data = table_or_given(data, store.spark_address)
+    if stored.record.computed and stays_in_place(data):
+        # Its rows are the past of later batches, so it is stored as a file would be.
+        data = fetch_batch(data, store.spark_address)
     if stays_in_place(data):
-        if stored.record.computed:
-            raise RulewoodError(
-                f"{stored.entry.name!r} has computed columns, which are not made for a Parquet folder or glob, or a "
-                "Spark table or DataFrame. Give one file or a pandas DataFrame, or run the sql export on that table."
-            )
         batch = _count_in_place(stored, data, name, ruleset_id, progress)
     else:
         batch = _store_and_count(stored, data, name, ruleset_id, replace, progress)
@@ -133,8 +130,9 @@ def _history_notes(before: Entry, history: History, batch: Batch) -> list[str]:
             "Their row ids have not."
         )
     if stale := history.count_stale_rows(batch):
+        count = f"at least {stale:,}" if history.model.record.large else f"{stale:,}"
         notes.append(
-            f"With these events or labels, {stale:,} of the model's own rows would have other history columns. They "
+            f"With these events or labels, {count} of the model's own rows would have other history columns. They "
             "are left as they were, and so are the Train and Test numbers. To change them, add the model again "
             "on the whole log."
         )

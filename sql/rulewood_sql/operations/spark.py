@@ -33,6 +33,7 @@ from rulewood_sql.tables.set_tables import set_tables
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+_LOG_ARGUMENTS = ("entity_columns", "derive", "label_delay", "test_from")
 _ARROW_TYPES = {
     "VARCHAR": pa.string(),
     "BIGINT": pa.int64(),
@@ -65,6 +66,11 @@ def mine_spark(
     No rule uses `time_column`, or a column that only counts its time.
     `options` are `class_labels` and `missing_value`.
     """
+    if of_logs := [name for name in _LOG_ARGUMENTS if name in options]:
+        raise RulewoodError(
+            f"mine_spark does not take {of_logs[0]}, as its result cannot hold computed columns or a gap. Give the "
+            "DataFrame to Workspace.add_model, which does."
+        )
     config, asked = config or RulesConfig(), ordered_columns or {}
     check_orders(asked)
     amounts = config.value.weight_column, config.value.value_column

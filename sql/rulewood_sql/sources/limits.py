@@ -20,4 +20,4 @@ SCAN_MEMORY_BYTES = 1 << 30
 """What DuckDB may hold while it goes through such files."""
 
 EVENT_ROWS = 30_000_000
-"""Of an event log in Parquet files, whose times and labels are all held in memory to divide it."""
+"""Of an event log in Parquet files or Spark, whose times and labels are all held in memory to divide it."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rulewood.errors import Keyword, RulewoodError
 from rulewood_sql.sources.parquet.listing import check_unchanged, parquet_files
-from rulewood_sql.sources.records import LargeSource, SourcePart
+from rulewood_sql.sources.records import HistoryInputs, LargeSource, SourcePart
 from rulewood_sql.sources.table_names import NEEDS_ADDRESS, TableName
 
 # The engines are imported on use: a cached answer waits for no DuckDB, and PySpark may not be installed.
@@ -80,6 +80,13 @@ def reopen_table(
     computed: Computed | None,
 ) -> SqlTable:
     """Open the table of the stored model `name`."""
+    table = _reopen_stored(source, renamed, name, spark_address)
+    return table.with_columns(computed, source.history_inputs or HistoryInputs()) if computed else table
+
+
+def _reopen_stored(
+    source: LargeSource, renamed: Mapping[str, str], name: str, spark_address: str | None
+) -> SqlTable:
     if source.engine == "spark" and source.parts[0].pattern:
         named = _open_named([TableName(part.pattern) for part in source.parts], spark_address)
         named.check_holds(source.parts)
@@ -95,7 +102,7 @@ def reopen_table(
     from rulewood_sql.sources.parquet.table import ParquetTable
 
     check_files(source, name)
-    table = ParquetTable(source.parts, renamed, computed, source.history_inputs)
+    table = ParquetTable(source.parts, renamed)
     if table.hash_probe() != source.hash_probe:
         raise RulewoodError(
             f"This version of DuckDB would split the files of {name!r} differently. "

@@ -21,7 +21,7 @@ from rulewood_sql.sources.base import SplitSpec
 from rulewood_sql.sources.checked_spec import MODEL_DECISION, CheckedSpec, checked_request
 from rulewood_sql.sources.division import Division, target_labels
 from rulewood_sql.sources.intake import Intake, take_in
-from rulewood_sql.sources.opening import is_spark, keep_open, open_table
+from rulewood_sql.sources.opening import keep_open, open_table
 from rulewood_sql.sources.outputs import check_decides_at_half, read_scores
 from rulewood_sql.sources.plan import Plan, Sampled
 from rulewood_sql.sources.planning import make_plan
@@ -30,7 +30,6 @@ from rulewood_sql.sources.splitting import Split
 from rulewood_sql.sources.sql_events import SqlEvents, with_history
 from rulewood_sql.sources.sql_splitting import SqlSplit, has_copies, split_by_copies, split_sql
 from rulewood_sql.sources.sql_table import SqlTable
-from rulewood_sql.sources.table_names import TableName
 from rulewood_sql.sqltext.names import named_columns
 from rulewood_sql.sqltext.targets import read_condition
 
@@ -142,12 +141,6 @@ def plan_sample(request: AddModelSpec, spark_address: str | None) -> Plan:
         raise RulewoodError(
             f"time_column {request.time_column!r} is a derive column, which needs one file or a pandas DataFrame. "
             "In a large table, store the time as a timestamp or as Unix time."
-        )
-    unfit = [*request.event_arguments, *(["derive"] if request.derive else [])]
-    if unfit and (isinstance(request.data, TableName) or is_spark(request.data)):
-        raise RulewoodError(
-            f"{unfit[0]} does not work on Spark. Write the table to a Parquet folder, or add the columns and a "
-            "split_column to it yourself."
         )
     table = open_table(request.data, request.holdout, spark_address=spark_address)
     try:

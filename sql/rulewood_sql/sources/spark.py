@@ -5,7 +5,7 @@ Expressions are SQL text, since `pyspark.sql.functions` serves only one kind of 
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -19,6 +19,7 @@ from rulewood.hashing import content_hash
 from rulewood_sql.sources.columns import renamed_for_sql
 from rulewood_sql.sources.records import SourceFile, SourcePart
 from rulewood_sql.sources.sql_table import SqlTable, Syntax
+from rulewood_sql.sqltext.dialects import dialect_named
 from rulewood_sql.sqltext.predicates import quote_name, text_literal
 
 try:
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 _POSITION_BITS = 33
 _POSITION = "monotonically_increasing_id()"
 _ROWS_PER_FETCH = 5_000_000
+_EPOCH = "TIMESTAMP_NTZ '1970-01-01 00:00:00'"
 
 
 class SparkTable(SqlTable):
@@ -47,6 +49,8 @@ class SparkTable(SqlTable):
         median="percentile_approx({}, 0.5, 1000000)",
         # With its offset, so that the split outlasts a change of the session's time zone.
         timestamp_text="date_format({}, 'yyyy-MM-dd HH:mm:ss.SSSSSSXXX')",
+        microseconds=dialect_named("spark").events.microseconds,
+        in_utc={"TIMESTAMP": f"({_EPOCH} + unix_micros({{}}) * INTERVAL '0.000001' SECOND)"},
     )
     is_holdout = "_rulewood_holdout"
 
@@ -94,9 +98,10 @@ class SparkTable(SqlTable):
             parts.append(SourcePart(pattern="", files=(content,), columns=columns))
         return cls(numbered, parts, renamed)
 
-    @cached_property
-    def types(self) -> Mapping[str, str]:
-        return {name: kind.upper() for name, kind in self._rows.dtypes}
+    def describe(self) -> Mapping[str, str]:
+        with self._errors():
+            rows = self.frame(f"SELECT * FROM {self.scan}") if self.computed else self._rows
+            return {name: kind.upper() for name, kind in rows.dtypes}
 
     def frame(self, sql: str) -> "DataFrame":
         return self._rows.sparkSession.sql(sql)
@@ -118,7 +123,7 @@ class SparkTable(SqlTable):
                 writer.write_table(rows)
 
     def close(self) -> None:
-        self._rows.sparkSession.catalog.dropTempView(self.scan)
+        self._rows.sparkSession.catalog.dropTempView(self.stored.scan)
 
     def _errors(self) -> AbstractContextManager[None]:
         return spark_errors()

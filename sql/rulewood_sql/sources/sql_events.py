@@ -1,4 +1,4 @@
-"""The split and the computed columns of an event log in Parquet files, decided on all of its rows."""
+"""The split and the computed columns of an event log in Parquet files or Spark, decided on all of its rows."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from rulewood.arrays import Bools, Ints
 from rulewood.errors import RulewoodError, listing
@@ -24,7 +25,6 @@ from rulewood_sql.sources.derived import asked_columns, positive_class, positive
 from rulewood_sql.sources.division import Division
 from rulewood_sql.sources.features import history_inputs
 from rulewood_sql.sources.intake import Intake
-from rulewood_sql.sources.parquet.table import ParquetTable
 from rulewood_sql.sources.records import HistoryInputs
 from rulewood_sql.sources.sql_table import SqlTable
 from rulewood_sql.sources.timeline import split_by_time, without_unripe, without_warm_up
@@ -87,10 +87,10 @@ def _time_sql(table: SqlTable, sampled: "pd.Series[Any]") -> str:
             return f"CAST({stamp} AS BIGINT)"
     if not table.type_of(name).startswith(("TIMESTAMP", "DATE")):
         raise RulewoodError(
-            f"time_column {name!r} is of type {table.type_of(name)}. In a folder of events, store it as a "
+            f"time_column {name!r} is of type {table.type_of(name)}. In a folder or Spark table, store it as a "
             "timestamp, a date, or Unix time in one unit."
         )
-    return f"epoch_us({table.column(name)})"
+    return table.microseconds(name)
 
 
 def _times_and_labels(
@@ -98,14 +98,16 @@ def _times_and_labels(
 ) -> tuple["pd.Series[pd.Timestamp]", Ints]:
     if table.n_rows > limits.EVENT_ROWS:
         raise RulewoodError(
-            f"The log has {table.n_rows:,} rows, and at most {limits.EVENT_ROWS:,} can be divided by time. Name "
-            "the files of a shorter period."
+            f"The log has {table.n_rows:,} rows, and at most {limits.EVENT_ROWS:,} can be divided by time. Give "
+            "the files or rows of a shorter period."
         )
     row_ids, times, labels = table.run(
-        f"SELECT row_id, make_timestamp({time_sql}), coalesce({label_sql}, {NO_LABEL}) FROM {table.scan}"
+        f"SELECT row_id, {time_sql}, coalesce({label_sql}, {NO_LABEL}) FROM {table.scan}"
     ).columns
     order = np.argsort(row_ids.to_numpy())
-    return pd.Series(times.to_numpy()[order]), labels.to_numpy()[order].astype(np.intp)
+    return pd.Series(times.cast(pa.timestamp("us")).to_numpy()[order]), labels.to_numpy()[order].astype(
+        np.intp
+    )
 
 
 def _during(time_sql: str, times: "pd.Series[pd.Timestamp]", rows: Bools) -> str:
@@ -164,10 +166,10 @@ def _with_columns(table: SqlTable, intake: Intake, computed: Computed, inputs: H
     clashing = renamed_for_sql(names).keys() & {*computed.source_columns, *computed.names}
     if clashing := clashing | {name for name in names if name.lower().startswith(OWN_PREFIX)}:
         raise RulewoodError(
-            f"Columns cannot be computed in a folder with the names {listing(sorted(clashing))}, which Rulewood "
-            "uses itself. Rename them."
+            f"Columns cannot be computed in a folder or Spark table with the names {listing(sorted(clashing))}, "
+            "which Rulewood uses itself. Rename them."
         )
-    # The engine that scans the files can reach others, so each definition first runs in one that cannot.
+    # The engine that scans the table can reach files, so each definition first runs in one that cannot.
     first = intake.frame.head(100)
     compute(computed, first, np.zeros(len(first), np.int64), np.zeros(len(first)))
-    return ParquetTable(table.parts, table.renamed, computed, inputs)
+    return table.with_columns(computed, inputs)

@@ -2,15 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import pandas as pd
 import pyarrow as pa
 
 from rulewood.rules import Rule
 from rulewood_sql.computed.definitions import Computed
+from rulewood_sql.computed.rendering import OWN_PREFIX, select_sql
 from rulewood_sql.sources.columns import to_frame
 from rulewood_sql.sources.records import HistoryInputs, SourcePart
 from rulewood_sql.sqltext.parsing import Where
@@ -31,6 +33,10 @@ class Syntax:
     unnest: str
     median: str
     timestamp_text: str
+    microseconds: str
+    """Since 1970, of a date or of a timestamp as `in_utc` leaves it."""
+    in_utc: Mapping[str, str]
+    """For each type whose parts would follow the session's time zone, the same time in UTC without one."""
 
 
 class SqlTable(ABC):
@@ -45,11 +51,12 @@ class SqlTable(ABC):
     computed: Computed | None = None
     """The columns that `scan` adds to those that are stored."""
     history_inputs: HistoryInputs | None = None
+    _stored: "SqlTable | None" = None
+    _types: Mapping[str, str] | None = None
 
-    @property
     @abstractmethod
-    def types(self) -> Mapping[str, str]:
-        """The type of each column of `scan`, in capitals."""
+    def describe(self) -> Mapping[str, str]:
+        """Find the type of each column of `scan`, in capitals."""
 
     @abstractmethod
     def run(self, sql: str) -> pa.Table:
@@ -68,6 +75,46 @@ class SqlTable(ABC):
     def orders(self, sample: pd.DataFrame) -> dict[str, tuple[Any, ...]]:
         """Find the orders of labels that the table's own types declare."""
         return {}
+
+    def with_columns(self, computed: Computed, inputs: HistoryInputs) -> Self:
+        """The same rows, with computed columns after their own. Closing either table closes both."""
+        dialect, given, shown = self.syntax.dialect, [], []
+        for at, (name, kind) in enumerate(self.types.items()):
+            cell = read = kept = quote_name(name, dialect)
+            if name in computed.source_columns and kind in self.syntax.in_utc:
+                read, kept = self.syntax.in_utc[kind].format(cell), f"{OWN_PREFIX}zoned_{at}"
+                given.append(f"{cell} AS {kept}")
+            elif name in computed.source_columns and (wide := _wider_type(kind)):
+                read = f"CAST({cell} AS {wide})"
+            given.append(f"{read} AS {cell}")
+            shown.append(f"{kept} AS {cell}")
+        time, label = f"{OWN_PREFIX}given_time", f"{OWN_PREFIX}given_label"
+        given += [
+            f"{sql} AS {name}" for sql, name in ((inputs.time_sql, time), (inputs.positive_sql, label)) if sql
+        ]
+        selected = select_sql(
+            computed,
+            f"(SELECT {', '.join(given)} FROM {self.scan})",
+            dialect,
+            time_sql=inputs.time_sql and time,
+            positive_sql=inputs.positive_sql and label,
+        )
+        shown += [quote_name(name, dialect) for name in computed.names]
+        table = copy(self)
+        table.scan, table._types, table._stored = f"(SELECT {', '.join(shown)} FROM ({selected}))", None, self
+        table.computed, table.history_inputs = computed, inputs
+        return table
+
+    @property
+    def stored(self) -> "SqlTable":
+        """The table without its computed columns."""
+        return self._stored or self
+
+    @property
+    def types(self) -> Mapping[str, str]:
+        if self._types is None:
+            self._types = self.describe()
+        return self._types
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -108,6 +155,11 @@ class SqlTable(ABC):
         is_float = self.type_of(name) in ("FLOAT", "DOUBLE")
         return f"CASE WHEN NOT isnan({column}) THEN {column} END" if is_float else column
 
+    def microseconds(self, name: str) -> str:
+        """A timestamp or a date as microseconds since 1970, whatever the session's time zone."""
+        in_utc = self.syntax.in_utc.get(self.type_of(name), "{}")
+        return self.syntax.microseconds.format(in_utc.format(self.column(name)))
+
     def literal(self, text: str) -> str:
         return text_literal(text, self.syntax.dialect)
 
@@ -132,3 +184,10 @@ class SqlTable(ABC):
         """A number for each value of the expression, which is given as its text. NULL for any other."""
         cases = " ".join(f"WHEN {self.literal(text)} THEN {answer}" for text, answer in answers.items())
         return f"CASE {self.as_text(expression)} {cases} END" if answers else "CAST(NULL AS INTEGER)"
+
+
+def _wider_type(kind: str) -> str | None:
+    """Columns are computed from numbers in 64 bits, as those of a file that is read whole are."""
+    if kind == "FLOAT" or (kind.startswith("DECIMAL") and not kind.endswith(",0)")):
+        return "DOUBLE"
+    return "BIGINT" if kind.removeprefix("U") in ("TINYINT", "SMALLINT", "INT", "INTEGER") else None

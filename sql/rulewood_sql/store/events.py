@@ -56,12 +56,17 @@ def read_events(
             if not overlap(_group_span(file.metadata.row_group(group), time_column), whole):
                 continue
             table = file.read_row_group(group, columns)
-            times, keep = _group_times(path, table, time_column), np.zeros(len(table), dtype=np.bool_)
-            for known, (first, last) in wanted:
-                shares = [np.asarray(pc.is_in(table[name], values)) for name, values in known.items()]
-                keep |= np.logical_and.reduce([times >= first, times <= last, *shares])
-            found.append(table.append_column(TIME, pa.array(times)).filter(keep))
+            found.append(only_wanted(table, _group_times(path, table, time_column), wanted))
     return pa.concat_tables(found)
+
+
+def only_wanted(rows: pa.Table, times: Ints, wanted: Sequence[Wanted]) -> pa.Table:
+    """Keep the rows that any of `wanted` asks for, with TIME beside them."""
+    keep = np.zeros(len(rows), dtype=np.bool_)
+    for known, (first, last) in wanted:
+        shares = [np.asarray(pc.is_in(rows[name], values)) for name, values in known.items()]
+        keep |= np.logical_and.reduce([times >= first, times <= last, *shares])
+    return rows.append_column(TIME, pa.array(times)).filter(keep)
 
 
 def _group_span(group: pq.RowGroupMetaData, name: str) -> Span:

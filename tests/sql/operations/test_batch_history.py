@@ -138,9 +138,9 @@ def test_a_batch_reads_only_its_windows_and_tells_of_stale_rows(tmp_path, monkey
     with pytest.raises(RulewoodError, match="is a split"):
         workspace.score_data("m", row, "gap")
     (tmp_path / "folder").mkdir()
-    row.to_parquet(tmp_path / "folder" / "a.parquet")
-    with pytest.raises(RulewoodError, match="has computed columns"):
-        workspace.score_data("m", tmp_path / "folder", "two")
+    row.assign(time=row["time"].dt.strftime(spelling)).to_parquet(tmp_path / "folder" / "a.parquet")
+    again = workspace.score_data("m", tmp_path / "folder", "two")
+    assert (again.action, again.batch) == ("unchanged", "one")
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,6 @@ import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any, Self
@@ -18,8 +17,6 @@ import pyarrow.parquet as pq
 from rulewood.durable import file_digest, file_stamp
 from rulewood.errors import RulewoodError, listing
 from rulewood.rules import Label
-from rulewood_sql.computed.definitions import Computed
-from rulewood_sql.computed.rendering import select_sql
 from rulewood_sql.sources import limits
 from rulewood_sql.sources.columns import renamed_for_sql
 from rulewood_sql.sources.files.names import PARQUET
@@ -30,7 +27,7 @@ from rulewood_sql.sources.parquet.listing import (
     list_files,
     parquet_files,
 )
-from rulewood_sql.sources.records import HistoryInputs, SourceFile, SourcePart
+from rulewood_sql.sources.records import SourceFile, SourcePart
 from rulewood_sql.sources.sql_table import SqlTable, Syntax
 from rulewood_sql.sqltext.predicates import quote_name, text_literal
 
@@ -48,29 +45,14 @@ class ParquetTable(SqlTable):
         unnest="unnest([{}])",
         median="quantile_disc({}, 0.5)",
         timestamp_text="CAST({} AS VARCHAR)",
+        microseconds="epoch_us({})",
+        # The connection that computes columns is in UTC.
+        in_utc={},
     )
 
-    def __init__(
-        self,
-        parts: Sequence[SourcePart],
-        renamed: Mapping[str, str],
-        computed: Computed | None = None,
-        history_inputs: HistoryInputs | None = None,
-    ) -> None:
+    def __init__(self, parts: Sequence[SourcePart], renamed: Mapping[str, str]) -> None:
         self.parts, self.renamed = tuple(parts), renamed
         self.scan, self.is_holdout = _scan_sql(parts, renamed), f"row_id >= {parts[0].n_rows}"
-        self.computed, self.history_inputs = computed, history_inputs
-        if computed:
-            inputs = history_inputs or HistoryInputs()
-            selected = select_sql(
-                computed,
-                self._widened(computed.source_columns),
-                "duckdb",
-                time_sql=inputs.time_sql,
-                positive_sql=inputs.positive_sql,
-                column_names=["row_id", *(renamed.get(name, name) for name in parts[0].columns)],
-            )
-            self.scan = f"({selected})"
 
     @classmethod
     def read(cls, given: Sequence[object]) -> Self:
@@ -85,22 +67,9 @@ class ParquetTable(SqlTable):
         parts[-1] = parts[-1].model_copy(update={"columns": shared})
         return cls(parts, renamed_for_sql(parts[0].columns))
 
-    @cached_property
-    def types(self) -> Mapping[str, str]:
-        return self._described()
-
-    def _described(self) -> dict[str, str]:
+    def describe(self) -> Mapping[str, str]:
         described = self.run(f"DESCRIBE FROM {self.scan}").to_pydict()
         return dict(zip(described["column_name"], described["column_type"], strict=True))
-
-    def _widened(self, names: Sequence[str]) -> str:
-        """The scan with these columns' numbers in 64 bits, as they are in a file that is read whole."""
-        casts = [
-            f"CAST({quote_name(name)} AS {wide}) AS {quote_name(name)}"
-            for name, kind in self._described().items()
-            if name in names and (wide := _wider_type(kind))
-        ]
-        return f"(SELECT * REPLACE ({', '.join(casts)}) FROM {self.scan})" if casts else self.scan
 
     def run(self, sql: str) -> pa.Table:
         with _connected(in_utc=self.computed is not None) as connection:
@@ -139,12 +108,6 @@ class ParquetTable(SqlTable):
             if agree and sample[name].dropna().isin(longest).all():
                 orders[name] = longest
         return orders
-
-
-def _wider_type(kind: str) -> str | None:
-    if kind == "FLOAT" or (kind.startswith("DECIMAL") and not kind.endswith(",0)")):
-        return "DOUBLE"
-    return "BIGINT" if kind.removeprefix("U") in ("TINYINT", "SMALLINT", "INTEGER") else None
 
 
 def _one_file(given: object) -> ParquetFiles:
