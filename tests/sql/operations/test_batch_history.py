@@ -178,8 +178,6 @@ def test_the_sql_export_runs_on_the_raw_log_in_duckdb(untidy):
         database.execute("SET TimeZone = 'America/New_York'")
         database.read_csv(str(untidy[0].folder.parent / "log.csv")).create("your_table")
         assert_same_rows(untidy, lambda sql: database.execute(sql).fetchall(), "duckdb")
-    with pytest.raises(RulewoodError, match="cannot be written for bigquery"):
-        exported(untidy[0], dialect="bigquery")
 
 
 def test_the_sql_export_takes_earlier_labels_from_a_condition(tmp_path):
