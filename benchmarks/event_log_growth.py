@@ -15,6 +15,8 @@ import pandas as pd
 from benchmarks.event_log import table
 from benchmarks.measuring import cost, megabytes, show
 from rulewood_sql import Workspace
+from rulewood_sql.computed.computing import compute
+from rulewood_sql.computed.definitions import Computed, HistoryColumn
 
 HISTORY = {"time_column": "time", "entity_columns": ["card", "terminal"], "label_delay": "7d"}
 START = pd.Timestamp("2024-01-01")
@@ -64,6 +66,16 @@ def growth(n_rows=100_000):
     show("Whole job", rows)
 
 
+def busy_window(n_rows=100_000):
+    """One column alone, since the job's fixed costs hide how a crowded window grows."""
+    computed = Computed(columns=(HistoryColumn.named("mean", ("card",), 30 * 86_400, "amount"),))
+    logs = (payments(size, busy_share=0.5) for size in (n_rows, 10 * n_rows))
+    small, large = (cost(compute, computed, log, log.time).cpu for log in logs)
+    print(
+        f"A 30-day mean, if one card has half of the rows: {large / small:.1f} ({large:.2f} s / {small:.2f} s)\n"
+    )
+
+
 def batches(rows_a_day=1_000):
     """The same week, after pasts of two lengths, with the same columns."""
     log = payments(1_007 * rows_a_day, days=1_007)
@@ -106,4 +118,5 @@ if __name__ == "__main__":
         memory(sys.argv[1])
     else:
         growth()
+        busy_window()
         batches()
