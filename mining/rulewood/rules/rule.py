@@ -17,6 +17,10 @@ from rulewood.rules.text import DEFAULT_TEXT
 
 Verdict = Literal["holds_up", "does_not_hold_up", "too_few_rows"]
 
+ALLOW = "allow"
+"""The action that exempts a row. Any other flags it."""
+STORED_IF_SET = Field(exclude_if=lambda value: not value)
+
 
 @dataclass(frozen=True, repr=False)
 class Rule:
@@ -57,8 +61,17 @@ class Rule:
         default=None, kw_only=True
     )
     """Of what the rule adds: its own rows in a list, its points given the other rules in a scorecard."""
-    may_add_nothing: Annotated[bool, Field(exclude_if=lambda so: not so)] = field(default=False, kw_only=True)
+    may_add_nothing: Annotated[bool, STORED_IF_SET] = field(default=False, kw_only=True)
     """Whether `p_added` is above alpha, even before any adjustment."""
+
+    name: Annotated[str | None, STORED_IF_SET] = field(default=None, kw_only=True)
+    """In a rule book: the name that the rule keeps across versions."""
+    action: Annotated[str | None, STORED_IF_SET] = field(default=None, kw_only=True)
+    """In a rule book: what to do with a row that this rule is first to match, such as `block` or `allow`."""
+    locked: Annotated[bool, STORED_IF_SET] = field(default=False, kw_only=True)
+    """In a rule book: whether the rule must stay as it is when the book is improved."""
+    where: Annotated[str | None, STORED_IF_SET] = field(default=None, kw_only=True)
+    """In a rule book: the SQL as its author wrote it."""
 
     # The set stores these once, and hands them to its rules.
     array_columns: Annotated[tuple[str, ...], Field(exclude=True)] = field(default=(), compare=False)
@@ -80,6 +93,11 @@ class Rule:
         if self.points is None:
             return f"{self.condition_text} -> [{class_text(self.target_class)}]"
         return f"{self.condition_text} -> {self.points:+d} point{'s' * (abs(self.points) != 1)}"
+
+    @property
+    def exempts(self) -> bool:
+        """Whether a row that this rule is first to match goes unflagged, whatever later rules say."""
+        return self.action == ALLOW
 
     @property
     def speaks_against(self) -> bool:

@@ -26,7 +26,7 @@ from rulewood.notes import code_of, with_codes
 from rulewood.rules.columns import Columns, Label, NumberFormats
 from rulewood.rules.display import ruleset_table
 from rulewood.rules.numbers import SetMetrics
-from rulewood.rules.rule import Rule
+from rulewood.rules.rule import STORED_IF_SET, Rule
 from rulewood.rules.summary import headline
 from rulewood.rules.text import ColumnWords, worded
 from rulewood.text import TEXT
@@ -84,6 +84,12 @@ class RuleSet:
     """None if there were no trees, or if the set was stored without it."""
     number_formats: NumberFormats = ()
     """By these, `fires` reads text such as `36 months`, and refuses `3 years`."""
+    name: Annotated[str, STORED_IF_SET] = ""
+    """A rule book's name; empty for a mined set."""
+    version: Annotated[int | None, STORED_IF_SET] = None
+    """A rule book's version, from 1."""
+    purpose: Annotated[str, STORED_IF_SET] = ""
+    """What a set was mined for, such as `on_top_of` another. Sets of different purposes are published side by side."""
     column_words: Annotated[dict[str, ColumnWords], Field(exclude=True)] = field(
         default_factory=dict, compare=False, kw_only=True
     )
@@ -169,7 +175,10 @@ class RuleSet:
         return self.scores_of(self.fires(rows))
 
     def flags(self, rows: Any) -> Bools:
-        """The rows that the set flags: those from a scorecard's cutoff up, else those that a rule fires on."""
+        """The rows that the set flags: those from a scorecard's cutoff up, else those that a rule fires on.
+
+        In a rule book the first match decides, so an `allow` rule exempts its rows from the rules after it.
+        """
         return self.flags_of(self.fires(rows))
 
     def predict(self, rows: Any) -> NDArray[Any]:
@@ -193,7 +202,12 @@ class RuleSet:
         """As `flags`, from the result of `fires`. A default rule flags nothing."""
         if self.score_cutoff is not None:
             return self.scores_of(fired) >= self.score_cutoff
-        return first_fired(fired[:, [bool(rule.conditions) for rule in self.rules]]) >= 0
+        flagging = [bool(rule.conditions) and not rule.exempts for rule in self.rules]
+        return np.array([*flagging, False])[first_fired(fired)]
+
+    def decides_of(self, fired: Bools) -> Bools:
+        """From the result of `fires`, the rows that the set flags or exempts. Rules placed after it get the rest."""
+        return self.flags_of(fired) | (first_fired(fired[:, [rule.exempts for rule in self.rules]]) >= 0)
 
     def to_dataframe(self) -> pd.DataFrame:
         """A row per rule, with its text, verdict, Train and Test numbers, and for kind `model` agreement."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from rulewood_sql.manual.ledger import Ledger
+from rulewood_sql.books.ledger import Ledger
 from rulewood_sql.operations.sandbox import nodes_of
 from rulewood_sql.sqltext.names import named_columns
 from rulewood_sql.store.catalog import Catalog, Entry, ModelRecord
@@ -34,7 +34,7 @@ def _mark_read(store: Store, entry: Entry, splits: Collection[str]) -> list[str]
     if not splits:
         return []
     # These bring pandas, which other queries do without.
-    from rulewood_sql.manual.evidence import name_of, rows_key
+    from rulewood_sql.books.evidence import name_of, rows_key
     from rulewood_sql.store.model import StoredModel
 
     model = StoredModel(store, entry)

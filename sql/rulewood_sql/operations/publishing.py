@@ -20,7 +20,7 @@ def publish(store: Store, current: Catalog, wanted: Catalog, *, rebuild: bool = 
     models = tuple(_with_lost_manual_sets(store, entry) for entry in wanted.models)
     wanted = wanted.model_copy(update={"models": models})
     if any(entry.manual for entry in models):
-        from rulewood_sql.manual.sets import with_current_p_values
+        from rulewood_sql.books.sets import with_current_p_values
 
         wanted = with_current_p_values(store, wanted)
     swap_in(store, current, wanted, rebuild=rebuild)
@@ -30,7 +30,7 @@ def with_manual_rules(store: Store, entry: Entry) -> Entry:
     """Build the entry's manual sets anew, if it has manual rules."""
     if not entry.manual:
         return entry
-    from rulewood_sql.manual.sets import with_manual_sets
+    from rulewood_sql.books.sets import with_manual_sets
 
     return with_manual_sets(StoredModel(store, entry))
 

@@ -1,30 +1,26 @@
 """`test_rule`: the numbers and the verdict of a rule that someone wrote, beside the mined ones."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from rulewood.arrays import Bools
 from rulewood.config import Value
-from rulewood.errors import RulewoodError, listing, suggestion
-from rulewood.frames.features import Feature
+from rulewood.errors import RulewoodError, listing
 from rulewood.frames.targets import find_class
-from rulewood.rules import Condition, InTuples, Linear, Rule, RuleSet
+from rulewood.rules import Rule, RuleSet
 from rulewood.rules.ruleset import first_fired
 from rulewood.scoring.evaluate import Counts
 from rulewood.scoring.tally import Tally
-from rulewood_sql.manual.evidence import TEST, Evidence
-from rulewood_sql.manual.judging import ENGINE, Judgement, judge, manual_set, with_numbers
-from rulewood_sql.manual.sets import conditions_json, is_same, rule_of, why_unusable, with_manual_sets
+from rulewood_sql.books.evidence import TEST, Evidence
+from rulewood_sql.books.judging import ENGINE, Judgement, judge, manual_set, with_numbers
+from rulewood_sql.books.language import read_rule
+from rulewood_sql.books.sets import conditions_json, is_same, rule_of, why_unusable, with_manual_sets
 from rulewood_sql.operations.get_rules import with_settings
 from rulewood_sql.operations.publishing import open_model, publish
 from rulewood_sql.results.replies import Label, Numbers, rounded, rounded_amount
 from rulewood_sql.results.tested_rule import Added, Addition, SimilarRule, TestedRule
-from rulewood_sql.sqltext.names import named_columns
-from rulewood_sql.sqltext.parsing import EXAMPLE, UnknownColumn, parse_where
-from rulewood_sql.sqltext.targets import described_column
 from rulewood_sql.store.catalog import Entry, ManualRule
 from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import StoredModel
@@ -50,7 +46,7 @@ def test_rule(
     model = open_model(store, name)
     evidence = Evidence(model)
     with model.reading():
-        rule = Rule(_conditions(evidence, where), _class(model, target_class))
+        rule = Rule(read_rule(evidence, where), _class(model, target_class))
         label, others = rule.target_class, _compared_sets(model, rule.target_class, ruleset_id)
         value = _value(model, others, amounts)
         alone = manual_set(evidence, [rule], label, value)
@@ -112,37 +108,6 @@ def _value_notes(value: Value, others: Sequence[RuleSet], keep: bool) -> list[st
             f"The published numbers of {listing(ids, 3)} rest on other weights or values than these."
         )
     return notes
-
-
-def _conditions(evidence: Evidence, where: str) -> tuple[Condition, ...]:
-    """The text names columns as the tables do, and a rule as the source does."""
-    own_name = {evidence.record.stored_name(name): name for name in evidence.features}
-    named = {name: own_name[name] for name in named_columns(where, own_name)}
-    frame = evidence.frame(named.values())
-    columns = {
-        name: described_column(frame[named[name]]) if name in named else Feature(name) for name in own_name
-    }
-    try:
-        conditions = parse_where(where, columns)
-    except UnknownColumn as error:
-        raise RulewoodError(
-            f"A rule reads only the model's feature columns, and {error.name[:100]!r} is not one."
-            f"{suggestion(error.name, columns)} They are {listing(columns, 30)}. {EXAMPLE}"
-        ) from None
-    if not conditions:
-        raise RulewoodError(f"This condition is true of every row. {EXAMPLE}")
-    return tuple(_renamed(condition, own_name) for condition in conditions)
-
-
-def _renamed(condition: Condition, names: Mapping[str, str]) -> Condition:
-    if isinstance(condition, InTuples):
-        parts = (
-            names[part] if isinstance(part, str) else replace(part, column=names[part.column])
-            for part in condition.parts
-        )
-        return replace(condition, parts=tuple(parts))
-    assert not isinstance(condition, Linear), "The parser reads no sums."
-    return replace(condition, column=names[condition.column])
 
 
 def _class(model: StoredModel, wanted: Label | None) -> Label:

@@ -36,6 +36,8 @@ class Published(BaseModel, frozen=True, defer_build=True):
     """None for a list over all classes."""
     p_adjusted: tuple[float | None, ...]
     reliable: tuple[bool | None, ...]
+    name: str = ""
+    purpose: str = ""
 
     @classmethod
     def of(cls, ruleset: "RuleSet") -> "Published":
@@ -46,12 +48,14 @@ class Published(BaseModel, frozen=True, defer_build=True):
             target_class=ruleset.target_class,
             p_adjusted=tuple(rule.p_adjusted for rule in ruleset),
             reliable=tuple(rule.reliable for rule in ruleset),
+            name=ruleset.name,
+            purpose=ruleset.purpose,
         )
 
     @property
-    def slot(self) -> tuple[str, str, Label | None]:
+    def slot(self) -> tuple[str, str, Label | None, str, str]:
         """The tables hold one set for each of these."""
-        return self.kind, self.engine, self.target_class
+        return self.kind, self.engine, self.target_class, self.name.lower(), self.purpose
 
 
 class Batch(BaseModel, frozen=True, defer_build=True):

@@ -124,7 +124,9 @@ class StoredModel(RowsFolder):
         published = self.published()
         if ruleset_id is None:
             return published
-        if named := [ruleset for ruleset in published if ruleset.ruleset_id == ruleset_id]:
+        if named := [
+            each for each in published if ruleset_id.lower() in (each.ruleset_id, each.name.lower() or None)
+        ]:
             return named
         cached = RuleCache(self.store.cache).get(ruleset_id)
         if cached is None or all(

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from rulewood.errors import RulewoodError
 from rulewood_server.cli.main import app
 from rulewood_sql import Workspace
-from rulewood_sql.manual.ledger import Ledger
+from rulewood_sql.books.ledger import Ledger
 from rulewood_sql.operations.label_reads import splits_seen
 from rulewood_sql.operations.publishing import with_manual_rules
 from rulewood_sql.operations.sandbox import run_query

@@ -13,8 +13,8 @@ from rulewood.hashing import content_hash
 from rulewood.rules import Columns, Condition, Label, Rule, RuleSet
 from rulewood.scoring.evaluate import Counts
 from rulewood.scoring.truth import coded_labels, make_truth
-from rulewood_sql.manual.evidence import TEST, Evidence
-from rulewood_sql.manual.judging import ENGINE, judge, manual_set, rules_tried, with_numbers, with_tries
+from rulewood_sql.books.evidence import TEST, Evidence
+from rulewood_sql.books.judging import ENGINE, judge, manual_set, rules_tried, with_numbers, with_tries
 from rulewood_sql.store.catalog import Catalog, Entry, ManualRule, Published
 from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import StoredModel

@@ -8,8 +8,8 @@ from rulewood.hashing import content_hash
 from rulewood.rules import Label, Rule, RuleSet
 from rulewood.scoring.evaluate import Counts, evaluate
 from rulewood.scoring.significance import with_adjusted_p
-from rulewood_sql.manual.evidence import Evidence, name_of, rows_key
-from rulewood_sql.manual.ledger import Ledger
+from rulewood_sql.books.evidence import Evidence, name_of, rows_key
+from rulewood_sql.books.ledger import Ledger
 from rulewood_sql.store.catalog import Batch
 
 ENGINE = "manual"
