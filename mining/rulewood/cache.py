@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from rulewood.base_set import Base
 from rulewood.config import ALL_CLASS_ENGINES, Engine, RulesConfig
 from rulewood.durable import matches_checksum, with_checksum, write_durably
 from rulewood.errors import NotFoundError
@@ -32,9 +33,15 @@ class Task:
 
 
 def plan_tasks(
-    fingerprint: str, classes: Sequence[Label], default_class: Label | None, config: RulesConfig
+    fingerprint: str,
+    classes: Sequence[Label],
+    default_class: Label | None,
+    config: RulesConfig,
+    base: Base | None = None,
 ) -> list[Task]:
     """The rule sets that `config` asks of a dataset. It needs no rows, so a cached answer stays quick."""
+    config = base.narrowed(config, tuple(classes)) if base else config
+    of_base = [base.digest] if base else []
     wanted = default_class if config.target_class is None else find_class(config.target_class, classes)
     of_one = [engine for engine in config.engines if engine not in ALL_CLASS_ENGINES]
     pairs: list[tuple[Engine, Label | None]] = [
@@ -45,7 +52,7 @@ def plan_tasks(
     for engine, target_class in pairs:
         own = {"engine": engine, "target_class": target_class, "max_rules": config.most_rules(engine)}
         narrowed = RulesConfig.model_validate(config.model_copy(update=own).settings_of(engine))
-        key = content_hash(ALGORITHM_VERSION, fingerprint, _settings_read(narrowed, engine))
+        key = content_hash(ALGORITHM_VERSION, fingerprint, _settings_read(narrowed, engine), *of_base)
         tasks.append(Task(engine, target_class, narrowed, key[:ID_DIGITS]))
     return tasks
 

@@ -12,6 +12,7 @@ from typing import Any
 import joblib
 
 from rulewood.arrays import Map
+from rulewood.base_set import Base
 from rulewood.cache import ID_DIGITS, RuleCache, Task, plan_tasks
 from rulewood.config import ALL_CLASS_ENGINES, LEARNER_ENGINES, RulesConfig
 from rulewood.dataset import Dataset, build_dataset
@@ -143,11 +144,18 @@ def _mine_and_warn(
 
 
 def mine_dataset(
-    dataset: Dataset, config: RulesConfig, *, cache: RuleCache | None = None, progress: Progress | None = None
+    dataset: Dataset,
+    config: RulesConfig,
+    *,
+    base: Base | None = None,
+    cache: RuleCache | None = None,
+    progress: Progress | None = None,
 ) -> MiningResult:
     """Mine what the cache lacks. One task's failure is an outcome; it is raised only when every task fails."""
+    if base:
+        raise RulewoodError(f"{base.purpose} is not available yet.")
     _check_config(dataset, config)
-    tasks = plan_tasks(dataset.fingerprint, dataset.classes, dataset.default_class, config)
+    tasks = plan_tasks(dataset.fingerprint, dataset.classes, dataset.default_class, config, base)
     results: dict[str, RuleSet | Exception] = {}
     for task in tasks:
         if cache and (stored := cache.get(task.ruleset_id)) is not None:
@@ -164,7 +172,7 @@ def mine_dataset(
     if missing:
         if progress:
             progress("Mining rules", len(results) / len(tasks))
-        (_run_on_sample if dataset.recount else _run_tasks)(dataset, config, missing, finish)
+        (_run_on_sample if dataset.recount else _run_tasks)(dataset, config, base, missing, finish)
     in_order = [results[task.ruleset_id] for task in tasks]
     rulesets = [result for result in in_order if isinstance(result, RuleSet)]
     if not rulesets and isinstance(in_order[0], Exception):
@@ -203,6 +211,7 @@ def _check_config(dataset: Dataset, config: RulesConfig) -> None:
 def _run_tasks(
     dataset: Dataset,
     config: RulesConfig,
+    base: Base | None,
     tasks: Sequence[Task],
     finish: Callable[[Task, RuleSet | Exception], None],
 ) -> None:
@@ -214,7 +223,7 @@ def _run_tasks(
 
         def mine_class(of_class: list[Task]) -> list[RuleSet | Exception]:
             miner = _ClassMiner(
-                dataset, config, of_class[0].target_class, threads.map if within_class else map
+                dataset, config, of_class[0].target_class, threads.map if within_class else map, base
             )
             return [miner.try_task(task) for task in of_class]
 
@@ -227,13 +236,14 @@ def _run_tasks(
 def _run_on_sample(
     dataset: Dataset,
     config: RulesConfig,
+    base: Base | None,
     tasks: Sequence[Task],
     finish: Callable[[Task, RuleSet | Exception], None],
 ) -> None:
     """No set is finished, and so cached, before one pass over all rows has counted them all."""
     assert dataset.recount is not None
     found: list[tuple[Task, RuleSet | Exception]] = []
-    _run_tasks(dataset, config, tasks, lambda task, result: found.append((task, result)))
+    _run_tasks(dataset, config, base, tasks, lambda task, result: found.append((task, result)))
     rulesets = [result for _, result in found if isinstance(result, RuleSet)]
     counted = iter(dataset.recount(rulesets) if rulesets else ())
     for task, result in found:
@@ -262,12 +272,20 @@ def _outcome(task: Task, result: RuleSet | Exception) -> Outcome:
 class _ClassMiner:
     """Runs the engines of one class, which share the prepared rows."""
 
-    def __init__(self, dataset: Dataset, config: RulesConfig, target_class: Label | None, each: Map) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        config: RulesConfig,
+        target_class: Label | None,
+        each: Map,
+        base: Base | None = None,
+    ) -> None:
+        self._base = base
         self._dataset, self._config, self._target_class, self._each = dataset, config, target_class, each
 
     @cached_property
     def job(self) -> Job:
-        return Job(self._dataset, self._config, self._target_class, self._each)
+        return Job(self._dataset, self._config, self._target_class, self._each, self._base)
 
     @cached_property
     def _counter(self) -> RowCounter:
@@ -312,6 +330,7 @@ class _ClassMiner:
             score_sign=job.train.score_sign,
             group_column=self._dataset.group_column,
             stopped=proposal.stopped,
+            purpose=self._base.purpose if self._base else "",
             route=None if task.engine in LEARNER_ENGINES else self._dataset.route,
             empty_reason=_mention_exclusions(proposal.empty_reason, task),
             notes=self._dataset.notes + job.notes,

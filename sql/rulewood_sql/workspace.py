@@ -139,29 +139,35 @@ class Workspace:
         model: str,
         config: RulesConfig | None = None,
         *,
+        on_top_of: str | None = None,
+        improve: str | None = None,
         page: int | None = 1,
         progress: Progress | None = None,
         **settings: Any,
     ) -> RulesResult:
         """Mine rules or read them from the cache, and publish them. `settings` override those of `config`.
 
+        `on_top_of` names a book or set that stays in force, and `improve` one to make better.
         The answer comes in pages that suit an agent. `page=None` gives it whole.
         """
-        from rulewood_sql.operations.get_rules import get_rules, with_settings
+        from rulewood_sql.operations.get_rules import Question, get_rules, with_settings
 
-        return get_rules(self._store, model, with_settings(config, settings), page, progress or _silent)
+        question = Question(with_settings(config, settings), on_top_of, improve)
+        return get_rules(self._store, model, question, page, progress or _silent)
 
-    def published_rules(self, model: str, config: RulesConfig, page: int = 1) -> RulesResult | None:
+    def published_rules(
+        self, model: str, config: RulesConfig, page: int = 1, **base: str | None
+    ) -> RulesResult | None:
         """What `get_rules` would return if that needs no mining and no publishing; else None."""
-        from rulewood_sql.operations.get_rules import published_rules
+        from rulewood_sql.operations.get_rules import Question, published_rules
 
-        return published_rules(self._store, model, config, page)
+        return published_rules(self._store, model, Question(config, **base), page)
 
-    def is_mined(self, model: str, config: RulesConfig) -> bool:
+    def is_mined(self, model: str, config: RulesConfig, **base: str | None) -> bool:
         """Whether the cache has every set that `get_rules` would return."""
-        from rulewood_sql.operations.get_rules import is_mined
+        from rulewood_sql.operations.get_rules import Question, is_mined
 
-        return is_mined(self._store, model, config)
+        return is_mined(self._store, model, Question(config, **base))
 
     def rulesets(self, model: str, ruleset_id: str | None = None) -> list[RuleSet]:
         """The sets that are in the model's tables, or just the one of its cached sets that is named."""

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from rulewood.arrays import Bools, Floats, Ints, Map
+from rulewood.base_set import Base
 from rulewood.config import RulesConfig, Wilson
 from rulewood.dataset import Dataset
 from rulewood.engines.limits import Limits
@@ -59,8 +60,14 @@ class Job:
     """
 
     def __init__(
-        self, dataset: Dataset, config: RulesConfig, target_class: Label | None, each: Map = map
+        self,
+        dataset: Dataset,
+        config: RulesConfig,
+        target_class: Label | None,
+        each: Map = map,
+        base: Base | None = None,
     ) -> None:
+        self.base = base
         self.config, self.target_class, self.classes, self.each = config, target_class, dataset.classes, each
         train = Side(dataset.train, target_class, dataset.classes, dataset.group_column)
         # A threshold that the caller gives is on the model's own output.

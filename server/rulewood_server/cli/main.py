@@ -16,6 +16,7 @@ from rulewood_server.cli.commands.models import models
 from rulewood_server.cli.commands.prune import prune
 from rulewood_server.cli.commands.query import query
 from rulewood_server.cli.commands.remove import remove
+from rulewood_server.cli.commands.rules import rules
 from rulewood_server.cli.commands.score import score
 from rulewood_server.cli.commands.serve import serve
 from rulewood_server.cli.commands.tree import tree
@@ -29,7 +30,21 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for command in (demo, mine, query, explain, test_rule, score, export, models, tree, remove, prune, serve):
+for command in (
+    demo,
+    mine,
+    rules,
+    query,
+    explain,
+    test_rule,
+    score,
+    export,
+    models,
+    tree,
+    remove,
+    prune,
+    serve,
+):
     app.command()(command)
 
 

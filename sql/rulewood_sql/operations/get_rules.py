@@ -1,11 +1,12 @@
 """`get_rules`: from the cache or the miner, into the tables, and back as a page of cards."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import ValidationError
 
+from rulewood.base_set import Base
 from rulewood.cache import RuleCache, Task, plan_tasks
 from rulewood.config import RulesConfig
 from rulewood.errors import Keyword, RulewoodError
@@ -30,16 +31,33 @@ from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import StoredModel
 
 
+@dataclass(frozen=True)
+class Question:
+    """What a call asks of a model."""
+
+    config: RulesConfig
+    on_top_of: str | None = None
+    improve: str | None = None
+
+    def base(self, model: StoredModel) -> Base | None:
+        """Find the set that the question starts from, if it names one."""
+        if self.on_top_of is not None and self.improve is not None:
+            raise RulewoodError("Give on_top_of or improve, not both. improve adds rules too.")
+        if self.on_top_of is not None:
+            return Base("on_top_of", model.rulesets(self.on_top_of)[0])
+        return None if self.improve is None else Base("improve", model.rulesets(self.improve)[0])
+
+
 class _CallCache(RuleCache):
     """The cache as one call sees it. Its later pages go on with what the clock cut short on page one."""
 
-    def __init__(self, model: StoredModel, tasks: Sequence[Task], page: int | None) -> None:
+    def __init__(self, model: StoredModel, tasks: Sequence[Task], purpose: str, page: int | None) -> None:
         super().__init__(model.store.cache)
         self.tasks = tasks
         self._cut_short = {
             task.ruleset_id: ruleset
             for ruleset in (model.published() if page and page > 1 else ())
-            if ruleset.stopped == "time_budget"
+            if ruleset.stopped == "time_budget" and ruleset.purpose == purpose
             for task in tasks
             if task.config == ruleset.config
         }
@@ -51,7 +69,8 @@ class _CallCache(RuleCache):
 class _Call:
     """One request for a model's rules."""
 
-    def __init__(self, store: Store, entry: Entry, config: RulesConfig, page: int | None) -> None:
+    def __init__(self, store: Store, entry: Entry, question: Question, page: int | None) -> None:
+        config = question.config
         self._store, self._entry = store, entry
         self.model = StoredModel(store, entry)
         self._record = record = self.model.record
@@ -66,8 +85,9 @@ class _Call:
             )
         self._source = record.kinds[config.kind]
         self._config = _for_model(config, record)
-        tasks = plan_tasks(self._source.fingerprint, record.labels, record.positive_label, self._config)
-        self._cache = _CallCache(self.model, tasks, page)
+        self._base = base = question.base(self.model)
+        tasks = plan_tasks(self._source.fingerprint, record.labels, record.positive_label, self._config, base)
+        self._cache = _CallCache(self.model, tasks, base.purpose if base else "", page)
 
     def cached(self) -> Answer | None:
         found = [self._cache.get(task.ruleset_id) for task in self._cache.tasks]
@@ -114,7 +134,8 @@ class _Call:
 
         progress("Loading the rows", 0.0)
         with self.model.reading():
-            dataset = self.model.dataset(self._config.kind, amount_columns(self._config).values())
+            carried = [*amount_columns(self._config).values(), *(self._base.columns if self._base else ())]
+            dataset = self.model.dataset(self._config.kind, carried)
         train = dataset.train
         refuse_leaking_amounts(
             train.frame, train.labels, dataset.classes, self._config, self._source.trained_on
@@ -124,6 +145,7 @@ class _Call:
         mined = mine_dataset(
             dataset,
             self._config,
+            base=self._base,
             cache=self._cache,
             progress=lambda step, done: progress(step, 0.1 + 0.8 * done),
         )
@@ -154,12 +176,12 @@ def with_settings(config: RulesConfig | None, settings: dict[str, Any]) -> Rules
         raise RulewoodError(setting + problem["msg"].removeprefix("Value error, ")) from None
 
 
-def published_rules(store: Store, model: str, config: RulesConfig, page: int | None) -> RulesResult | None:
+def published_rules(store: Store, model: str, question: Question, page: int | None) -> RulesResult | None:
     """The answer, if nothing has to be mined or published for it."""
     check_page(page)
     catalog = store.catalog()
     entry = catalog.entry(model)
-    answer = _Call(store, entry, config, page).cached()
+    answer = _Call(store, entry, question, page).cached()
     if answer is None or _with_sets(entry, answer.rulesets) != entry or not store.shows(catalog):
         return None
     if answer.fired_folder and unwritten(answer.rulesets, answer.fired_folder):
@@ -167,17 +189,17 @@ def published_rules(store: Store, model: str, config: RulesConfig, page: int | N
     return rules_page(rules_result(answer), page)
 
 
-def is_mined(store: Store, model: str, config: RulesConfig) -> bool:
-    return _Call(store, store.catalog().entry(model), config, 1).cached() is not None
+def is_mined(store: Store, model: str, question: Question) -> bool:
+    return _Call(store, store.catalog().entry(model), question, 1).cached() is not None
 
 
 def get_rules(
-    store: Store, model: str, config: RulesConfig, page: int | None, progress: Progress
+    store: Store, model: str, question: Question, page: int | None, progress: Progress
 ) -> RulesResult:
-    if (result := published_rules(store, model, config, page)) is not None:
+    if (result := published_rules(store, model, question, page)) is not None:
         return result
     entry = store.catalog().entry(model)
-    call = _Call(store, entry, config, page)
+    call = _Call(store, entry, question, page)
     answer = call.answer(progress)
     call.write_fired(answer, progress)
     progress("Publishing the rules", 0.9)

@@ -101,7 +101,7 @@ def mine(
         "value_column": value_column,
         "alert_budget": alert_budget,
     }
-    config = rules_config(common, dict(map(_setting, settings or ())))
+    config = rules_config(common, dict(map(setting_of, settings or ())))
     name = _name_from_file(adding["data"]) if name is None else name
     adding["ordered_columns"] = dict(map(_order, adding["ordered_columns"] or ()))
     adding["derive"] = dict(map(_derived, adding["derive"] or ()))
@@ -148,7 +148,7 @@ def _derived(assignment: str) -> tuple[str, str]:
     return name.strip(), expression.strip()
 
 
-def _setting(assignment: str) -> tuple[str, Any]:
+def setting_of(assignment: str) -> tuple[str, Any]:
     name, equals, value = assignment.partition("=")
     if not equals:
         raise RulewoodError(f"--set takes NAME=VALUE, such as min_support=50, but got {assignment!r}.")

@@ -42,6 +42,8 @@ class GetRules(Tool):
     exclude_columns: list[str] | None = None
     value_column: str | None = Field(None, description="Catch the most of this amount")
     alert_budget: float | None = Field(None, description="Most Train rows to flag: share (0.02) or count")
+    on_top_of: str | None = Field(None, description="A book or set that stays: mine what adds most to it")
+    improve: str | None = Field(None, description="A book or set to make better")
     page: int = Field(1, ge=1, description="The last answer's next_page")
     settings: dict[str, Any] = Field(
         {},
@@ -49,11 +51,13 @@ class GetRules(Tool):
     )
 
     async def run(self, service: Service, progress: AsyncProgress) -> BaseModel:
-        config = rules_config(self.model_dump(exclude={"model", "page", "settings"}), self.settings)
-        request = Request("get_rules", {"model": self.model, "config": config, "page": self.page}, self.model)
+        base = {"on_top_of": self.on_top_of, "improve": self.improve}
+        config = rules_config(self.model_dump(exclude={"model", "page", "settings", *base}), self.settings)
+        asked: dict[str, Any] = {"model": self.model, "config": config, **base}
+        request = Request("get_rules", {**asked, "page": self.page}, self.model)
         if not service.mining.knows(request):
             if published := await asyncio.to_thread(service.workspace.published_rules, **request.arguments):
                 return published
-            quick = await asyncio.to_thread(service.workspace.is_mined, self.model, config)
+            quick = await asyncio.to_thread(service.workspace.is_mined, **asked)
             request = replace(request, quick=quick)
         return await service.mining.run(request, service.wait_s, progress)

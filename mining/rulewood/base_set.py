@@ -1,0 +1,60 @@
+"""The rule set that a search starts from, when it does not start from nothing."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from rulewood.config import ALL_CLASS_ENGINES, RulesConfig
+from rulewood.errors import Keyword, RulewoodError, listing
+from rulewood.frames.targets import find_class
+from rulewood.hashing import content_hash
+from rulewood.rules.columns import Label
+from rulewood.rules.ruleset import RuleSet
+
+Purpose = Literal["on_top_of", "improve"]
+
+
+@dataclass(frozen=True, eq=False)
+class Base:
+    """A set that stays in force while rules are mined `on_top_of` it, or one to `improve`."""
+
+    purpose: Purpose
+    ruleset: RuleSet
+
+    @property
+    def reference(self) -> str:
+        """What names exactly this set: a book's name and version, or else the id."""
+        ruleset = self.ruleset
+        return f"{ruleset.name}@{ruleset.version}" if ruleset.name and ruleset.version else ruleset.ruleset_id
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for rule in self.ruleset for name in rule.columns))
+
+    @property
+    def digest(self) -> str:
+        """A hash of all that the mined set can depend on. A set made by hand has no id to trust."""
+        rules = [
+            repr((rule.conditions, rule.points, rule.name, rule.action, rule.locked, rule.where))
+            for rule in self.ruleset
+        ]
+        return content_hash(self.purpose, self.reference, repr(self.ruleset.score_cutoff), rules)
+
+    def narrowed(self, config: RulesConfig, classes: tuple[Label, ...]) -> RulesConfig:
+        """Give the config the base's class, and by default one list. Raises if the two do not go together."""
+        own = self.ruleset.target_class
+        if own is None:
+            raise RulewoodError(f"{self.purpose} needs a set that flags one class, but this one covers all.")
+        if config.kind != "business":
+            raise RulewoodError(
+                f"{self.purpose} mines the true labels, so it needs ", Keyword("kind", "business"), "."
+            )
+        if config.target_class is not None and find_class(config.target_class, classes) != own:
+            raise RulewoodError(
+                f"The set given as {self.purpose} flags the class {own!r}. Leave out target_class."
+            )
+        if engines := ALL_CLASS_ENGINES.intersection(config.engines):
+            raise RulewoodError(
+                f"{listing(engines)} covers all classes, but {self.purpose} is about one. Leave out engine."
+            )
+        engine = "sequential" if config.engine == "all" else config.engine
+        return config.model_copy(update={"target_class": own, "engine": engine})

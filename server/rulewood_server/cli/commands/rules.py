@@ -1,0 +1,51 @@
+"""`rulewood rules`."""
+
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from rulewood_server.cli.commands.mine import setting_of
+from rulewood_server.cli.commands.options import JsonOption, SparkOption, WorkspaceOption, workspace_folder
+
+
+def rules(
+    model: Annotated[str, Argument(help="The model's name in the workspace.")],
+    on_top_of: Annotated[
+        str | None,
+        Option(metavar="SET", help="A book or set that stays in force. Mine what adds most to it."),
+    ] = None,
+    improve: Annotated[str | None, Option(metavar="SET", help="A book or set to make better.")] = None,
+    engine: Annotated[list[str] | None, Option(metavar="NAME", help="An engine; may be repeated.")] = None,
+    max_rules: Annotated[int | None, Option(help="In each rule set.")] = None,
+    value_column: Annotated[str | None, Option(help="What catching each positive row is worth.")] = None,
+    alert_budget: Annotated[
+        float | None, Option(help="The most Train rows to flag: a share such as 0.02, or a count.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any other setting; may be repeated.")
+    ] = None,
+    as_json: JsonOption = False,
+    spark: SparkOption = None,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Mine the rules of a model that is already in the workspace, and publish them as tables."""
+    from rulewood_server.cli import render
+    from rulewood_server.runtime.validation import rules_config
+    from rulewood_server.runtime.workers import MINING, Worker
+
+    common = {
+        "engine": engine[0] if engine and len(engine) == 1 else engine or None,
+        "max_rules": max_rules,
+        "value_column": value_column,
+        "alert_budget": alert_budget,
+    }
+    config = rules_config(common, dict(map(setting_of, settings or ())))
+    with Worker(workspace_folder(workspace), MINING, spark) as worker, render.progress_bar() as progress:
+        result = worker.call(
+            "get_rules", progress, model=model, config=config, page=None, on_top_of=on_top_of, improve=improve
+        )
+    if as_json:
+        typer.echo(result.model_dump_json())
+    else:
+        render.show_rules(result)
