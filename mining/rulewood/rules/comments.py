@@ -1,15 +1,20 @@
 """What generated code says about itself. Each line is safe behind a line comment's mark."""
 
 from rulewood.rules import Rule, RuleSet
+from rulewood.rules.display import book_text
 from rulewood.rules.text import label_text
 
 
 def about_set(ruleset: RuleSet) -> str:
     label = ruleset.target_class
     subject = "all classes" if label is None else f"the class {label_text(label)}"
-    return _one_line(
-        f"Rulewood rule set {ruleset.ruleset_id} ({ruleset.kind}, {ruleset.engine}) for {subject}."
-    )
+    origin = f"book {book_text(ruleset)}" if ruleset.engine == "book" else f"{ruleset.kind}, {ruleset.engine}"
+    return _one_line(f"Rulewood rule set {ruleset.ruleset_id} ({origin}) for {subject}.")
+
+
+def book_parts(ruleset: RuleSet) -> list[str]:
+    """List what an export gives of the deciding rule: its name and its action, if any rule has one."""
+    return [part for part in ("name", "action") if any(getattr(rule, part) for rule in ruleset)]
 
 
 def about_rule(rule: Rule) -> list[str]:

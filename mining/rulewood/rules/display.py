@@ -2,13 +2,31 @@
 
 from typing import TYPE_CHECKING
 
-from rulewood.formatting import TextTable, percent, rule_cells, set_notes, set_title, verdict_text
+from rulewood.formatting import TextTable, percent, printable, rule_cells, set_notes, set_title, verdict_text
 from rulewood.rules.columns import Label
 from rulewood.rules.text import label_text, name_text
 
 if TYPE_CHECKING:
     from rulewood.rules.rule import Rule
     from rulewood.rules.ruleset import RuleSet
+
+_LONGEST_SQL = 200
+
+
+def sql_text(where: str) -> str:
+    """Put SQL on one line, and leave out its middle if it is long."""
+    # A comment runs to the end of its line, so that end must stay visible.
+    joint = " \\n " if "--" in where else " "
+    text = printable(joint.join(filter(None, map(str.strip, where.expandtabs(1).splitlines()))))
+    if len(text) <= _LONGEST_SQL:
+        return text
+    head, tail = text[: _LONGEST_SQL * 3 // 5], text[-_LONGEST_SQL // 5 :]
+    return f"{head} ...[{len(text) - len(head) - len(tail):,} characters]... {tail}"
+
+
+def book_text(ruleset: "RuleSet") -> str:
+    """Name a book as `ruleset_id` takes it."""
+    return name_text(ruleset.name) + (f"@{ruleset.version}" if ruleset.version else "")
 
 
 def class_text(label: Label) -> str:
@@ -22,7 +40,8 @@ def rule_table(rule: "Rule") -> TextTable:
 def ruleset_table(ruleset: "RuleSet", *opening: str) -> TextTable:
     unsaid = [note for note in ruleset.notes if not any(note in sentences for sentences in opening)]
     notes = [*opening, *_agreement(ruleset), *set_notes(ruleset.empty_reason, ruleset.score_cutoff), *unsaid]
-    title = set_title(ruleset.engine, ruleset.target_class, ruleset.kind, ruleset.ruleset_id)
+    subject = f"book {book_text(ruleset)}" if ruleset.engine == "book" else ruleset.engine
+    title = set_title(subject, ruleset.target_class, ruleset.kind, ruleset.ruleset_id)
     return TextTable(title, [_row(rule) for rule in ruleset], notes)
 
 

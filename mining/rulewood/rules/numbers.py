@@ -86,7 +86,7 @@ class SetMetrics:
     flagged: Metrics
     """The rows that the set flags, each counted once."""
     overlap: float | None
-    """The share of covered rows on which more than one rule fires."""
+    """The share of covered rows on which more than one rule fires, leaving out `allow` rules and their rows."""
     curve: tuple[Metrics, ...]
     """The rows covered by the first rule, the first two, and so on. For a scorecard, in the top band, and so on."""
     average_precision: float | None

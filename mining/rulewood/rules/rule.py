@@ -9,11 +9,11 @@ from pydantic import Field
 from rulewood.arrays import Bools, Floats
 from rulewood.config import Text
 from rulewood.rules.columns import Columns, Label, NumberFormats
-from rulewood.rules.display import class_text, rule_table
+from rulewood.rules.display import class_text, rule_table, sql_text
 from rulewood.rules.fuzzy import FIRING_STRENGTH, Graded, membership_of
 from rulewood.rules.kinds import Condition
 from rulewood.rules.numbers import Metrics
-from rulewood.rules.text import DEFAULT_TEXT
+from rulewood.rules.text import DEFAULT_TEXT, name_text
 
 Verdict = Literal["holds_up", "does_not_hold_up", "too_few_rows"]
 
@@ -83,16 +83,20 @@ class Rule:
 
     @property
     def condition_text(self) -> str:
-        """The IF part of the text."""
+        """The IF part of the text. A book's rule shows its author's SQL, shortened if long."""
+        if self.name and self.where:
+            return sql_text(self.where)
         return (
             " AND ".join(f"({condition.render(self.style)})" for condition in self.conditions) or "(always)"
         )
 
     @property
     def text(self) -> str:
-        if self.points is None:
-            return f"{self.condition_text} -> [{class_text(self.target_class)}]"
-        return f"{self.condition_text} -> {self.points:+d} point{'s' * (abs(self.points) != 1)}"
+        if self.points is not None:
+            outcome = f"{self.points:+d} point{'s' * (abs(self.points) != 1)}"
+        else:
+            outcome = name_text(self.action) if self.action else f"[{class_text(self.target_class)}]"
+        return f"{f'{name_text(self.name)}: ' if self.name else ''}{self.condition_text} -> {outcome}"
 
     @property
     def exempts(self) -> bool:
@@ -101,8 +105,8 @@ class Rule:
 
     @property
     def speaks_against(self) -> bool:
-        """Whether it has minus points, and so makes its class less likely."""
-        return (self.points or 0) < 0
+        """Whether it has minus points or exempts, and so claims that its class is less likely."""
+        return (self.points or 0) < 0 or self.exempts
 
     @property
     def columns(self) -> tuple[str, ...]:

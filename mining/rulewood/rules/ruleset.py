@@ -62,7 +62,10 @@ class RuleSet:
     train: SetMetrics | None = None
     test: SetMetrics | None = None
     match_rates: tuple[float, ...] = ()
-    """A row's score: the Train precision of the rows that each rule is first to fire on, then of the rest."""
+    """A row's score: the Train precision of the rows that each rule is first to fire on, then of the rest.
+
+    Rows that an `allow` rule exempts count among the rest, and have its score.
+    """
     score_cutoff: int | None = None
     """Scorecards only: the score from which a row is flagged."""
     score_bands: tuple[int, ...] = ()
@@ -220,6 +223,7 @@ class RuleSet:
             "p_adjusted": "float64",
             "reliable": "boolean",
         }
+        described |= {name: TEXT for name in ("name", "action") if any(getattr(rule, name) for rule in self)}
         table = {
             name: pd.Series([getattr(rule, name) for rule in self.rules], dtype=dtype)
             for name, dtype in described.items()

@@ -1,13 +1,15 @@
 """The opening of an answer: what acting on the rules does, what went wrong on Test, and how many are reliable."""
 
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from statistics import fmean
 from typing import TYPE_CHECKING
 
 from rulewood.formatting import amount, percent
 from rulewood.notes import said_first
-from rulewood.rules.display import class_text
+from rulewood.rules.display import book_text, class_text
 from rulewood.rules.numbers import Metrics, SetMetrics
+from rulewood.rules.text import name_text
 
 if TYPE_CHECKING:
     from rulewood.rules.ruleset import RuleSet
@@ -55,20 +57,27 @@ def _leading(rulesets: Sequence["RuleSet"]) -> list["RuleSet"]:
     def preference(ruleset: "RuleSet") -> tuple[bool, ...]:
         decides = ruleset.shape != "any_of"
         fits = ruleset.covers_all_classes != one_class
-        return ruleset.engine != "manual", ruleset.kind == "business", decides, fits, ruleset.ordered
+        if ruleset.engine == "book":
+            # It is what runs today, whatever has been mined beside it.
+            return (True,) * 6
+        stands_alone = ruleset.engine != "manual" and ruleset.purpose != "on_top_of"
+        return stands_alone, ruleset.kind == "business", decides, fits, ruleset.ordered
 
     if not usable:
         return []
     best = max(usable, key=preference)
-    if best.covers_all_classes:
+    if best.covers_all_classes or best.engine == "book":
         return [best]
-    alike = [each for each in usable if (each.kind, each.engine) == (best.kind, best.engine)]
+    sort = attrgetter("kind", "engine", "purpose")
+    alike = [each for each in usable if sort(each) == sort(best)]
     return list({each.target_class: each for each in alike if each.target_class is not None}.values())
 
 
 def _name(ruleset: "RuleSet", *, with_class: bool = False) -> str:
     noun = "" if ruleset.engine == "scorecard" else " list" if ruleset.shape == "first_match" else " set"
     name = f"the {'model-mirroring ' * (ruleset.kind == 'model')}{ruleset.engine}{noun}"
+    if ruleset.engine == "book":
+        name = f"the book {book_text(ruleset)}"
     if with_class and ruleset.target_class is not None:
         return f"{name} for class {class_text(ruleset.target_class)[:_LABEL_CHARS]}"
     return name
@@ -145,9 +154,11 @@ def _falls(ruleset: "RuleSet", name: str) -> Iterator[str]:
         views = ((rule.train, rule.test, ""), (rule.train_cascade, rule.test_cascade, " on the rows it adds"))
         for train, test, where in views if rule.conditions else ():
             if train and test and _falls_far(train, test, against=rule.speaks_against):
-                verb = "has minus points and rises" if rule.speaks_against else "falls"
+                claim = "exempts rows" if rule.exempts else "has minus points"
+                verb = f"{claim} and rises" if rule.speaks_against else "falls"
+                called = name_text(rule.name)[:_LABEL_CHARS] if rule.name else rank
                 yield (
-                    f"rule {rank} of {name} {verb} from {percent(train.precision)} on Train to "
+                    f"rule {called} of {name} {verb} from {percent(train.precision)} on Train to "
                     f"{percent(test.precision)}{where}"
                 )
                 break
@@ -198,7 +209,8 @@ def _best_value(rulesets: Sequence["RuleSet"]) -> str | None:
         return None
     if len(rulesets) == 1:
         return f"Its net value on Test is {amount(best.test.flagged.net_value)}."
+    called = f"book {book_text(best)}" if best.engine == "book" else f"{best.engine} set {best.ruleset_id}"
     return (
-        f"The {best.engine} set {best.ruleset_id} earns most on Train. On Test it flags "
+        f"The {called} earns most on Train. On Test it flags "
         f"{best.test.coverage or 0:.2%} of the rows, for a net value of {best.test.flagged.net_value:,.2f}."
     )

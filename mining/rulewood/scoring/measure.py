@@ -58,13 +58,17 @@ class _Measurement:
 
     def match_rates(self) -> tuple[float, ...]:
         """Precision on the rows that each rule is first to fire on, and last on the rows left over."""
-        rates = []
-        for position, rule in enumerate(self.ruleset):
-            scorer = self._scorer(rule.target_class)
-            # A rule that earlier ones shadow on Train can still be first on other rows.
-            rates.append(scorer.rate(self.first == position, self.fired[:, position]))
-        target = self.ruleset.target_class
-        return (*rates, 0.0 if target is None else self._scorer(target).rate(self.first < 0))
+        target, rest = self.ruleset.target_class, 0.0
+        if target is not None:
+            # The set flags no exempted row, so its ranking must get no credit for one.
+            exempted = np.array([*(rule.exempts for rule in self.ruleset), False])[self.first]
+            rest = self._scorer(target).rate((self.first < 0) | exempted)
+        # A rule that earlier ones shadow on Train can still be first on other rows.
+        rates = (
+            rest if rule.exempts else self._scorer(rule.target_class).rate(self.first == position, fired)
+            for position, (rule, fired) in enumerate(zip(self.ruleset, self.fired.T, strict=True))
+        )
+        return (*rates, rest)
 
     def _code(self, label: Label) -> int:
         return self.tally.classes.index(label) if self.ruleset.covers_all_classes else 1
@@ -92,17 +96,19 @@ class _Measurement:
     def _set_numbers(self, target: Label, model_average_precision: float | None) -> SetMetrics:
         ruleset, tally, labels = self.ruleset, self.tally, self._scorer(target)
         flagged, scores = ruleset.flags_of(self.fired), ruleset.scores_of(self.fired)
-        if ruleset.shape != "scorecard":
-            steps = [flagged & (self.first <= last) for last in range(len(ruleset))]
+        if ruleset.shape == "scorecard":
+            curve = tuple(labels.measure(scores >= low) for low in ruleset.score_bands)
         else:
-            steps = [scores >= low for low in ruleset.score_bands]
+            curve = labels.measure_growing(flagged & (self.first == step) for step in range(len(ruleset)))
+        # Weights summed in another order could differ in the last digit.
+        whole = curve[-1] if curve and ruleset.shape != "scorecard" else labels.measure(flagged)
         most = sum(max(rule.points or 0, 0) for rule in ruleset)
         highs = [most, *(low - 1 for low in ruleset.score_bands)]
         return SetMetrics(
             **self._counts(),
             positives=int(tally.rows[labels.outcome].sum()),
-            flagged=labels.measure(flagged),
-            curve=tuple(map(labels.measure, steps)),
+            flagged=whole,
+            curve=curve,
             average_precision=average_precision(scores, labels.outcome, tally.weight),
             model_average_precision=model_average_precision,
             agreement=None if tally.decided is None else self._scorer(target, of_model=True).measure(flagged),
@@ -149,8 +155,14 @@ class _Measurement:
 
     def _counts(self) -> dict[str, Any]:
         rows = self.tally.rows
-        n_fired = self.fired[:, [bool(rule.conditions) for rule in self.ruleset]].sum(axis=1)
-        covered, shared = int(rows[n_fired > 0].sum()), int(rows[n_fired > 1].sum())
+        once, twice, exempted = np.zeros((3, len(rows)), dtype=np.bool_)
+        for rule, fired in zip(self.ruleset, self.fired.T, strict=True):
+            if rule.exempts:
+                exempted |= fired & ~once
+            elif rule.conditions:
+                twice |= fired & once
+                once |= fired
+        covered, shared = int(rows[once & ~exempted].sum()), int(rows[twice & ~exempted].sum())
         return {
             "rows": int(rows.sum()),
             "total_weight": float(self.tally.weight.sum())

@@ -1,11 +1,16 @@
 """The one scorer: counts, rates, Wilson bounds and effective sample sizes of a selection of cells."""
 
 import math
+import operator
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from itertools import accumulate
 from statistics import NormalDist
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulewood.arrays import Bools, Floats
+from rulewood.arrays import Bools, Floats, Ints
 from rulewood.config import Wilson
 from rulewood.rules import Metrics
 from rulewood.scoring.tally import Tally
@@ -36,6 +41,22 @@ def average_precision(scores: Floats, positive: Bools, weight: Floats | None = N
     return float((hits[hits > 0] * precision).sum() / hits.sum())
 
 
+class _Sums(NamedTuple):
+    """All that is measured of some cells. Those of two selections that share no cell add up."""
+
+    rows: int
+    hits: int
+    weight: float
+    hit_weight: float
+    squared_weight: float
+    net_value: float
+    group_weight: Floats
+    group_hit_weight: Floats
+
+    def combined(self, other: "_Sums", how: Callable[[Any, Any], Any] = operator.add) -> "_Sums":
+        return _Sums(*map(how, self, other))
+
+
 class Scorer:
     """Measures selections of a tally's cells against one yes/no outcome."""
 
@@ -47,61 +68,98 @@ class Scorer:
         self._total_weight = float(tally.weight.sum())
         self._positive_weight = float(tally.weight[outcome].sum())
         self.base_rate = _ratio(self._positive_weight, self._total_weight)
+        self._n_groups = 0 if tally.group is None else int(tally.group.max(initial=0)) + 1
         self._correlation = self._correlation_within_groups()
 
     def measure(self, selected: Bools) -> Metrics:
-        tally, hit = self.tally, selected & self.outcome
-        support, tp = int(tally.rows[selected].sum()), int(tally.rows[hit].sum())
-        weight, hit_weight = float(tally.weight[selected].sum()), float(tally.weight[hit].sum())
-        precision = _ratio(hit_weight, weight)
+        return self._metrics(self._sums(selected))
+
+    def measure_growing(self, additions: Iterable[Bools]) -> tuple[Metrics, ...]:
+        """Measure the first selection, the first two together, and so on. No two may share a cell."""
+        return tuple(map(self._metrics, accumulate(map(self._sums, additions), _Sums.combined)))
+
+    def rate(self, *selections: Bools) -> float:
+        """The precision of the first selection that holds any weight, or else the base rate."""
+        for sums in map(self._sums, selections):
+            if (rate := _ratio(sums.hit_weight, sums.weight)) is not None:
+                return rate
+        return self.base_rate or 0.0
+
+    def effective_counts(self, selected: Bools) -> tuple[int, int]:
+        """Positives and negatives as so many independent rows of equal weight; the plain counts if they are."""
+        return self._effective_counts(self._sums(selected))
+
+    def effective_table(self, selected: Bools) -> tuple[tuple[int, int], tuple[int, int]]:
+        """Give `effective_counts` of the selected cells, and of the others."""
+        sums = self._sums(selected)
+        # Subtracting saves reading most cells again, but would leave a small rest to rounding errors.
+        is_small = sums.weight < self._total_weight / 2
+        rest = self._all.combined(sums, operator.sub) if is_small else self._sums(~selected)
+        return self._effective_counts(sums), self._effective_counts(rest)
+
+    @cached_property
+    def _all(self) -> _Sums:
+        return self._sums(np.ones(len(self.outcome), dtype=np.bool_))
+
+    def _sums(self, selected: Bools) -> _Sums:
+        tally, cells = self.tally, np.flatnonzero(selected)
+        hits = cells[self.outcome[cells]]
+
+        def by_group(among: Ints) -> Floats:
+            if tally.group is None:
+                return np.zeros(0)
+            return np.bincount(tally.group[among], tally.weight[among], self._n_groups).astype(
+                float, copy=False
+            )
+
+        return _Sums(
+            rows=int(tally.rows[cells].sum()),
+            hits=int(tally.rows[hits].sum()),
+            weight=float(tally.weight[cells].sum()),
+            hit_weight=float(tally.weight[hits].sum()),
+            squared_weight=float(tally.squared_weight[cells].sum()),
+            net_value=0.0 if self._net_value is None else float(self._net_value[cells].sum()),
+            group_weight=by_group(cells),
+            group_hit_weight=by_group(hits),
+        )
+
+    def _metrics(self, sums: _Sums) -> Metrics:
+        precision = _ratio(sums.hit_weight, sums.weight)
         lower = upper = None
         if precision is not None:
-            lower, upper = wilson_bounds(precision, self._effective_size(selected, precision), self._z)
+            lower, upper = wilson_bounds(precision, self._effective_size(sums, precision), self._z)
         return Metrics(
-            support=support,
-            tp=tp,
-            fp=support - tp,
-            coverage=_ratio(weight, self._total_weight),
+            support=sums.rows,
+            tp=sums.hits,
+            fp=sums.rows - sums.hits,
+            coverage=_ratio(sums.weight, self._total_weight),
             precision=precision,
-            recall=_ratio(hit_weight, self._positive_weight),
+            recall=_ratio(sums.hit_weight, self._positive_weight),
             lift=precision / self.base_rate if precision is not None and self.base_rate else None,
             precision_lower=lower,
             precision_upper=upper,
             base_rate=self.base_rate,
-            net_value=None if self._net_value is None else float(self._net_value[selected].sum()),
+            net_value=None if self._net_value is None else sums.net_value,
         )
 
-    def rate(self, *selections: Bools) -> float:
-        """The precision of the first selection that holds any weight, or else the base rate."""
-        for selected in selections:
-            if (rate := self._precision(selected)) is not None:
-                return rate
-        return self.base_rate or 0.0
-
-    def _precision(self, selected: Bools) -> float | None:
-        return _ratio(self.tally.weight[selected & self.outcome].sum(), self.tally.weight[selected].sum())
-
-    def effective_counts(self, selected: Bools) -> tuple[int, int]:
-        """Positives and negatives as so many independent rows of equal weight; the plain counts if they are."""
-        rate = self._precision(selected)
+    def _effective_counts(self, sums: _Sums) -> tuple[int, int]:
+        rate = _ratio(sums.hit_weight, sums.weight)
         if rate is None:
             return 0, 0
-        size = self._effective_size(selected, rate)
+        size = self._effective_size(sums, rate)
         return round(rate * size), round((1 - rate) * size)
 
-    def _effective_size(self, selected: Bools, rate: float) -> float:
+    def _effective_size(self, sums: _Sums, rate: float) -> float:
         """Kish's size for unequal weights, lowered further for rows that share a group."""
-        weight = self.tally.weight[selected]
-        total, spread = weight.sum(), self.tally.squared_weight[selected].sum()
+        spread = sums.squared_weight
         if self.tally.group is not None:
-            group = self.tally.group[selected]
-            if_identical = (np.bincount(group, weight) ** 2).sum()
+            if_identical = (sums.group_weight**2).sum()
             spread += self._correlation * (if_identical - spread)
             # These rows' groups can be more alike than the table's are, which their own residuals show.
             if 0 < rate < 1:
-                residuals = np.bincount(group, weight * (self.outcome[selected] - rate))
+                residuals = sums.group_hit_weight - rate * sums.group_weight
                 spread = max(spread, min(if_identical, (residuals**2).sum() / (rate * (1 - rate))))
-        return float(total * total / spread)
+        return float(sums.weight * sums.weight / spread)
 
     def _correlation_within_groups(self) -> float:
         """The correlation of the outcome between two rows of one group, from 0 to 1."""

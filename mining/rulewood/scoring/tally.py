@@ -1,10 +1,12 @@
 """Rows reduced to cells: all the scorer needs, whether numpy or a database did the counting."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from rulewood.arrays import Bools, Floats, Ints, Map
 from rulewood.frames.targets import NO_LABEL
@@ -13,6 +15,7 @@ from rulewood.rules.ruleset import fire_rules
 
 # Above this many combinations of rules, label and decision, a table of them would outgrow the rows.
 _MOST_CELLS = 1 << 19
+_LARGEST_KEY = 1 << 62
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +109,8 @@ def tally_rows(fired: Bools, truth: Truth) -> Tally:
     weight = truth.weight
     value = truth.net_value if weight is None or truth.net_value is None else truth.net_value * weight
     return Tally(
-        fired=fired[example],
+        # Each rule's column stays contiguous, since it is read a rule at a time.
+        fired=fired.T.take(example, axis=1).T,
         label=truth.label[example],
         decided=None if truth.decided is None else truth.decided[example],
         group=None if truth.group is None else truth.group[example],
@@ -127,17 +131,17 @@ def _cells(fired: Bools, truth: Truth) -> Ints:
     """A number per row, equal only for rows that can share a cell."""
     if truth.group is not None:
         return np.arange(len(fired))
-    key, size = np.zeros(len(fired), dtype=np.int32), 1
     codes = [code + 1 for code in (truth.label, truth.decided, truth.slice) if code is not None]
-    for digits, base in [
-        *((code, int(code.max(initial=0)) + 1) for code in codes),
-        *((bit, 2) for bit in fired.T),
-    ]:
-        if size * base > _MOST_CELLS:
-            # Few of the combinations occur, so numbering those makes room for more.
-            in_use = np.cumsum(np.bincount(key, minlength=1) > 0, dtype=np.int32)
-            key, size = in_use[key] - 1, int(in_use[-1])
+    places = [*((code, int(code.max(initial=0)) + 1) for code in codes), *((bit, 2) for bit in fired.T)]
+    are_few = math.prod(base for _, base in places) <= _MOST_CELLS
+    key: Ints
+    key, size = np.zeros(len(fired), dtype=np.int32 if are_few else np.int64), 1
+    for digits, base in places:
+        if size * base > _LARGEST_KEY:
+            # Few of the combinations occur, so numbering those makes room for dozens of rules more.
+            key, in_use = pd.factorize(key, sort=True)
+            size = len(in_use)
         key *= base
         key += digits
         size *= base
-    return key.astype(np.intp)
+    return (key if are_few else pd.factorize(key, sort=True)[0]).astype(np.intp)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import cache
 
 from rulewood.arrays import Bools
-from rulewood.rules import Label, Metrics, Rule, RuleSet
+from rulewood.rules import Label, Rule, RuleSet
 from rulewood.rules.ruleset import first_fired
 from rulewood.scoring.conditional import points_p_values
 from rulewood.scoring.metrics import Scorer
@@ -36,7 +36,9 @@ def with_verdicts(ruleset: RuleSet, evidence: Tally) -> RuleSet:
         first = first_fired(fired)
         # Some Test rows may be no evidence, and the rows that a rule adds must beat the base rate with them too.
         p_added = [
-            _p_value(scorer(rule.target_class), first == position) if _beats_base(rule.test_cascade) else 1.0
+            _p_value(scorer(rule.target_class), first == position, against=rule.speaks_against)
+            if _beats_base(rule)
+            else 1.0
             for position, rule in enumerate(ruleset)
         ]
     spare_columns, rules = iter(evidence.fired.T[len(ruleset) :]), []
@@ -54,10 +56,11 @@ def with_verdicts(ruleset: RuleSet, evidence: Tally) -> RuleSet:
 def _p_value(labels: Scorer, selected: Bools, *, against: bool = False) -> float:
     """Test that the selected rows are richer in the class than the base rate, or if `against`, poorer."""
     step = -1 if against else 1
-    return fisher_p_value(
-        labels.effective_counts(selected)[::step], labels.effective_counts(~selected)[::step]
-    )
+    covered, rest = labels.effective_table(selected)
+    return fisher_p_value(covered[::step], rest[::step])
 
 
-def _beats_base(added: Metrics | None) -> bool:
-    return added is not None and (added.lift or 0) > 1
+def _beats_base(rule: Rule) -> bool:
+    if rule.test_cascade is None or (lift := rule.test_cascade.lift) is None:
+        return False
+    return lift < 1 if rule.speaks_against else lift > 1

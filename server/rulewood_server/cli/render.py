@@ -118,7 +118,7 @@ def show_batch(scored: ScoredBatch) -> None:
     say(scored.message)
     rows = [
         [
-            change.text or f"Set {change.ruleset_id} ({change.engine}) as a whole",
+            change.text or f"Set {change.ruleset_id} ({change.name or change.engine}) as a whole",
             f"{change.rows:,}",
             _shift(change.coverage),
             _shift(change.precision),
@@ -185,7 +185,8 @@ def show_explanation(answer: "Explanation") -> None:
 
 def _explained_lines(explained: "ExplainedSet") -> Iterator[str]:
     subject = "all classes" if explained.target_class is None else repr(explained.target_class)
-    yield f"\n{explained.engine} for {subject} ({explained.ruleset_id}): {_decision(explained.decision)}"
+    called = explained.name or explained.engine
+    yield f"\n{called} for {subject} ({explained.ruleset_id}): {_decision(explained.decision)}"
     if band := explained.band:
         rate = "" if band.test_rate is None else f", with a Test rate of {percent(band.test_rate)}"
         yield f"  The cutoff is {explained.score_cutoff}. Band {band.min_score} to {band.max_score}{rate}."
@@ -210,11 +211,20 @@ def _decision(decision: "Decision") -> str:
         text = f"predicted {decision.predicted_class!r}"
     if decision.score is not None:
         text += f" with a score of {decision.score}"
-    return f"{text} by {decision.deciding_rule}" if decision.deciding_rule else text
+    if decision.exempted_by:
+        return f"exempted by {decision.exempted_by}"
+    if decision.action and not decision.flagged:
+        text = "allowed"
+    elif decision.action:
+        text += f" ({decision.action})"
+    rule = decision.rule_name or decision.deciding_rule
+    return f"{text} by {rule}" if rule else text
 
 
 def _rule_lines(verb: str, rule: "ExplainedRule") -> Iterator[str]:
     facts = [] if rule.target_class is None else [f"class {rule.target_class!r}"]
+    if rule.action:
+        facts.append(rule.action)
     if rule.points is not None:
         facts.append(f"{rule.points:+} points")
     if rule.strength is not None:
@@ -224,7 +234,7 @@ def _rule_lines(verb: str, rule: "ExplainedRule") -> Iterator[str]:
         facts.append(f"Test precision {percent(rule.test.precision)} of {rule.test.support:,}")
     if rule.holds_up:
         facts.append(verdict_text(rule))
-    yield f"  {verb} {rule.rule_id}: {', '.join(facts)}"
+    yield f"  {verb} {rule.name or rule.rule_id}: {', '.join(facts)}"
     yield from (_check("yes", check) for check in rule.met)
 
 

@@ -11,11 +11,13 @@ from rulewood_sql.tables.schema import RULES
 from rulewood_sql.tables.set_tables import set_tables
 
 _FORMULA_SIGNS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # The last four are the full-width forms.
+_BOOK_COLUMNS = ("name", "action", "locked", "where")
 
 
 def to_csv(entry: Entry, rulesets: Sequence[RuleSet], own: OwnTable) -> str:
     text = io.StringIO()
-    columns = [*RULES, "ordered", "score_cutoff"]
+    of_books = _BOOK_COLUMNS if any(rule.name for ruleset in rulesets for rule in ruleset) else ()
+    columns = list(dict.fromkeys([*RULES, "ordered", "score_cutoff", *of_books]))
     writer = csv.DictWriter(text, columns, quoting=csv.QUOTE_NONNUMERIC)
     writer.writeheader()
     for ruleset in rulesets:
@@ -23,8 +25,17 @@ def to_csv(entry: Entry, rulesets: Sequence[RuleSet], own: OwnTable) -> str:
             # A predicate starts with a keyword or a bracket, so it is never changed below.
             row["sql"] = own.predicate(rule)
             row |= {"ordered": ruleset.ordered, "score_cutoff": ruleset.score_cutoff}
+            row |= {"name": rule.name, "action": rule.action, "locked": rule.locked}
+            row["where"] = _inert_sql(rule.where or row["sql"])
             writer.writerow({name: _inert(row.get(name)) for name in columns})
     return text.getvalue()
+
+
+def _inert_sql(where: str) -> str:
+    """Bracket SQL that starts like a formula, since an apostrophe would break it."""
+    if _inert(where := where.strip()) == where:
+        return where
+    return f"({where}\n)" if "--" in where else f"({where})"
 
 
 def _inert(cell: object) -> object:

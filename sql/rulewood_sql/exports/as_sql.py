@@ -8,7 +8,7 @@ from itertools import count
 from sqlglot import exp
 
 from rulewood.rules import RuleSet
-from rulewood.rules.comments import about_rule, about_set
+from rulewood.rules.comments import about_rule, about_set, book_parts
 from rulewood_sql.exports.own_table import OwnTable
 from rulewood_sql.sources.columns import OUR_COLUMNS, renamed_for_sql
 from rulewood_sql.sqltext.dialects import Dialect, dialect_named
@@ -50,7 +50,7 @@ def select_sql(
     read = {name for rule in ruleset for name in rule.columns}
     sql, endings = own.sql, _read_endings(name for name in own.readings if name in read)
     taken = [*ruleset.feature_columns, *own.column_names.values(), *other_columns]
-    prefix = _free_prefix(taken, len(ruleset), endings.values())
+    prefix = _free_prefix(taken, len(ruleset), [*endings.values(), *book_parts(ruleset)])
 
     def spell(name: str) -> str:
         return prefix + endings[name] if name in endings else own.value(name)
@@ -150,5 +150,14 @@ def _decision(ruleset: RuleSet, fired: list[exp.Column], sql: Dialect) -> dict[s
     decision = {"first": first_of(map(exp.convert, range(1, len(ruleset) + 1)))}
     if ruleset.covers_all_classes:
         decision["class"] = first_of(label_expression(rule.target_class, sql) for rule in ruleset)
+    for part in book_parts(ruleset):
+        texts = (getattr(rule, part) for rule in ruleset)
+        decision[part] = first_of(label_expression(text, sql) if text else exp.null() for text in texts)
+    if any(rule.exempts for rule in ruleset):
+        flagged = first_of(
+            label_expression(bool(rule.conditions) and not rule.exempts, sql) for rule in ruleset
+        )
+        flagged.set("default", label_expression(False, sql))
+        return decision | {"flagged": flagged}
     flagging = [test for test, rule in zip(fired, ruleset, strict=True) if rule.conditions]
     return decision | {"flagged": exp.or_(*flagging) if flagging else label_expression(False, sql)}

@@ -92,6 +92,8 @@ class _Firing:
             ruleset_id=ruleset.ruleset_id,
             kind=ruleset.kind,
             engine=ruleset.engine,
+            name=ruleset.name or None,
+            version=ruleset.version,
             target_class=ruleset.target_class,
             decision=self.decision,
             score_cutoff=ruleset.score_cutoff,
@@ -108,6 +110,8 @@ class _Firing:
         cascade = rule.test_cascade
         card = ExplainedRule(
             rule_id=self._rule_id(position),
+            name=rule.name,
+            action=rule.action,
             target_class=rule.target_class if self.ruleset.covers_all_classes else None,
             points=rule.points,
             strength=float(rule.strength(self.row)[0]) if rule.is_fuzzy else None,
@@ -128,7 +132,9 @@ class _Firing:
                 after = self._decide(np.flatnonzero(self.ruleset.fires(changed)[0]).tolist())
                 field = "predicted_class" if self.ruleset.covers_all_classes else "flagged"
                 miss.change, miss.new_values, miss.new_decision = change.text, change.values, after
-                miss.changes_decision = getattr(after, field) != getattr(self.decision, field)
+                miss.changes_decision = any(
+                    getattr(after, name) != getattr(self.decision, name) for name in (field, "action")
+                )
                 break
         return miss
 
@@ -140,6 +146,11 @@ class _Firing:
             decision.score = int(ruleset.scores_of(fired)[0])
         if ruleset.shape == "first_match" and positions:
             decision.deciding_rule = self._rule_id(positions[0])
+        if positions:
+            first, *later = (ruleset.rules[position] for position in positions)
+            decision.rule_name, decision.action = first.name, first.action
+            if first.exempts and not all(rule.exempts for rule in later):
+                decision.exempted_by = first.name or self._rule_id(positions[0])
         if ruleset.covers_all_classes and positions:
             decision.predicted_class = ruleset.rules[positions[0]].target_class
         return decision
@@ -163,8 +174,8 @@ class _Firing:
 
 
 def _fill(answer: Explanation, firings: list[_Firing]) -> None:
-    """Add what fits: sets that flag the row first, and fired rules before near misses, from each set in turn."""
-    firings = sorted(firings, key=lambda firing: not firing.decision.flagged)
+    """Add what fits: sets that decide the row first, and fired rules before near misses, from each set in turn."""
+    firings = sorted(firings, key=lambda each: not (each.decision.flagged or each.decision.exempted_by))
     steps: list[tuple[_Firing, int | None]] = [(firing, None) for firing in firings[:_SETS_ALWAYS_SHOWN]]
     for group in ("fired", "missed"):
         turns = [(turn, each, place) for each in firings for turn, place in enumerate(getattr(each, group))]
@@ -186,8 +197,10 @@ def _fill(answer: Explanation, firings: list[_Firing]) -> None:
 
 
 def _message(firings: list[_Firing], shown: list[ExplainedSet], *, is_whole: bool) -> str:
+    exempting = sum(bool(each.decision.exempted_by) for each in firings)
     message = (
         f"Sets that flag the row: {sum(each.decision.flagged for each in firings)} of {len(firings)}. "
+        f"{f'Sets that exempt it: {exempting}. ' if exempting else ''}"
         f"Rules that fire: {sum(len(each.fired) for each in firings)}. "
         f"Missed by one condition: {sum(len(each.missed) for each in firings)}."
     )

@@ -170,7 +170,7 @@ def _write_new(folder: Path, stem: str, suffix: str, content: bytes) -> Path:
 
 def _choices(rulesets: list[RuleSet]) -> str:
     named = [
-        f"{each.ruleset_id} ({each.kind}, {each.engine}, "
+        f"{each.ruleset_id} ({each.kind}, {each.name or each.engine}, "
         f"{'all classes' if each.target_class is None else f'class {each.target_class!r:.60}'})"
         for each in rulesets[:_MOST_NAMED]
     ]

@@ -236,6 +236,7 @@ def _as_change(entry: Entry, found: drift.Drift) -> Change:
     )
     return Change(
         **about,
+        name=ruleset.name if ruleset.name and position is None else None,
         rows=found.rows,
         coverage=coverage,
         labelled_rows=found.labelled_rows or None,

@@ -22,6 +22,12 @@ class Decision(BaseModel):
     flagged: bool
     deciding_rule: Sparse[str | None] = None
     """Ordered lists: the first rule that fires."""
+    rule_name: Sparse[str | None] = None
+    """Books: the name of the first rule that fires."""
+    action: Sparse[str | None] = None
+    """Books: that rule's action."""
+    exempted_by: Sparse[str | None] = None
+    """The `allow` rule that keeps a later rule from flagging the row."""
     predicted_class: Sparse[Label | None] = None
     """Lists over all classes."""
     score: Sparse[int | None] = None
@@ -30,6 +36,8 @@ class Decision(BaseModel):
 
 class ExplainedRule(BaseModel):
     rule_id: str
+    name: Sparse[str | None] = None
+    action: Sparse[str | None] = None
     target_class: Sparse[Label | None] = None
     """Only in a list over all classes."""
     points: Sparse[int | None] = None
@@ -50,7 +58,7 @@ class NearMiss(ExplainedRule):
     new_values: Sparse[dict[str, Label | None]] = {}
     """The nearest value that fires the rule. The next two are for the row with it, all rules fired anew."""
     changes_decision: Sparse[bool | None] = None
-    """Whether the flag, or the predicted class, would differ."""
+    """Whether the flag, the action or the predicted class would differ."""
     new_decision: Sparse[Decision | None] = None
 
 
@@ -72,6 +80,9 @@ class ExplainedSet(BaseModel):
     ruleset_id: str
     kind: str
     engine: str
+    name: Sparse[str | None] = None
+    version: Sparse[int | None] = None
+    """Books only, as is the name."""
     target_class: Label | None
     decision: Decision
     score_cutoff: Sparse[int | None] = None

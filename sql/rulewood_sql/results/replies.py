@@ -257,6 +257,8 @@ class Change(_Result):
 
     ruleset_id: Sparse[str | None] = None
     engine: Sparse[str | None] = None
+    name: Sparse[str | None] = None
+    """Of a book. Its rules have their names in their text."""
     target_class: Sparse[Label | None] = None
     rule_id: Sparse[str | None] = None
     text: Sparse[str | None] = None

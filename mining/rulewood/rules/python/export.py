@@ -27,7 +27,7 @@ from rulewood.rules import (
     Value,
 )
 from rulewood.rules.columns import plain_label
-from rulewood.rules.comments import about_rule, about_set
+from rulewood.rules.comments import about_rule, about_set, book_parts
 from rulewood.rules.fuzzy import FIRING_STRENGTH
 from rulewood.rules.python import computing_helpers, linear_helpers, python_helpers, reading_helpers
 from rulewood.rules.reading import BooleanReading, DurationReading, LabelReading, NumberReading, Reading
@@ -55,6 +55,17 @@ _FIRST_MATCH = '''def first_match(row):
 _FLAGGED = '''def flagged(row):
     """Whether a rule other than a default fires."""
     return any(fires(row)[position] for position in {})'''
+
+_FLAGGED_UNLESS_EXEMPT = '''def flagged(row):
+    """Whether a rule fires, and the first that does is no `allow` rule."""
+    return first_match(row) in {}'''
+
+_OF_FIRST_MATCH = '''def {0}(row):
+    """The {1} of the first rule that fires; None if none does, or if it has none."""
+    rank = first_match(row)
+    return None if rank is None else {2}[rank - 1]'''
+
+_BOOK_FUNCTIONS = {"name": "rule_name", "action": "action"}
 
 _PREDICT = '''def predict(row):
     """The class of the first rule that fires."""
@@ -114,6 +125,7 @@ def to_python(
         *(_computing(formulas) if formulas else []),
         *(_rule_function(rank, rule) for rank, rule in enumerate(ruleset, 1)),
         f"COLUMNS = [{_literals(columns)}]\nRULES = [{names}]",
+        *(f"{part.upper()}S = {[getattr(rule, part) for rule in ruleset]!r}" for part in book_parts(ruleset)),
         *functions,
     ]
     return "\n\n\n".join(blocks) + "\n"
@@ -143,8 +155,13 @@ def python_functions(ruleset: RuleSet) -> dict[str, str]:
     if ruleset.shape == "scorecard":
         score = _SCORE.format([rule.points or 0 for rule in ruleset])
         return functions | {"score": score, "flagged": _REACHES_CUTOFF.format(ruleset.score_cutoff)}
-    flagging = [position for position, rule in enumerate(ruleset) if rule.conditions]
+    flagging = [position for position, rule in enumerate(ruleset) if rule.conditions and not rule.exempts]
     functions |= {"first_match": _FIRST_MATCH, "flagged": _FLAGGED.format(flagging)}
+    if any(rule.exempts for rule in ruleset):
+        functions["flagged"] = _FLAGGED_UNLESS_EXEMPT.format([position + 1 for position in flagging])
+    for part in book_parts(ruleset):
+        name = _BOOK_FUNCTIONS[part]
+        functions[name] = _OF_FIRST_MATCH.format(name, part, f"{part.upper()}S")
     if ruleset.covers_all_classes:
         functions["predict"] = _PREDICT.format(f"[{_literals(rule.target_class for rule in ruleset)}]")
     return functions
