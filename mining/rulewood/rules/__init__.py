@@ -2,6 +2,7 @@
 
 from rulewood.rules.columns import Columns, Label
 from rulewood.rules.conditions import InSet, Interval, Marker, Missing
+from rulewood.rules.expression import Expression
 from rulewood.rules.fuzzy import Fuzzy, FuzzyLabel
 from rulewood.rules.kinds import Condition
 from rulewood.rules.linear import SQL_METRICS, Distance, Element, Linear, Shapelet, Term, Value
@@ -17,6 +18,7 @@ __all__ = [
     "Condition",
     "Distance",
     "Element",
+    "Expression",
     "Fuzzy",
     "FuzzyLabel",
     "InSet",

@@ -126,6 +126,8 @@ class Columns:
         self._labels: dict[str, tuple[Ints, list[Label]]] = {}
         self._holds_text: dict[str, set[bool]] = {}
         self._code_of: dict[str, tuple[list[Label], dict[Label, int]]] = {}
+        self.for_sql: dict[object, Any] = {}
+        """Arrow arrays that expressions keep here: the columns that they read, and their own answers."""
 
     @classmethod
     def of(cls, rows: Any, names: Sequence[str] = (), formats: NumberFormats = ()) -> "Columns":

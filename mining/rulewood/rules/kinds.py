@@ -5,10 +5,12 @@ from typing import Annotated
 from pydantic import Field
 
 from rulewood.rules.conditions import InSet, Interval, Missing
+from rulewood.rules.expression import Expression
 from rulewood.rules.fuzzy import Fuzzy, FuzzyLabel
 from rulewood.rules.linear import Linear
 from rulewood.rules.tuples import InTuples
 
 Condition = Annotated[
-    Interval | InSet | Missing | InTuples | Fuzzy | FuzzyLabel | Linear, Field(discriminator="type")
+    Interval | InSet | Missing | InTuples | Fuzzy | FuzzyLabel | Linear | Expression,
+    Field(discriminator="type"),
 ]

@@ -25,6 +25,7 @@ from rulewood.errors import RulewoodError
 from rulewood.notes import code_of, with_codes
 from rulewood.rules.columns import Columns, Label, NumberFormats
 from rulewood.rules.display import ruleset_table
+from rulewood.rules.expression import answer_together
 from rulewood.rules.numbers import SetMetrics
 from rulewood.rules.rule import STORED_IF_SET, Rule
 from rulewood.rules.summary import headline
@@ -269,6 +270,7 @@ class _NoteCodes(BaseModel, defer_build=True):
 
 def fire_rules(rules: Sequence[Rule], columns: Columns, each: Map = map) -> Bools:
     """Which rules fire on which rows, shaped (rows, rules), with each rule's column contiguous."""
+    answer_together((condition for rule in rules for condition in rule.conditions), columns)
     fired = np.array(list(each(lambda rule: rule.fires(columns), rules)), dtype=np.bool_)
     return fired.reshape(len(rules), len(columns)).T
 

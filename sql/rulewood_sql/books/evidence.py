@@ -5,6 +5,7 @@ Wherever a function takes a batch, None stands for the Test rows.
 
 from collections.abc import Collection
 from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -16,11 +17,14 @@ from rulewood.frames.targets import NO_LABEL
 from rulewood.hashing import content_hash
 from rulewood.rules import Columns, Rule, RuleSet
 from rulewood.rules.columns import NumberFormats
+from rulewood.rules.expression import SqlType
 from rulewood.scoring.evaluate import Counts, RowCounter
 from rulewood.scoring.truth import Side, coded_labels
+from rulewood_sql.sqltext.names import named_columns
 from rulewood_sql.store.catalog import Batch
 from rulewood_sql.store.checksums import is_whole
 from rulewood_sql.store.model import StoredModel
+from rulewood_sql.tables.schema import class_type
 
 TEST = "test"
 
@@ -59,10 +63,48 @@ class Evidence:
 
     @cached_property
     def features(self) -> tuple[str, ...]:
-        """The columns that a rule may read."""
+        """The columns that mined rules may read."""
         kinds = self.record.kinds.values()
         barred = {name for kind in kinds for name in kind.barred_columns}
         return tuple(dict.fromkeys(name for kind in kinds for name in kind.features if name not in barred))
+
+    @cached_property
+    def readable(self) -> dict[str, SqlType]:
+        """The SQL type of each column that a written rule may read, by the rule's name for it."""
+        record = self.record
+        outputs = {"_score": "DOUBLE", "_predicted": class_type(record)}
+        types = outputs | record.source_columns
+        return {
+            name: cast(SqlType, kind)
+            for name, kind in types.items()
+            if record.stored_name(name) not in self.closed
+        }
+
+    @cached_property
+    def closed(self) -> dict[str, str]:
+        """Why no rule may read a column, by its name in the tables."""
+        record = self.record
+        in_target = (
+            [record.target_column]
+            if record.target_column
+            else named_columns(record.target, record.source_columns)
+        )
+        outcome, bookkeeping = "is not known when a rule runs", "Rulewood gives, and new rows do not have"
+        barred = (name for kind in record.kinds.values() for name in kind.barred_columns)
+        reasons = dict.fromkeys(barred, "is kept out of every rule of this model")
+        reasons |= dict.fromkeys(in_target, f"gives the target, and {outcome}")
+        if record.split_column:
+            reasons[record.split_column] = "only says which rows are Test"
+        closed = {record.stored_name(name): why for name, why in reasons.items() if name not in self.features}
+        closed |= {"_label": f"is the target, and {outcome}", "_split": bookkeeping, "row_id": bookkeeping}
+        for name in ("_score", "_predicted"):
+            if name in record.renamed_columns:
+                closed[name] = f"the data has too. Write {record.stored_name(name)} for the data's column"
+            elif record.large:
+                closed[name] = (
+                    "is known only for a sample of this table. Read a column of scores in the table"
+                )
+        return closed
 
     @cached_property
     def number_formats(self) -> NumberFormats:
@@ -101,7 +143,7 @@ class Evidence:
         if batch is None:
             frame, labels = self.frame(rule.columns), np.where(self.model.is_test, self.labels, NO_LABEL)
         else:
-            frame, labels = (rows := self._rows(batch)).frame, rows.labels
+            frame, labels = (rows := self._rows(batch, rule.columns)).frame, rows.labels
         known = labels != NO_LABEL
         parts: list[object] = [
             rule.fires(Columns(frame))[known],
@@ -117,11 +159,10 @@ class Evidence:
     def count_batch(self, ruleset: RuleSet, batch: Batch) -> Counts:
         """Count a set on a batch's new rows, beside the stored rows, which are all that its author could see."""
         weight = ruleset.config.value.weight_column
-        key = batch.name, ruleset.target_class, weight
+        read = self._read_columns([weight, *(name for rule in ruleset for name in rule.columns)])
+        key = batch.name, ruleset.target_class, weight, frozenset(read)
         if key not in self._counters:
-            earlier, rows = Rows(self.frame(self._read_columns(weight)), self.labels), self._rows(batch)
-            if weight is not None and weight not in rows.frame:
-                rows = Rows(self.model.batch_rows(batch, self._read_columns(weight))[0], rows.labels)
+            earlier, rows = Rows(self.frame(read), self.labels), self._rows(batch, read)
             train, test = (
                 Side(each, ruleset.target_class, self.record.labels, self.record.group_column)
                 for each in (earlier, rows)
@@ -129,14 +170,17 @@ class Evidence:
             self._counters[key] = RowCounter(train, test, ruleset.config, self.features)
         return self._counters[key].count(ruleset)
 
-    def _rows(self, batch: Batch) -> Rows:
-        if batch.name not in self._batches:
-            frame, labels = self.model.batch_rows(batch, self._read_columns(None))
+    def _rows(self, batch: Batch, names: Collection[str]) -> Rows:
+        """A batch's new rows, with at least the features and these columns."""
+        held = self._batches.get(batch.name)
+        if held is None or not set(names) <= set(held.frame):
+            read = self._read_columns([*names, *(held.frame if held else ())])
+            frame, labels = self.model.batch_rows(batch, read)
             self._batches[batch.name] = Rows(frame, np.where(self._fresh[batch.name], labels, NO_LABEL))
         return self._batches[batch.name]
 
-    def _read_columns(self, weight_column: str | None) -> list[str]:
-        return list(dict.fromkeys([*self.features, *filter(None, [self.record.group_column, weight_column])]))
+    def _read_columns(self, others: Collection[Any]) -> list[str]:
+        return list(dict.fromkeys([*self.features, *filter(None, [self.record.group_column, *others])]))
 
     @cached_property
     def _fresh(self) -> dict[str, Bools]:

@@ -40,7 +40,7 @@ def why_unusable(evidence: Evidence, kept: ManualRule) -> str | None:
     """Say why a kept rule does not fit the model that replaced its own. None if it fits."""
     rule, record, value = rule_of(kept), evidence.record, kept.value
     amounts = list(filter(None, [value.weight_column, value.value_column]))
-    if gone := [name for name in rule.columns if name not in evidence.features]:
+    if gone := [name for name in rule.columns if name not in evidence.readable]:
         reason = f"The model has no feature {listing(gone)}."
     elif gone := [name for name in amounts if name not in record.source_columns]:
         reason = f"The model has no column {listing(gone)}."

@@ -9,34 +9,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from rulewood.databases import locked_connection
 from rulewood.errors import RulewoodError, listing
 from rulewood_sql.computed.definitions import Computed
 from rulewood_sql.computed.rendering import LARGEST_SUMMED, OWN_PREFIX, select_sql
 from rulewood_sql.sqltext.dialects import DUCKDB
 
-TIME_LIMIT_S = 1_800
 _PLACE, _TIME, _LABEL = (f"{OWN_PREFIX}given_{name}" for name in ("place", "time", "label"))
 # Windows hold several times their rows in memory, so a large log is computed in parts of about this size.
 _PART_ROWS = 100_000
 _SUMMING = ("sum", "mean", "over_mean", "over_negative_mean")
-
-
-def locked_connection() -> duckdb.DuckDBPyConnection:
-    """An empty database with no files, extensions or Python variables, whose settings are fixed."""
-    connection = duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "allow_persistent_secrets": False,
-            "python_enable_replacements": False,
-            "temp_directory": "",
-        }
-    )
-    connection.execute(
-        f"SET TimeZone = 'UTC'; SET GLOBAL max_execution_time = {TIME_LIMIT_S * 1000}; "
-        "SET enable_external_access = false; SET lock_configuration = true"
-    )
-    return connection
 
 
 def microseconds(times: Any) -> "pd.Series[Any]":

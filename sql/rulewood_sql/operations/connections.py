@@ -12,6 +12,7 @@ from pathlib import Path
 
 import duckdb
 
+from rulewood.databases import NO_OUTSIDE_HELP, connect
 from rulewood.durable import FileStamp, file_stamp
 from rulewood.errors import RulewoodError
 
@@ -120,17 +121,8 @@ def _watch(reference: "weakref.ref[_Connection]") -> None:
 
 
 def _locked_down(database: Path, time_limit_s: float) -> duckdb.DuckDBPyConnection:
-    connection = duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "allow_persistent_secrets": False,
-            "python_enable_replacements": False,
-            "temp_directory": "",
-            "memory_limit": MEMORY_LIMIT,
-            "threads": min(os.cpu_count() or 1, MAX_THREADS),
-        }
-    )
+    threads = min(os.cpu_count() or 1, MAX_THREADS)
+    connection = connect({**NO_OUTSIDE_HELP, "memory_limit": MEMORY_LIMIT, "threads": threads})
     connection.execute(f"SET allowed_paths = [{_literal(database)}, {_literal(Path(f'{database}.wal'))}]")
     connection.execute(f"SET GLOBAL max_execution_time = {round(time_limit_s * 1000)}")
     connection.execute("SET enable_external_access = false")

@@ -15,7 +15,7 @@ from rulewood.scoring.evaluate import Counts
 from rulewood.scoring.tally import Tally
 from rulewood_sql.books.evidence import TEST, Evidence
 from rulewood_sql.books.judging import ENGINE, Judgement, judge, manual_set, with_numbers
-from rulewood_sql.books.language import read_rule
+from rulewood_sql.books.language import read_rule, unseen_label_notes
 from rulewood_sql.books.sets import conditions_json, is_same, rule_of, why_unusable, with_manual_sets
 from rulewood_sql.operations.get_rules import with_settings
 from rulewood_sql.operations.publishing import open_model, publish
@@ -64,7 +64,11 @@ def test_rule(
         test=Numbers.of(numbers.test),
         similar=_similar(model.entry, label, others, compared),
         adds=[_addition(other, label, counted) for other, counted in zip(others, compared, strict=True)],
-        notes=[*_value_notes(value, others, keep), *list(unusable)[:_MOST_UNUSABLE]],
+        notes=[
+            *unseen_label_notes(evidence, rule.conditions),
+            *_value_notes(value, others, keep),
+            *list(unusable)[:_MOST_UNUSABLE],
+        ],
     )
     _add_verdict(result, model.entry, judgement)
     _add_place(result, _publish(model, _as_kept(where, rule, value, judgement) if keep else None), rule)

@@ -9,7 +9,6 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from rulewood.arrays import Bools, Ints
-from rulewood.config import Value
 from rulewood.dataset import Rows
 from rulewood.rules import Label, RuleSet
 from rulewood.scoring.drift import tally_for_drift
@@ -31,7 +30,7 @@ class MemoryRows:
     group_column: str | None
     read: Callable[[Collection[str]], tuple[pd.DataFrame, Ints, Bools, Bools]]
     """Gives some columns, each row's position among the classes, and which rows are Train and Test."""
-    _counters: dict[tuple[str, Label | None, Value], RowCounter] = field(default_factory=dict)
+    _counters: dict[object, RowCounter] = field(default_factory=dict)
 
     def count(self, rulesets: Sequence[RuleSet]) -> list[Counts]:
         return [self._counter(ruleset).count(ruleset) for ruleset in rulesets]
@@ -48,11 +47,13 @@ class MemoryRows:
 
     def _counter(self, ruleset: RuleSet) -> RowCounter:
         value = ruleset.config.value
-        key = (ruleset.kind, ruleset.target_class, value)
+        features = [name for names in self.features.values() for name in names]
+        # A written rule may read columns that are no features.
+        written = frozenset(name for rule in ruleset for name in rule.columns).difference(features)
+        key = (ruleset.kind, ruleset.target_class, value, written)
         if key not in self._counters:
-            features = [name for names in self.features.values() for name in names]
             others = filter(None, [self.group_column, value.weight_column, value.value_column])
-            frame, labels, is_train, is_test = self.read(dict.fromkeys([*features, *others]))
+            frame, labels, is_train, is_test = self.read(dict.fromkeys([*features, *written, *others]))
             train, test = (
                 Side(rows, ruleset.target_class, self.classes, self.group_column)
                 for side in (is_train, is_test)

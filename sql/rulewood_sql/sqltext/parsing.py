@@ -54,12 +54,12 @@ def parse_where(text: str, columns: Mapping[str, Feature]) -> tuple[Condition, .
     return read_where(text, columns).conditions
 
 
-def read_where(text: str, columns: Mapping[str, Feature]) -> Where:
+def read_where(text: str | exp.Expr, columns: Mapping[str, Feature]) -> Where:
     """As `parse_where`, with what the conditions no longer show."""
     conditions: list[Condition] = []
     when_null: dict[str, list[bool | None]] = {}
     try:
-        for term in _terms(_parse(text)):
+        for term in _terms(parse(text) if isinstance(text, str) else text):
             if isinstance(term, exp.Boolean) and columns:
                 conditions += [] if term.this else [InSet(next(iter(columns)), ())]
                 continue
@@ -74,7 +74,7 @@ def read_where(text: str, columns: Mapping[str, Feature]) -> Where:
     return Where(merge_conditions(conditions), tuple(when_null), tuple(undecided))
 
 
-def _parse(text: str) -> exp.Expr:
+def parse(text: str) -> exp.Expr:
     if len(text) > MAX_CHARS:
         raise RulewoodError(f"The condition has over {MAX_CHARS:,} characters. Shorten it.")
     try:
@@ -205,7 +205,7 @@ class _TermReader:
 
     def _is_our_missing_test(self, node: exp.Expr) -> bool:
         written = next(node.find_all(exp.Column)).name
-        return node == _bare(_parse(predicate(Rule((Missing(written),), True))))
+        return node == _bare(parse(predicate(Rule((Missing(written),), True))))
 
     def _is(self, node: exp.Is) -> _Test:
         if isinstance(node.expression, exp.Boolean):

@@ -13,6 +13,7 @@ from rulewood.errors import RulewoodError
 from rulewood.rules import (
     Condition,
     Distance,
+    Expression,
     Fuzzy,
     FuzzyLabel,
     InSet,
@@ -28,6 +29,7 @@ from rulewood.rules import (
 from rulewood.rules.fuzzy import FIRING_STRENGTH
 from rulewood.rules.tuples import Part
 from rulewood_sql.sqltext.dialects import DUCKDB, Dialect, dialect_named
+from rulewood_sql.sqltext.expression_sql import expression_sql
 from rulewood_sql.sqltext.linear_sql import plain_sum_sql, sum_sql
 
 _EXACT_INTEGER = 2**53
@@ -90,6 +92,8 @@ def text_literal(text: str, dialect: str = "duckdb") -> str:
 def condition_expression(condition: Condition, spell: Spell, sql: Dialect) -> exp.Expr:
     if isinstance(condition, Linear):
         return _linear(condition, spell, sql)
+    if isinstance(condition, Expression):
+        return exp.Var(this=expression_sql(condition, spell, sql))
     if isinstance(condition, InTuples):
         member = _in_tuples(condition.parts, condition.tuples, spell, sql)
         return exp.paren(member, copy=False).not_(copy=False) if condition.negated else member

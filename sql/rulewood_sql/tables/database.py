@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from rulewood.arrays import Bools, Floats, Ints
+from rulewood.databases import connect
 from rulewood.rules import Columns, RuleSet
 from rulewood.rules.ruleset import first_fired
 from rulewood_sql.sqltext.predicates import text_literal
@@ -33,7 +34,7 @@ def edit_database(file: Path, store: Store, shown: Catalog, wanted: Catalog) -> 
         "temp_directory": str(file.parent / "spill"),
         "autoinstall_known_extensions": False,
     }
-    with duckdb.connect(config=settings) as connection:
+    with connect(settings) as connection:
         connection.execute(
             f"ATTACH {text_literal(str(file))} AS edited (STORAGE_VERSION '{STORAGE_VERSION}')"
         )

@@ -73,20 +73,9 @@ def test_a_mined_rule_written_by_hand_gets_its_own_numbers(workspace, table, gro
         )
 
 
-@pytest.mark.parametrize(
-    "where",
-    [
-        "churn = 'Yes'",
-        "_score > 0.5",
-        "customer_id = 'C1'",
-        "tenure < 3 OR charge > 9",
-        "tenure + 1 > 3",
-        "TRUE",
-        "",
-    ],
-)
+@pytest.mark.parametrize("where", ["churn = 'Yes'", "tenure + 1", "TRUE", ""])
 def test_anything_else_is_refused_with_an_example(mined, where):
-    with pytest.raises(RulewoodError, match="joined by AND, such as"):
+    with pytest.raises(RulewoodError, match="true or false of one row, such as"):
         mined.test_rule("churn", where, keep=True)
     assert not (mined.folder / "ledger").exists()
 

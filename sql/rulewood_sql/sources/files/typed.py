@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 from sqlglot import exp
 
+from rulewood.databases import NO_OUTSIDE_HELP, connect
 from rulewood_sql.sources import limits
 from rulewood_sql.sources.files.names import chosen_part
 from rulewood_sql.sources.files.sizes import check_cells, check_shape, check_size
@@ -42,12 +42,11 @@ def _int96_unit(path: Path) -> str:
 
 
 def read_duckdb(path: Path, wanted: str) -> pa.Table:
-    no_extensions = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with duckdb.connect(config={**no_extensions, "python_enable_replacements": False}) as connection:
+    with connect(NO_OUTSIDE_HELP) as connection:
         # A view is the file's own SQL, so it runs only once all other files are out of reach.
         connection.execute(
             f"""ATTACH {exp.Literal.string(str(path)).sql("duckdb")} AS given (TYPE duckdb, READ_ONLY);
-            USE given; SET temp_directory = ''; SET enable_external_access = false; SET lock_configuration = true"""
+            USE given; SET enable_external_access = false; SET lock_configuration = true"""
         )
         listed = connection.execute(
             "SELECT table_schema, table_name FROM system.information_schema.tables "

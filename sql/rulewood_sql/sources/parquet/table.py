@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from rulewood.databases import connect
 from rulewood.durable import file_digest, file_stamp
 from rulewood.errors import RulewoodError, listing
 from rulewood.rules import Label
@@ -130,8 +131,8 @@ def _connected(*, in_utc: bool) -> Iterator[duckdb.DuckDBPyConnection]:
             "python_enable_replacements": False,
         }
         try:
-            with duckdb.connect(config=settings) as connection:
-                connection.execute("SET enable_progress_bar = false; SET enable_external_file_cache = false")
+            with connect(settings) as connection:
+                connection.execute("SET enable_external_file_cache = false")
                 if in_utc:
                     connection.execute("SET TimeZone = 'UTC'")
                 yield connection
