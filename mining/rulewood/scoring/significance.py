@@ -29,14 +29,9 @@ def verdict(test: Metrics, p_value: float, config: RulesConfig, *, against: bool
 
 def adjust_p_values(rulesets: Sequence[RuleSet]) -> list[RuleSet]:
     """The sets with `p_adjusted` and `reliable` filled in, by Holm's method over all their rules."""
-    p_values = sorted(
-        p for ruleset in rulesets for rule in ruleset if (p := _joint_p_value(rule)) is not None
+    adjusted = holm_adjusted(
+        [p for ruleset in rulesets for rule in ruleset if (p := _joint_p_value(rule)) is not None]
     )
-    adjusted: dict[float, float] = {}
-    highest = 0.0
-    for position, p_value in enumerate(p_values):
-        highest = max(highest, min(1.0, p_value * (len(p_values) - position)))
-        adjusted[p_value] = highest
 
     def judged(rule: Rule, alpha: float) -> Rule:
         p_value = _joint_p_value(rule)
@@ -46,6 +41,16 @@ def adjust_p_values(rulesets: Sequence[RuleSet]) -> list[RuleSet]:
         replace(ruleset, rules=tuple(judged(rule, ruleset.config.wilson.alpha) for rule in ruleset))
         for ruleset in rulesets
     ]
+
+
+def holm_adjusted(p_values: Sequence[float]) -> dict[float, float]:
+    """Map each p-value to its adjustment by Holm's method."""
+    adjusted: dict[float, float] = {}
+    highest = 0.0
+    for position, p_value in enumerate(sorted(p_values)):
+        highest = max(highest, min(1.0, p_value * (len(p_values) - position)))
+        adjusted[p_value] = highest
+    return adjusted
 
 
 def with_adjusted_p(rule: Rule, p_adjusted: float, alpha: float) -> Rule:
