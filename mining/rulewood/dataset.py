@@ -49,6 +49,8 @@ class Rows:
     """In a sample, how many rows each row stands for."""
     has_labels: bool = True
     """False where `labels` are the model's decisions, for want of real ones."""
+    days: float | None = None
+    """How many days the labelled rows stand for, if a budget needs that."""
 
 
 @dataclass(frozen=True, eq=False)

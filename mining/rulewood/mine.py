@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from rulewood.cache import ID_DIGITS, RuleCache, Task, plan_tasks
 from rulewood.config import ALL_CLASS_ENGINES, LEARNER_ENGINES, RulesConfig
 from rulewood.dataset import Dataset, build_dataset
 from rulewood.engines import Job, Proposal, run_engine
+from rulewood.engines.trade_off import rerun, trade_off
 from rulewood.errors import RulewoodError, is_out_of_memory, listing, suggestion
 from rulewood.formatting import TextTable, reading_order, set_title, tables_html, tables_text
 from rulewood.frames.leakage import find_leakage, leakage_warning
@@ -26,8 +27,10 @@ from rulewood.rules import Label, Rule, RuleSet
 from rulewood.rules.display import ruleset_table
 from rulewood.rules.ruleset import StopReason
 from rulewood.rules.summary import headline
+from rulewood.scoring.additions import evaluate_on_top, followed_by
 from rulewood.scoring.evaluate import RowCounter, evaluate
 from rulewood.scoring.significance import adjust_p_values
+from rulewood.scoring.truth import Side
 
 Progress = Callable[[str, float], None]
 """Told what is being done, and the share of the work that is finished."""
@@ -86,11 +89,14 @@ def extract_rules(
     config = config or RulesConfig()
     if isinstance(config.engine, tuple):
         raise RulewoodError("extract_rules runs one engine. Name one, or call mine_rules for several.")
-    config = config.model_copy(update={"engine": config.engines[0]})
     cache_dir, progress = options.pop("cache_dir", None), options.pop("progress", None)
+    base = _base_of(options.pop("on_top_of", None))
+    if base is None:
+        config = config.model_copy(update={"engine": config.engines[0]})
     dataset = build_dataset(model, X, y, config=config, **options)
     if (
-        dataset.default_class is None
+        base is None
+        and dataset.default_class is None
         and config.target_class is None
         and config.engine not in ALL_CLASS_ENGINES
     ):
@@ -98,7 +104,7 @@ def extract_rules(
             f"extract_rules mines one class. Set target_class to one of {listing(dataset.classes)}, "
             "or call mine_rules for all."
         )
-    return _mine_and_warn(dataset, config, cache_dir, progress).rulesets[0]
+    return _mine_and_warn(dataset, config, base, cache_dir, progress).rulesets[0]
 
 
 def mine_rules(
@@ -107,6 +113,7 @@ def mine_rules(
     y: Any = None,
     *,
     config: RulesConfig | None = None,
+    on_top_of: RuleSet | None = None,
     cache_dir: str | Path | None = None,
     progress: Progress | None = None,
     **options: Any,
@@ -116,17 +123,29 @@ def mine_rules(
     `options` are those of `build_dataset`: `X_holdout` and `y_holdout`, rows that the model never trained on;
     `scores` and `scores_holdout`, which stand for a model or replace its own; `group_column`; `class_labels`;
     `missing_value`. Kind `model` needs no `y`. With `cache_dir`, sets are kept there and read back.
+    `on_top_of` is a set that stays in force: the rules are those that add most to it.
     """
     config = config or RulesConfig()
-    return _mine_and_warn(build_dataset(model, X, y, config=config, **options), config, cache_dir, progress)
+    dataset = build_dataset(model, X, y, config=config, **options)
+    return _mine_and_warn(dataset, config, _base_of(on_top_of), cache_dir, progress)
+
+
+def _base_of(on_top_of: RuleSet | None) -> Base | None:
+    if on_top_of is not None and not isinstance(on_top_of, RuleSet):
+        raise RulewoodError(f"on_top_of takes a RuleSet, not a {type(on_top_of).__name__}.")
+    return None if on_top_of is None else Base("on_top_of", on_top_of)
 
 
 def _mine_and_warn(
-    dataset: Dataset, config: RulesConfig, cache_dir: str | Path | None, progress: Progress | None
+    dataset: Dataset,
+    config: RulesConfig,
+    base: Base | None,
+    cache_dir: str | Path | None,
+    progress: Progress | None,
 ) -> MiningResult:
     """Mine, and put a note on each set that uses a leaking column. A workspace warns when a model is added."""
     cache = None if cache_dir is None else RuleCache(cache_dir)
-    result = mine_dataset(dataset, config, cache=cache, progress=progress)
+    result = mine_dataset(dataset, config, base=base, cache=cache, progress=progress)
     if not dataset.train.has_labels:
         return result
     used = [{name for rule in ruleset for name in rule.columns} for ruleset in result.rulesets]
@@ -152,8 +171,13 @@ def mine_dataset(
     progress: Progress | None = None,
 ) -> MiningResult:
     """Mine what the cache lacks. One task's failure is an outcome; it is raised only when every task fails."""
-    if base:
-        raise RulewoodError(f"{base.purpose} is not available yet.")
+    if base and base.purpose == "improve":
+        raise RulewoodError("improve is not available yet.")
+    if base and dataset.recount:
+        raise RulewoodError(
+            f"{base.purpose} needs all the rows in the workspace, but this model holds only a sample of a "
+            "folder or Spark table. Add a part of it as one file, and use that."
+        )
     _check_config(dataset, config)
     tasks = plan_tasks(dataset.fingerprint, dataset.classes, dataset.default_class, config, base)
     results: dict[str, RuleSet | Exception] = {}
@@ -198,6 +222,11 @@ def _check_config(dataset: Dataset, config: RulesConfig) -> None:
         raise RulewoodError(
             f"With no model, use kind 'business' and one of the engines {listing(sorted(LEARNER_ENGINES))}. "
             "The others mine a fitted tree model."
+        )
+    if config.value.alerts_per_day is not None and dataset.train.days is None:
+        raise RulewoodError(
+            "alerts_per_day needs a workspace's model with a time_column. Here, multiply it by the days that "
+            "the Train rows span, and give that as alert_budget."
         )
     columns = list(dataset.train.frame.columns)
     for name in config.exclude_columns:
@@ -247,7 +276,15 @@ def _run_on_sample(
     rulesets = [result for _, result in found if isinstance(result, RuleSet)]
     counted = iter(dataset.recount(rulesets) if rulesets else ())
     for task, result in found:
-        finish(task, next(counted) if isinstance(result, RuleSet) else result)
+        finish(task, _with_days(next(counted), dataset) if isinstance(result, RuleSet) else result)
+
+
+def _with_days(ruleset: RuleSet, dataset: Dataset) -> RuleSet:
+    if dataset.train.days is None:
+        return ruleset
+    train = ruleset.train and replace(ruleset.train, days=dataset.train.days)
+    test = ruleset.test and replace(ruleset.test, days=dataset.test.days if dataset.test else None)
+    return replace(ruleset, train=train, test=test)
 
 
 def _mention_exclusions(reason: str | None, task: Task) -> str | None:
@@ -290,14 +327,25 @@ class _ClassMiner:
     @cached_property
     def _counter(self) -> RowCounter:
         dataset, job = self._dataset, self.job
-        test = None if dataset.test is None else job.train.on(dataset.test)
-        return RowCounter(job.train, test, self._config, dataset.feature_names, job.threshold)
+        # The job of a set on top of another sees only the rows that are left, and other scores.
+        train = (
+            job.train
+            if self._base is None
+            else Side(dataset.train, self._target_class, dataset.classes, dataset.group_column).oriented()
+        )
+        test = None if dataset.test is None else train.on(dataset.test)
+        return RowCounter(train, test, self._config, dataset.feature_names, job.threshold)
 
     def try_task(self, task: Task) -> RuleSet | Exception:
         try:
             proposal = run_engine(task.engine, self.job)
             # How far a search gets in its time depends on the machine.
-            return self.measure(task, proposal, follows_from_task=proposal.stopped != "time_budget")
+            found = self.measure(task, proposal, follows_from_task=proposal.stopped != "time_budget")
+            # A sample's lines would be estimates.
+            if self._dataset.recount or not (run := rerun(task.engine, proposal)):
+                return found
+            measure = partial(self.measure, task, follows_from_task=True)
+            return replace(found, trade_off=trade_off(self.job, found, run, measure))
         except Exception as error:
             _log.debug("%s failed", task.engine, exc_info=True)
             return error
@@ -331,11 +379,18 @@ class _ClassMiner:
             group_column=self._dataset.group_column,
             stopped=proposal.stopped,
             purpose=self._base.purpose if self._base else "",
-            route=None if task.engine in LEARNER_ENGINES else self._dataset.route,
+            route=None if task.engine in LEARNER_ENGINES else job.route,
             empty_reason=_mention_exclusions(proposal.empty_reason, task),
             notes=self._dataset.notes + job.notes,
         )
-        return evaluate(found, self._counter.count(found, self._each))
+        return _with_days(self._evaluated(found), self._dataset)
+
+    def _evaluated(self, found: RuleSet) -> RuleSet:
+        if self._base is None or self._base.purpose != "on_top_of":
+            return evaluate(found, self._counter.count(found, self._each))
+        in_force = self._base.ruleset
+        counts = self._counter.count(followed_by(found, in_force), self._each)
+        return evaluate_on_top(replace(found, on_top_of=self._base.reference), in_force, counts)
 
     def _rank_and_round(self, ranked: tuple[int | None, Rule]) -> Rule:
         rank, rule = ranked

@@ -72,6 +72,11 @@ class Value(Settings):
     """How many rows each row stands for."""
     alert_budget: float | None = Field(None, gt=0)
     """The most Train rows that a set may flag: a share if below 1, else a count."""
+    # Left out when unset, so that the ids of sets mined without them stay as they are.
+    alerts_per_day: float | None = Field(None, gt=0, exclude_if=lambda budget: budget is None)
+    """The most rows that a set may flag in an average day of Train. The model needs a time column."""
+    max_false_positive_rate: float | None = Field(None, gt=0, lt=1, exclude_if=lambda budget: budget is None)
+    """The largest share of the Train rows of other classes that a set may flag."""
     precision_floor: float | None = Field(None, gt=0, le=1)
     """The least Train precision of all the rows that a set flags."""
 
@@ -80,8 +85,14 @@ class Value(Settings):
         return self.value_column is not None or self.gain_per_tp > 0
 
     @property
+    def budgets(self) -> dict[str, float]:
+        """The limits on the number of alerts that are set, by name."""
+        names = ("alerts_per_day", "alert_budget", "max_false_positive_rate")
+        return {name: budget for name in names if (budget := getattr(self, name)) is not None}
+
+    @property
     def has_limits(self) -> bool:
-        return self.alert_budget is not None or self.precision_floor is not None
+        return bool(self.budgets) or self.precision_floor is not None
 
     @model_validator(mode="after")
     def _check_amounts(self) -> Self:

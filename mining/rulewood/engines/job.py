@@ -1,5 +1,6 @@
 """What every engine is given, and what it gives back."""
 
+import copy
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,10 +10,11 @@ import numpy as np
 
 from rulewood.arrays import Bools, Floats, Ints, Map
 from rulewood.base_set import Base
-from rulewood.config import RulesConfig, Wilson
+from rulewood.config import RulesConfig, Value, Wilson
 from rulewood.dataset import Dataset
 from rulewood.engines.limits import Limits
 from rulewood.engines.missing_evidence import needs_evidence
+from rulewood.engines.rows_left import rows_left
 from rulewood.engines.worth import Worth
 from rulewood.frames.features import Feature
 from rulewood.frames.targets import NO_LABEL
@@ -67,7 +69,11 @@ class Job:
         each: Map = map,
         base: Base | None = None,
     ) -> None:
-        self.base = base
+        self.base, self._days, self._whole = base, dataset.train.days, None
+        if base and base.purpose == "on_top_of":
+            self._whole = Side(dataset.train, target_class, dataset.classes).truth(config, None)
+            dataset = rows_left(dataset, config, base.ruleset)
+        self.route = dataset.route
         self.config, self.target_class, self.classes, self.each = config, target_class, dataset.classes, each
         train = Side(dataset.train, target_class, dataset.classes, dataset.group_column)
         # A threshold that the caller gives is on the model's own output.
@@ -113,8 +119,9 @@ class Job:
         counted = self.outcome if weight is None else self.outcome[weight > 0]
         if not (counted == 1).any() or not (counted == 0).any():
             verb = "has the class" if self.truth.decided is None else "is flagged by the model as"
+            left = "" if self._whole is None else " that the set in force leaves"
             raise NothingToSearch(
-                f"{'Every' if 1 in counted else 'No'} Train row {verb} {self.target_class!r}."
+                f"{'Every' if 1 in counted else 'No'} Train row{left} {verb} {self.target_class!r}."
             )
         return draw_sample(self.outcome, weight, probabilities, growth)
 
@@ -160,7 +167,14 @@ class Job:
 
     @cached_property
     def limits(self) -> Limits:
-        return Limits(self.config.value, self.truth)
+        return Limits(self.config.value, self.truth, self._days, self._whole)
+
+    def with_value(self, value: Value) -> "Job":
+        """The same job under other limits. It shares all that has been prepared so far."""
+        other = copy.copy(self)
+        other.config = self.config.model_copy(update={"value": value})
+        vars(other).pop("limits", None)
+        return other
 
     @property
     def follows_the_rows(self) -> bool:

@@ -26,6 +26,8 @@ _FADING = 0.2
 # When the gates refuse a round's rules, the next looks for narrower, more precise ones.
 _RAISED_BAR = 1.1
 _BARREN_ROUNDS = 4
+# The search can bound a rule's rows, but not its false alerts. So under a limit on those, a refusal tightens the bound.
+_LESS_ROOM = 0.3
 # A rule with this share of its rows inside another only narrows that one.
 _NESTED_SHARE = 0.8
 # Of what the other rules catch. A rule that adds less is a curiosity.
@@ -77,6 +79,7 @@ class _Miner:
         self._worth = worth * self._scale
         self._cost = _CONDITION_COST + _COST_AT_ONE_POSITIVE / math.sqrt(positives)
         self._base_rate = positives / float(job.mass.sum())
+        self._room = 1.0
         self.kept: list[_Accepted] = []
         self._seen: set[Literals] = set()
         self._refused: Counter[str] = Counter()
@@ -97,15 +100,16 @@ class _Miner:
             barren = 0 if new else barren + 1
             if not new and self._refused.total() > refused_before:
                 bar *= _RAISED_BAR
+                self._room *= _LESS_ROOM if job.limits.most_false < np.inf else 1
             else:
                 mass[search.mask(new or candidates[0])] *= _FADING
 
     def _goal(self, mass: Floats, bar: float) -> kernels.Goal:
         job, most_mass = self._job, np.inf
-        if job.config.value.alert_budget is not None:
+        if job.config.value.budgets:
             # Half of what is left, so that later rules find room too.
             spent, _ = job.limits.share_and_precision(self._flagged(self.kept))
-            most_mass = max((job.limits.most_share - spent) * float(job.mass.sum()) / 2, 1.0)
+            most_mass = max((job.limits.most_share - spent) * float(job.mass.sum()) * self._room / 2, 1.0)
         return self._search.goal(
             kernels.DENSITY,
             Amounts.of(mass * self._worth, mass),

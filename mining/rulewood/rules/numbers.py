@@ -72,6 +72,40 @@ class ClassMetrics:
 
 
 @dataclass(frozen=True)
+class Addition:
+    """What rules add to a set that stays in force."""
+
+    before: Metrics
+    """The rows that the set in force flags."""
+    added: Metrics
+    """The rows that it leaves and the new rules flag. `base_rate` and `lift` are of the rows that it leaves."""
+    by_rule: tuple[Metrics, ...] = ()
+    """The same for each new rule; in a list, after the new rules before it."""
+
+    @property
+    def recall_after(self) -> float | None:
+        return None if self.before.recall is None else self.before.recall + (self.added.recall or 0)
+
+
+@dataclass(frozen=True)
+class BudgetLine:
+    """The set that one budget buys. On top of another set, its numbers are those of the added rows."""
+
+    budget: float | None
+    """None for a set that was mined with no budget."""
+    n_rules: int
+    train: Metrics
+    test: Metrics | None
+
+
+@dataclass(frozen=True)
+class TradeOff:
+    setting: str
+    """The name of the budget that the lines vary."""
+    lines: tuple[BudgetLine, ...]
+
+
+@dataclass(frozen=True)
 class SetMetrics:
     """A rule set as a whole.
 
@@ -102,6 +136,28 @@ class SetMetrics:
     accuracy_against_model: float | None = None
     total_weight: Annotated[float | None, Field(exclude_if=lambda total: total is None)] = None
     """With a weight_column: its sum over the labelled rows."""
+    days: Annotated[float | None, Field(exclude_if=lambda days: days is None)] = None
+    """With alerts_per_day: how many days the labelled rows stand for."""
+    addition: Annotated[Addition | None, Field(exclude_if=lambda addition: addition is None)] = None
+    """For a set that was mined on top of another."""
+
+    @property
+    def alerts(self) -> Metrics:
+        """The rows that a budget counts: those that the set flags, or on top of another, those that it adds."""
+        return self.addition.added if self.addition else self.flagged
+
+    def weight_of(self, selected: Metrics) -> float:
+        """How many rows some of these rows stand for."""
+        return selected.support if self.total_weight is None else (selected.coverage or 0) * self.total_weight
+
+    def per_day(self, selected: Metrics) -> float | None:
+        return self.weight_of(selected) / self.days if self.days else None
+
+    def false_positive_rate(self, selected: Metrics) -> float | None:
+        """The share of the other classes' rows that are among the selected."""
+        if self.base_rate is None or self.base_rate == 1:
+            return None
+        return (selected.coverage or 0) * (1 - (selected.precision or 0)) / (1 - self.base_rate)
 
     @property
     def base_rate(self) -> float | None:

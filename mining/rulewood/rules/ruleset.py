@@ -26,7 +26,7 @@ from rulewood.notes import code_of, with_codes
 from rulewood.rules.columns import Columns, Label, NumberFormats
 from rulewood.rules.display import ruleset_table
 from rulewood.rules.expression import answer_together
-from rulewood.rules.numbers import SetMetrics
+from rulewood.rules.numbers import SetMetrics, TradeOff
 from rulewood.rules.rule import STORED_IF_SET, Rule
 from rulewood.rules.summary import headline
 from rulewood.rules.text import ColumnWords, worded
@@ -94,6 +94,10 @@ class RuleSet:
     """A rule book's version, from 1."""
     purpose: Annotated[str, STORED_IF_SET] = ""
     """What a set was mined for, such as `on_top_of` another. Sets of different purposes are published side by side."""
+    on_top_of: Annotated[str, STORED_IF_SET] = field(default="", kw_only=True)
+    """The book, as `name@version`, or the id of the set that these rules were mined to add to."""
+    trade_off: Annotated[TradeOff | None, STORED_IF_SET] = field(default=None, kw_only=True)
+    """What the same search finds under other budgets."""
     column_words: Annotated[dict[str, ColumnWords], Field(exclude=True)] = field(
         default_factory=dict, compare=False, kw_only=True
     )

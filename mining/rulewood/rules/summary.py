@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from rulewood.formatting import amount, percent
 from rulewood.notes import said_first
 from rulewood.rules.display import book_text, class_text
-from rulewood.rules.numbers import Metrics, SetMetrics
+from rulewood.rules.numbers import Addition, Metrics, SetMetrics
 from rulewood.rules.text import name_text
 
 if TYPE_CHECKING:
@@ -88,6 +88,9 @@ def _decision(leading: Sequence["RuleSet"]) -> str:
     if leading[0].covers_all_classes:
         return f"{_name(leading[0])} {_all_class_figures(wholes[0])}"
 
+    if addition := wholes[0].addition:
+        return f"{_name(leading[0], with_class=True)} {_added_figures(wholes[0], addition, leading[0].on_top_of)}"
+
     def mean(name: str) -> str:
         rates = [rate for whole in wholes if (rate := getattr(whole, name)) is not None]
         return percent(fmean(rates) if rates else None)
@@ -99,9 +102,31 @@ def _decision(leading: Sequence["RuleSet"]) -> str:
     )
     if not any(whole.flagged.support for whole in wholes):
         return f"{subject} flags none of {wholes[0].rows:,} rows, where the base rate is {mean('base_rate')}"
+    pace = _pace(wholes[0]) if len(leading) == 1 else ""
     return (
-        f"{subject} flags {mean('coverage')} of {wholes[0].rows:,} rows, with precision {mean('precision')} "
+        f"{subject} flags {mean('coverage')} of {wholes[0].rows:,} rows{pace}, with precision {mean('precision')} "
         f"against a base rate of {mean('base_rate')}, and recall {mean('recall')}"
+    )
+
+
+def _pace(whole: SetMetrics) -> str:
+    per_day = whole.per_day(whole.alerts)
+    return "" if per_day is None else f" ({_daily(per_day)} a day)"
+
+
+def _daily(alerts: float) -> str:
+    return f"{alerts:,.1f}" if alerts >= 10 else f"{alerts:.2g}"
+
+
+def _added_figures(whole: SetMetrics, addition: Addition, in_force: str) -> str:
+    added = addition.added
+    if not added.support:
+        return f"adds no alert to {in_force}"
+    value = "" if added.net_value is None else f", for a net value of {amount(added.net_value)}"
+    return (
+        f"adds {added.support:,} alerts{_pace(whole)} and {added.tp:,} catches to {in_force}{value}: precision "
+        f"{percent(added.precision)} against {percent(added.base_rate)} among the rows that it leaves, and recall "
+        f"goes from {percent(addition.before.recall)} to {percent(addition.recall_after)}"
     )
 
 
@@ -137,10 +162,17 @@ def _overruns(ruleset: "RuleSet", name: str) -> Iterator[str]:
         # A count is of Train rows, and Test may be another size.
         total = train.rows if value.weight_column is None else train.total_weight
         budget = budget / total if total else None
-    if budget is not None and test.coverage is not None and test.coverage > budget + _ROUNDING:
-        yield f"{name} overruns alert_budget, flagging {_beside(test.coverage, budget)}"
-    if floor is not None and test.precision is not None and test.precision < floor - _ROUNDING:
-        yield f"{name} misses precision_floor, at {_beside(test.precision, floor)}"
+    alerts = test.alerts
+    if budget is not None and alerts.coverage is not None and alerts.coverage > budget + _ROUNDING:
+        yield f"{name} overruns alert_budget, flagging {_beside(alerts.coverage, budget)}"
+    if (most := value.alerts_per_day) and (per_day := test.per_day(alerts) or 0) > most + _ROUNDING:
+        yield f"{name} overruns alerts_per_day, at {per_day:,.2f} against {most:,g}"
+    if (most := value.max_false_positive_rate) and (
+        rate := test.false_positive_rate(alerts) or 0
+    ) > most + _ROUNDING:
+        yield f"{name} overruns max_false_positive_rate, at {_beside(rate, most)}"
+    if floor is not None and alerts.precision is not None and alerts.precision < floor - _ROUNDING:
+        yield f"{name} misses precision_floor, at {_beside(alerts.precision, floor)}"
 
 
 def _beside(rate: float, limit: float) -> str:
@@ -151,7 +183,11 @@ def _beside(rate: float, limit: float) -> str:
 
 def _falls(ruleset: "RuleSet", name: str) -> Iterator[str]:
     for rank, rule in enumerate(ruleset, start=1):
-        views = ((rule.train, rule.test, ""), (rule.train_cascade, rule.test_cascade, " on the rows it adds"))
+        on_train, on_test = (
+            whole.addition.by_rule[rank - 1] if whole and whole.addition else cascade
+            for whole, cascade in ((ruleset.train, rule.train_cascade), (ruleset.test, rule.test_cascade))
+        )
+        views = ((rule.train, rule.test, ""), (on_train, on_test, " on the rows it adds"))
         for train, test, where in views if rule.conditions else ():
             if train and test and _falls_far(train, test, against=rule.speaks_against):
                 claim = "exempts rows" if rule.exempts else "has minus points"
@@ -204,6 +240,9 @@ def _best_value(rulesets: Sequence["RuleSet"]) -> str | None:
     def earned(ruleset: "RuleSet") -> float:
         return (ruleset.train.flagged.net_value or 0) if ruleset.train and ruleset.rules else 0
 
+    # What a set on top of another earns is in its opening, and is not comparable.
+    if not (rulesets := [each for each in rulesets if not each.on_top_of]):
+        return None
     best = max(rulesets, key=earned)
     if not earned(best) or best.test is None or len({each.target_class for each in rulesets}) > 1:
         return None

@@ -108,7 +108,7 @@ class _Call:
             amount_notes(rulesets, self._config, self._source.trained_on),
             fired,
             _leakage_warnings(self._record, rulesets),
-            self._record.route(self._config.kind),
+            (rulesets[0].on_top_of and rulesets[0].route) or self._record.route(self._config.kind),
             self._record.sentences(_columns_read(rulesets)),
         )
 
@@ -130,12 +130,15 @@ class _Call:
 
     def _mined(self, progress: Progress) -> Answer:
         from rulewood.mine import mine_dataset
+        from rulewood_sql.operations.days import with_days
         from rulewood_sql.store.sources import open_sql_source
 
         progress("Loading the rows", 0.0)
         with self.model.reading():
             carried = [*amount_columns(self._config).values(), *(self._base.columns if self._base else ())]
             dataset = self.model.dataset(self._config.kind, carried)
+            if self._config.value.alerts_per_day is not None:
+                dataset = with_days(dataset, self.model)
         train = dataset.train
         refuse_leaking_amounts(
             train.frame, train.labels, dataset.classes, self._config, self._source.trained_on

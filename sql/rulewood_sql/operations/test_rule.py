@@ -11,6 +11,7 @@ from rulewood.errors import RulewoodError, listing
 from rulewood.frames.targets import find_class
 from rulewood.rules import Rule, RuleSet
 from rulewood.rules.ruleset import first_fired
+from rulewood.scoring.additions import addition_of
 from rulewood.scoring.evaluate import Counts
 from rulewood.scoring.tally import Tally
 from rulewood_sql.books.evidence import TEST, Evidence
@@ -19,8 +20,8 @@ from rulewood_sql.books.language import read_rule, unseen_label_notes
 from rulewood_sql.books.sets import conditions_json, is_same, rule_of, why_unusable, with_manual_sets
 from rulewood_sql.operations.get_rules import with_settings
 from rulewood_sql.operations.publishing import open_model, publish
-from rulewood_sql.results.replies import Label, Numbers, rounded, rounded_amount
-from rulewood_sql.results.tested_rule import Added, Addition, SimilarRule, TestedRule
+from rulewood_sql.results.replies import Added, Label, Numbers, rounded
+from rulewood_sql.results.tested_rule import Addition, SimilarRule, TestedRule
 from rulewood_sql.store.catalog import Entry, ManualRule
 from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import StoredModel
@@ -158,17 +159,11 @@ def _addition(ruleset: RuleSet, label: Label, counts: Counts) -> Addition:
 
 
 def _added(ruleset: RuleSet, label: Label, tally: Tally) -> Added:
-    flagged, positive = _flags(ruleset, tally.fired[:, 1:], label), tally.label == 1
-    new = tally.fired[:, 0] & ~flagged
-    caught, before, positives = (tally.weight[cells & positive].sum() for cells in (new, flagged, positive))
-    return Added(
-        support=int(tally.rows[new].sum()),
-        tp=int(tally.rows[new & positive].sum()),
-        precision=_share(caught, tally.weight[new].sum()),
-        recall_before=_share(before, positives),
-        recall_after=_share(before + caught, positives),
-        net_value=None if tally.net_value is None else rounded_amount(tally.net_value[new].sum()),
-    )
+    theirs = tally.fired[:, 1:]
+    flagged = _flags(ruleset, theirs, label)
+    decided = flagged if ruleset.covers_all_classes else ruleset.decides_of(theirs)
+    addition = addition_of(tally, flagged, decided, tally.fired[:, 0], ruleset.config.wilson)
+    return Added.of(addition.added, addition.before.recall)
 
 
 def _flags(ruleset: RuleSet, fired: Bools, label: Label) -> Bools:

@@ -9,6 +9,8 @@ from rulewood.notes import said_first
 from rulewood.rules import Label, Metrics, RuleSet, SetMetrics
 from rulewood.rules.summary import headline
 from rulewood_sql.results.replies import (
+    Added,
+    Adds,
     BandCard,
     Numbers,
     RuleCard,
@@ -18,6 +20,7 @@ from rulewood_sql.results.replies import (
     rounded_amount,
 )
 from rulewood_sql.results.rules_result import RulesResult
+from rulewood_sql.results.trade_off import budget_cards, in_budget_units
 from rulewood_sql.store.catalog import Entry
 
 _MOST_NOTES = 6
@@ -76,15 +79,36 @@ def _set_card(entry: Entry, ruleset: RuleSet) -> RuleSetCard:
         n_rules=len(ruleset),
         stopped=ruleset.stopped,
         reason=ruleset.empty_reason,
-        train=_set_numbers(ruleset.train),
-        test=_set_numbers(ruleset.test),
+        train=_set_numbers(ruleset, ruleset.train),
+        test=_set_numbers(ruleset, ruleset.test),
         score_cutoff=ruleset.score_cutoff,
         score_table=score_table(ruleset),
+        on_top_of=ruleset.on_top_of or None,
+        adds=_adds(ruleset),
+        trade_off_by=ruleset.trade_off.setting if ruleset.trade_off else None,
+        trade_off=budget_cards(ruleset),
         rules=[_rule_card(entry, ruleset, position) for position in range(len(ruleset))],
     )
 
 
-def _set_numbers(whole: SetMetrics | None) -> SetNumbers | None:
+def _adds(ruleset: RuleSet, position: int | None = None) -> Adds | None:
+    """What a set adds to the one that it is on top of, or with a `position`, what one of its rules does."""
+
+    def added(whole: SetMetrics | None) -> Added | None:
+        if whole is None or (addition := whole.addition) is None:
+            return None
+        before = addition.before.recall
+        if position is None:
+            return Added.of(addition.added, before, **in_budget_units(ruleset, whole, addition.added))
+        if before is not None and ruleset.ordered:
+            before += sum(earlier.recall or 0 for earlier in addition.by_rule[:position])
+        return Added.of(addition.by_rule[position], before)
+
+    train = added(ruleset.train)
+    return Adds(train=train, test=added(ruleset.test)) if train else None
+
+
+def _set_numbers(ruleset: RuleSet, whole: SetMetrics | None) -> SetNumbers | None:
     if whole is None:
         return None
     return SetNumbers(
@@ -95,6 +119,7 @@ def _set_numbers(whole: SetMetrics | None) -> SetNumbers | None:
         precision=rounded(whole.precision),
         recall=rounded(whole.recall),
         net_value=rounded_amount(whole.flagged.net_value),
+        **in_budget_units(ruleset, whole, whole.flagged),
         average_precision=rounded(whole.average_precision),
         model_average_precision=rounded(whole.model_average_precision),
         average_precision_kept=rounded(whole.average_precision_kept),
@@ -137,6 +162,7 @@ def _rule_card(entry: Entry, ruleset: RuleSet, position: int) -> RuleCard:
             position,
         ),
         test=_numbers(rule.test, rule.test_agreement, rule.test_cascade, ruleset.test, position),
+        adds=_adds(ruleset, position),
         n_alternatives=len(rule.alternatives) or None,
         alternatives=[other.text for other in rule.alternatives],
     )
@@ -153,6 +179,9 @@ def _numbers(
     agreeing = agreement.precision if agreement else None
     if whole is None:
         return Numbers.of(alone, (), agreement=agreeing)
+    if whole.addition:
+        # Bounds and running totals on all rows would draw the eye from what the rule adds.
+        return Numbers.of(alone, ())
     so_far = whole.curve[position] if cascade and not whole.classes else None
     return Numbers.of(
         alone,

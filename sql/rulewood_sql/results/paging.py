@@ -130,7 +130,14 @@ def _rules_pages(cards: list[RuleSetCard], taken: int) -> list[list[RuleSetCard]
     overview, rest = [], []
     for card in cards:
         shown = int(card is best[card.target_class])
-        bare = {"train": None, "test": None, "score_table": [], "rules": card.rules[:shown]}
+        bare = {
+            "train": None,
+            "test": None,
+            "score_table": [],
+            "trade_off": [],
+            "trade_off_by": None,
+            "rules": card.rules[:shown],
+        }
         overview.append(card.model_copy(update=bare))
         rest.append(card.model_copy(update={"rules": card.rules[shown:]}))
     if json_size(*overview) <= room:

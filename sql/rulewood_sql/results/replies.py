@@ -82,6 +82,57 @@ class Numbers(_Result):
         )
 
 
+class Added(_Result):
+    """The labelled rows that new rules flag and a set leaves, and the set's recall without and with them."""
+
+    support: int
+    tp: int
+    precision: float | None
+    recall_before: float | None
+    recall_after: float | None
+    net_value: Sparse[float | None] = None
+    alerts_per_day: Sparse[float | None] = None
+    false_positive_rate: Sparse[float | None] = None
+
+    @classmethod
+    def of(cls, added: "Metrics", recall_before: float | None, **others: float | None) -> Self:
+        return cls(
+            support=added.support,
+            tp=added.tp,
+            precision=rounded(added.precision),
+            recall_before=rounded(recall_before),
+            recall_after=None if recall_before is None else rounded(recall_before + (added.recall or 0)),
+            net_value=rounded_amount(added.net_value),
+            **others,
+        )
+
+
+class Adds(_Result):
+    train: Added
+    test: Sparse[Added | None] = None
+
+
+class Bought(_Result):
+    """The rows that a set flags. On top of another set, those that it adds, and the recall that they add."""
+
+    alerts: int
+    catches: int
+    precision: float | None
+    recall: float | None
+    net_value: Sparse[float | None] = None
+    alerts_per_day: Sparse[float | None] = None
+    false_positive_rate: Sparse[float | None] = None
+
+
+class BudgetCard(_Result):
+    """The set that the same call returns with this budget. With None, it is the set that had no budget."""
+
+    budget: float | None
+    n_rules: int
+    train: Bought
+    test: Sparse[Bought | None] = None
+
+
 class RuleCard(_Result):
     rule_id: str
     text: str
@@ -92,6 +143,8 @@ class RuleCard(_Result):
     """True when Test does not confirm what the rule adds to its list or scorecard."""
     train: Numbers | None
     test: Numbers | None
+    adds: Sparse[Adds | None] = None
+    """On top of a set: what the rule adds to it, in a list after the rules before. The verdict rests on this."""
     n_alternatives: Sparse[int | None] = None
     alternatives: Sparse[list[str]] = []
     """Rules that cover nearly the same rows, when the answer has room. `NAME__alternatives` has them all."""
@@ -107,6 +160,8 @@ class SetNumbers(_Result):
     precision: float | None
     recall: float | None
     net_value: Sparse[float | None] = None
+    alerts_per_day: Sparse[float | None] = None
+    false_positive_rate: Sparse[float | None] = None
     average_precision: Sparse[float | None] = None
     model_average_precision: Sparse[float | None] = None
     average_precision_kept: Sparse[float | None] = None
@@ -145,6 +200,12 @@ class RuleSetCard(_Result):
     score_cutoff: Sparse[int | None] = None
     """Scorecards: a row is flagged when its points add up to this or more."""
     score_table: Sparse[list[BandCard]] = []
+    on_top_of: Sparse[str | None] = None
+    adds: Sparse[Adds | None] = None
+    """What the whole set adds to the one that it is on top of."""
+    trade_off_by: Sparse[str | None] = None
+    """The setting whose values are the budgets of `trade_off`."""
+    trade_off: Sparse[list[BudgetCard]] = []
     rules: list[RuleCard] = []
 
 

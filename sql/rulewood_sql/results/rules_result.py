@@ -15,7 +15,8 @@ from rulewood.formatting import (
     tables_text,
     verdict_text,
 )
-from rulewood_sql.results.replies import ClassCard, RuleCard, RuleSetCard, SetNumbers, Sparse, Status
+from rulewood_sql.results.replies import Added, ClassCard, RuleCard, RuleSetCard, SetNumbers, Sparse, Status
+from rulewood_sql.results.trade_off import budget_table
 
 
 class RulesResult(BaseModel, defer_build=True):
@@ -72,6 +73,8 @@ def set_tables(result: RulesResult) -> Iterator[TextTable]:
         ]
         if bands:
             yield TextTable("", bands)
+        if card.trade_off:
+            yield budget_table(card)
     if result.computed_columns:
         meanings = [f"{name}: {sentence}" for name, sentence in result.computed_columns.items()]
         yield TextTable("Computed columns", notes=meanings)
@@ -90,6 +93,8 @@ def _notes(card: RuleSetCard) -> list[str]:
 def _rule_row(rule: RuleCard) -> dict[str, str]:
     recall, value = (rule.test.cumulative_recall, rule.test.net_value) if rule.test else (None, None)
     others = {
+        "Train adds": _added_cell(rule.adds.train if rule.adds else None),
+        "Test adds": _added_cell(rule.adds.test if rule.adds else None),
         "Cumulative recall": "" if recall is None else percent(recall),
         "Test value": "" if value is None else f"{value:,.2f}",
     }
@@ -97,6 +102,10 @@ def _rule_row(rule: RuleCard) -> dict[str, str]:
     rank = rule.rule_id.rpartition("-")[2]
     text = "\nor much the same: ".join([rule.text, *rule.alternatives[:1]])
     return rule_cells(rank, text, rule.train, rule.test, verdict_text(rule), **others)
+
+
+def _added_cell(added: Added | None) -> str:
+    return f"{percent(added.precision):>6}\n({added.tp:,}/{added.support:,})" if added else ""
 
 
 def _set_sentences(test: SetNumbers, *, ranks: bool) -> Iterator[str]:

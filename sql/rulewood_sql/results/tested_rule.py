@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from rulewood_sql.results.replies import Label, Numbers, Sparse, Status
+from rulewood_sql.results.replies import Added, Label, Numbers, Sparse, Status
 
 
 class SimilarRule(BaseModel):
@@ -10,17 +10,6 @@ class SimilarRule(BaseModel):
     text: str
     overlap: float | None
     """The share of common rows among the labelled Train rows that either rule covers."""
-
-
-class Added(BaseModel):
-    """The labelled rows that the rule covers and a set does not flag, and the set's recall without and with them."""
-
-    support: int
-    tp: int
-    precision: float | None
-    recall_before: float | None
-    recall_after: float | None
-    net_value: Sparse[float | None] = None
 
 
 class Addition(BaseModel):

@@ -185,7 +185,11 @@ def _net_value(cells: pd.DataFrame, label: Ints, weight: Floats, value: Value) -
 
 
 def _limits_note(ruleset: RuleSet, train: Tally) -> tuple[str, ...]:
-    limits = Limits(ruleset.config.value, Truth(train.label, weight=train.weight))
+    limits = Limits(
+        ruleset.config.value,
+        Truth(train.label, weight=train.weight),
+        ruleset.train.days if ruleset.train else None,
+    )
     flagged = ruleset.flags_of(train.fired[:, : len(ruleset)])
     if limits.allow_rows(flagged):
         return ()

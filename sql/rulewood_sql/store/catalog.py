@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from rulewood.rules.ruleset import Route
 
 # Raise it when the same stored sets give other tables. An older rules.duckdb is then rebuilt.
-TABLES_VERSION = 3
+TABLES_VERSION = 4
 MAX_NAME_LENGTH = 48
 
 Label = bool | int | float | str

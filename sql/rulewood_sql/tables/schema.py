@@ -96,6 +96,7 @@ RULES: Schema = {
     "test_base_rate": _BASE_RATE,
     **_sided(NUMBERS),
     **_part("cascade", "in an ordered list, among the rows that earlier rules leave"),
+    **_part("added", "on top of another set, among the rows that it and a list's earlier rules leave"),
     **_sided({"agreement": "for kind model, the share of covered rows on which the model decides likewise"}),
 }
 ALTERNATIVES: Schema = {
@@ -125,6 +126,14 @@ RULESETS: Schema = {
             "average_precision": "average precision of the set's ranking of rows",
             "agreement_f1": "for kind model and one class, F1 against the model's decisions",
             "agreement_accuracy": "for kind model over all classes, accuracy against the model's decisions",
+        }
+    ),
+    "on_top_of": ("VARCHAR", "The book, as name@version, or the set that this one adds to; else null."),
+    **_part("added", "on top of another set, among the rows that it leaves"),
+    **_sided(
+        {
+            "recall_before": "the recall of the set that this one is on top of",
+            "recall_after": "the recall of the two together",
         }
     ),
     "test_model_average_precision": ("DOUBLE", "The model's own; null if it may have seen the Test rows."),

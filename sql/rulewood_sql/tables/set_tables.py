@@ -22,7 +22,7 @@ def set_tables(
         tables["curve"] += [shared | step for step in _steps(entry, ruleset)]
         for position, rule in enumerate(ruleset):
             place = shared | {"rule_id": entry.rule_id(ruleset.ruleset_id, position), "rank": position + 1}
-            tables["rules"].append(place | _rule_row(rule, column_names))
+            tables["rules"].append(place | _added_by(ruleset, position) | _rule_row(rule, column_names))
             tables["alternatives"] += [place | _rule_row(other, column_names) for other in rule.alternatives]
     return tables
 
@@ -38,6 +38,14 @@ def _rule_row(rule: Rule, column_names: Mapping[str, str]) -> Row:
     return row
 
 
+def _added_by(ruleset: RuleSet, position: int) -> Row:
+    row: Row = {}
+    for side, whole in _sides(ruleset):
+        if whole.addition:
+            row |= _numbers(f"{side}_added", whole.addition.by_rule[position], PART_NUMBERS)
+    return row
+
+
 def _set_row(ruleset: RuleSet) -> Row:
     row = _picked(ruleset, "ordered", "score_cutoff", "stopped") | {"n_rules": len(ruleset)}
     for side, whole in _sides(ruleset):
@@ -49,6 +57,10 @@ def _set_row(ruleset: RuleSet) -> Row:
         )
         row[f"{side}_flagged"], row[f"{side}_net_value"] = whole.flagged.support, whole.flagged.net_value
         row[f"{side}_agreement_accuracy"] = whole.accuracy_against_model
+        if addition := whole.addition:
+            row |= _numbers(f"{side}_added", addition.added, PART_NUMBERS) | {"on_top_of": ruleset.on_top_of}
+            row[f"{side}_recall_before"] = addition.before.recall
+            row[f"{side}_recall_after"] = addition.recall_after
         if whole.agreement and not ruleset.covers_all_classes:
             row[f"{side}_agreement_f1"] = whole.agreement.f1
     return row

@@ -44,17 +44,18 @@ def run_scorecard(job: Job) -> Proposal:
     cells, _ = additive.cells_of([covers[position] for position in kept])
     weights, _ = cells.fit(np.append(weights[0], weights[1:][kept]))
     points[kept] = cells.whole_points(weights[1:], job.config.scorecard.max_points)
-    tally = tally_rows(fired, job.truth)
+    order = [position for position in np.argsort(-points, kind="stable") if points[position]]
+    scored = tuple(replace(rules[position], points=int(points[position])) for position in order)
+    return with_cutoff(job, Proposal(scored, ordered=False, stopped=search.stopped))
+
+
+def with_cutoff(job: Job, card: Proposal) -> Proposal:
+    """Choose the cutoff and the bands, which are all of a scorecard that depends on the limits."""
+    points = np.array([rule.points for rule in card.rules], dtype=np.int64)
+    tally = tally_rows(job.fires(card.rules), job.truth)
     levels = _Levels(tally, tally.fired @ points)
     cutoff = levels.best_cutoff(job)
-    order = [position for position in np.argsort(-points, kind="stable") if points[position]]
-    return Proposal(
-        tuple(replace(rules[position], points=int(points[position])) for position in order),
-        ordered=False,
-        stopped=search.stopped,
-        score_cutoff=cutoff,
-        score_bands=levels.bands(cutoff, lowest=int(points[points < 0].sum())),
-    )
+    return replace(card, score_cutoff=cutoff, score_bands=levels.bands(cutoff, int(points[points < 0].sum())))
 
 
 def _settled(job: Job, additive: AdditiveSearch, rules: list[Rule], weights: Floats) -> list[Rule]:

@@ -115,7 +115,7 @@ def _within_limits(
         if corrections and limits.allow_rows(flagged):
             break
         (share, precision), seen = limits.share_and_precision(flagged), objective.share_and_precision(rules)
-        most_share = limits.most_share * (seen[0] / share if share else 1) * 0.995**corrections
+        most_share = limits.most_share_with(flagged) * (seen[0] / share if share else 1) * 0.995**corrections
         least_precision = limits.least_precision and limits.least_precision + seen[1] - precision
         objective.pricing = Pricing(least_price, most_share, min(least_precision * 1.002**corrections, 1.0))
         rules = search_set(search, objective, rules, passes=2)
@@ -140,7 +140,7 @@ def _priced_to_fit(
         objective.pricing = Pricing(price)
         rules = search_set(search, objective, rules, passes=1)
         share, precision = objective.share_and_precision(rules)
-        if share <= limits.most_share and precision >= limits.least_precision:
+        if limits.allow(share * limits.total, share * limits.total * precision):
             fitting, enough = rules, price
         else:
             too_low = price

@@ -14,7 +14,9 @@ from typer import Argument, Option
 
 from rulewood.errors import RulewoodError
 from rulewood_server.cli.commands.options import (
+    FalseRateOption,
     JsonOption,
+    PerDayOption,
     PickleOption,
     SparkOption,
     WorkspaceOption,
@@ -77,6 +79,8 @@ def mine(
         float | None,
         Option(help="The most Train rows that a set may flag: a share such as 0.02, or a count."),
     ] = None,
+    alerts_per_day: PerDayOption = None,
+    max_false_positive_rate: FalseRateOption = None,
     settings: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any other setting; may be repeated.")
     ] = None,
@@ -100,6 +104,8 @@ def mine(
         "exclude_columns": exclude or None,
         "value_column": value_column,
         "alert_budget": alert_budget,
+        "alerts_per_day": alerts_per_day,
+        "max_false_positive_rate": max_false_positive_rate,
     }
     config = rules_config(common, dict(map(setting_of, settings or ())))
     name = _name_from_file(adding["data"]) if name is None else name

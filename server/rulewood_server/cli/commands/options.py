@@ -16,6 +16,8 @@ SparkOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON in place of tables.")]
+PerDayOption = Annotated[float | None, Option(help="The most rows to flag in a day; needs a time column.")]
+FalseRateOption = Annotated[float | None, Option(help="The largest share of the Train negatives to flag.")]
 PickleOption = Annotated[
     bool, Option("--allow-pickle", help="Load pickle and joblib models, which can run any code.")
 ]

@@ -6,7 +6,14 @@ import typer
 from typer import Argument, Option
 
 from rulewood_server.cli.commands.mine import setting_of
-from rulewood_server.cli.commands.options import JsonOption, SparkOption, WorkspaceOption, workspace_folder
+from rulewood_server.cli.commands.options import (
+    FalseRateOption,
+    JsonOption,
+    PerDayOption,
+    SparkOption,
+    WorkspaceOption,
+    workspace_folder,
+)
 
 
 def rules(
@@ -22,6 +29,8 @@ def rules(
     alert_budget: Annotated[
         float | None, Option(help="The most Train rows to flag: a share such as 0.02, or a count.")
     ] = None,
+    alerts_per_day: PerDayOption = None,
+    max_false_positive_rate: FalseRateOption = None,
     settings: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any other setting; may be repeated.")
     ] = None,
@@ -39,6 +48,8 @@ def rules(
         "max_rules": max_rules,
         "value_column": value_column,
         "alert_budget": alert_budget,
+        "alerts_per_day": alerts_per_day,
+        "max_false_positive_rate": max_false_positive_rate,
     }
     config = rules_config(common, dict(map(setting_of, settings or ())))
     with Worker(workspace_folder(workspace), MINING, spark) as worker, render.progress_bar() as progress:

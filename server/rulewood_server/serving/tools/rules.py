@@ -42,6 +42,8 @@ class GetRules(Tool):
     exclude_columns: list[str] | None = None
     value_column: str | None = Field(None, description="Catch the most of this amount")
     alert_budget: float | None = Field(None, description="Most Train rows to flag: share (0.02) or count")
+    alerts_per_day: float | None = None
+    max_false_positive_rate: float | None = None
     on_top_of: str | None = Field(None, description="A book or set that stays: mine what adds most to it")
     improve: str | None = Field(None, description="A book or set to make better")
     page: int = Field(1, ge=1, description="The last answer's next_page")

@@ -1,0 +1,48 @@
+"""How many days of traffic the Train rows and the Test rows stand for."""
+
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from rulewood.dataset import Dataset
+from rulewood.errors import Keyword, RulewoodError
+from rulewood.frames.cells import without_blanks
+from rulewood.frames.targets import NO_LABEL
+from rulewood.frames.times import read_times
+from rulewood_sql.store.model import StoredModel
+
+
+def with_days(dataset: Dataset, model: StoredModel) -> Dataset:
+    """Give each side the days that its labelled rows span."""
+    if (column := model.record.time_column) is None:
+        raise RulewoodError(
+            f"alerts_per_day needs to know when each row happened. Add {model.entry.name!r} again with ",
+            Keyword("time_column", "COLUMN"),
+            ", or give alert_budget.",
+        )
+    times = read_times(without_blanks(model.frame([column])[column]))
+    labelled = model.label_codes() != NO_LABEL
+    train, test = (times[side & labelled].dropna() for side in (model.is_train, model.is_test))
+    if train.nunique() < 2:
+        raise RulewoodError(
+            f"alerts_per_day needs Train rows at two or more times in {column!r}. Give alert_budget."
+        )
+    if len(test) and test.min() < train.max() and train.min() < test.max():
+        # The sides share their days, so each holds only its share of a day's rows.
+        per_row = _days(pd.concat([train, test])) / (len(train) + len(test))
+        train_days, test_days = per_row * len(train), per_row * len(test)
+    else:
+        train_days = _days(train)
+        test_days = _days(test) if test.nunique() > 1 else train_days / train.nunique()
+    return replace(
+        dataset,
+        train=replace(dataset.train, days=train_days),
+        test=dataset.test and replace(dataset.test, days=test_days if len(test) else None),
+    )
+
+
+def _days(times: "pd.Series[Any]") -> float:
+    """From the first time to the last, and one average step more: Monday to Friday is five days."""
+    n_times = times.nunique()
+    return float((times.max() - times.min()) / pd.Timedelta(days=1) * n_times / (n_times - 1))
