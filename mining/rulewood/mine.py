@@ -173,7 +173,7 @@ def mine_dataset(
     """Mine what the cache lacks. One task's failure is an outcome; it is raised only when every task fails."""
     if base and base.purpose == "improve":
         raise RulewoodError("improve is not available yet.")
-    if base and dataset.recount:
+    if base and base.purpose == "improve" and dataset.recount:
         raise RulewoodError(
             f"{base.purpose} needs all the rows in the workspace, but this model holds only a sample of a "
             "folder or Spark table. Add a part of it as one file, and use that."

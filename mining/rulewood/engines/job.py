@@ -134,7 +134,9 @@ class Job:
         """What the search fits: the sample's target, steadied by a teacher where one of two classes has few rows."""
         sample = self.sample
         is_binary = sample.target.ndim == 1 or len(self.classes) == 2
-        if not (self.config.growth.smooth and is_binary and can_teach(sample.label)):
+        # On what a set leaves, the teacher would take a small new pocket for noise.
+        smooths = self.config.growth.smooth and self._whole is None
+        if not (smooths and is_binary and can_teach(sample.label)):
             return sample.target
         risk = taught_risk(self.start_search(), sample.label, self.mass)
         risk = risk if sample.target.ndim == 1 else np.column_stack([1 - risk, risk])

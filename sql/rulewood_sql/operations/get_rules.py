@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
@@ -86,6 +87,7 @@ class _Call:
         self._source = record.kinds[config.kind]
         self._config = _for_model(config, record)
         self._base = base = question.base(self.model)
+        self._in_force = base.ruleset if base and base.purpose == "on_top_of" else None
         tasks = plan_tasks(self._source.fingerprint, record.labels, record.positive_label, self._config, base)
         self._cache = _CallCache(self.model, tasks, base.purpose if base else "", page)
 
@@ -144,7 +146,8 @@ class _Call:
             train.frame, train.labels, dataset.classes, self._config, self._source.trained_on
         )
         if self._record.large:
-            dataset = replace(dataset, recount=open_sql_source(self.model).recount)
+            recount = partial(open_sql_source(self.model).recount, in_force=self._in_force)
+            dataset = replace(dataset, recount=recount)
         mined = mine_dataset(
             dataset,
             self._config,

@@ -11,6 +11,7 @@ import pandas as pd
 
 from rulewood.config import Value
 from rulewood.rules import Label, RuleSet
+from rulewood.scoring.additions import followed_by
 from rulewood.scoring.evaluate import Counts
 from rulewood.scoring.tally import Tally
 from rulewood_sql.sources.base import SourceRow
@@ -51,9 +52,10 @@ class SqlRows:
         cells = self._cells(rulesets, rulesets[0].config.value, group)
         return counts_of(rulesets, cells, self.classes, by_copies)
 
-    def recount(self, rulesets: Sequence[RuleSet]) -> list[RuleSet]:
-        """Measure and judge, on all rows, the sets that were found on a sample of them."""
-        return list(map(recounted, rulesets, self.count(rulesets)))
+    def recount(self, rulesets: Sequence[RuleSet], in_force: RuleSet | None = None) -> list[RuleSet]:
+        """Measure and judge, on all rows, the sets that were found on a sample of them, on top of any `in_force`."""
+        counted = rulesets if in_force is None else [followed_by(each, in_force) for each in rulesets]
+        return [recounted(*pair, in_force) for pair in zip(rulesets, self.count(counted), strict=True)]
 
     def drift_tallies(self, rulesets: Sequence[RuleSet]) -> list[Tally]:
         plain = [

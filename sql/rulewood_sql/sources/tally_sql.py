@@ -14,6 +14,7 @@ from rulewood.frames.splits import group_numbers
 from rulewood.frames.targets import NO_LABEL
 from rulewood.notes import of_sample
 from rulewood.rules import Label, Rule, RuleSet
+from rulewood.scoring.additions import evaluate_on_top
 from rulewood.scoring.evaluate import Counts, evaluate
 from rulewood.scoring.tally import Tally, Truth
 from rulewood.scoring.truth import coded_labels
@@ -109,12 +110,13 @@ def counts_of(
     return counts
 
 
-def recounted(sampled: RuleSet, counts: Counts) -> RuleSet:
+def recounted(sampled: RuleSet, counts: Counts, in_force: RuleSet | None = None) -> RuleSet:
     """Give a set that was found on a sample the numbers and verdicts of all rows. Its id stays."""
     assert counts.train is not None
-    notes = of_sample(sampled.notes) + _limits_note(sampled, counts.train)
+    notes = of_sample(sampled.notes) + _limits_note(sampled, counts.train, in_force)
     of_model = sampled.test.model_average_precision if sampled.test else None
-    exact = evaluate(replace(sampled, notes=notes), replace(counts, model_average_precision=of_model))
+    noted, counts = replace(sampled, notes=notes), replace(counts, model_average_precision=of_model)
+    exact = evaluate(noted, counts) if in_force is None else evaluate_on_top(noted, in_force, counts)
     return _with_model_numbers(exact, sampled)
 
 
@@ -184,20 +186,23 @@ def _net_value(cells: pd.DataFrame, label: Ints, weight: Floats, value: Value) -
     return np.where(label == 1, gain, -value.cost_per_fp * weight)
 
 
-def _limits_note(ruleset: RuleSet, train: Tally) -> tuple[str, ...]:
-    limits = Limits(
-        ruleset.config.value,
-        Truth(train.label, weight=train.weight),
-        ruleset.train.days if ruleset.train else None,
-    )
+def _limits_note(ruleset: RuleSet, train: Tally, in_force: RuleSet | None) -> tuple[str, ...]:
+    left = whole = Truth(train.label, weight=train.weight)
+    if in_force is not None:
+        decided = in_force.decides_of(train.fired[:, len(ruleset.with_alternatives) :])
+        left = replace(whole, label=np.where(decided, NO_LABEL, train.label))
+    if not left.full_weight.any():
+        return ()
+    limits = Limits(ruleset.config.value, left, ruleset.train.days if ruleset.train else None, whole)
     flagged = ruleset.flags_of(train.fired[:, : len(ruleset)])
     if limits.allow_rows(flagged):
         return ()
     share, precision = limits.share_and_precision(flagged)
+    alerts = share * limits.total
     return (
         f"The {ruleset.engine} set kept {limits.text} on the sample, but not on all Train rows: it flags "
-        f"{share * limits.total:,.0f} ({share:.3%}) at a precision of {precision:.4f}. Tighten the limit a "
-        "little, or take a larger sample.",
+        f"{alerts:,.0f} ({alerts / train.weight.sum():.3%}) at a precision of {precision:.4f}. Tighten the "
+        "limit a little, or take a larger sample.",
     )
 
 

@@ -162,6 +162,23 @@ def test_a_set_on_top_stands_beside_its_base_and_agrees_with_sql(log):
     assert again.cached and again.rulesets == result.rulesets
 
 
+def test_a_folder_is_counted_on_all_its_rows(workspace, tmp_path):
+    table, _ = payments(20_000)
+    table["part"] = np.where(table.index % 2, "test", "train")
+    (tmp_path / "rows").mkdir()
+    table.to_parquet(tmp_path / "rows" / "0.parquet")
+    workspace.add_model("big", tmp_path / "rows", "fraud", split_column="part", sample_rows=5_000)
+    base_id = workspace.get_rules("big", engine="sequential", max_rules=1).rulesets[0].ruleset_id
+    [card] = workspace.get_rules("big", on_top_of=base_id, max_false_positive_rate=0.01).rulesets
+    [base], [found] = (workspace.rulesets("big", each) for each in (base_id, card.ruleset_id))
+    for side in ("train", "test"):
+        rows, added = table[table["part"] == side], getattr(card.adds, side)
+        new = found.flags(rows) & ~base.flags(rows)
+        assert (added.support, added.tp) == (new.sum(), rows["fraud"][new].sum())
+        assert added.false_positive_rate == pytest.approx(new[rows["fraud"] == 0].mean(), rel=1e-3)
+        assert added.tp > 40
+
+
 def test_what_cannot_be_answered_is_refused(log, churn):
     base = log.get_rules("pay", engine="sequential", max_rules=1).rulesets[0].ruleset_id
     for settings, words in [
