@@ -1,7 +1,7 @@
 """The rule set that a search starts from, when it does not start from nothing."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 from rulewood.config import ALL_CLASS_ENGINES, RulesConfig
 from rulewood.errors import Keyword, RulewoodError, listing
@@ -11,6 +11,16 @@ from rulewood.rules.columns import Label
 from rulewood.rules.ruleset import RuleSet
 
 Purpose = Literal["on_top_of", "improve"]
+_T = TypeVar("_T")
+
+
+def one_base(on_top_of: _T | None, improve: _T | None) -> tuple[Purpose, _T] | None:
+    """Whichever of the two arguments is given, with its name."""
+    if on_top_of is not None and improve is not None:
+        raise RulewoodError("Give on_top_of or improve, not both. improve adds rules too.")
+    if on_top_of is not None:
+        return "on_top_of", on_top_of
+    return None if improve is None else ("improve", improve)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,5 +66,13 @@ class Base:
             raise RulewoodError(
                 f"{listing(engines)} covers all classes, but {self.purpose} is about one. Leave out engine."
             )
+        if self.purpose == "improve":
+            self._check_improvable(config)
         engine = "sequential" if config.engine == "all" else config.engine
         return config.model_copy(update={"target_class": own, "engine": engine})
+
+    def _check_improvable(self, config: RulesConfig) -> None:
+        if self.ruleset.shape == "scorecard":
+            raise RulewoodError("improve needs rules that flag by themselves, not a scorecard's points.")
+        if config.engine != "all" and config.engines != ("sequential",):
+            raise RulewoodError("improve has one search, built on 'sequential'. Leave out engine.")

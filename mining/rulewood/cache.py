@@ -51,6 +51,9 @@ def plan_tasks(
     tasks = []
     for engine, target_class in pairs:
         own = {"engine": engine, "target_class": target_class, "max_rules": config.most_rules(engine)}
+        if base and base.purpose == "improve":
+            # Its default ceiling can give way, which one that is asked for cannot.
+            own["max_rules"] = config.max_rules
         narrowed = RulesConfig.model_validate(config.model_copy(update=own).settings_of(engine))
         key = content_hash(ALGORITHM_VERSION, fingerprint, _settings_read(narrowed, engine), *of_base)
         tasks.append(Task(engine, target_class, narrowed, key[:ID_DIGITS]))

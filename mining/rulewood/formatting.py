@@ -127,3 +127,38 @@ def set_title(engine: str, target_class: object, *details: str) -> str:
 def set_notes(empty_reason: str | None, score_cutoff: int | None) -> list[str]:
     cutoff = None if score_cutoff is None else f"A row is flagged from a score of {score_cutoff}."
     return [note for note in (empty_reason, cutoff) if note]
+
+
+class Effect(Protocol):
+    @property
+    def alerts(self) -> int: ...
+    @property
+    def catches(self) -> int: ...
+    @property
+    def value(self) -> float | None: ...
+
+
+class Change(Protocol):
+    @property
+    def kind(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def before(self) -> str | None: ...
+    @property
+    def train(self) -> Effect: ...
+    @property
+    def test(self) -> Effect | None: ...
+
+
+def changes_tables(changes: Sequence[Change]) -> list[TextTable]:
+    """Lay out the changes to a rule book, if there are any."""
+    rows = []
+    for change in changes:
+        row = {"Change": change.kind, "Name": change.name}
+        for side, effect in (("Train", change.train), ("Test", change.test)):
+            if effect:
+                row |= {f"{side} alerts": f"{effect.alerts:+,}", f"{side} catches": f"{effect.catches:+,}"}
+                row |= {} if effect.value is None else {f"{side} value": f"{effect.value:+,.2f}"}
+        rows.append(row | {"Was": change.before or ""})
+    return [TextTable("Changes, each on top of those before it", rows)] if rows else []

@@ -12,7 +12,7 @@ from typing import Any
 import joblib
 
 from rulewood.arrays import Map
-from rulewood.base_set import Base
+from rulewood.base_set import Base, one_base
 from rulewood.cache import ID_DIGITS, RuleCache, Task, plan_tasks
 from rulewood.config import ALL_CLASS_ENGINES, LEARNER_ENGINES, RulesConfig
 from rulewood.dataset import Dataset, build_dataset
@@ -23,8 +23,9 @@ from rulewood.formatting import TextTable, reading_order, set_title, tables_html
 from rulewood.frames.leakage import find_leakage, leakage_warning
 from rulewood.hashing import content_hash
 from rulewood.notes import Note
+from rulewood.review.changes import measure_changes
 from rulewood.rules import Label, Rule, RuleSet
-from rulewood.rules.display import ruleset_table
+from rulewood.rules.display import improvement_tables, ruleset_table
 from rulewood.rules.ruleset import StopReason
 from rulewood.rules.summary import headline
 from rulewood.scoring.additions import evaluate_on_top, followed_by
@@ -79,7 +80,8 @@ class MiningResult:
             if outcome.failed
         ]
         rulesets = sorted(self.rulesets, key=lambda ruleset: reading_order(ruleset.engine))
-        return [TextTable(self.message, []), *map(ruleset_table, rulesets), *failures]
+        changes = [table for ruleset in rulesets for table in improvement_tables(ruleset)]
+        return [TextTable(self.message, []), *map(ruleset_table, rulesets), *changes, *failures]
 
 
 def extract_rules(
@@ -90,7 +92,7 @@ def extract_rules(
     if isinstance(config.engine, tuple):
         raise RulewoodError("extract_rules runs one engine. Name one, or call mine_rules for several.")
     cache_dir, progress = options.pop("cache_dir", None), options.pop("progress", None)
-    base = _base_of(options.pop("on_top_of", None))
+    base = _base_of(options.pop("on_top_of", None), options.pop("improve", None))
     if base is None:
         config = config.model_copy(update={"engine": config.engines[0]})
     dataset = build_dataset(model, X, y, config=config, **options)
@@ -114,6 +116,7 @@ def mine_rules(
     *,
     config: RulesConfig | None = None,
     on_top_of: RuleSet | None = None,
+    improve: RuleSet | None = None,
     cache_dir: str | Path | None = None,
     progress: Progress | None = None,
     **options: Any,
@@ -123,17 +126,21 @@ def mine_rules(
     `options` are those of `build_dataset`: `X_holdout` and `y_holdout`, rows that the model never trained on;
     `scores` and `scores_holdout`, which stand for a model or replace its own; `group_column`; `class_labels`;
     `missing_value`. Kind `model` needs no `y`. With `cache_dir`, sets are kept there and read back.
-    `on_top_of` is a set that stays in force: the rules are those that add most to it.
+    `on_top_of` is a set that stays in force: the rules are those that add most to it. `improve` is one to
+    make better: the answer is one set, whose `improvement` lists the changes.
     """
     config = config or RulesConfig()
     dataset = build_dataset(model, X, y, config=config, **options)
-    return _mine_and_warn(dataset, config, _base_of(on_top_of), cache_dir, progress)
+    return _mine_and_warn(dataset, config, _base_of(on_top_of, improve), cache_dir, progress)
 
 
-def _base_of(on_top_of: RuleSet | None) -> Base | None:
-    if on_top_of is not None and not isinstance(on_top_of, RuleSet):
-        raise RulewoodError(f"on_top_of takes a RuleSet, not a {type(on_top_of).__name__}.")
-    return None if on_top_of is None else Base("on_top_of", on_top_of)
+def _base_of(on_top_of: RuleSet | None, improve: RuleSet | None) -> Base | None:
+    if (given := one_base(on_top_of, improve)) is None:
+        return None
+    purpose, ruleset = given
+    if not isinstance(ruleset, RuleSet):
+        raise RulewoodError(f"{purpose} takes a RuleSet, not a {type(ruleset).__name__}.")
+    return Base(purpose, ruleset)
 
 
 def _mine_and_warn(
@@ -171,8 +178,6 @@ def mine_dataset(
     progress: Progress | None = None,
 ) -> MiningResult:
     """Mine what the cache lacks. One task's failure is an outcome; it is raised only when every task fails."""
-    if base and base.purpose == "improve":
-        raise RulewoodError("improve is not available yet.")
     if base and base.purpose == "improve" and dataset.recount:
         raise RulewoodError(
             f"{base.purpose} needs all the rows in the workspace, but this model holds only a sample of a "
@@ -353,7 +358,12 @@ class _ClassMiner:
     def measure(self, task: Task, proposal: Proposal, *, follows_from_task: bool) -> RuleSet:
         """Rank and measure the rules. Unless the task alone decides them, they get an id of their own."""
         job = self.job
-        rules = tuple(self._each(self._rank_and_round, enumerate(proposal.rules, start=1)))
+        ranked = enumerate(proposal.rules, start=1)
+        if proposal.origins is None:
+            rules = tuple(self._each(self._rank_and_round, ranked))
+        else:
+            # A book's bounds stay as their author wrote them.
+            rules = tuple(replace(rule, rank=rank) for rank, rule in ranked)
         ruleset_id = task.ruleset_id
         if not follows_from_task:
             texts = [repr(rule.conditions) + repr(rule.points) for rule in rules]
@@ -383,7 +393,13 @@ class _ClassMiner:
             empty_reason=_mention_exclusions(proposal.empty_reason, task),
             notes=self._dataset.notes + job.notes,
         )
-        return _with_days(self._evaluated(found), self._dataset)
+        measured = _with_days(self._evaluated(found), self._dataset)
+        if self._base is None or proposal.origins is None:
+            return measured
+        changes = measure_changes(
+            self._base, measured, proposal.origins, self._counter, by_value=job.seeks_value
+        )
+        return replace(measured, improvement=changes)
 
     def _evaluated(self, found: RuleSet) -> RuleSet:
         if self._base is None or self._base.purpose != "on_top_of":

@@ -7,6 +7,7 @@ from rulewood.engines.all_class.engine import run_all_class
 from rulewood.engines.c45rules.engine import run_c45rules
 from rulewood.engines.cba.engine import run_cba
 from rulewood.engines.fuzzy.engine import run_ferl
+from rulewood.engines.improve.engine import improve_book
 from rulewood.engines.job import Job, NothingToSearch, Proposal
 from rulewood.engines.positive_miner import run_positive_miner
 from rulewood.engines.ripper.engine import run_ripper
@@ -31,6 +32,8 @@ _UNORDERED = ("positive_miner", "scorecard")
 
 
 def run_engine(engine: Engine, job: Job) -> Proposal:
+    if job.base and job.base.purpose == "improve":
+        return improve_book(job, job.base.ruleset)
     try:
         return _ENGINES[engine](job)
     except NothingToSearch as nothing:

@@ -18,7 +18,7 @@ from rulewood.engines.rows_left import rows_left
 from rulewood.engines.worth import Worth
 from rulewood.frames.features import Feature
 from rulewood.frames.targets import NO_LABEL
-from rulewood.rules import Columns, Condition, Interval, Label, Metrics, Rule
+from rulewood.rules import Columns, Condition, Interval, Label, Metrics, Rule, RuleSet
 from rulewood.rules.readable import with_readable_bounds
 from rulewood.rules.ruleset import StopReason, fire_rules
 from rulewood.scoring.metrics import Scorer
@@ -49,6 +49,8 @@ class Proposal:
     empty_reason: str | None = None
     score_cutoff: int | None = None
     score_bands: tuple[int, ...] = ()
+    origins: tuple[int | None, ...] | None = None
+    """For an improved book: each rule's place in the old one, or None if it is added."""
 
 
 class NothingToSearch(Exception):
@@ -73,7 +75,7 @@ class Job:
         if base and base.purpose == "on_top_of":
             self._whole = Side(dataset.train, target_class, dataset.classes).truth(config, None)
             dataset = rows_left(dataset, config, base.ruleset)
-        self.route = dataset.route
+        self.route, self._dataset = dataset.route, replace(dataset, test=None)
         self.config, self.target_class, self.classes, self.each = config, target_class, dataset.classes, each
         train = Side(dataset.train, target_class, dataset.classes, dataset.group_column)
         # A threshold that the caller gives is on the model's own output.
@@ -177,6 +179,10 @@ class Job:
         other.config = self.config.model_copy(update={"value": value})
         vars(other).pop("limits", None)
         return other
+
+    def on_top_of(self, in_force: RuleSet) -> "Job":
+        """A job with the same settings, on the rows that a set leaves."""
+        return Job(self._dataset, self.config, self.target_class, self.each, Base("on_top_of", in_force))
 
     @property
     def follows_the_rows(self) -> bool:

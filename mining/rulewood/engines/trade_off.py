@@ -39,7 +39,7 @@ def rerun(engine: str, proposal: Proposal) -> Callable[[Job], Proposal] | None:
 def _alerts(job: Job, found: RuleSet) -> int:
     """With no budget given, the lines lie around the alerts that the set itself spends."""
     assert found.train is not None
-    if job.base is None:
+    if job.base is None or job.base.purpose != "on_top_of":
         return 0
     return round(found.train.weight_of(found.train.alerts))
 

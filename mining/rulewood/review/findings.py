@@ -5,10 +5,10 @@ from datetime import date
 from typing import Literal
 
 from rulewood.rules import Rule, RuleSet
+from rulewood.rules.changes import Outcome
 
 Advice = Literal["keep", "retune", "retire"]
 Period = Literal["day", "week", "month"]
-Outcome = Literal["better", "worse", "trade_off", "no_clear_difference", "same", "no_verdict"]
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,31 @@ with random rows of those it leaves, or thinned at random. The test is of what t
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from rulewood.arrays import Bools, Floats
-from rulewood.review.findings import Outcome, PairedTest
+from rulewood.review.findings import PairedTest
+from rulewood.rules.changes import Outcome
+from rulewood.scoring.leaks import leaking_group_cells
 from rulewood.scoring.tally import Tally
+
+
+def fair_paired_test(
+    train: Tally, test: Tally, *, alpha: float, tries: int | None, by_value: bool
+) -> PairedTest:
+    """Compare on Test, where as for a rule's verdict, groups that leak from Train are no evidence.
+
+    The two columns of each tally's `fired` are the flags of the new set and of the old.
+    """
+    new, old = test.fired.T
+    differ = test.rows[new != old].any()
+    if (leaking := leaking_group_cells(train, test, 2)) is not None:
+        value = None if test.net_value is None else test.net_value * ~leaking
+        test = replace(test.without(leaking), net_value=value)
+    paired = paired_test(test, new, old, alpha=alpha, tries=tries, by_value=by_value)
+    return replace(paired, outcome="no_verdict") if differ and paired.outcome == "same" else paired
 
 
 def paired_test(

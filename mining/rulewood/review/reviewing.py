@@ -9,10 +9,9 @@ from rulewood.review.advice import Adviser
 from rulewood.review.findings import Comparison, Review, RuleReview
 from rulewood.review.firing import TEST, TRAIN, Counter, Votes, only_flags
 from rulewood.review.kernels import Bits, members
-from rulewood.review.paired import paired_test
+from rulewood.review.paired import fair_paired_test
 from rulewood.review.tightening import Numbers
 from rulewood.rules import RuleSet
-from rulewood.scoring.leaks import leaking_group_cells
 
 _MOST_COVERING = 3
 _LEAST_COVER = 0.1
@@ -57,20 +56,13 @@ def compare(
     tries: int | None,
     by_value: bool,
 ) -> Comparison:
-    """Compare the cells that two sets flag. As for a rule's verdict, groups that leak from Train are no evidence."""
+    """Compare the cells that two sets flag."""
     theirs, both, swapped_in, swapped_out = (
         counter.totals(np.flatnonzero(cells)) for cells in (old, new & old, new & ~old, old & ~new)
     )
     paired = None
     if theirs.test is not None:
         tally = replace(counter.tally, fired=np.column_stack([new, old]))
-        test = tally.of_slice(TEST)
-        if tally.group is not None:
-            leaking = leaking_group_cells(tally.of_slice(TRAIN), test, 2)
-            if leaking is not None:
-                value = None if test.net_value is None else test.net_value * ~leaking
-                test = replace(test.without(leaking), net_value=value)
-        paired = paired_test(test, *test.fired.T, alpha=alpha, tries=tries, by_value=by_value)
-        if paired.outcome == "same" and counter.tally.rows[(new != old) & (counter.sides == TEST)].any():
-            paired = replace(paired, outcome="no_verdict")
+        sides = tally.of_slice(TRAIN), tally.of_slice(TEST)
+        paired = fair_paired_test(*sides, alpha=alpha, tries=tries, by_value=by_value)
     return Comparison(against, theirs, both, swapped_in, swapped_out, paired)

@@ -2,7 +2,16 @@
 
 from typing import TYPE_CHECKING
 
-from rulewood.formatting import TextTable, percent, printable, rule_cells, set_notes, set_title, verdict_text
+from rulewood.formatting import (
+    TextTable,
+    changes_tables,
+    percent,
+    printable,
+    rule_cells,
+    set_notes,
+    set_title,
+    verdict_text,
+)
 from rulewood.rules.columns import Label
 from rulewood.rules.text import label_text, name_text
 
@@ -43,6 +52,10 @@ def ruleset_table(ruleset: "RuleSet", *opening: str) -> TextTable:
     subject = f"book {book_text(ruleset)}" if ruleset.engine == "book" else ruleset.engine
     title = set_title(subject, ruleset.target_class, ruleset.kind, ruleset.ruleset_id)
     return TextTable(title, [_row(rule) for rule in ruleset], notes)
+
+
+def improvement_tables(ruleset: "RuleSet") -> list[TextTable]:
+    return changes_tables(ruleset.improvement.changes) if ruleset.improvement else []
 
 
 def _agreement(ruleset: "RuleSet") -> list[str]:

@@ -22,9 +22,11 @@ from pydantic import (
 from rulewood.arrays import Bools, Floats, Ints, Map
 from rulewood.config import Kind, RulesConfig, Text, settings_read_by
 from rulewood.errors import RulewoodError
+from rulewood.formatting import TextTable, tables_html, tables_text
 from rulewood.notes import code_of, with_codes
+from rulewood.rules.changes import Improvement
 from rulewood.rules.columns import Columns, Label, NumberFormats
-from rulewood.rules.display import ruleset_table
+from rulewood.rules.display import improvement_tables, ruleset_table
 from rulewood.rules.expression import answer_together
 from rulewood.rules.numbers import SetMetrics, TradeOff
 from rulewood.rules.rule import STORED_IF_SET, Rule
@@ -98,6 +100,8 @@ class RuleSet:
     """The book, as `name@version`, or the id of the set that these rules were mined to add to."""
     trade_off: Annotated[TradeOff | None, STORED_IF_SET] = field(default=None, kw_only=True)
     """What the same search finds under other budgets."""
+    improvement: Annotated[Improvement | None, STORED_IF_SET] = field(default=None, kw_only=True)
+    """For an improved book: how it differs from the old one."""
     column_words: Annotated[dict[str, ColumnWords], Field(exclude=True)] = field(
         default_factory=dict, compare=False, kw_only=True
     )
@@ -165,10 +169,13 @@ class RuleSet:
         return "\n".join([title, *(f"{rule.rank}. {rule.text}" for rule in self.rules)])
 
     def __str__(self) -> str:
-        return ruleset_table(self, headline([self])).text()
+        return tables_text(self._tables())
 
     def _repr_html_(self) -> str:
-        return ruleset_table(self, headline([self])).html()
+        return tables_html(self._tables())
+
+    def _tables(self) -> list[TextTable]:
+        return [ruleset_table(self, headline([self])), *improvement_tables(self)]
 
     def fires(self, rows: Any) -> Bools:
         """Which rules fire on which rows, shaped (rows, rules)."""

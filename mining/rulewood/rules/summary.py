@@ -46,6 +46,12 @@ def headline(rulesets: Sequence["RuleSet"]) -> str:
     else:
         opening, closing = _unconfirmed(rulesets, tested[0].rows, decision)
     doubts = said_first(note for each in rulesets for note in each.notes)
+    if len(rulesets) == 1 and (improvement := rulesets[0].improvement):
+        # Old against new is the decision. Only what went wrong on Test is left to say of the set itself.
+        but = _warnings(rulesets).removeprefix("; but ")
+        flatters = rulesets[0].holdout_basis in ("none", "split_model_may_have_seen")
+        sentences = [*doubts, improvement.summary, but and f"On Test, {but}.", closing * flatters]
+        return " ".join(filter(None, sentences))
     return " ".join(filter(None, [*doubts, opening, closing, _best_value(rulesets)]))
 
 
@@ -60,7 +66,7 @@ def _leading(rulesets: Sequence["RuleSet"]) -> list["RuleSet"]:
         if ruleset.engine == "book":
             # It is what runs today, whatever has been mined beside it.
             return (True,) * 6
-        stands_alone = ruleset.engine != "manual" and ruleset.purpose != "on_top_of"
+        stands_alone = ruleset.engine != "manual" and ruleset.purpose not in ("on_top_of", "improve")
         return stands_alone, ruleset.kind == "business", decides, fits, ruleset.ordered
 
     if not usable:
@@ -78,6 +84,8 @@ def _name(ruleset: "RuleSet", *, with_class: bool = False) -> str:
     name = f"the {'model-mirroring ' * (ruleset.kind == 'model')}{ruleset.engine}{noun}"
     if ruleset.engine == "book":
         name = f"the book {book_text(ruleset)}"
+    elif ruleset.improvement:
+        name = "the improved book"
     if with_class and ruleset.target_class is not None:
         return f"{name} for class {class_text(ruleset.target_class)[:_LABEL_CHARS]}"
     return name

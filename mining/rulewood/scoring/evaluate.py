@@ -94,6 +94,14 @@ class RowCounter:
         )
         return Counts(train, test, self._has_copies, self._of_model)
 
+    def count_test_by_row(self, ruleset: RuleSet) -> Counts:
+        """Count as `count` does, but with a cell for each Test row, so that each keeps its own value."""
+        counts = self.count(ruleset)
+        if self._test is None or (truth := self._truths[self._test]).group is not None:
+            return counts
+        apart = replace(truth, group=np.arange(len(truth.label)))
+        return replace(counts, test=replace(tally_set(ruleset, self._test.columns, apart), group=None))
+
 
 def _shared_groups(sides: Sequence[Side], group_column: str | None, features: Sequence[str]) -> list[Ints]:
     """Number the groups, or with no column the distinct rows, across the sides."""

@@ -23,6 +23,8 @@ def with_train_numbers(ruleset: RuleSet, tally: Tally) -> RuleSet:
 
 def with_test_numbers(ruleset: RuleSet, tally: Tally, model_average_precision: float | None) -> RuleSet:
     """The set with its Test numbers, and without any earlier verdicts. It must have its Train numbers."""
+    if ruleset.improvement:
+        ruleset = replace(ruleset, improvement=ruleset.improvement.without_test())
     return _Measurement(ruleset, tally, "test").apply(model_average_precision)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from rulewood.base_set import Base
+from rulewood.base_set import Base, one_base
 from rulewood.cache import RuleCache, Task, plan_tasks
 from rulewood.config import RulesConfig
 from rulewood.errors import Keyword, RulewoodError
@@ -42,11 +42,8 @@ class Question:
 
     def base(self, model: StoredModel) -> Base | None:
         """Find the set that the question starts from, if it names one."""
-        if self.on_top_of is not None and self.improve is not None:
-            raise RulewoodError("Give on_top_of or improve, not both. improve adds rules too.")
-        if self.on_top_of is not None:
-            return Base("on_top_of", model.rulesets(self.on_top_of)[0])
-        return None if self.improve is None else Base("improve", model.rulesets(self.improve)[0])
+        given = one_base(self.on_top_of, self.improve)
+        return None if given is None else Base(given[0], model.rulesets(given[1])[0])
 
 
 class _CallCache(RuleCache):

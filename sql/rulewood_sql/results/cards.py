@@ -8,6 +8,7 @@ from typing import NamedTuple
 from rulewood.notes import said_first
 from rulewood.rules import Label, Metrics, RuleSet, SetMetrics
 from rulewood.rules.summary import headline
+from rulewood_sql.results.improvement import change_cards, improvement_card, offer_to_save
 from rulewood_sql.results.replies import (
     Added,
     Adds,
@@ -55,6 +56,8 @@ def rules_result(answer: Answer, replaced: Sequence[str] = ()) -> RulesResult:
         model=answer.entry.name,
         route=answer.route,
         notes=[*answer.notes, *_notes(answer.rulesets), *_fired_note(answer)],
+        improvement=improvement_card(answer.rulesets[0]),
+        changes=change_cards(answer.rulesets[0]),
         rulesets=_set_cards(answer),
         computed_columns=dict(answer.computed_columns),
         replaced=list(replaced),
@@ -194,6 +197,8 @@ def _numbers(
 
 def _message(answer: Answer) -> str:
     sentences = [*answer.warnings, headline(answer.rulesets)]
+    if offer := offer_to_save(answer.entry.name, answer.rulesets[0]):
+        sentences.append(offer)
     if answer.failures:
         sentences.append(f"{len(answer.failures)} of the searches failed; each gives its reason.")
     if any(ruleset.stopped == "time_budget" for ruleset in answer.rulesets):

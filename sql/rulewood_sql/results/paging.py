@@ -1,12 +1,13 @@
 """Fits answers to what an agent can read. `pack` fills pages, and every other function here builds on it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Generic, NamedTuple, TypeVar
 
 from pydantic_core import to_json
 
 from rulewood.errors import RulewoodError
+from rulewood_sql.results.improvement import ChangeCard
 from rulewood_sql.results.replies import ClassCard, Label, RuleCard, RuleSetCard, ScoredBatch
 from rulewood_sql.results.rules_result import RulesResult
 
@@ -25,6 +26,7 @@ RESERVED_BYTES = 500
 """Kept free for what is added once a page is cut, so that pages break at the same items in every call."""
 
 _MOST_REPLACED = 12
+_LEADING_CHANGES = 10
 _T = TypeVar("_T")
 Parts = Callable[[_T], Iterable[object]]
 
@@ -98,10 +100,14 @@ def rules_page(whole: RulesResult, number: int | None) -> RulesResult:
     """Cut one page from a result, or none if `number` is None. Over all pages, every rule has one card."""
     if number is None:
         return whole
-    result = whole.model_copy(update={"rulesets": [], "replaced": [], "notes": [*whole.notes]})
-    pages = _rules_pages(whole.rulesets, json_size(result) + RESERVED_BYTES)
+    result = whole.model_copy(update={"rulesets": [], "changes": [], "replaced": [], "notes": [*whole.notes]})
+    taken = json_size(result) + RESERVED_BYTES
+    pages: Sequence[Sequence[object]] = (
+        _improvement_pages(whole, taken) if whole.improvement else _rules_pages(whole.rulesets, taken)
+    )
     page = turn_to(pages, number)
     result.rulesets = [card for card in page if isinstance(card, RuleSetCard)]
+    result.changes = [card for card in page if isinstance(card, ChangeCard)]
     result.classes = [card for card in page if isinstance(card, ClassCard)]
     texts = " ".join(rule.text for card in result.rulesets for rule in card.rules)
     result.computed_columns = {name: each for name, each in whole.computed_columns.items() if name in texts}
@@ -110,6 +116,24 @@ def rules_page(whole: RulesResult, number: int | None) -> RulesResult:
     if len(whole.replaced) > _MOST_REPLACED:
         result.notes.append(f"{len(whole.replaced) - _MOST_REPLACED} more sets were replaced than are named.")
     return result
+
+
+def _improvement_pages(whole: RulesResult, taken: int) -> list[list[RuleSetCard | ChangeCard]]:
+    """The first changes lead, then come the book's rules, and then the other changes, which may be hundreds."""
+    [card] = whole.rulesets
+    head = card.model_copy(update={"rules": []})
+    items: list[RuleCard | ChangeCard] = [
+        *whole.changes[:_LEADING_CHANGES],
+        *card.rules,
+        *whole.changes[_LEADING_CHANGES:],
+    ]
+    return [
+        [
+            head.model_copy(update={"rules": [item for item in page.items if isinstance(item, RuleCard)]}),
+            *(item for item in page.items if isinstance(item, ChangeCard)),
+        ]
+        for page in pack(items, BRIEF_RULES_BYTES - taken - json_size(head))
+    ]
 
 
 def _rules_pages(cards: list[RuleSetCard], taken: int) -> list[list[RuleSetCard] | list[ClassCard]]:

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from rulewood.formatting import (
     TextTable,
+    changes_tables,
     percent,
     reading_order,
     rule_cells,
@@ -15,6 +16,7 @@ from rulewood.formatting import (
     tables_text,
     verdict_text,
 )
+from rulewood_sql.results.improvement import ChangeCard, ImprovementCard
 from rulewood_sql.results.replies import Added, ClassCard, RuleCard, RuleSetCard, SetNumbers, Sparse, Status
 from rulewood_sql.results.trade_off import budget_table
 
@@ -28,6 +30,9 @@ class RulesResult(BaseModel, defer_build=True):
     route: Sparse[str] = ""
     """Whose splits the rules use, as in `ModelInfo`."""
     notes: Sparse[list[str]] = []
+    improvement: Sparse[ImprovementCard | None] = None
+    changes: Sparse[list[ChangeCard]] = []
+    """For an improved book: the changes on this page, in order."""
     rulesets: list[RuleSetCard] = []
     classes: Sparse[list[ClassCard]] = []
     computed_columns: Sparse[dict[str, str]] = {}
@@ -75,6 +80,7 @@ def set_tables(result: RulesResult) -> Iterator[TextTable]:
             yield TextTable("", bands)
         if card.trade_off:
             yield budget_table(card)
+    yield from changes_tables(result.changes)
     if result.computed_columns:
         meanings = [f"{name}: {sentence}" for name, sentence in result.computed_columns.items()]
         yield TextTable("Computed columns", notes=meanings)

@@ -47,7 +47,7 @@ def run_sequential(job: Job) -> Proposal:
     return Proposal(kept, ordered=True, stopped=search.stopped, empty_reason=None if kept else reason)
 
 
-def _cost_share(job: Job, positives: float) -> float:
+def cost_share(job: Job, positives: float) -> float:
     """The cost of a condition, as a share of what there is to gain."""
     kind = job.config.kind
     return _COST_IN_F1[kind] + _COST_IN_POSITIVES[kind] / positives
@@ -61,7 +61,7 @@ def _least_rate(job: Job) -> float:
 
 def _best_f1(job: Job, search: Search) -> _Found:
     positives = float(job.mass @ job.target)
-    objective = F1Objective(search, job.target, job.mass, _cost_share(job, positives), _least_rate(job))
+    objective = F1Objective(search, job.target, job.mass, cost_share(job, positives), _least_rate(job))
     rules = best_first(search, objective, best_set(search, objective))
     hits, flagged = objective.goal(rules).settings[:2]
     # One more row moves F1 by twice its worth less the price, over the flagged and the positives together.
@@ -74,7 +74,7 @@ def _most_worth(job: Job, search: Search) -> _Found:
     # Under a small budget all gains are small, so conditions are priced against what the best rows hold.
     best = np.argsort(-worth)
     best = best[(worth[best] > 0) & (np.cumsum(mass[best]) - mass[best] < limits.most_share * mass.sum())]
-    cost = float(mass[best] @ worth[best]) * _cost_share(job, float(mass[best] @ job.target[best]) + 1)
+    cost = float(mass[best] @ worth[best]) * cost_share(job, float(mass[best] @ job.target[best]) + 1)
     is_mirror = job.config.kind == "model"
     label = job.truth.label[job.sample.positions]
     objective = ProfitObjective(search, worth, mass, label, cost, 0.0 if is_mirror else _least_rate(job))
