@@ -7,7 +7,18 @@ import numpy as np
 
 from rulewood.arrays import Bools, Ints
 from rulewood.config import RulesConfig
-from rulewood.rules import Columns, Condition, Fuzzy, FuzzyLabel, InSet, InTuples, Label, Missing, Rule
+from rulewood.rules import (
+    Columns,
+    Condition,
+    Expression,
+    Fuzzy,
+    FuzzyLabel,
+    InSet,
+    InTuples,
+    Label,
+    Missing,
+    Rule,
+)
 from rulewood.rules.fuzzy import FIRING_STRENGTH
 from rulewood.scoring.metrics import wilson_bounds
 
@@ -65,13 +76,13 @@ def _first_unsupported(
 def _passes_missing(condition: Condition) -> bool:
     if isinstance(condition, Fuzzy | FuzzyLabel):
         return condition.unobserved >= FIRING_STRENGTH
-    return not isinstance(condition, InTuples) and condition.missing
+    return not isinstance(condition, InTuples | Expression) and condition.missing
 
 
 def _closed_at(rule: Rule, place: int) -> Rule:
     """The rule with one condition closed to missing values."""
     condition = rule.conditions[place]
-    assert not isinstance(condition, InTuples)
+    assert not isinstance(condition, InTuples | Expression)
     if isinstance(condition, Fuzzy | FuzzyLabel):
         condition = replace(condition, unobserved=0.0)
     elif isinstance(condition, Missing):

@@ -1,6 +1,6 @@
 """A binary model's probabilities from the sum of its leaves, several times quicker than from its library.
 
-The search learns from them, and asking the library would take a third of its time. No reported number uses them.
+The search learns from them, and asking the library would take a third of its time.
 """
 
 from collections.abc import Callable
@@ -24,14 +24,14 @@ def summed_scores(
     ensemble: Ensemble, rows: Columns, scores_at: Callable[[Ints], Floats], each: Map = map
 ) -> Floats | None:
     """A probability per row and class, or None unless some rows show the library's to follow from that sum."""
-    tests = [test for test in ensemble.tests if isinstance(test, InSet)]
-    by_labels = {feature.name for feature in ensemble.features if feature.kind == "label"}
-    plain = len(tests) == len(ensemble.tests) and all(test.column in by_labels for test in tests)
+    tests = label_tests(ensemble)
     # In large trees few rows reach each node, and the library's walk is as quick.
-    if len(ensemble.classes) != 2 or not plain or len(ensemble.left) > 256 * ensemble.n_trees:
+    if len(ensemble.classes) != 2 or tests is None or len(ensemble.left) > 256 * ensemble.n_trees:
         return None
     parts = np.array_split(np.arange(len(rows)), len(rows) // _ROWS_PER_TASK + 1)
-    sums = np.concatenate(list(each(lambda part: _leaf_sums(ensemble, tests, rows.take(part)), parts)))
+    sums = np.concatenate(
+        list(each(lambda part: compiled_leaf_sums(ensemble, tests, rows.take(part)), parts))
+    )
     checked = np.linspace(0, len(rows) - 1, _CHECKED_ROWS).astype(np.intp)
     expected = scores_at(checked)[:, 1]
     if not np.isfinite(sums).all() or len(np.unique(expected)) < _CHECKED_ROWS // 8:
@@ -46,7 +46,15 @@ def summed_scores(
     return None
 
 
-def _leaf_sums(ensemble: Ensemble, tests: list[InSet], rows: Columns) -> Floats:
+def label_tests(ensemble: Ensemble) -> list[InSet] | None:
+    """The splits that are no thresholds, or None unless each is a set of labels, as the kernel needs."""
+    tests = [test for test in ensemble.tests if isinstance(test, InSet)]
+    by_labels = {feature.name for feature in ensemble.features if feature.kind == "label"}
+    is_plain = len(tests) == len(ensemble.tests) and all(test.column in by_labels for test in tests)
+    return tests if is_plain else None
+
+
+def compiled_leaf_sums(ensemble: Ensemble, tests: list[InSet], rows: Columns) -> Floats:
     used = np.unique(ensemble.feature[ensemble.feature >= 0])
     values = np.empty((len(used), len(rows)))
     examples: dict[str, Columns] = {}

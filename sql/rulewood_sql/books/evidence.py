@@ -93,6 +93,15 @@ class Evidence:
         barred = (name for kind in record.kinds.values() for name in kind.barred_columns)
         reasons = dict.fromkeys(barred, "is kept out of every rule of this model")
         reasons |= dict.fromkeys(in_target, f"gives the target, and {outcome}")
+        if record.large:
+            converted = (
+                name
+                for name, each in self.model.schema().columns.items()
+                if each.conversions and each.conversions.is_needed
+            )
+            reasons = (
+                dict.fromkeys(converted, "holds untidy cells, and a large table is not converted") | reasons
+            )
         if record.split_column:
             reasons[record.split_column] = "only says which rows are Test"
         closed = {record.stored_name(name): why for name, why in reasons.items() if name not in self.features}

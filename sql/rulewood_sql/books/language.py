@@ -83,6 +83,8 @@ class _Reader:
         for term in terms:
             typed = self._typed(evidence, term)
             conditions += [self._expression(evidence, term)] if typed is None else typed
+        for batch in evidence.model.entry.batches:
+            evidence.model.check_batch_holds(batch, {name for each in conditions for name in each.columns})
         try:
             self._run(evidence, [each for each in conditions if isinstance(each, Expression)])
         except SqlError:

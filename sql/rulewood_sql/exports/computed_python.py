@@ -1,4 +1,4 @@
-"""Row columns as Python, for the expressions that give there exactly what they give in DuckDB."""
+"""Row columns and written conditions as Python, where they give there exactly what they give in DuckDB."""
 
 from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
@@ -7,7 +7,9 @@ import sqlglot
 from sqlglot import exp
 
 from rulewood.errors import RulewoodError
+from rulewood.rules import Expression
 from rulewood_sql.computed.definitions import Computed, RowColumn
+from rulewood_sql.sqltext.terms import has_many_digits
 
 Kind = Literal["whole", "decimal", "float", "text", "boolean", "time", "null"]
 
@@ -69,6 +71,20 @@ def row_python(column: RowColumn, types: Mapping[str, str]) -> str:
             f"The column {column.name!r} holds {error.args[0].sql('duckdb')[:100]}, which Python may not compute "
             "exactly as SQL does. Use the sql export, or add that column to the data itself."
         ) from None
+
+
+def expression_python(condition: Expression) -> str:
+    """Translate a condition that was written in SQL to a test of `row`, which is never None."""
+    reads = {read.name.lower(): (read.column, str(read.sql_type)) for _, read in condition.mentions()}
+    try:
+        return f"({_Translator(reads).value(sqlglot.parse_one(condition.sql, read='duckdb')).source} is True)"
+    except _InexactError as error:
+        part = error.args[0].sql("duckdb")[:100]
+    except (sqlglot.errors.SqlglotError, RecursionError):
+        part = "syntax of DuckDB's own"
+    raise condition.refused(
+        f"holds {part}, which Python may not compute exactly as SQL does. Use the sql export."
+    )
 
 
 def _strict(body: str, kind: Kind, *values: _Value) -> _Value:
@@ -138,7 +154,7 @@ class _Translator:
         match node:
             case exp.Div():
                 sides = self._all_of(_NUMBERS, node.this, node.expression)
-                return _strict("float(a) / float(b)", "float", *sides)
+                return _strict("_divided(float(a), float(b))", "float", *sides)
             case exp.Neg() | exp.Abs():
                 (value,) = self._all_of(_NUMBERS, node.this)
                 return _strict("-a" if isinstance(node, exp.Neg) else "abs(a)", value.kind, value)
@@ -151,7 +167,11 @@ class _Translator:
     def _test(self, node: exp.Expr) -> _Value | None:
         def compared(sign: str, other: exp.Expr) -> _Value:
             sides = [self.value(node.this), self.value(other)]
-            _shared_kind(node, sides)
+            kind = _shared_kind(node, sides)
+            if kind == "decimal" and any(has_many_digits(each.name) for each in node.find_all(exp.Literal)):
+                raise _InexactError(node)
+            if kind == "float":
+                return _strict(f"_ordered(float(a)) {sign} _ordered(float(b))", "boolean", *sides)
             return _strict(f"a {sign} b", "boolean", *sides)
 
         if sign := _COMPARISONS.get(type(node)):
@@ -166,6 +186,12 @@ class _Translator:
                 return _call(
                     "_all", "boolean", map(compared, (">=", "<="), (node.args["low"], node.args["high"]))
                 )
+            case exp.In() if node.expressions and all(
+                isinstance(each, exp.Literal) for each in node.expressions
+            ):
+                value, *listed = (self.value(each) for each in (node.this, *node.expressions))
+                _shared_kind(node, [value, *listed])
+                return _strict(f"a in {{{', '.join(each.source for each in listed)}}}", "boolean", value)
             case exp.In() if node.expressions:
                 return _call("_any", "boolean", (compared("==", each) for each in node.expressions))
             case exp.Is() if isinstance(node.expression, exp.Null):

@@ -33,6 +33,8 @@ def own_columns(model: StoredModel, names: Iterable[str]) -> OwnColumns:
     given = [column for name, column in schema.columns.items() if name not in computed]
     own = OwnColumns(is_recorded=all(column.conversions for column in given))
     for name in names:
+        if name not in stored_types:
+            continue
         has_gaps = model.table([name]).column(1).null_count > 0
         if name in computed:
             if stored_types[name] in ("BIGINT", "DOUBLE"):

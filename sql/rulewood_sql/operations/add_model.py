@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from rulewood.arrays import Floats, Ints
+from rulewood.arrays import Floats
 from rulewood.config import Kind
 from rulewood.dataset import features_digest
 from rulewood.errors import Keyword, RulewoodError, listing
@@ -178,25 +178,11 @@ def build_content(plan: Plan, progress: Progress) -> Content:
 
 
 def _our_columns(plan: Plan, model: Outputs) -> list[pa.Array]:
-    def as_labels(codes: Ints) -> pa.Array:
-        return pa.array(plan.classes).take(pa.array(codes, mask=codes == NO_LABEL))
-
-    # A class of the model that no row has, or a regressor's one column, has no label to predict.
-    own = model.classes
-    codes = np.array(
-        [plan.classes.index(label) if label in plan.classes else NO_LABEL for label in own] or [NO_LABEL]
-    )
-    scores = model.shown
-    if scores is None and plan.positive_label is not None:
-        scores = model.of(plan.positive_label)
-    if scores is None:
-        scores = model.scores[np.arange(len(plan.labels)), model.decisions]
     return [
         pa.array(plan.sampled.row_ids if plan.sampled else np.arange(len(plan.labels))),
         pa.array(SPLITS).take(np.select([plan.is_train, plan.is_test], [0, 1], 2)),
-        as_labels(plan.labels),
-        as_labels(codes[model.decisions]),
-        pa.array(scores, from_pandas=True),
+        pa.array(plan.classes).take(pa.array(plan.labels, mask=plan.labels == NO_LABEL)),
+        *model.as_columns(plan.classes, plan.positive_label),
     ]
 
 

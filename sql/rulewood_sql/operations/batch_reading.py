@@ -45,6 +45,7 @@ class ReadBatch:
     unseen_target_labels: dict[str, int]
     notes: tuple[str, ...]
     time_span: Span | None
+    lacking: tuple[str, ...]
 
 
 def read_batch(model: StoredModel, source: Source) -> ReadBatch:
@@ -100,6 +101,7 @@ def read_batch(model: StoredModel, source: Source) -> ReadBatch:
             *unseen_notes(features.values(), to_frame(pa.table({name: columns[name] for name in features}))),
         ),
         time_span=_time_span(computed, columns),
+        lacking=(*(name for name in types if name not in given.columns and name not in made), *unreadable),
     )
 
 

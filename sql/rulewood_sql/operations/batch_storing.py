@@ -60,6 +60,7 @@ class Incoming:
             rows_id=content_hash(np.sort(hashes)),
             fractional_columns=self.read.fractional_columns,
             time_span=self.read.time_span,
+            lacking=self.read.lacking,
         )
 
     def write(self, store: Store) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.rules import Condition, FuzzyLabel, InSet, InTuples, Label, Linear, Rule, RuleSet
 from rulewood.rules.evidence import rule_evidence
+from rulewood.rules.expression import answer_together
 from rulewood.rules.near_misses import changes, failing, membership, shortfall
 from rulewood_sql.operations.explained_rows import Row, given_row
 from rulewood_sql.operations.publishing import open_model
@@ -68,6 +69,7 @@ def explain_row(
         answer.notes = list(islice(_unseen_labels(conditions, row), _MOST_UNSEEN))
         if absent:
             answer.notes.append(f"Not given, so counted as missing: {listing(absent, 20)}.")
+    answer_together(conditions, row)
     firings = [_Firing(entry, ruleset, row) for ruleset in rulesets]
     read = {name for each in firings for place in each.fired for name in each.ruleset.rules[place].columns}
     answer.computed_columns = dict(fit(stored.record.sentences(read).items(), COLUMNS_BYTES).items)
@@ -226,11 +228,13 @@ def _unseen_labels(conditions: Sequence[Condition], row: Row) -> Iterator[str]:
             yield f"No stored row has {_shown(label)!r} in {name!r}, so it fails `in` and passes `not in`.{hint}"
 
 
-def _shown(cell: Label | list[float | None] | None) -> Label | None:
+def _shown(cell: object) -> Label | None:
     """Shorten a long cell, and write infinity as text, since JSON would show it as a missing value."""
     if isinstance(cell, list):
         rest = f", ... {len(cell) - _MOST_VALUES:,} more" if len(cell) > _MOST_VALUES else ""
         return f"[{', '.join(map(str, cell[:_MOST_VALUES]))}{rest}]"
+    if not isinstance(cell, Label | None):
+        cell = str(cell)
     if isinstance(cell, str) and len(cell) > _LONGEST_VALUE:
         return cell[:_LONGEST_VALUE] + "..."
     return str(cell) if isinstance(cell, float) and math.isinf(cell) else cell

@@ -9,8 +9,10 @@ import pyarrow as pa
 
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.frames.schema import TableSchema
+from rulewood.frames.targets import find_class
 from rulewood.frames.times import read_times
 from rulewood.rules import Label
+from rulewood.rules.columns import as_numbers
 from rulewood.rules.one_row import OneRow
 from rulewood_sql.computed.definitions import Computed
 from rulewood_sql.sources.columns import to_arrow
@@ -31,7 +33,7 @@ class Row(OneRow):
         self.stored = stored
 
     def holds_whole_numbers(self, name: str) -> bool:
-        return self.stored.record.column_types[self.stored.record.stored_name(name)] in _WHOLE_TYPES
+        return self.stored.record.column_types.get(self.stored.record.stored_name(name)) in _WHOLE_TYPES
 
     def some_values(self, column: str) -> list[Label]:
         """Some of the values that the model's rows have in a column."""
@@ -48,20 +50,33 @@ def given_row(
     named, types = {}, model.record.source_columns
     for key, value in values.items():
         name = key if key in types else model.record.source_name(key)
-        if name not in types:
+        if name not in types and not model.record.outputs_among([name]):
             raise RulewoodError(
                 f"There is no column {key!r}.{suggestion(str(key), types)} "
                 f"The rules read {listing(columns, 30)}."
             )
         named[name] = value
-    schema = _schema_of(model)
+    schema, outputs = _schema_of(model), model.record.outputs_among(columns)
+    given = {name: _given_output(model, name, named[name]) for name in outputs if name in named}
+    if unknown := [name for name in outputs if name not in given and name not in model.new_outputs.names]:
+        raise RulewoodError(f"The rules read {unknown[0]}, which cannot be computed here. Give its value.")
+    scored = model.new_outputs.reads if len(given) < len(outputs) else ()
+    columns = [name for name in dict.fromkeys([*columns, *scored]) if name not in outputs]
     missing = _to_compute(model.record.computed or Computed(), columns, named)
     inputs = [*(name for name in columns if name not in missing.names), *missing.source_columns]
     cells = {name: schema.read_value(name, named.get(name)) for name in inputs}
     absent = [name for name in cells if name not in named]
     if missing.columns:
         cells |= _computed_cells(model, missing, cells)
-    return Row(cells, model), absent
+    return Row(cells | (model.new_outputs.of_row(cells) if scored else {}) | given, model), absent
+
+
+def _given_output(model: StoredModel, name: str, value: Any) -> Any:
+    if value is None:
+        return None
+    if name == "_predicted":
+        return find_class(value, model.record.labels)
+    return float(as_numbers(pd.Series([value], name=name))[0])
 
 
 def _to_compute(computed: Computed, columns: Collection[str], given: Collection[str]) -> Computed:

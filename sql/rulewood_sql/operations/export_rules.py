@@ -11,13 +11,13 @@ from pydantic import BaseModel
 
 from rulewood.durable import write_unless_taken
 from rulewood.errors import RulewoodError, listing, suggestion
-from rulewood.rules import RuleSet
+from rulewood.rules import Expression, RuleSet
 from rulewood.rules.python.export import python_functions, to_python
 from rulewood.rules.reading import NumberReading
 from rulewood_sql.computed.definitions import Computed, ComputedColumn
 from rulewood_sql.exports.as_csv import to_csv
 from rulewood_sql.exports.as_sql import TABLE, select_sql, unnameable
-from rulewood_sql.exports.computed_python import computed_in_python, row_python
+from rulewood_sql.exports.computed_python import computed_in_python, expression_python, row_python
 from rulewood_sql.exports.computed_sql import Computing
 from rulewood_sql.exports.own_table import LETTER_CASES, OwnTable, folded
 from rulewood_sql.exports.readings import OwnColumns, own_columns
@@ -108,14 +108,18 @@ class _Subject:
         record, renamed = self.model.record, self.unnameable
         names = {name: folded(renamed.get(name, name), self.letter_case) for name in self.read}
         for name, theirs in self.options.column_names.items():
-            names[record.named_column("column_names", name)] = theirs
+            names[name if record.outputs_among([name]) else record.named_column("column_names", name)] = (
+                theirs
+            )
         types = {} if self.options.guarded else self.columns.types
         return OwnTable(dialect_named(self.options.dialect), names, self.columns.readings, types)
 
     @property
     def notes(self) -> list[str]:
         """What the file must say of itself."""
-        return [] if self.columns.is_recorded else [_UNRECORDED]
+        outputs = self.model.record.outputs_among(self.tested)
+        notes = [f"Each row must hold the model's output, as {listing(outputs)}."] if outputs else []
+        return notes if self.columns.is_recorded else [*notes, _UNRECORDED]
 
 
 class _Format(NamedTuple):
@@ -241,7 +245,9 @@ def _python(subject: _Subject) -> tuple[str, str]:
             "Each row must hold these history columns:",
             *_definitions(subject.computed, history),
         ]
-    return to_python(ruleset, readings, notes, formulas, given), usage + _reading_advice(subject)
+    conditions = (condition for rule in ruleset for condition in rule.conditions)
+    written = {each: expression_python(each) for each in conditions if isinstance(each, Expression)}
+    return to_python(ruleset, readings, notes, formulas, given, written), usage + _reading_advice(subject)
 
 
 def _json(subject: _Subject) -> tuple[str, str]:

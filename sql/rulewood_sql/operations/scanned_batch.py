@@ -51,6 +51,11 @@ def scan_batch(model: StoredModel, table: SqlTable, name: str, rulesets: Sequenc
     """Check the batch against the model's rows on a sample, and read its labels on all rows."""
     record = model.record
     read = sorted({column for ruleset in rulesets for rule in ruleset for column in rule.columns})
+    if outputs := record.outputs_among(read):
+        raise RulewoodError(
+            f"A rule reads {outputs[0]}, which is not computed for a batch that is counted in place. Give the "
+            "batch as one file, or have the rule read a column of scores."
+        )
     if absent := [column for column in read if column not in table.columns]:
         raise RulewoodError(
             f"The batch lacks {listing(absent)}, which rules read. It has {listing(table.columns)}."

@@ -6,6 +6,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import pyarrow as pa
+
 from rulewood.errors import Keyword, RulewoodError, listing
 from rulewood.frames.repeats import count_repeats
 from rulewood.hashing import content_hash
@@ -89,8 +91,11 @@ def _store_and_count(
 ) -> _CountedBatch:
     record, source = model.record, read_source(data, "batch")
     read = read_batch(model, source)
+    incoming = Incoming(source, read)
+    fired = _columns_read([*model.published(), *(model.rulesets(ruleset_id) if ruleset_id else ())])
+    model.check_batch_holds(incoming.batch.model_copy(update={"name": name}), fired)
     progress("Publishing the batch", 0.4)
-    entry, batch, action = _publish(model.store, model.entry, model, Incoming(source, read), name, replace)
+    entry, batch, action = _publish(model.store, model.entry, model, incoming, name, replace)
     rulesets = [ruleset for ruleset in model.with_entry(entry).rulesets(ruleset_id) if ruleset.rules]
     rows = to_frame(read.rows.drop_columns(["row_id", "_label"])).rename(columns=record.source_name)
     features, notes = list(model.features()), list(read.notes)
@@ -98,6 +103,9 @@ def _store_and_count(
         updated = model.with_entry(entry)
         rows, _ = updated.batch_rows(batch, record.source_columns)
         notes += _history_notes(model.entry, History(updated, record.computed), batch)
+    if outputs := record.outputs_among(_columns_read(rulesets)):
+        computed = model.new_outputs.of(rows)
+        rows = rows.assign(**{name: to_frame(pa.table(computed))[name] for name in outputs})
     if repeated := count_repeats(model.frame(features), rows, features):
         notes.append(
             f"{'At least ' if record.large else ''}{repeated:,} rows of the batch repeat a Train or Test row, "
@@ -120,6 +128,10 @@ def _store_and_count(
     )
     tallies = drift.tally_for_drift(rulesets, rows, read.labels, record.group_column)
     return _CountedBatch(reply, rulesets, tallies, read.unseen_target_labels)
+
+
+def _columns_read(rulesets: Sequence[RuleSet]) -> set[str]:
+    return {name for ruleset in rulesets for rule in ruleset for name in rule.columns}
 
 
 def _history_notes(before: Entry, history: History, batch: Batch) -> list[str]:

@@ -11,7 +11,8 @@ from rulewood.rules.series import SERIES_TYPE, checked_lists, is_series
 from rulewood.text import TEXT
 
 SERIES_SQL_TYPE = "DOUBLE[]"
-OUR_COLUMNS = ("row_id", "_split", "_label", "_predicted", "_score")
+OUTPUT_COLUMNS = ("_predicted", "_score")
+OUR_COLUMNS = ("row_id", "_split", "_label", *OUTPUT_COLUMNS)
 
 _SQL_TYPES = {
     pa.bool_(): "BOOLEAN",

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from rulewood.arrays import Bools, Floats, Ints
 from rulewood.errors import Keyword, RulewoodError
@@ -44,6 +45,18 @@ class Outputs:
     def of(self, label: Label) -> Floats | None:
         """The scores of one class; None if the model has no such class."""
         return self.scores[:, self.classes.index(label)] if label in self.classes else None
+
+    def as_columns(self, classes: Sequence[Label], positive: Label | None) -> tuple[pa.Array, pa.Array]:
+        """`_predicted` and `_score`, for rows that have these classes."""
+        # A class of the model that no row has, or a regressor's one column, has no label to predict.
+        own = [classes.index(label) if label in classes else NO_LABEL for label in self.classes]
+        codes, scores = np.array(own or [NO_LABEL])[self.decisions], self.shown
+        if scores is None and positive is not None:
+            scores = self.of(positive)
+        if scores is None:
+            scores = self.scores[np.arange(len(codes)), self.decisions]
+        predicted = pa.array(classes).take(pa.array(codes, mask=(codes == NO_LABEL) | np.isnan(scores)))
+        return predicted, pa.array(scores, from_pandas=True)
 
 
 def read_scores(cells: "pd.Series[Any]", role: str, row_ids: Ints | None = None) -> Floats:

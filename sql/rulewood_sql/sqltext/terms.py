@@ -66,7 +66,7 @@ def compares_as_doubles_do(term: exp.Expr, sql_type: str) -> bool:
         return True
     # Text is rounded to the column's type, and a decimal is compared exactly.
     return not as_text and all(
-        _digits(each.name) <= _EXACT_DIGITS
+        not has_many_digits(each.name)
         and (_is_whole(each.name) or (not each.is_string and abs(float(each.name)) < _EXACT_INTEGER))
         for each in constants
     )
@@ -81,13 +81,14 @@ def _is_whole(text: str) -> bool:
     return digits.isascii() and digits.isdecimal() and (text == "0" or not digits.startswith("0"))
 
 
-def _digits(text: str) -> int:
-    return sum(map(str.isdecimal, text.lower().partition("e")[0]))
+def has_many_digits(number: str) -> bool:
+    """Whether a double may stand for other numbers of this length too."""
+    return sum(map(str.isdecimal, number.lower().partition("e")[0])) > _EXACT_DIGITS
 
 
 def _is_the_nearest_double(constant: exp.Literal) -> bool:
     text = constant.name
-    if constant.is_string or _digits(text) <= _EXACT_DIGITS or "e" in text.lower():
+    if constant.is_string or not has_many_digits(text) or "e" in text.lower():
         return True
     return int(text) <= _EXACT_INTEGER if text.isdecimal() else _decimal_as_double(text) == float(text)
 

@@ -77,6 +77,8 @@ class Batch(BaseModel, frozen=True, defer_build=True):
     """Its first and last time in microseconds, if the model has history columns."""
     predates_model: bool = False
     """Whether it was carried over from a replaced model, whose successor's labels are then the newer."""
+    lacking: tuple[str, ...] | None = None
+    """Source columns that are null since it did not bring them, or not in their type. None if not recorded."""
 
     @property
     def row_ids(self) -> range:
@@ -260,6 +262,12 @@ class ModelRecord(BaseModel, frozen=True, defer_build=True):
     def stored_name(self, source_name: str) -> str:
         """A column's name in the tables, which differs where SQL could not keep the user's."""
         return self.renamed_columns.get(source_name, source_name)
+
+    def outputs_among(self, names: Collection[str]) -> list[str]:
+        """Pick the model's own `_predicted` and `_score`, unless a source column is meant by that name."""
+        return [
+            name for name in ("_predicted", "_score") if name in names and name not in self.renamed_columns
+        ]
 
     def source_name(self, stored_name: str) -> str:
         return next(

@@ -34,8 +34,12 @@ if TYPE_CHECKING:
     from rulewood.frames.schema import TableSchema
     from rulewood.models.ensemble import Ensemble
     from rulewood_sql.sources.outputs import Outputs
+    from rulewood_sql.store.new_outputs import NewOutputs
 
 _WEIGHTS_FILE = "weights.npy"
+_MOST_REMEMBERED = 8
+# By a model's folder, which never changes.
+_new_outputs: dict[Path, NewOutputs] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +75,29 @@ def write_model(
         if scored.outputs.decided is not None:
             np.save(path / f"{role}.decisions.npy", scored.outputs.decided.astype(np.int16))
     (path / RECORD_FILE).write_bytes(record.model_dump_json().encode())
+
+
+class BatchFolder(RowsFolder):
+    """A batch's rows. The model's outputs are not stored with them, and are computed when they are read."""
+
+    def __init__(self, path: Path, model: StoredModel) -> None:
+        super().__init__(path, model.record)
+        self._model = model
+
+    def table(self, names: Collection[str]) -> pa.Table:
+        outputs = self.record.outputs_among(names)
+        table = super().table([name for name in names if name not in outputs])
+        if not outputs:
+            return table
+        computed = self.outputs()
+        for name in outputs:
+            table = table.append_column(name, computed[name])
+        return table.select(["row_id", *map(self.record.stored_name, names)])
+
+    def outputs(self) -> dict[str, pa.Array]:
+        """`_predicted` and `_score`, null where they cannot be computed."""
+        scorer = self._model.new_outputs
+        return scorer.of(self.frame(scorer.reads))
 
 
 class StoredModel(RowsFolder):
@@ -146,9 +173,9 @@ class StoredModel(RowsFolder):
                 cache.put(replace(ruleset, rules=rules))
 
     @contextmanager
-    def batch(self, batch: Batch) -> Iterator[RowsFolder]:
+    def batch(self, batch: Batch) -> Iterator[BatchFolder]:
         """Open a batch's rows. Raises if they are damaged, or go while they are read."""
-        folder = RowsFolder(self.store.batches / batch.content_id, self.record)
+        folder = BatchFolder(self.store.batches / batch.content_id, self)
         if not is_whole(folder.path):
             raise self._damaged(batch)
         try:
@@ -168,6 +195,39 @@ class StoredModel(RowsFolder):
             with self.batch(batch) as folder:
                 tables.append(folder.table(columns))
         return source_frame(pa.concat_tables(tables), columns)
+
+    @property
+    def new_outputs(self) -> NewOutputs:
+        """What gives `_predicted` and `_score` on rows other than the model's own."""
+        from rulewood_sql.store.new_outputs import find_new_outputs
+
+        if (found := _new_outputs.get(self.path)) is None:
+            if len(_new_outputs) >= _MOST_REMEMBERED:
+                _new_outputs.clear()
+            found = _new_outputs[self.path] = find_new_outputs(self.path / ROWS_FILE, self.record)
+        return found
+
+    def check_batch_holds(self, batch: Batch, columns: Collection[str]) -> None:
+        """Raise if a rule that reads these columns could not fire on a batch, for want of one of them."""
+        outputs = self.record.outputs_among(columns)
+        if unknown := [name for name in outputs if name not in self.new_outputs.names]:
+            raise RulewoodError(
+                f"A rule reads {unknown[0]}, which cannot be computed for the batch {batch.name!r}: this model's "
+                "output does not follow from stored trees alone. Add the model with its scores in a column, as "
+                "score_column, and give each batch that column."
+            )
+        features = {name for kind in self.record.kinds.values() for name in kind.features}
+        features -= {name for kind in self.record.kinds.values() for name in kind.barred_columns}
+        needed = {*columns, *(self.new_outputs.reads if outputs else ())} - {*outputs, *features}
+        lacking = batch.lacking
+        if needed and lacking is None:
+            frame, _ = self.batch_rows(batch, needed)
+            lacking = tuple(name for name in needed if frame[name].isna().all())
+        if absent := sorted(needed.intersection(lacking or ())):
+            raise RulewoodError(
+                f"A rule needs {listing(absent)}, which the batch {batch.name!r} lacks, or holds as another type "
+                "than the model's rows do. Give score_data that batch with such a column, or change the rule."
+            )
 
     def _damaged(self, batch: Batch) -> RulewoodError:
         return RulewoodError(

@@ -59,10 +59,14 @@ def stored_row(model: StoredModel, row_id: int, columns: Collection[str]) -> Sou
         with model.reading():
             return open_source(model).row(row_id, columns)
     if batch := next((each for each in batches if row_id in each.row_ids), None):
-        names = {name: model.record.stored_name(name) for name in columns}
+        model.check_batch_holds(batch, columns)
+        outputs = model.record.outputs_among(columns)
+        read = [*columns, *(model.new_outputs.reads if outputs else ())]
+        names = {name: model.record.stored_name(name) for name in read if name not in outputs}
         with model.batch(batch) as folder:
             cells = read_row(folder.path / ROWS_FILE, row_id - batch.first_row_id, names.values())
-        return SourceRow({name: cells[stored] for name, stored in names.items()}, batch.name, None)
+        cells = {name: cells[stored] for name, stored in names.items()}
+        return SourceRow(cells | (model.new_outputs.of_row(cells) if outputs else {}), batch.name, None)
     spans = [own, *(each.row_ids for each in batches)]
     known = ", ".join(f"from {span.start} to {span.stop - 1}" for span in spans[:12])
     raise RulewoodError(f"{model.entry.name!r} has no row {row_id}. Give a row_id {known}.")

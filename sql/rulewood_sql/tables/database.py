@@ -110,9 +110,14 @@ def _edit_batches(
     ]
     for batch in new:
         with model.batch(batch) as folder:
-            columns = "row_id + ?, ?, _label, NULL, NULL, * EXCLUDE (row_id, _label)"
+            cells = folder.row_batches().read_all()
+            for name, output in folder.outputs().items():
+                cells = cells.append_column(name, output)
+            columns = (
+                "row_id + ?, ?, _label, _predicted, _score, * EXCLUDE (row_id, _label, _predicted, _score)"
+            )
             values = [batch.first_row_id, batch.name]
-            _insert(connection, entry.table("rows"), folder.row_batches(), columns, values)
+            _insert(connection, entry.table("rows"), cells, columns, values)
     for batches, sets in (([each for each in entry.batches if each in shown], unfired), (new, rulesets)):
         for group in _groups(batches) if any(sets) else ():
             frame = model.batches_frame(group, _columns_read(sets))

@@ -64,11 +64,12 @@ ROWS: Schema = {
     "row_id": _ROW_ID,
     "_split": _SPLIT,
     "_label": (LABEL, "The true class; null when the row has none. With no target, the model's decision."),
-    "_predicted": (LABEL, "The model's predicted class; null for a regressor or ranker, and in a batch."),
+    "_predicted": (LABEL, "The model's predicted class; null for a regressor or ranker."),
     "_score": (
         "DOUBLE",
         "The model's probability of the positive class, or of the predicted class when there is no positive "
-        "one. For a regressor, a ranker or a score that is no probability, its output. Null in a batch.",
+        "one. For a regressor, a ranker or a score that is no probability, its output. "
+        "In a batch, it and _predicted are null unless they follow from stored trees or a score column.",
     ),
 }
 _RULE: Schema = {

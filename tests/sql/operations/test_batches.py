@@ -43,7 +43,8 @@ def test_a_batch_is_published_counted_and_fired_by_later_rules(churn, tmp_path):
         assert word in " ".join(scored.notes)
     assert read(churn, "SELECT * FROM churn__rules") == before
     stored = read(churn, "SELECT tenure, _predicted FROM churn__rows WHERE _split = 'may' ORDER BY row_id")
-    assert stored == [{"tenure": tenure, "_predicted": None} for tenure in new["tenure"]]
+    assert [row["tenure"] for row in stored] == new["tenure"].tolist()
+    assert {row["_predicted"] for row in stored} == {"Yes", "No"}
     rules = [rule for ruleset in churn.rulesets("churn") for rule in ruleset]
     for rule, change in zip(rules, scored.rules, strict=True):
         fired = rule.fires(new)

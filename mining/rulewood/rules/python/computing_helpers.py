@@ -21,6 +21,18 @@ def _coalesce(*values: Any) -> Any:
     return next((value for value in values if value is not None), None)
 
 
+def _divided(a: float, b: float) -> float:
+    """Dividing by zero gives an infinity of the right sign, or NaN."""
+    from math import copysign, inf
+
+    return a / b if b else a * copysign(inf, b)
+
+
+def _ordered(number: Any) -> Any:
+    """To SQL, NaN equals itself and is above every number."""
+    return (1, 0) if number != number else (0, number)
+
+
 def _as_float(cell: Any) -> Any:
     return None if _is_missing(number := _number(cell)) else number
 

@@ -11,6 +11,7 @@ from rulewood.rules import (
     Condition,
     Distance,
     Element,
+    Expression,
     Fuzzy,
     FuzzyLabel,
     InSet,
@@ -100,11 +101,13 @@ def to_python(
     notes: Iterable[str] = (),
     formulas: Mapping[str, str] | None = None,
     given: Iterable[str] = (),
+    written: Mapping[Expression, str] | None = None,
 ) -> str:
     """The source of a module whose functions take one row: a dict, a pandas Series or a named tuple.
 
     `readings` convert the cells of some columns first. Each of the `notes` becomes a comment. `formulas`
     holds, in order, the source of each column that the module computes from `row`, and `given` what they read.
+    `written` holds the source of each condition that was written in SQL.
     """
     read = [*(name for rule in ruleset for name in rule.columns), *given]
     columns = dict.fromkeys(name for name in read if name not in (formulas or ()))
@@ -122,8 +125,13 @@ def to_python(
     blocks = [
         f"{heading}\n\n{comments}\n{helpers.strip()}",
         *(_readers(readings) if readings else []),
-        *(_computing(formulas) if formulas else []),
-        *(_rule_function(rank, rule) for rank, rule in enumerate(ruleset, 1)),
+        *(
+            [inspect.getsource(computing_helpers).split("\n\n\n", 1)[1].strip()]
+            if formulas or written
+            else []
+        ),
+        *([_computing(formulas)] if formulas else []),
+        *(_rule_function(rank, rule, written or {}) for rank, rule in enumerate(ruleset, 1)),
         f"COLUMNS = [{_literals(columns)}]\nRULES = [{names}]",
         *(f"{part.upper()}S = {[getattr(rule, part) for rule in ruleset]!r}" for part in book_parts(ruleset)),
         *functions,
@@ -142,10 +150,9 @@ def _readers(readings: Mapping[str, Reading]) -> list[str]:
     return [*helpers, f"READERS = {{\n{''.join(lines)}}}", _CONVERTED]
 
 
-def _computing(formulas: Mapping[str, str]) -> list[str]:
+def _computing(formulas: Mapping[str, str]) -> str:
     steps = "".join(f"    row[{_literal(name)}] = {source}\n" for name, source in formulas.items())
-    helpers = inspect.getsource(computing_helpers).split("\n\n\n", 1)[1].strip()
-    return [helpers, f'def _computed(row):\n    """Add the computed columns."""\n{steps}    return row']
+    return f'def _computed(row):\n    """Add the computed columns."""\n{steps}    return row'
 
 
 def python_functions(ruleset: RuleSet) -> dict[str, str]:
@@ -167,12 +174,16 @@ def python_functions(ruleset: RuleSet) -> dict[str, str]:
     return functions
 
 
-def _rule_function(rank: int, rule: Rule) -> str:
+def _rule_function(rank: int, rule: Rule, written: Mapping[Expression, str]) -> str:
     comments = "".join(f"    # {line}\n" for line in about_rule(rule))
     if rule.is_fuzzy:
         tests = "\n        * ".join(map(_membership, rule.conditions))
     else:
-        tests = "\n        and ".join(map(_test, rule.conditions)) or "True"
+        sources = (
+            written[each] if isinstance(each, Expression) and each in written else _test(each)
+            for each in rule.conditions
+        )
+        tests = "\n        and ".join(sources) or "True"
     return f"def _rule_{rank}(row):\n{comments}    return (\n        {tests}\n    )"
 
 

@@ -73,11 +73,15 @@ class ParquetTable(SqlTable):
         return dict(zip(described["column_name"], described["column_type"], strict=True))
 
     def run(self, sql: str) -> pa.Table:
-        with _connected(in_utc=self.computed is not None) as connection:
+        with _connected(in_utc=self._needs_utc(sql)) as connection:
             return connection.sql(sql).to_arrow_table()
 
+    def _needs_utc(self, sql: str) -> bool:
+        """Computed columns and written rules read times in UTC. A stored split may spell one in the local zone."""
+        return self.computed is not None or "TIMESTAMPTZ" in sql
+
     def write(self, sql: str, path: Path) -> None:
-        with _connected(in_utc=self.computed is not None) as connection:
+        with _connected(in_utc=self._needs_utc(sql)) as connection:
             connection.execute(
                 f"COPY ({sql}) TO {text_literal(str(path))} (FORMAT parquet, COMPRESSION zstd)"
             )
