@@ -26,6 +26,8 @@ def trade_off(
             proposal = run(job.with_value(Value.model_validate({**value.model_dump(), setting: budget})))
             if proposal.stopped != "time_budget":
                 lines[budget] = _line(budget, measure(proposal))
+    if not any(line.n_rules for line in lines.values()):
+        return None
     return TradeOff(setting, tuple(line for _, line in sorted(lines.items())))
 
 

@@ -55,9 +55,9 @@ def rules_result(answer: Answer, replaced: Sequence[str] = ()) -> RulesResult:
         cached=answer.cached,
         model=answer.entry.name,
         route=answer.route,
-        notes=[*answer.notes, *_notes(answer.rulesets), *_fired_note(answer)],
         improvement=improvement_card(answer.rulesets[0]),
         changes=change_cards(answer.rulesets[0]),
+        notes=[*answer.notes, *_notes(answer.rulesets), *_fired_note(answer), *_combining_note(answer)],
         rulesets=_set_cards(answer),
         computed_columns=dict(answer.computed_columns),
         replaced=list(replaced),
@@ -213,6 +213,20 @@ def _notes(rulesets: Sequence[RuleSet]) -> list[str]:
     if len(notes) <= _MOST_NOTES:
         return notes
     return [*notes[:_MOST_NOTES], "There are more notes. Ask for one target_class to see its own."]
+
+
+def _combining_note(answer: Answer) -> list[str]:
+    """Offer the call that makes one book of new rules and the set that they are on top of."""
+    added = [each for each in answer.rulesets if each.on_top_of and each.rules]
+    if not added:
+        return []
+    ruleset = max(added, key=lambda each: each.ordered)
+    book, is_book, _ = ruleset.on_top_of.partition("@")
+    name = book if is_book and book != "manual" else "combined"
+    sets = [ruleset.on_top_of, ruleset.ruleset_id]
+    return [
+        f"To keep both as one book: save_rules(model={answer.entry.name!r}, name={name!r}, from_ruleset={sets!r})."
+    ]
 
 
 def _fired_note(answer: Answer) -> list[str]:

@@ -67,6 +67,8 @@ def set_tables(result: RulesResult) -> Iterator[TextTable]:
     for card in sorted(result.rulesets, key=lambda card: reading_order(card.engine)):
         title = set_title(card.engine, card.target_class, card.kind, card.ruleset_id or "failed")
         together = _set_sentences(card.test, ranks=bool(card.score_table)) if card.test and card.rules else ()
+        if card.adds and card.adds.test and card.rules:
+            together = _added_sentences(card.adds.test, card.on_top_of)
         yield TextTable(title, [_rule_row(rule) for rule in card.rules], _notes(card), [*together])
         bands = [
             {
@@ -98,16 +100,25 @@ def _notes(card: RuleSetCard) -> list[str]:
 
 def _rule_row(rule: RuleCard) -> dict[str, str]:
     recall, value = (rule.test.cumulative_recall, rule.test.net_value) if rule.test else (None, None)
+    if rule.adds and rule.adds.test:
+        value = rule.adds.test.net_value
     others = {
         "Train adds": _added_cell(rule.adds.train if rule.adds else None),
         "Test adds": _added_cell(rule.adds.test if rule.adds else None),
         "Cumulative recall": "" if recall is None else percent(recall),
-        "Test value": "" if value is None else f"{value:,.2f}",
+        "Test value added" if rule.adds else "Test value": "" if value is None else f"{value:,.2f}",
     }
     # A page can start in the middle of a set, and an id ends with the rank.
     rank = rule.rule_id.rpartition("-")[2]
     text = "\nor much the same: ".join([rule.text, *rule.alternatives[:1]])
     return rule_cells(rank, text, rule.train, rule.test, verdict_text(rule), **others)
+
+
+def _added_sentences(test: Added, in_force: str | None) -> Iterator[str]:
+    yield (
+        f"Together they add {test.support:,} Test alerts and {test.tp:,} catches to {in_force}, and recall goes "
+        f"from {percent(test.recall_before)} to {percent(test.recall_after)}."
+    )
 
 
 def _added_cell(added: Added | None) -> str:

@@ -53,7 +53,8 @@ def budget_table(card: RuleSetCard) -> TextTable:
         }
         for line in card.trade_off
     ]
-    return TextTable(f"What each budget {'adds' if card.on_top_of else 'buys'}", rows)
+    verb, side = "adds" if card.on_top_of else "buys", "Test" if card.test else "Train"
+    return TextTable(f"What each budget {verb}, with rates and value on {side}", rows)
 
 
 def _cells(side: str, bought: Bought) -> dict[str, str]:
