@@ -70,6 +70,10 @@ def _settings_read(config: RulesConfig, engine: Engine) -> dict[str, object]:
     return settings
 
 
+def is_ruleset_id(text: str) -> bool:
+    return re.fullmatch(f"[0-9a-f]{{{ID_DIGITS}}}", text) is not None
+
+
 class RuleCache:
     """Rule sets as immutable JSON files, named by their id."""
 
@@ -77,7 +81,7 @@ class RuleCache:
         self.folder = Path(folder)
 
     def path(self, ruleset_id: str) -> Path:
-        if not re.fullmatch(f"[0-9a-f]{{{ID_DIGITS}}}", ruleset_id):
+        if not is_ruleset_id(ruleset_id):
             raise NotFoundError(f"{ruleset_id!r} is not a ruleset_id, which is {ID_DIGITS} hex digits.")
         return self.folder / f"{ruleset_id}.json"
 

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
         QueryResult,
     )
     from rulewood_sql.results.rules_result import RulesResult
+    from rulewood_sql.results.saved_book import SavedBook
     from rulewood_sql.results.tested_rule import TestedRule
     from rulewood_sql.results.trees import TreeResult
     from rulewood_sql.store.catalog import Catalog
@@ -224,6 +225,41 @@ class Workspace:
             amounts=amounts,
         )
 
+    def save_rules(
+        self,
+        model: str,
+        name: str,
+        rules: Sequence[Mapping[str, Any] | str] | None = None,
+        *,
+        file: str | Path | None = None,
+        from_ruleset: str | Sequence[str] | None = None,
+        keep_first: int | None = None,
+        drop: Sequence[str | int] | None = None,
+        order: Sequence[str | int] | None = None,
+        target_class: Label | None = None,
+        weight_column: str | None = None,
+        value_column: str | None = None,
+        gain_per_tp: float | None = None,
+        cost_per_fp: float | None = None,
+    ) -> SavedBook:
+        """Store the next version of the rule book `name`, and publish it.
+
+        Each of `rules` has a `where`, and may have a `name`, an `action` and `locked`. The book starts from the
+        sets in `from_ruleset` and the rules in `file`; else from `rules`; else from its latest version. Then come
+        `keep_first`, `drop`, any `rules` that are left, which change the rule of that name or are added, and
+        `order`. See docs/rule-books.md.
+        """
+        from rulewood_sql.operations.save_rules import BookRequest, save_rules
+
+        amounts = {
+            "weight_column": weight_column,
+            "value_column": value_column,
+            "gain_per_tp": gain_per_tp,
+            "cost_per_fp": cost_per_fp,
+        }
+        request = BookRequest(name, rules, file, from_ruleset, keep_first, drop, order, target_class, amounts)
+        return save_rules(self._store, model, request)
+
     def score_data(
         self,
         model: str,
@@ -282,13 +318,13 @@ class Workspace:
         return describe_tables(self.database, self._store.catalog().entry(model).table(""))
 
     def remove_model(self, name: str, *, confirm: bool = False) -> Removal:
-        """Delete a model and its tables. It takes `confirm` when manual rules or batches would go with it."""
+        """Delete a model and its tables. It takes `confirm` when books, kept rules or batches would go with it."""
         from rulewood_sql.operations.remove import remove_model
 
         return remove_model(self._store, name, confirm=confirm)
 
     def prune_cache(self) -> Pruning:
-        """Delete the cached rule sets that are neither published nor manual."""
+        """Delete the cached rule sets that are not published. No version of a book is lost."""
         from rulewood_sql.operations.remove import prune_cache
 
         return prune_cache(self._store)

@@ -15,18 +15,17 @@ from rulewood.dataset import Rows
 from rulewood.frames.repeats import row_hashes
 from rulewood.frames.targets import NO_LABEL
 from rulewood.hashing import content_hash
-from rulewood.rules import Columns, Rule, RuleSet
+from rulewood.rules import Columns, RuleSet
 from rulewood.rules.columns import NumberFormats
 from rulewood.rules.expression import SqlType
 from rulewood.scoring.evaluate import Counts, RowCounter
 from rulewood.scoring.truth import Side, coded_labels
 from rulewood_sql.sqltext.names import named_columns
+from rulewood_sql.store.book_records import TEST
 from rulewood_sql.store.catalog import Batch
 from rulewood_sql.store.checksums import is_whole
 from rulewood_sql.store.model import StoredModel
 from rulewood_sql.tables.schema import class_type
-
-TEST = "test"
 
 # When this share of the Test rows equals a Train row, equal cells no longer show that two rows are one.
 _COMMON_REPEATS = 0.5
@@ -60,6 +59,7 @@ class Evidence:
         self._columns: dict[str, pd.Series] = {}
         self._batches: dict[str, Rows] = {}
         self._counters: dict[object, RowCounter] = {}
+        self._held_out: dict[object, tuple[Columns, Ints]] = {}
 
     @cached_property
     def features(self) -> tuple[str, ...]:
@@ -144,26 +144,37 @@ class Evidence:
         weights = weights[self._fresh[batch.name]]
         return n_fresh if (np.isfinite(weights) & (weights >= 0)).all() and weights.any() else 0
 
-    def rule_key(self, rule: Rule, batch: Batch | None, weight_column: str | None, counts: Counts) -> str:
-        """Name a test in the ledger. Rules that pick the same rows for the same class are one, however written.
+    def rule_keys(self, ruleset: RuleSet, batch: Batch | None, counts: Counts) -> list[str]:
+        """Name each rule's test in the ledger. Rules that pick the same rows for one class are one, however written.
 
-        `counts` has the rule alone, on all Train and Test rows.
+        `counts` is of the set on all Train and Test rows.
         """
-        if batch is None:
-            frame, labels = self.frame(rule.columns), np.where(self.model.is_test, self.labels, NO_LABEL)
-        else:
-            frame, labels = (rows := self._rows(batch, rule.columns)).frame, rows.labels
-        known = labels != NO_LABEL
-        parts: list[object] = [
-            rule.fires(Columns(frame))[known],
-            coded_labels(labels, self.record.labels, rule.target_class)[known],
-        ]
-        if weight_column is not None:
-            parts.append(weight_column)
-        if batch is None and self.record.large and (test := counts.test):
-            # Two rules can agree on the stored sample and differ on the other rows.
-            parts.append(np.bincount(test.label, test.rows * test.fired[:, 0]))
-        return content_hash(*parts)[:16]
+        columns, label = self.held_out(ruleset, batch)
+        weight_column, keys = ruleset.config.value.weight_column, []
+        for position, (rule, fired) in enumerate(zip(ruleset, ruleset.fires(columns).T, strict=True)):
+            parts: list[object] = [fired, label]
+            if weight_column is not None:
+                parts.append(weight_column)
+            if batch is None and self.record.large and (test := counts.test):
+                # Two rules can agree on the stored sample and differ on the other rows.
+                parts.append(np.bincount(test.label, test.rows * test.fired[:, position]))
+            if rule.exempts:
+                parts.append(["the other side"])
+            keys.append(content_hash(*parts)[:16])
+        return keys
+
+    def held_out(self, ruleset: RuleSet, batch: Batch | None) -> tuple[Columns, Ints]:
+        """The columns that a set reads on the rows that may judge it, and 1 for each of those that has its class."""
+        names = tuple(dict.fromkeys(name for rule in ruleset for name in rule.columns))
+        if (key := (name_of(batch), names)) not in self._held_out:
+            if batch is None:
+                frame, labels = self.frame(names), np.where(self.model.is_test, self.labels, NO_LABEL)
+            else:
+                frame, labels = (rows := self._rows(batch, names)).frame[list(names)], rows.labels
+            known = labels != NO_LABEL
+            self._held_out[key] = Columns(frame[known].reset_index(drop=True)), labels[known]
+        columns, labels = self._held_out[key]
+        return columns, coded_labels(labels, self.record.labels, ruleset.target_class)
 
     def count_batch(self, ruleset: RuleSet, batch: Batch) -> Counts:
         """Count a set on a batch's new rows, beside the stored rows, which are all that its author could see."""

@@ -4,7 +4,7 @@ A record is named by the rows' content, so it outlasts any model. It changes und
 a query from waiting for a publication.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from filelock import FileLock
@@ -19,6 +19,8 @@ class Spent(BaseModel, frozen=True):
     tried: frozenset[str] = frozenset()
     """A hash of each distinct rule that was judged on the rows, all before their labels were read."""
     read: bool = False
+    versions: frozenset[str] = frozenset()
+    """A hash of each distinct version of a whole set that was measured on the rows."""
 
 
 class Ledger:
@@ -35,22 +37,32 @@ class Ledger:
             # Starting again from zero would make the next rule look better than it is.
             return Spent(read=True)
 
-    def admit(self, rows_key: str, rule_key: str) -> bool:
-        """Count a rule as tried, unless it is new and the labels have been read. Says whether it is counted."""
+    def admit(self, rows_key: str, rule_keys: Collection[str]) -> frozenset[str]:
+        """Count rules as tried, unless the labels have been read. Returns all the rules that are counted."""
         with self._changing():
             spent = self.spent(rows_key)
-            if rule_key in spent.tried:
-                return True
-            if not spent.read:
-                self._write(rows_key, Spent(tried=spent.tried | {rule_key}))
-            return not spent.read
+            if spent.read or spent.tried.issuperset(rule_keys):
+                return spent.tried
+            self._write(rows_key, spent := spent.model_copy(update={"tried": spent.tried.union(rule_keys)}))
+            return spent.tried
+
+    def count_version(self, rows_key: str, version_key: str) -> int | None:
+        """Count a set's version as tried, and return how many are. None if it is new and the labels were read."""
+        with self._changing():
+            spent = self.spent(rows_key)
+            if version_key in spent.versions:
+                return len(spent.versions)
+            if spent.read:
+                return None
+            self._write(rows_key, spent.model_copy(update={"versions": spent.versions | {version_key}}))
+            return len(spent.versions) + 1
 
     def mark_read(self, rows_key: str) -> bool:
         """Says whether this is the first time."""
         if self.spent(rows_key).read:
             return False
         with self._changing():
-            self._write(rows_key, Spent(tried=self.spent(rows_key).tried, read=True))
+            self._write(rows_key, self.spent(rows_key).model_copy(update={"read": True}))
         return True
 
     def _write(self, rows_key: str, spent: Spent) -> None:

@@ -1,148 +1,216 @@
-"""Building the published sets of the manual rules that are kept, and keeping their p-values current."""
+"""Building the published sets of a model's books, and keeping their p-values current."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import cache
-
-from pydantic import TypeAdapter
+from dataclasses import dataclass, replace
 
 from rulewood.cache import ID_DIGITS
 from rulewood.errors import RulewoodError, listing
 from rulewood.hashing import content_hash
-from rulewood.rules import Columns, Condition, Label, Rule, RuleSet
-from rulewood.scoring.evaluate import Counts
+from rulewood.rules import Columns, Label, Rule, RuleSet
+from rulewood.scoring.evaluate import Counts, evaluate
 from rulewood.scoring.truth import coded_labels, make_truth
-from rulewood_sql.books.evidence import TEST, Evidence
-from rulewood_sql.books.judging import ENGINE, judge, manual_set, rules_tried, with_numbers, with_tries
-from rulewood_sql.store.catalog import Catalog, Entry, ManualRule, Published
+from rulewood_sql.books.evidence import Evidence
+from rulewood_sql.books.judging import (
+    VERDICT_FIELDS,
+    judge,
+    rules_tried,
+    with_tries,
+    without_verdicts,
+    written_set,
+)
+from rulewood_sql.books.language import read_rule
+from rulewood_sql.store.book_files import rule_of, stored_rules
+from rulewood_sql.store.book_records import AS_MINED, TEST, Book, BookRule
+from rulewood_sql.store.catalog import Catalog, Entry, Published
 from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import StoredModel
 from rulewood_sql.store.sources import open_source
 
-_VERDICT_FIELDS = ("holds_up", "p_value", "p_adjusted", "reliable")
+_MOST_PROBLEMS = 5
+_MOST_RANKS = 8
 
 
-@cache
-def conditions_json() -> TypeAdapter[tuple[Condition, ...]]:
-    return TypeAdapter(tuple[Condition, ...])
+class Unfit(RulewoodError):
+    """A version of a book cannot be measured on the model's present rows."""
 
 
-def rule_of(kept: ManualRule) -> Rule:
-    return Rule(conditions_json().validate_json(kept.conditions), kept.target_class)
+@dataclass(frozen=True)
+class Measured:
+    """The rules of one class, as `evaluate` leaves them."""
+
+    ruleset: RuleSet
+    label: Label
+    stored: Sequence[BookRule]
+    counts: Counts
+
+    @property
+    def content_id(self) -> str:
+        return _content_id(self.ruleset)
 
 
-def is_same(one: Rule, other: Rule) -> bool:
-    return one.target_class == other.target_class and set(one.conditions) == set(other.conditions)
-
-
-def why_unusable(evidence: Evidence, kept: ManualRule) -> str | None:
-    """Say why a kept rule does not fit the model that replaced its own. None if it fits."""
-    rule, record, value = rule_of(kept), evidence.record, kept.value
-    amounts = list(filter(None, [value.weight_column, value.value_column]))
+def fitted(evidence: Evidence, stored: BookRule) -> Rule:
+    """Make a stored rule one of this model. Raises with the reason if it does not fit."""
+    rule, record, value = rule_of(stored), evidence.record, stored.value
     if gone := [name for name in rule.columns if name not in evidence.readable]:
-        reason = f"The model has no feature {listing(gone)}."
-    elif gone := [name for name in amounts if name not in record.source_columns]:
-        reason = f"The model has no column {listing(gone)}."
-    elif kept.target_class not in record.labels:
-        reason = f"The model has no class {kept.target_class!r}."
-    else:
+        raise RulewoodError(f"The model has no feature {listing(gone)}.")
+    amounts = filter(None, [value.weight_column, value.value_column])
+    if gone := [name for name in amounts if name not in record.source_columns]:
+        raise RulewoodError(f"The model has no column {listing(gone)}.")
+    if stored.target_class not in record.labels:
+        raise RulewoodError(f"The model has no class {stored.target_class!r}.")
+    rule = replace(rule, target_class=record.labels[record.labels.index(stored.target_class)])
+    if stored.read_for in ("", evidence.model.entry.content_id):
+        return rule
+    # What the SQL means depends on the types of its columns, which are another model's now.
+    return replace(rule, conditions=read_rule(evidence, stored.where))
+
+
+def _tried_out(evidence: Evidence, stored: BookRule) -> Rule:
+    """As `fitted`, and also run the rule on the rows, as one that was not read for them needs."""
+    rule, value = fitted(evidence, stored), stored.value
+    if stored.read_for != evidence.model.entry.content_id:
+        columns = Columns(
+            evidence.frame([*rule.columns, *filter(None, [value.weight_column, value.value_column])])
+        )
+        rule.fires(columns)
+        make_truth(columns, coded_labels(evidence.labels, evidence.record.labels, rule.target_class), value)
+    return rule
+
+
+def measure_version(evidence: Evidence, book: Book, number: int) -> tuple[list[Measured], list[str]]:
+    """Count a version in one pass for each class. Also says which rules `manual` leaves out; no other book may."""
+    try:
+        rules = stored_rules(evidence.model.store, book, number)
+    except RulewoodError as error:
+        raise Unfit(str(error)) from None
+    by_class: dict[Label, list[tuple[BookRule, Rule]]] = {}
+    problems = []
+    for stored in rules:
         try:
-            columns = Columns(evidence.frame([*rule.columns, *amounts]))
-            rule.fires(columns)
-            make_truth(columns, coded_labels(evidence.labels, record.labels, kept.target_class), value)
-            return None
+            rule = _tried_out(evidence, stored)
+            by_class.setdefault(rule.target_class, []).append((stored, rule))
         except RulewoodError as error:
-            reason = str(error)
-    return f"The manual rule {kept.where[:100]!r} is kept but not published. {reason}"
-
-
-def with_manual_sets(model: StoredModel) -> Entry:
-    """Measure and judge the kept rules on the model's present rows, and cache a set for each class."""
-    entry, evidence = model.entry, Evidence(model)
-    reasons = {kept.number: why_unusable(evidence, kept) for kept in entry.manual}
-    by_class: dict[Label, list[ManualRule]] = {}
-    for kept in entry.manual:
-        if not reasons[kept.number]:
-            label = model.record.labels[model.record.labels.index(kept.target_class)]
-            by_class.setdefault(label, []).append(kept)
-    published = [held for held in entry.published if held.engine != ENGINE]
-    manual = {kept.number: kept for kept in entry.manual}
+            left_out = f"The manual rule {stored.where[:100]!r} is kept but not published."
+            problems.append(f"{left_out if book.is_manual else f'Rule {stored.name!r}:'} {str(error)[:300]}")
+    if problems and not book.is_manual:
+        raise Unfit(
+            f"{book.name}@{number} is stored but not published, as {len(problems):,} of its rules cannot be "
+            f"measured on this model. {' '.join(problems[:_MOST_PROBLEMS])}"
+        )
+    measured = []
     for label, members in by_class.items():
-        ruleset, judged = _kept_set(evidence, label, members, [*filter(None, reasons.values())])
-        plain = replace(ruleset, rules=tuple(replace(r, p_adjusted=None, reliable=None) for r in ruleset))
-        ruleset = replace(ruleset, ruleset_id=content_hash(plain.to_json())[:ID_DIGITS])
-        model.keep_cached([ruleset])
-        published.append(Published.of(ruleset))
-        manual |= {kept.number: kept for kept in judged}
-    return entry.model_copy(update={"published": tuple(published), "manual": tuple(manual.values())})
+        own, readable = zip(*members, strict=True)
+        ruleset = replace(written_set(evidence, readable, label, own[-1].value, book.name), version=number)
+        [counts] = open_source(evidence.model).count([ruleset])
+        measured.append(Measured(evaluate(ruleset, counts), label, own, counts))
+    return measured, problems[:_MOST_PROBLEMS]
 
 
-def _kept_set(
-    evidence: Evidence, label: Label, members: Sequence[ManualRule], notes: list[str]
-) -> tuple[RuleSet, list[ManualRule]]:
-    """Build one class's set in one pass over the rows. Also returns its rules with where each was judged."""
-    value = members[-1].value
-    ruleset = manual_set(
-        evidence, [replace(rule_of(kept), target_class=label) for kept in members], label, value
-    )
-    [counts] = open_source(evidence.model).count([ruleset])
-    rules, judged = [], []
-    measured = with_numbers(ruleset, counts)
-    for position, (rule, kept) in enumerate(zip(measured, members, strict=True)):
-        alone = manual_set(evidence, [ruleset.rules[position]], label, value)
-        # A rule picked after a look at the old Test labels may find those rows among the new Test rows.
-        judgement = judge(evidence, alone, _of_rule(counts, position), on_test=kept.judged_on == TEST)
-        judged.append(kept.model_copy(update={"judged_on": judgement and judgement.judged_on}))
-        if judgement is None:
-            notes.append(f"Rule {rule.rank} has no verdict until score_data brings new labelled rows.")
+def with_book_sets(evidence: Evidence, entry: Entry, names: Collection[str]) -> Entry:
+    """Measure and judge the latest version of these books on the model's present rows, and cache their sets."""
+    for book in (each for each in entry.books if each.name in names):
+        try:
+            book, rulesets = _built(evidence, book)
+        except Unfit as unfit:
+            book, rulesets = book.model_copy(update={"problems": (str(unfit),)}), []
+        evidence.model.keep_cached(rulesets)
+        # A book keeps its place among the published sets.
+        fresh = {held.slot: held for held in map(Published.of, rulesets)}
+        staying = {
+            held.slot: held for held in entry.published if held.name != book.name or held.slot in fresh
+        }
+        entry = entry.with_book(book).model_copy(update={"published": tuple((staying | fresh).values())})
+    return entry
+
+
+def _built(evidence: Evidence, book: Book) -> tuple[Book, list[RuleSet]]:
+    measured, problems = measure_version(evidence, book, len(book.versions))
+    judged_on, ids, rulesets = dict(book.judged_on), dict(book.latest.ids), []
+    for each in measured:
+        ruleset, places = _judged(evidence, each, book)
+        ruleset = replace(ruleset, notes=(*problems, *ruleset.notes))
+        rulesets.append(ruleset := replace(ruleset, ruleset_id=_content_id(ruleset)))
+        judged_on |= places
+        ids.pop(ruleset.ruleset_id, None)
+        ids[ruleset.ruleset_id] = each.label
+    return Book(
+        name=book.name,
+        versions=(*book.versions[:-1], book.latest.model_copy(update={"ids": ids})),
+        judged_on={name: rows for name, rows in judged_on.items() if rows != TEST},
+        problems=tuple(problems),
+    ), rulesets
+
+
+def _content_id(ruleset: RuleSet) -> str:
+    plain = replace(ruleset, rules=tuple(replace(rule, p_adjusted=None, reliable=None) for rule in ruleset))
+    return content_hash(plain.to_json())[:ID_DIGITS]
+
+
+def _judged(evidence: Evidence, measured: Measured, book: Book) -> tuple[RuleSet, dict[str, str | None]]:
+    """Give a set its verdicts. Also returns, by rule, the rows that each rests on."""
+    basis = evidence.model.entry.content_id, measured.ruleset.config.value.weight_column
+    verdicts, on_test = {}, {}
+    places: list[str | None] = [None] * len(measured.stored)
+    for position, stored in enumerate(measured.stored):
+        mined = stored.mined
+        if mined and mined.holds_up and (mined.content_id, mined.weight_column) == basis:
+            verdicts[position], places[position] = mined.model_dump(include=set(VERDICT_FIELDS)), AS_MINED
         else:
-            rule = replace(rule, **{name: getattr(judgement.rule, name) for name in _VERDICT_FIELDS})
-            notes += judgement.notes
-            if judgement.judged_on != TEST:
-                notes.append(f"The verdict of rule {rule.rank} rests on the batch {judgement.judged_on!r}.")
-        rules.append(rule)
-    return replace(measured, rules=tuple(rules), notes=tuple(dict.fromkeys(notes))), judged
+            # A rule picked after a look at the old Test labels may find those rows among the new Test rows.
+            is_blind = book.judged_on.get(stored.name, TEST) in (TEST, AS_MINED)
+            on_test[position] = is_blind and not (mined and mined.holds_up is None)
+    notes = list(measured.ruleset.notes if verdicts else ())
+    for position, judgement in judge(evidence, measured.ruleset, measured.counts, on_test).items():
+        verdicts[position] = {name: getattr(judgement.rule, name) for name in VERDICT_FIELDS}
+        places[position] = judgement.judged_on
+        notes += judgement.notes
+    ruleset = without_verdicts(measured.ruleset)
+    rules = tuple(replace(rule, **verdicts.get(position, {})) for position, rule in enumerate(ruleset))
+    ruleset = replace(ruleset, rules=rules, notes=(*dict.fromkeys(notes), *_place_notes(places)))
+    return ruleset, {stored.name: rows for stored, rows in zip(measured.stored, places, strict=True)}
 
 
-def _of_rule(counts: Counts, position: int) -> Counts:
-    train, test = (
-        tally and replace(tally, fired=tally.fired[:, [position]]) for tally in (counts.train, counts.test)
-    )
-    return replace(counts, train=train, test=test)
+def _place_notes(places: Sequence[str | None]) -> list[str]:
+    notes = []
+    for rows in dict.fromkeys(each for each in places if each != TEST):
+        ranks = [rank for rank, place in enumerate(places, 1) if place == rows]
+        which = f"rule{'s' * (len(ranks) > 1)} {listing(ranks, _MOST_RANKS)}"
+        if rows is None:
+            notes.append(f"There is no verdict on {which} until score_data brings new labelled rows.")
+        elif rows == AS_MINED:
+            notes.append(f"The verdict on {which} is the one given when mined, and cost no try.")
+        else:
+            notes.append(f"The verdict on {which} rests on the batch {rows!r}.")
+    return notes
 
 
 def with_current_p_values(store: Store, catalog: Catalog) -> Catalog:
-    """Adjust every model's published manual rules for the rules tried by now. No rule is counted again."""
+    """Adjust the rules of every published book for the rules tried by now. No rule is counted again."""
     for entry in catalog.models:
         # A model's damaged files are for its own calls to report.
         with suppress(RulewoodError):
-            if entry.manual:
+            if entry.books:
                 catalog = catalog.with_entry(_with_current_p_values(StoredModel(store, entry)))
     return catalog
 
 
 def _with_current_p_values(model: StoredModel) -> Entry:
     entry, evidence = model.entry, Evidence(model)
-    rows = {kept.judged_on for kept in entry.manual if kept.judged_on}
-    tried = {name: rules_tried(evidence, entry.batch(name)) for name in rows}
-    tries = {
-        (kept.target_class, frozenset(rule_of(kept).conditions)): tried[kept.judged_on]
-        for kept in entry.manual
-        if kept.judged_on
-    }
+    rows = {TEST, *(name for book in entry.books for name in book.judged_on.values())}
+    tried = {name: rules_tried(evidence, entry.batch(name)) for name in rows if name and name != AS_MINED}
 
-    def current(rule: Rule) -> Rule:
+    def current(rule: Rule, book: Book) -> Rule:
         if rule.p_adjusted is None:
             return rule
-        now = with_tries(rule, tries.get((rule.target_class, frozenset(rule.conditions)), 0))
+        now = with_tries(rule, tried.get(book.judged_on.get(rule.name or "", TEST) or "", 0))
         # A stored verdict stands until the count grows. A damaged ledger counts none.
         return now if (now.p_adjusted or 0) > rule.p_adjusted else rule
 
     fresh = {
-        ruleset.ruleset_id: Published.of(replace(ruleset, rules=tuple(map(current, ruleset))))
+        ruleset.ruleset_id: Published.of(replace(ruleset, rules=tuple(current(r, book) for r in ruleset)))
         for ruleset in model.published()
-        if ruleset.engine == ENGINE
+        if (book := entry.book(ruleset.name))
     }
     return entry.model_copy(
         update={"published": tuple(fresh.get(held.ruleset_id, held) for held in entry.published)}

@@ -23,7 +23,7 @@ from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.operations.batch_storing import with_batches_of
 from rulewood_sql.operations.fitting import model_doubts, scored_trees
 from rulewood_sql.operations.list_models import describe_model
-from rulewood_sql.operations.publishing import publish, with_manual_rules
+from rulewood_sql.operations.publishing import publish, with_books
 from rulewood_sql.operations.same_content import has_settings_of, holds_content_of, lacks_conversions_of
 from rulewood_sql.results.replies import AddModelResult, ClassCount, Progress
 from rulewood_sql.sources.columns import OUR_COLUMNS, renamed_for_sql, sql_type, to_arrow
@@ -87,7 +87,7 @@ def add_model(store: Store, name: str, request: AddModelSpec, progress: Progress
         elif holds_content_of(stored := StoredModel(store, holder, record), meant):
             with store.locked() as catalog:
                 publish(store, catalog, catalog)  # Rebuilds a database that is missing.
-            result = _result(holder, record, "unchanged")
+            result = _result(store, holder, record, "unchanged")
             note = _OTHER_SPELLING if lacks_conversions_of(stored, plan) else ""
             return result.model_copy(update={"message": result.message + note})
     # Refuse a taken name before training, and again under the lock.
@@ -104,15 +104,15 @@ def add_model(store: Store, name: str, request: AddModelSpec, progress: Progress
         publish(store, catalog, catalog.with_entry(entry), rebuild=mends)
         record = store.record(entry)
     progress("Added", 1.0)
-    result = _result(entry, record, action)
+    result = _result(store, entry, record, action)
     return result.model_copy(update={"message": f"{result.message} {plan.advice}"}) if plan.advice else result
 
 
-def _result(entry: Entry, record: ModelRecord, action: Action) -> AddModelResult:
+def _result(store: Store, entry: Entry, record: ModelRecord, action: Action) -> AddModelResult:
     return AddModelResult(
         message=_message(entry, record, action),
         action=action,
-        model=describe_model(entry, record, detailed=True),
+        model=describe_model(store, entry, record, detailed=True),
     )
 
 
@@ -145,14 +145,14 @@ def _action(catalog: Catalog, name: str, plan: Plan, replace: bool) -> Action:
 
 
 def _entry(store: Store, holder: Entry | None, name: str, content_id: str) -> Entry:
-    """A model that replaces another takes over its batches and manual rules."""
+    """A model that replaces another takes over its batches and books."""
     entry = Entry(name=name, content_id=content_id)
     if holder is None:
         return entry
     if holder.content_id == content_id:
         return holder
-    entry = with_batches_of(store, holder, entry.model_copy(update={"manual": holder.manual}))
-    return with_manual_rules(store, entry)
+    entry = with_batches_of(store, holder, entry.model_copy(update={"books": holder.books}))
+    return with_books(store, entry)
 
 
 def _write(store: Store, content_id: str, content: Content) -> None:
@@ -330,11 +330,12 @@ def _message(entry: Entry, record: ModelRecord, action: Action) -> str:
     if entry.additions:
         sentences.append(f"It keeps its {entry.additions}.")
     n_published = sum(len(held.reliable) for held in entry.published if held.engine == "manual")
-    if n_published < len(entry.manual):
+    if n_published < entry.n_manual_rules:
         sentences.append(
             "Left out of the tables, as this model lacks their columns or class: "
-            f"{len(entry.manual) - n_published:,} of the manual rules."
+            f"{entry.n_manual_rules - n_published:,} of the manual rules."
         )
+    sentences += [book.problems[0] for book in entry.books if book.problems and not book.is_manual][:2]
     if record.fitted_to_scores:
         sentences.append("Its scores are used as they are, with splits from our LightGBM fitted to them.")
     if not record.has_labels:

@@ -20,6 +20,7 @@ from rulewood.frames.leakage import (
 from rulewood.hashing import content_hash
 from rulewood.rules import RuleSet
 from rulewood.scoring.significance import adjust_p_values
+from rulewood_sql.books.versions import ModelWithBooks
 from rulewood_sql.operations.publishing import publish
 from rulewood_sql.results.cards import Answer, Failure, rules_result
 from rulewood_sql.results.paging import check_page, rules_page
@@ -70,7 +71,7 @@ class _Call:
     def __init__(self, store: Store, entry: Entry, question: Question, page: int | None) -> None:
         config = question.config
         self._store, self._entry = store, entry
-        self.model = StoredModel(store, entry)
+        self.model = ModelWithBooks(store, entry)
         self._record = record = self.model.record
         check_files(record.large, entry.name)
         if config.kind == "business" and not record.has_labels:

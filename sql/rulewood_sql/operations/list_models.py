@@ -1,10 +1,14 @@
 """`list_models`: what the workspace holds, in an answer that stays short however much that is."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 
+from rulewood.errors import RulewoodError
 from rulewood_sql.results.paging import COLUMNS_BYTES, LIST_BYTES, fit, pack
-from rulewood_sql.results.replies import BatchInfo, ModelInfo, ModelList, PublishedSet, rounded
+from rulewood_sql.results.replies import BatchInfo, BookInfo, ModelInfo, ModelList, PublishedSet, rounded
+from rulewood_sql.store.book_files import stored_rules
+from rulewood_sql.store.book_records import MANUAL, Book
 from rulewood_sql.store.catalog import Entry, ModelRecord
 from rulewood_sql.store.folder import Store
 
@@ -13,6 +17,7 @@ TABLE_SUFFIXES = ("rules", "rules_fired", "decisions", "rows", "train", "ruleset
 _MOST_CLASSES = 50
 _MOST_LISTED = 20
 _MOST_ADDITIONS = 8
+_MOST_PROBLEMS = 3
 _WHERE_CHARS = 80
 _COPIED_FIELDS = {
     *("target", "library", "imported", "positive_label", "score_column"),
@@ -24,7 +29,7 @@ def list_models(store: Store, name: str | None) -> ModelList:
     catalog = store.catalog()
     if name is not None:
         entry = catalog.entry(name)
-        model = describe_model(entry, store.record(entry), detailed=True)
+        model = describe_model(store, entry, store.record(entry), detailed=True)
         return ModelList(models=[model], database=str(store.database))
     damaged = []
 
@@ -32,7 +37,7 @@ def list_models(store: Store, name: str | None) -> ModelList:
         for entry in catalog.models:
             if record := store.intact_record(entry.content_id):
                 # Only a lone model's columns and classes are sure to fit.
-                yield describe_model(entry, record, detailed=len(catalog.models) == 1)
+                yield describe_model(store, entry, record, detailed=len(catalog.models) == 1)
             else:
                 damaged.append(entry.name)
 
@@ -44,7 +49,7 @@ def list_models(store: Store, name: str | None) -> ModelList:
     return ModelList(models=models, database=str(store.database), notes=notes)
 
 
-def describe_model(entry: Entry, record: ModelRecord, *, detailed: bool) -> ModelInfo:
+def describe_model(store: Store, entry: Entry, record: ModelRecord, *, detailed: bool) -> ModelInfo:
     rulesets = [
         PublishedSet(
             **held.model_dump(exclude={"p_adjusted", "reliable"}),
@@ -65,14 +70,14 @@ def describe_model(entry: Entry, record: ModelRecord, *, detailed: bool) -> Mode
         test_average_precision=rounded(record.test_average_precision),
         test_base_rate=rounded(record.test_base_rate),
         batches=[BatchInfo(**batch.model_dump()) for batch in entry.batches[-_MOST_ADDITIONS:]],
-        manual_rules=[
-            rule.where[:_WHERE_CHARS] + "..." * (len(rule.where) > _WHERE_CHARS)
-            for rule in entry.manual[-_MOST_ADDITIONS:]
-        ],
+        books=[_book_info(entry, book) for book in entry.books[-_MOST_LISTED:]],
+        manual_rules=_manual_rules(store, entry),
         notes=[
             *_cut_note(len(entry.published), _MOST_LISTED, "rule sets", entry.table("rules")),
             *_cut_note(len(entry.batches), _MOST_ADDITIONS, "batches", entry.table("rows")),
-            *_cut_note(len(entry.manual), _MOST_ADDITIONS, "manual rules", entry.table("rules")),
+            *[book.problems[0] for book in entry.books if book.problems][:_MOST_PROBLEMS],
+            *_cut_note(len(entry.books), _MOST_LISTED, "books", entry.table("rulesets")),
+            *_cut_note(entry.n_manual_rules, _MOST_ADDITIONS, "manual rules", entry.table("rules")),
         ],
     )
     if not detailed:
@@ -98,6 +103,21 @@ def describe_model(entry: Entry, record: ModelRecord, *, detailed: bool) -> Mode
         "notes": notes,
     }
     return info.model_copy(update=details)
+
+
+def _book_info(entry: Entry, book: Book) -> BookInfo:
+    ruleset_id = next((held.ruleset_id for held in entry.published if held.name == book.name), None)
+    return BookInfo(
+        name=book.name, version=len(book.versions), n_rules=book.latest.n_rules, ruleset_id=ruleset_id
+    )
+
+
+def _manual_rules(store: Store, entry: Entry) -> list[str]:
+    # A damaged file is for the calls that need the rules to report.
+    with suppress(RulewoodError):
+        kept = stored_rules(store, book)[-_MOST_ADDITIONS:] if (book := entry.book(MANUAL)) else ()
+        return [rule.where[:_WHERE_CHARS] + "..." * (len(rule.where) > _WHERE_CHARS) for rule in kept]
+    return []
 
 
 def _cut_note(count: int, shown: int, what: str, table: str | None) -> list[str]:

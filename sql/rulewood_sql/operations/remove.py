@@ -18,7 +18,8 @@ def remove_model(store: Store, name: str, *, confirm: bool) -> Removal:
     with store.locked() as catalog:
         entry = catalog.entry(name)
         if (additions := entry.additions) and not confirm:
-            names = f" ({listing((batch.name for batch in entry.batches), 6)})" if entry.batches else ""
+            added = [*(b.name for b in entry.books if not b.is_manual), *(b.name for b in entry.batches)]
+            names = f" ({listing(added, 6)})" if added else ""
             raise RulewoodError(
                 f"Removing {entry.name!r} would also delete its {additions}{names}, which mining cannot bring "
                 "back. Nothing was removed. Pass ",
@@ -28,15 +29,17 @@ def remove_model(store: Store, name: str, *, confirm: bool) -> Removal:
         rest = catalog.model_copy(update={"models": tuple(held for held in catalog.models if held != entry)})
         only_its = _fingerprints(store, entry) - _fingerprints(store, *rest.models)
         has_tables = _publish_without(store, catalog, rest)
+        of_books = {each for book in entry.books for version in book.versions for each in version.ids}
         for path, ruleset in _unpublished(store, rest):
-            if ruleset is not None and ruleset.fingerprint in only_its:
+            if path.stem in of_books or (ruleset is not None and ruleset.fingerprint in only_its):
                 path.unlink(missing_ok=True)
     return Removal(
         message=f"Removed {entry.name!r} and its tables{f', with its {additions}' if additions else ''}."
         + ("" if has_tables else " The disk has no room yet for the other models' tables. Free more space."),
         model=entry.name,
+        n_books=sum(not book.is_manual for book in entry.books),
         n_batches=len(entry.batches),
-        n_manual_rules=len(entry.manual),
+        n_manual_rules=entry.n_manual_rules,
     )
 
 
@@ -58,14 +61,12 @@ def prune_cache(store: Store) -> Pruning:
     """A miner that has yet to publish a pruned set still holds it, and writes it again under the lock."""
     sizes = []
     with store.locked() as catalog:
-        in_use = _fingerprints(store, *catalog.models)
-        for path, ruleset in _unpublished(store, catalog):
-            if ruleset is None or ruleset.engine != "manual" or ruleset.fingerprint not in in_use:
-                sizes.append(path.stat().st_size)
-                path.unlink()
+        for path, _ in _unpublished(store, catalog):
+            sizes.append(path.stat().st_size)
+            path.unlink()
         kept = len(_cached_files(store))
     return Pruning(
-        message=f"Rule sets deleted: {len(sizes):,} ({sum(sizes):,} bytes). Published or manual, and kept: {kept:,}.",
+        message=f"Rule sets deleted: {len(sizes):,} ({sum(sizes):,} bytes). Published, and kept: {kept:,}.",
         n_removed=len(sizes),
         n_kept=kept,
         bytes_freed=sum(sizes),

@@ -17,7 +17,7 @@ from rulewood.scoring.tally import Tally
 from rulewood_sql.operations.batch_history import History
 from rulewood_sql.operations.batch_reading import read_batch
 from rulewood_sql.operations.batch_storing import Incoming, with_batch, with_computed_columns
-from rulewood_sql.operations.publishing import open_model, publish, with_batch_verdicts, with_manual_rules
+from rulewood_sql.operations.publishing import open_model, publish, with_batch_verdicts, with_books
 from rulewood_sql.operations.scanned_batch import fetch_batch, scan_batch
 from rulewood_sql.results.replies import Change, Progress, ScoredBatch, Shift, rounded
 from rulewood_sql.sources.columns import to_frame
@@ -230,7 +230,7 @@ def _publish(
         if updated.batches[:-1] == placed.batches[:-1]:
             updated = with_batch_verdicts(store, entry, updated)
         else:
-            updated = with_manual_rules(store, updated)
+            updated = with_books(store, updated)
         publish(store, catalog, catalog.with_entry(updated))
         return updated, updated.batches[-1], "replaced" if holder else "added"
 

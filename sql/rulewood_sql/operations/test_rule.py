@@ -8,21 +8,23 @@ import numpy as np
 from rulewood.arrays import Bools
 from rulewood.config import Value
 from rulewood.errors import RulewoodError, listing
-from rulewood.frames.targets import find_class
 from rulewood.rules import Rule, RuleSet
 from rulewood.rules.ruleset import first_fired
 from rulewood.scoring.additions import addition_of
-from rulewood.scoring.evaluate import Counts
+from rulewood.scoring.evaluate import Counts, evaluate
 from rulewood.scoring.tally import Tally
-from rulewood_sql.books.evidence import TEST, Evidence
-from rulewood_sql.books.judging import ENGINE, Judgement, judge, manual_set, with_numbers
+from rulewood_sql.books.editing import check_size, free_name
+from rulewood_sql.books.evidence import Evidence
+from rulewood_sql.books.judging import Judgement, judge, written_set
 from rulewood_sql.books.language import read_rule, unseen_label_notes
-from rulewood_sql.books.sets import conditions_json, is_same, rule_of, why_unusable, with_manual_sets
+from rulewood_sql.books.settings import amounts_of, amounts_text, chosen_class, followed_amounts
 from rulewood_sql.operations.get_rules import with_settings
-from rulewood_sql.operations.publishing import open_model, publish
+from rulewood_sql.operations.publishing import open_model, publish, with_books
 from rulewood_sql.results.replies import Added, Label, Numbers, rounded
 from rulewood_sql.results.tested_rule import Addition, SimilarRule, TestedRule
-from rulewood_sql.store.catalog import Entry, ManualRule
+from rulewood_sql.store.book_files import conditions_text, is_same, rule_of, stored_rules, with_version
+from rulewood_sql.store.book_records import MANUAL, TEST, BookRule, lasting_name
+from rulewood_sql.store.catalog import Entry
 from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import StoredModel
 from rulewood_sql.store.sources import open_source
@@ -30,7 +32,6 @@ from rulewood_sql.store.sources import open_source
 _MOST_SIMILAR = 3
 _MOST_UNUSABLE = 3
 _TEXT_CHARS = 600
-_AMOUNTS = {"weight_column", "value_column", "gain_per_tp", "cost_per_fp"}
 
 
 def test_rule(
@@ -47,16 +48,17 @@ def test_rule(
     model = open_model(store, name)
     evidence = Evidence(model)
     with model.reading():
-        rule = Rule(read_rule(evidence, where), _class(model, target_class))
+        rule = Rule(read_rule(evidence, where), chosen_class(model.record, target_class))
         label, others = rule.target_class, _compared_sets(model, rule.target_class, ruleset_id)
-        value = _value(model, others, amounts)
-        alone = manual_set(evidence, [rule], label, value)
+        followed = followed_amounts(model.record, (each.config.value for each in others), amounts)
+        value = with_settings(None, followed).value
+        alone = written_set(evidence, [rule], label, value)
         # A tally of the rule together with a set's rules shows where they overlap.
-        together = [manual_set(evidence, [rule, *other], label, value) for other in others]
+        together = [written_set(evidence, [rule, *other], label, value) for other in others]
         counts, *compared = open_source(model).count([alone, *together])
-        [numbers] = with_numbers(alone, counts)
-        judgement = judge(evidence, alone, counts)
-        unusable = filter(None, [why_unusable(evidence, kept) for kept in model.entry.manual])
+        [numbers] = evaluated = evaluate(alone, counts)
+        judgement = judge(evidence, evaluated, counts, {0: True}).get(0)
+    unusable = [problem for book in model.entry.books if book.is_manual for problem in book.problems]
     result = TestedRule(
         model=model.entry.name,
         text=_short(model.worded(alone).rules[0].text),
@@ -68,62 +70,34 @@ def test_rule(
         notes=[
             *unseen_label_notes(evidence, rule.conditions),
             *_value_notes(value, others, keep),
-            *list(unusable)[:_MOST_UNUSABLE],
+            *unusable[:_MOST_UNUSABLE],
         ],
     )
     _add_verdict(result, model.entry, judgement)
-    _add_place(result, _publish(model, _as_kept(where, rule, value, judgement) if keep else None), rule)
+    _add_place(result, _publish(model, _as_kept(model, where, rule, value) if keep else None), rule)
     return result
 
 
 def _compared_sets(model: StoredModel, label: Label, ruleset_id: str | None) -> list[RuleSet]:
     rulesets = model.rulesets(ruleset_id)
-    if ruleset_id is not None and rulesets[0].target_class not in (None, label):
+    if ruleset_id is not None and all(each.target_class not in (None, label) for each in rulesets):
         raise RulewoodError(
             f"The set {ruleset_id} is about the class {rulesets[0].target_class!r}. Pass that as target_class."
         )
     return [each for each in rulesets if each.rules and each.target_class in (None, label)]
 
 
-def _amounts(value: Value) -> dict[str, Any]:
-    return value.model_dump(include=_AMOUNTS, exclude_defaults=True)
-
-
-def _value(model: StoredModel, others: Sequence[RuleSet], given: Mapping[str, Any]) -> Value:
-    """Lay the given settings over those of the first compared set that has any."""
-    followed = next(filter(None, (_amounts(each.config.value) for each in others)), {})
-    settings = followed | {name: setting for name, setting in given.items() if setting is not None}
-    for name in ("weight_column", "value_column"):
-        column = settings.get(name)
-        settings[name] = model.record.named_column(name, column) if column else None
-    if given.get("cost_per_fp") is None and not (settings["value_column"] or settings.get("gain_per_tp")):
-        settings["cost_per_fp"] = 0
-    return with_settings(None, settings).value
-
-
 def _value_notes(value: Value, others: Sequence[RuleSet], keep: bool) -> list[str]:
-    used = _amounts(value)
-    settings = ", ".join(f"{name}={setting!r}" for name, setting in used.items()) or "no weights or values"
+    used, settings = amounts_of(value), amounts_text(value)
     notes = [f"Measured with {settings}."] if used else []
-    differing = [each for each in others if _amounts(each.config.value) != used]
-    if keep and any(each.engine == ENGINE for each in differing):
+    differing = [each for each in others if amounts_of(each.config.value) != used]
+    if keep and any(each.engine == MANUAL for each in differing):
         notes.append(f"All kept rules of this class are now measured with {settings}.")
-    if ids := [each.ruleset_id for each in differing if not (keep and each.engine == ENGINE)]:
+    if ids := [each.ruleset_id for each in differing if not (keep and each.engine == MANUAL)]:
         notes.append(
             f"The published numbers of {listing(ids, 3)} rest on other weights or values than these."
         )
     return notes
-
-
-def _class(model: StoredModel, wanted: Label | None) -> Label:
-    record = model.record
-    if wanted is not None:
-        return find_class(wanted, record.labels)
-    if record.positive_label is None:
-        raise RulewoodError(
-            f"Say which class the rule is for: set target_class to one of {listing(record.labels)}."
-        )
-    return record.positive_label
 
 
 def _short(text: str) -> str:
@@ -139,7 +113,7 @@ def _similar(
         assert counts.train is not None
         rows, (own, *columns) = counts.train.rows, counts.train.fired.T
         for position, (other, theirs) in enumerate(zip(ruleset, columns, strict=True)):
-            is_rival = other.conditions and other.target_class == label and ruleset.engine != ENGINE
+            is_rival = other.conditions and other.target_class == label and ruleset.engine != MANUAL
             if is_rival and (overlap := _share(rows[own & theirs].sum(), rows[own | theirs].sum())):
                 rule_id = entry.rule_id(ruleset.ruleset_id, position)
                 card = SimilarRule(rule_id=rule_id, text=_short(other.text), overlap=overlap)
@@ -203,51 +177,57 @@ def _add_verdict(result: TestedRule, entry: Entry, judgement: Judgement | None) 
     )
 
 
-def _as_kept(where: str, rule: Rule, value: Value, judgement: Judgement | None) -> ManualRule:
-    return ManualRule(
+def _as_kept(model: StoredModel, where: str, rule: Rule, value: Value) -> BookRule:
+    return BookRule(
+        name=lasting_name(where),
         where=where,
-        conditions=conditions_json().dump_json(rule.conditions).decode(),
+        conditions=conditions_text(rule.conditions),
         target_class=rule.target_class,
-        judged_on=judgement and judgement.judged_on,
-        number=0,
         value=value,
+        read_for=model.entry.content_id,
     )
 
 
-def _publish(model: StoredModel, new: ManualRule | None) -> StoredModel:
-    """Keep a new rule, if any. Publishing also adjusts all kept rules for the one that was just tried."""
+def _publish(model: StoredModel, new: BookRule | None) -> StoredModel:
+    """Keep a new rule, if any. Publishing also adjusts the rules of all books for the one that was just tried."""
     store, name = model.store, model.entry.name
-    if new is None and not any(entry.manual for entry in store.catalog().models):
+    if new is None and not any(entry.books for entry in store.catalog().models):
         return model
     with store.locked() as catalog:
         entry = catalog.entry(name)
         if entry.content_id != model.entry.content_id:
             raise RulewoodError(f"The model {name!r} was replaced while the rule was measured. Call again.")
-        if new is not None:
-            entry = _with_kept(entry, new)
         # A kept rule that has no verdict may just have been given one.
-        if new is not None or any(kept.judged_on is None for kept in entry.manual):
-            entry = with_manual_sets(model.with_entry(entry))
-        publish(store, catalog, catalog.with_entry(entry))
+        stale = {book.name for book in entry.books if book.is_manual and None in book.judged_on.values()}
+        if new is not None:
+            entry, stale = _with_kept(store, entry, new), {MANUAL}
+        publish(store, catalog, catalog.with_entry(with_books(store, entry, stale)))
         return model.with_entry(store.catalog().entry(name))
 
 
-def _with_kept(entry: Entry, new: ManualRule) -> Entry:
-    """Add a rule unless it is kept already, and give its weights and values to the others of its class."""
-    manual = [
+def _with_kept(store: Store, entry: Entry, new: BookRule) -> Entry:
+    """Add a rule to `manual` unless it is there, and give its weights and values to the others of its class."""
+    earlier = stored_rules(store, book) if (book := entry.book(MANUAL)) else ()
+    rules = [
         kept.model_copy(update={"value": new.value}) if kept.target_class == new.target_class else kept
-        for kept in entry.manual
+        for kept in earlier
     ]
-    if not any(is_same(rule_of(new), rule_of(kept)) for kept in manual):
-        manual.append(new.model_copy(update={"number": 1 + max((kept.number for kept in manual), default=0)}))
-    return entry.model_copy(update={"manual": tuple(manual)})
+    if not any(is_same(rule_of(new), rule_of(kept)) for kept in rules):
+        name = free_name(new.name, {kept.name.casefold(): kept for kept in rules})
+        rules.append(new.model_copy(update={"name": name}))
+        check_size(len(rules))
+    return (
+        entry
+        if rules == list(earlier)
+        else entry.with_book(with_version(store, book, MANUAL, rules, earlier))
+    )
 
 
 def _add_place(result: TestedRule, model: StoredModel, rule: Rule) -> None:
     entry = model.entry
-    for ruleset in model.published() if entry.manual else ():
+    for ruleset in model.published() if entry.book(MANUAL) else ():
         for position, other in enumerate(ruleset):
-            if ruleset.engine == ENGINE and is_same(rule, other):
+            if ruleset.engine == MANUAL and is_same(rule, other):
                 result.ruleset_id = ruleset.ruleset_id
                 result.rule_id = entry.rule_id(ruleset.ruleset_id, position)
-                result.message += f" It is kept in {entry.table('rules')}, under the engine {ENGINE!r}."
+                result.message += f" It is kept in {entry.table('rules')}, under the engine {MANUAL!r}."

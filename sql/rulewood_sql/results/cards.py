@@ -82,8 +82,8 @@ def _set_card(entry: Entry, ruleset: RuleSet) -> RuleSetCard:
         n_rules=len(ruleset),
         stopped=ruleset.stopped,
         reason=ruleset.empty_reason,
-        train=_set_numbers(ruleset, ruleset.train),
-        test=_set_numbers(ruleset, ruleset.test),
+        train=set_numbers(ruleset, ruleset.train),
+        test=set_numbers(ruleset, ruleset.test),
         score_cutoff=ruleset.score_cutoff,
         score_table=score_table(ruleset),
         on_top_of=ruleset.on_top_of or None,
@@ -111,7 +111,7 @@ def _adds(ruleset: RuleSet, position: int | None = None) -> Adds | None:
     return Adds(train=train, test=added(ruleset.test)) if train else None
 
 
-def _set_numbers(ruleset: RuleSet, whole: SetMetrics | None) -> SetNumbers | None:
+def set_numbers(ruleset: RuleSet, whole: SetMetrics | None) -> SetNumbers | None:
     if whole is None:
         return None
     return SetNumbers(

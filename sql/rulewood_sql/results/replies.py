@@ -231,6 +231,14 @@ class PublishedSet(_Result):
     n_reliable: int
 
 
+class BookInfo(_Result):
+    name: str
+    version: int
+    n_rules: int
+    ruleset_id: str | None
+    """None while it does not fit the model; the notes say why."""
+
+
 class BatchInfo(_Result):
     name: str
     first_row_id: int
@@ -258,6 +266,7 @@ class ModelInfo(_Result):
     """For each kind of rules."""
     tables: list[str]
     rulesets: list[PublishedSet] = []
+    books: Sparse[list[BookInfo]] = []
     batches: Sparse[list[BatchInfo]] = []
     manual_rules: Sparse[list[str]] = []
     """Each as it was written, cut short if it is long."""
@@ -358,6 +367,7 @@ class Removal(_Result):
     model: str
     n_batches: int
     n_manual_rules: int
+    n_books: int = 0
 
 
 class Pruning(_Result):

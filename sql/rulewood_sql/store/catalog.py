@@ -2,28 +2,28 @@
 
 import re
 from collections.abc import Collection
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import xxhash
-from pydantic import AliasChoices, BaseModel, Field
+from pydantic import AliasChoices, BaseModel, Field, model_validator
 
-from rulewood.config import Kind, Value
+from rulewood.config import Kind
 from rulewood.durable import with_checksum
 from rulewood.errors import NotFoundError, RulewoodError, listing, suggestion
 from rulewood_sql.computed.definitions import Computed, RowColumn
 from rulewood_sql.sources.records import FORMAT_VERSION as FORMAT_VERSION
 from rulewood_sql.sources.records import Basis, EventLog, LargeSource
 from rulewood_sql.sources.records import Trees as Trees
+from rulewood_sql.store.book_records import Book, with_kept_rules_as_book
+from rulewood_sql.store.book_records import Label as Label
 
 if TYPE_CHECKING:
     from rulewood.rules import RuleSet
     from rulewood.rules.ruleset import Route
 
 # Raise it when the same stored sets give other tables. An older rules.duckdb is then rebuilt.
-TABLES_VERSION = 4
+TABLES_VERSION = 5
 MAX_NAME_LENGTH = 48
-
-Label = bool | int | float | str
 
 
 class Published(BaseModel, frozen=True, defer_build=True):
@@ -85,20 +85,6 @@ class Batch(BaseModel, frozen=True, defer_build=True):
         return range(self.first_row_id, self.first_row_id + self.n_rows)
 
 
-class ManualRule(BaseModel, frozen=True, defer_build=True):
-    """A rule that someone wrote and kept."""
-
-    where: str
-    conditions: str
-    """As JSON."""
-    target_class: Label
-    judged_on: str | None = None
-    """The rows that its verdict rests on; None if it has none."""
-    number: int
-    value: Value = Value()
-    """The weights and values that it is measured with, which all kept rules of its class share."""
-
-
 class Entry(BaseModel, frozen=True, defer_build=True):
     """A name, the content that it stands for, its published sets, and what the user has added to it."""
 
@@ -106,9 +92,20 @@ class Entry(BaseModel, frozen=True, defer_build=True):
     content_id: str
     published: tuple[Published, ...] = ()
     batches: tuple[Batch, ...] = ()
-    manual: tuple[ManualRule, ...] = ()
+    books: tuple[Book, ...] = ()
     next_row_id: int = 0
     """Past every id that a batch has had, so that a replaced batch's ids go to no other row."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_kept_rules(cls, stored: Any) -> Any:
+        return (
+            with_kept_rules_as_book(stored) if isinstance(stored, dict) and stored.get("manual") else stored
+        )
+
+    @property
+    def n_manual_rules(self) -> int:
+        return sum(book.latest.n_rules for book in self.books if book.is_manual)
 
     @property
     def fractional_columns(self) -> set[str]:
@@ -117,9 +114,20 @@ class Entry(BaseModel, frozen=True, defer_build=True):
 
     @property
     def additions(self) -> str:
-        """Its manual rules and batches, counted in words. Empty if it has none."""
-        counts = (len(self.manual), "manual rule", "s"), (len(self.batches), "batch", "es")
+        """Its books, manual rules and batches, counted in words. Empty if it has none."""
+        counts = (
+            (sum(not book.is_manual for book in self.books), "rule book", "s"),
+            (self.n_manual_rules, "manual rule", "s"),
+            (len(self.batches), "batch", "es"),
+        )
         return " and ".join(f"{n:,} {noun}{plural * (n > 1)}" for n, noun, plural in counts if n)
+
+    def book(self, name: str) -> Book | None:
+        return next((book for book in self.books if book.name.lower() == name.lower()), None)
+
+    def with_book(self, book: Book) -> "Entry":
+        by_name = {held.name: held for held in (*self.books, book)}
+        return self.model_copy(update={"books": tuple(by_name.values())})
 
     def batch(self, name: str) -> Batch | None:
         return next((batch for batch in self.batches if batch.name.lower() == name.lower()), None)

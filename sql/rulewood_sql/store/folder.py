@@ -37,6 +37,7 @@ class Store:
         self.catalog_file = folder / "catalog.json"
         self.models = folder / "models"
         self.batches = folder / "batches"
+        self.books = folder / "books"
         self.fired = folder / "fired"
         self.cache = folder / "cache"
         self._scratch = folder / "tmp"
@@ -150,7 +151,7 @@ class Store:
         move_into_place(written, target)
 
     def has_leftovers(self, catalog: Catalog) -> bool:
-        return bool(self._leftovers(catalog) or self._mining_locks())
+        return bool(self._leftovers(catalog) or self._leftover_books(catalog) or self._mining_locks())
 
     def shrink_to(self, catalog: Catalog) -> None:
         """Delete the database and all that `catalog` does not name, and only then write, as a full disk needs.
@@ -171,7 +172,17 @@ class Store:
         stored = _our_folders(self.models) + _our_folders(self.batches) + _our_folders(self.fired)
         return _our_folders(self._scratch) + [path for path in stored if path.name not in named]
 
+    def _leftover_books(self, catalog: Catalog) -> list[Path]:
+        """The files of versions that the catalog does not name, and any that is half written."""
+        versions = (version for entry in catalog.models for book in entry.books for version in book.versions)
+        named = {f"{each.definition}.json" for each in versions if isinstance(each.definition, str)}
+        files = (*self.books.glob("*.json"), *self.books.glob(f"*.json.*{PARTIAL_SUFFIX}"))
+        return [f for f in files if _OUR_NAME.fullmatch(f.name.partition(".")[0]) and f.name not in named]
+
     def _sweep(self, catalog: Catalog) -> None:
+        for file in self._leftover_books(catalog):
+            with suppress(OSError):
+                file.unlink()
         for folder in self._leftovers(catalog):
             shutil.rmtree(folder, ignore_errors=True)
         for file in self._mining_locks():

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rulewood.arrays import Bools, Floats, Ints
-from rulewood.cache import RuleCache
+from rulewood.cache import RuleCache, is_ruleset_id
 from rulewood.config import Kind
 from rulewood.errors import NotFoundError, RulewoodError, listing
 from rulewood.frames.features import Feature
@@ -23,6 +23,7 @@ from rulewood.notes import with_codes
 from rulewood.rules import Label, RuleSet
 from rulewood.rules.text import ColumnWords, name_text
 from rulewood.scoring.significance import adjust_p_values
+from rulewood_sql.store.book_files import with_names
 from rulewood_sql.store.catalog import Batch, Entry, ModelRecord, Trees
 from rulewood_sql.store.checksums import is_whole
 from rulewood_sql.store.folder import RECORD_FILE, Store
@@ -107,9 +108,9 @@ class StoredModel(RowsFolder):
         super().__init__(store.models / entry.content_id, record or store.record(entry))
         self.store, self.entry = store, entry
 
-    def with_entry(self, entry: Entry) -> StoredModel:
-        """The same content, with other sets, batches or manual rules."""
-        return StoredModel(self.store, entry, self.record)
+    def with_entry(self, entry: Entry) -> Self:
+        """The same content, with other sets, batches or books."""
+        return type(self)(self.store, entry, self.record)
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -141,6 +142,8 @@ class StoredModel(RowsFolder):
         rulesets = []
         for held in self.entry.published:
             if (ruleset := cache.get(held.ruleset_id)) is not None:
+                if not ruleset.name and (book := self.entry.book(held.name)):
+                    ruleset = with_names(self.store, book, ruleset)
                 judged = zip(ruleset, held.p_adjusted, held.reliable, strict=True)
                 rules = tuple(replace(rule, p_adjusted=p, reliable=reliable) for rule, p, reliable in judged)
                 rulesets.append(self.worded(replace(ruleset, rules=rules)))
@@ -151,16 +154,14 @@ class StoredModel(RowsFolder):
         published = self.published()
         if ruleset_id is None:
             return published
-        if named := [
-            each for each in published if ruleset_id.lower() in (each.ruleset_id, each.name.lower() or None)
-        ]:
+        if named := [each for each in published if each.ruleset_id == ruleset_id.lower()]:
             return named
-        cached = RuleCache(self.store.cache).get(ruleset_id)
+        cached = RuleCache(self.store.cache).get(ruleset_id) if is_ruleset_id(ruleset_id) else None
         if cached is None or all(
             cached.fingerprint != kind.fingerprint for kind in self.record.kinds.values()
         ):
-            ids = listing(ruleset.ruleset_id for ruleset in published)
-            others = f"Its published sets are {ids}." if published else "Call get_rules first."
+            ids = listing(ruleset.name or ruleset.ruleset_id for ruleset in published)
+            others = f"Its published sets are {ids}." if published else "Call get_rules or save_rules first."
             raise NotFoundError(f"The model {self.entry.name!r} has no rule set {ruleset_id!r}. {others}")
         return adjust_p_values([self.worded(cached)])
 

@@ -13,7 +13,6 @@ from rulewood.errors import RulewoodError, listing
 from rulewood.frames.repeats import copy_groups, row_hashes
 from rulewood.frames.splits import group_numbers
 from rulewood.frames.targets import NO_LABEL
-from rulewood.hashing import content_hash
 from rulewood.review.backtest import DatedRows, backtest
 from rulewood.review.findings import Period, Review
 from rulewood.review.firing import NEITHER, TEST, TRAIN, Counter, Votes, packed, row_tally
@@ -27,6 +26,7 @@ from rulewood_sql.store.events import NO_TIME, event_times
 from rulewood_sql.store.model import StoredModel
 from rulewood_sql.store.rows import RowsFolder
 from rulewood_sql.store.sources import open_source
+from rulewood_sql.store.version_keys import key_by_counts, key_by_rows
 
 CountTry = Callable[[str], int | None]
 """Given a key for what a version flags on Test, says how many were tried there; None if Test gives no verdict."""
@@ -154,12 +154,10 @@ def _count_in_place(
 def _version_key(model: StoredModel, counter: Counter, flags: Bools, value: Value) -> str:
     """Versions that flag the same Test rows for the same class are one try, however they are written."""
     tally, test = counter.tally, counter.sides == TEST
-    settings = [value.weight_column, value.value_column, value.gain_per_tp, value.cost_per_fp]
     if model.record.large:
-        # Cells come in no fixed order.
-        found = np.bincount(tally.label[test], (tally.rows * flags)[test])
-        return content_hash("version", found, settings)[:16]
-    return content_hash("version", flags[test], tally.label[test], settings)[:16]
+        flagged = tally.rows * (flags & test)
+        return key_by_counts(int(flagged.sum()), int(flagged[tally.label == 1].sum()), value)
+    return key_by_rows(flags[test], tally.label[test], value)
 
 
 def _with_backtest(model: StoredModel, review: Review, fired: Bits, period: Period) -> Review:

@@ -90,7 +90,7 @@ RULES: Schema = {
     "p_adjusted": (
         "DOUBLE",
         "The larger one-sided Test p-value, of the rule alone and of what it adds to its list or scorecard, "
-        "Holm-adjusted over the call that published it.",
+        "Holm-adjusted over the call that published it. For a written rule, its p-value times the rules tried.",
     ),
     "reliable": ("BOOLEAN", "Whether the rule holds up and p_adjusted is at most alpha."),
     "holdout_basis": _BASIS,
@@ -99,6 +99,8 @@ RULES: Schema = {
     **_part("cascade", "in an ordered list, among the rows that earlier rules leave"),
     **_part("added", "on top of another set, among the rows that it and a list's earlier rules leave"),
     **_sided({"agreement": "for kind model, the share of covered rows on which the model decides likewise"}),
+    "name": ("VARCHAR", "In a rule book, the name that the rule keeps across versions; else null."),
+    "action": ("VARCHAR", "In a rule book, what to do with a row that it is first to match. allow exempts."),
 }
 ALTERNATIVES: Schema = {
     "rule_id": ("VARCHAR", "The published rule that this one could stand in for."),
@@ -139,6 +141,8 @@ RULESETS: Schema = {
     ),
     "test_model_average_precision": ("DOUBLE", "The model's own; null if it may have seen the Test rows."),
     "test_average_precision_kept": ("DOUBLE", "The set's Test average precision over the model's."),
+    "name": ("VARCHAR", "A rule book's name; null for a mined set."),
+    "version": ("INTEGER", "A rule book's version, from 1."),
 }
 CURVE: Schema = {
     **_WHOLE_SET,
@@ -164,11 +168,13 @@ DECISIONS: Schema = {
     "split": _SPLIT,
     "flagged": (
         "BOOLEAN",
-        "For a scorecard, whether score reaches its cutoff. Else whether a rule other than a default fires.",
+        "For a scorecard, whether score reaches its cutoff. Else whether a rule fires, and the first that does is "
+        "neither a default nor an allow rule.",
     ),
     "first_rule_id": ("VARCHAR", "The best-ranked rule that fires, which in an ordered list decides."),
     "n_fired": ("BIGINT", "How many rules of the set fire on the row, a default rule included."),
     "score": ("DOUBLE", "A scorecard's sum of points, 0 when no rule fires; null for other sets."),
+    "action": ("VARCHAR", "In a rule book, the action of the first rule that fires, if it has one."),
 }
 
 _TABLES = {
@@ -234,9 +240,13 @@ def create_decisions_view(entry: Entry, record: ModelRecord) -> list[str]:
         CREATE VIEW {entry.table("decisions")} AS
         SELECT r.row_id, s.ruleset_id, s.kind, s.engine,
             coalesce(s.target_class, best.target_class) AS target_class, r._split AS split,
-            coalesce(coalesce(f.points, 0) >= s.score_cutoff, best.n_conditions > 0, false) AS flagged,
+            coalesce(
+                coalesce(f.points, 0) >= s.score_cutoff,
+                best.n_conditions > 0 AND best.action IS DISTINCT FROM 'allow',
+                false
+            ) AS flagged,
             best.rule_id AS first_rule_id, coalesce(f.n_fired, 0) AS n_fired,
-            CASE WHEN s.score_cutoff IS NOT NULL THEN coalesce(f.points, 0) END AS score
+            CASE WHEN s.score_cutoff IS NOT NULL THEN coalesce(f.points, 0) END AS score, best.action
         FROM {entry.table("rows")} AS r
         CROSS JOIN {entry.table("rulesets")} AS s
         LEFT JOIN (

@@ -28,7 +28,9 @@ def set_tables(
 
 
 def _rule_row(rule: Rule, column_names: Mapping[str, str]) -> Row:
-    row = _picked(rule, "target_class", "text", "points", "holds_up", "p_adjusted", "reliable")
+    row = _picked(
+        rule, "target_class", "text", "points", "holds_up", "p_adjusted", "reliable", "name", "action"
+    )
     row |= {"sql": predicate(rule, column_names=column_names), "n_conditions": len(rule.conditions)}
     for side in SIDES:
         row |= _numbers(side, getattr(rule, side), [*NUMBERS, "base_rate"])
@@ -47,7 +49,8 @@ def _added_by(ruleset: RuleSet, position: int) -> Row:
 
 
 def _set_row(ruleset: RuleSet) -> Row:
-    row = _picked(ruleset, "ordered", "score_cutoff", "stopped") | {"n_rules": len(ruleset)}
+    row = _picked(ruleset, "ordered", "score_cutoff", "stopped", "version")
+    row |= {"n_rules": len(ruleset), "name": ruleset.name or None}
     for side, whole in _sides(ruleset):
         row |= _numbers(
             side, whole, ["rows", "base_rate", "coverage", "precision", "recall", "f1", "accuracy"]

@@ -13,7 +13,7 @@ from rulewood_server.cli.main import app
 from rulewood_sql import Workspace
 from rulewood_sql.books.ledger import Ledger
 from rulewood_sql.operations.label_reads import splits_seen
-from rulewood_sql.operations.publishing import with_manual_rules
+from rulewood_sql.operations.publishing import with_books
 from rulewood_sql.operations.sandbox import run_query
 from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import StoredModel
@@ -97,11 +97,11 @@ def test_the_count_and_the_mark_belong_to_the_rows(churn, table):
 
 def test_no_count_is_lost_between_writers_or_reset_by_damage(tmp_path):
     with ThreadPoolExecutor(4) as threads:
-        list(threads.map(lambda number: Ledger(Store(tmp_path)).admit("rows", str(number % 12)), range(24)))
+        list(threads.map(lambda number: Ledger(Store(tmp_path)).admit("rows", [str(number % 12)]), range(24)))
     ledger = Ledger(Store(tmp_path))
     assert len(ledger.spent("rows").tried) == 12
     (tmp_path / "ledger" / "rows.json").write_text("{")
-    assert not ledger.admit("rows", "new")
+    assert not ledger.admit("rows", ["new"])
 
 
 READS = [
@@ -209,7 +209,7 @@ def test_kept_rules_outlast_the_cache_and_the_model(churn):
     store = Store(churn.folder)
     entry = store.catalog().entry("churn")
     shutil.rmtree(store.cache)
-    assert with_manual_rules(store, entry) == entry
+    assert with_books(store, entry) == entry
     assert [len(ruleset) for ruleset in churn.rulesets("churn")] == [2]
 
     other = customers(seed=2).drop(columns="charge")

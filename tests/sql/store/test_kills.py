@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from rulewood_sql import Workspace
+from rulewood_sql.store.book_files import stored_rules
 from rulewood_sql.store.folder import Store
 from tests.sql.helpers import customers, read
 from tests.sql.store.victims import PHASES
@@ -35,7 +36,8 @@ def assert_kept(folder, name, phase, number):
     elif phase == "batch":
         assert catalog.entry(name).batch(f"b{number}")
     elif phase == "rule":
-        assert f"charge > {40 + number / 4}" in [kept.where for kept in catalog.entry(name).manual]
+        kept = stored_rules(Store(folder), catalog.entry(name).book("manual"))
+        assert f"charge > {40 + number / 4}" in [rule.where for rule in kept]
     else:
         assert number in [each.config.growth.seed for each in Workspace(folder, repair=False).rulesets(name)]
 
@@ -102,5 +104,5 @@ def test_a_hundred_kills_lose_nothing_and_show_nothing_half_written(tmp_path):
         entry = catalog.entry(name)
         splits = {row["_split"] for row in read(repaired, f"SELECT DISTINCT _split FROM {name}__rows")}
         assert splits == {"train", "test", *(batch.name for batch in entry.batches)}
-        assert len(read(repaired, f"FROM {name}__rules WHERE engine = 'manual'")) == len(entry.manual)
+        assert len(read(repaired, f"FROM {name}__rules WHERE engine = 'manual'")) == entry.n_manual_rules
         assert len(repaired.rulesets(name)) == len(entry.published) == 2
