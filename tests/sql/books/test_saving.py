@@ -78,9 +78,11 @@ def test_each_rule_is_a_try_and_an_allow_rule_must_be_poor_in_the_class(books, m
     monkeypatch.setattr(Ledger, "_write", lambda *given: writes.append(1) or write(*given))
     many = books.save_rules("m", "many", [f"tenure < {n}" for n in range(10, 50)])
     assert (len(writes), many.versions_tried) == (2, 2)
-    assert books.test_rule("m", BOOK[1]["where"]).rules_tried == 43
+    tenures = {row["tenure"] for row in read(books, "FROM m__rows WHERE _split = 'test'")}
+    tried = 3 + len({sum(each < n for each in tenures) for n in range(10, 50)})
+    assert books.test_rule("m", BOOK[1]["where"]).rules_tried == tried
     rule = books.rulesets("m", "live")[0].rules[1]
-    assert rule.p_adjusted == pytest.approx(43 * rule.p_value)
+    assert rule.p_adjusted == pytest.approx(tried * rule.p_value)
 
     books.query("FROM m__rows")
     late = books.save_rules("m", "live", ["tenure < 7"], from_ruleset="live")
@@ -189,8 +191,8 @@ def test_kept_rules_are_the_book_manual_also_in_a_stored_workspace(stored):
     stored.test_rule("own", "charge > 90", keep=True)
     assert stored.save_rules("own", "manual", drop="rule_1").version == 4
     assert [[rule.where for rule in each] for each in stored.rulesets("own", "manual")] == [
-        ["tenure > 40"],
         ["charge > 90"],
+        ["tenure > 40"],
     ]
     assert stored.rulesets("own", first.ruleset_id)[0].rules[0].where == "tenure < 20 AND plan = 'monthly'"
 
