@@ -72,6 +72,8 @@ class Rule:
     """In a rule book: whether the rule must stay as it is when the book is improved."""
     where: Annotated[str | None, STORED_IF_SET] = field(default=None, kw_only=True)
     """In a rule book: the SQL as its author wrote it."""
+    reads_as_mined: Annotated[bool, STORED_IF_SET] = field(default=False, kw_only=True)
+    """In a rule book: whether its text is that of its conditions alone, as no one chose its name."""
 
     # The set stores these once, and hands them to its rules.
     array_columns: Annotated[tuple[str, ...], Field(exclude=True)] = field(default=(), compare=False)
@@ -84,7 +86,7 @@ class Rule:
     @property
     def condition_text(self) -> str:
         """The IF part of the text. A book's rule shows its author's SQL, shortened if long."""
-        if self.name and self.where:
+        if self.name and self.where and not self.reads_as_mined:
             return sql_text(self.where)
         return (
             " AND ".join(f"({condition.render(self.style)})" for condition in self.conditions) or "(always)"
@@ -96,7 +98,8 @@ class Rule:
             outcome = f"{self.points:+d} point{'s' * (abs(self.points) != 1)}"
         else:
             outcome = name_text(self.action) if self.action else f"[{class_text(self.target_class)}]"
-        return f"{f'{name_text(self.name)}: ' if self.name else ''}{self.condition_text} -> {outcome}"
+        name = f"{name_text(self.name)}: " if self.name and not self.reads_as_mined else ""
+        return f"{name}{self.condition_text} -> {outcome}"
 
     @property
     def exempts(self) -> bool:

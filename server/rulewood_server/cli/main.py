@@ -7,6 +7,7 @@ import sys
 import typer
 
 from rulewood.errors import Keyword, RulewoodError, is_out_of_memory
+from rulewood_server.cli.commands.books import save_rules
 from rulewood_server.cli.commands.demo import demo
 from rulewood_server.cli.commands.explain import explain
 from rulewood_server.cli.commands.export import export
@@ -37,6 +38,7 @@ for command in (
     query,
     explain,
     test_rule,
+    save_rules,
     score,
     export,
     models,

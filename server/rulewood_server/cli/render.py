@@ -260,7 +260,7 @@ def _show_model(model: ModelInfo) -> None:
         *(f"Manual rule: {where}" for where in model.manual_rules),
         *model.notes,
     )
-    for records in (model.rulesets, model.batches, model.classes):
+    for records in (model.rulesets, model.books, model.batches, model.classes):
         if records:
             show_table(list(dict(records[0])), (dict(record).values() for record in records))
     if model.columns:

@@ -38,6 +38,7 @@ class Draft:
     locked: bool = False
     conditions: str = ""
     """As JSON. Empty until `where` is read."""
+    reads_as_mined: bool = False
     read_for: str = ""
     mined: MinedVerdict | None = None
     rule_id: str = ""
@@ -71,13 +72,12 @@ def drafts_of(model: StoredModel, ruleset: RuleSet, *, was_mined_here: bool) -> 
         where = rule.where or predicate(rule, column_names=names)
         rule_id = model.entry.rule_id(ruleset.ruleset_id, position)
         made = Draft(rule.name or lasting_name(where), where, rule.action, rule.locked, rule_id=rule_id)
-        if rule.where:
-            # Someone wrote it, perhaps after a look at Test, so only the ledger may judge it.
+        if rule.where and not rule.reads_as_mined:
             return made
         verdict = unjudged.model_copy(update={name: getattr(rule, name) for name in VERDICT_FIELDS})
-        return replace(
-            made, conditions=conditions_text(rule.conditions), mined=verdict if was_mined_here else None
-        )
+        # A rule that has been in a book may have been picked after a look at Test, so the ledger judges it.
+        mined = verdict if was_mined_here and not rule.where else None
+        return replace(made, conditions=conditions_text(rule.conditions), reads_as_mined=True, mined=mined)
 
     return [draft(position, rule) for position, rule in enumerate(ruleset) if rule.conditions]
 

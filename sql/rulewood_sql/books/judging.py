@@ -82,7 +82,7 @@ def judge(
     of the rules to judge, and whether each may be newly counted on Test. A rule with no verdict is left out.
     """
     places = _places(evidence, evaluated, counts, on_test)
-    judgements = {}
+    judgements: dict[int, Judgement] = {}
     for batch in dict.fromkeys(places.values()):
         judged = evaluated if batch is None else _on_batch(evidence, evaluated, batch)
         tried = rules_tried(evidence, batch)
@@ -116,7 +116,7 @@ def _places(
         return {position: all_keys(batch)[position] for position in waiting}
 
     def admit(batch: Batch | None, wanted: dict[int, str]) -> None:
-        counted = ledger.admit(rows_key(model, batch), wanted.values()) if wanted else ()
+        counted = ledger.admit(rows_key(model, batch), {*wanted.values()}) if wanted else ()
         places.update({position: batch for position, key in wanted.items() if key in counted})
 
     unread: list[Batch] = []

@@ -4,7 +4,7 @@ A record is named by the rows' content, so it outlasts any model. It changes und
 a query from waiting for a publication.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
 
 from filelock import FileLock
@@ -37,13 +37,13 @@ class Ledger:
             # Starting again from zero would make the next rule look better than it is.
             return Spent(read=True)
 
-    def admit(self, rows_key: str, rule_keys: Collection[str]) -> frozenset[str]:
+    def admit(self, rows_key: str, rule_keys: Set[str]) -> frozenset[str]:
         """Count rules as tried, unless the labels have been read. Returns all the rules that are counted."""
         with self._changing():
             spent = self.spent(rows_key)
-            if spent.read or spent.tried.issuperset(rule_keys):
+            if spent.read or rule_keys <= spent.tried:
                 return spent.tried
-            self._write(rows_key, spent := spent.model_copy(update={"tried": spent.tried.union(rule_keys)}))
+            self._write(rows_key, spent := spent.model_copy(update={"tried": spent.tried | rule_keys}))
             return spent.tried
 
     def count_version(self, rows_key: str, version_key: str) -> int | None:

@@ -21,7 +21,7 @@ from rulewood_sql.books.judging import (
 )
 from rulewood_sql.books.language import read_rule
 from rulewood_sql.store.book_files import rule_of, stored_rules
-from rulewood_sql.store.book_records import AS_MINED, TEST, Book, BookRule
+from rulewood_sql.store.book_records import AS_MINED, MANUAL, TEST, Book, BookRule
 from rulewood_sql.store.catalog import Catalog, Entry, Published
 from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import StoredModel
@@ -144,6 +144,8 @@ def _built(evidence: Evidence, book: Book) -> tuple[Book, list[RuleSet]]:
 
 def _content_id(ruleset: RuleSet) -> str:
     plain = replace(ruleset, rules=tuple(replace(rule, p_adjusted=None, reliable=None) for rule in ruleset))
+    # The set of one class in `manual` keeps its id while rules of another class are kept.
+    plain = replace(plain, version=None) if ruleset.engine == MANUAL else plain
     return content_hash(plain.to_json())[:ID_DIGITS]
 
 

@@ -9,7 +9,7 @@ from itertools import groupby, pairwise
 
 import sqlglot
 from sqlglot.errors import SqlglotError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from rulewood.errors import listing
 from rulewood.rules.rule import ALLOW

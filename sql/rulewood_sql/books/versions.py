@@ -20,7 +20,7 @@ def find_version(entry: Entry, reference: str) -> tuple[Book, int, Label | None]
             raise NotFoundError(f"The book {book.name!r} has no version {number}. Its latest is {last}.")
         return book, number, None
     for book in entry.books:
-        for number, version in enumerate(book.versions, 1):
+        for number, version in reversed([*enumerate(book.versions, 1)]):
             if reference.lower() in version.ids:
                 return book, number, version.ids[reference.lower()]
     return None
@@ -33,7 +33,7 @@ class ModelWithBooks(StoredModel):
         if ruleset_id is None or (found := find_version(self.entry, ruleset_id)) is None:
             return super().rulesets(ruleset_id)
         book, number, label = found
-        shown = [each for each in self.published() if (each.name, each.version) == (book.name, number)]
+        shown = [each for each in self.published() if each.name == book.name and number == len(book.versions)]
         if sets := [
             each for each in shown or self._measured(book, number) if label in (None, each.target_class)
         ]:
@@ -57,4 +57,4 @@ class ModelWithBooks(StoredModel):
                 replace(each.ruleset, ruleset_id=ids.get(each.label) or each.content_id) for each in measured
             ]
         note = f"{book.name}@{number} is not the published version, so its rules have no verdicts."
-        return [self.worded(replace(without_verdicts(each), notes=(note,))) for each in sets]
+        return [self.worded(replace(without_verdicts(each), version=number, notes=(note,))) for each in sets]

@@ -184,6 +184,7 @@ def _as_kept(model: StoredModel, where: str, rule: Rule, value: Value) -> BookRu
         conditions=conditions_text(rule.conditions),
         target_class=rule.target_class,
         value=value,
+        reads_as_mined=True,
         read_for=model.entry.content_id,
     )
 

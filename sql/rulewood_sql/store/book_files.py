@@ -32,6 +32,7 @@ def rule_of(stored: BookRule) -> Rule:
         action=stored.action,
         locked=stored.locked,
         where=stored.where,
+        reads_as_mined=stored.reads_as_mined,
     )
 
 
@@ -58,8 +59,8 @@ def with_names(store: Store, book: Book, ruleset: RuleSet) -> RuleSet:
     """Name a set of rules that were kept before there were books, which is cached without any names."""
     kept = [rule_of(each) for each in stored_rules(store, book, 1)]
     pairs = [(rule, next(each for each in kept if is_same(each, rule))) for rule in ruleset]
-    rules = tuple(replace(rule, name=own.name, where=own.where) for rule, own in pairs)
-    return replace(ruleset, rules=rules, name=book.name, version=1)
+    rules = tuple(replace(rule, name=own.name, where=own.where, reads_as_mined=True) for rule, own in pairs)
+    return replace(ruleset, rules=rules, name=book.name)
 
 
 def with_version(

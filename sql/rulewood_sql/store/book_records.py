@@ -49,6 +49,7 @@ class BookRule(BaseModel, frozen=True, defer_build=True):
     """The weights and values that it is measured with, which all the book's rules of its class share."""
     action: str | None = None
     locked: bool = False
+    reads_as_mined: bool = False
     read_for: str = ""
     """The content id of the model that `where` was read for. Empty if the conditions stand for any model."""
     mined: MinedVerdict | None = None
@@ -98,7 +99,10 @@ def lasting_name(where: str) -> str:
 def with_kept_rules_as_book(entry: dict[str, Any]) -> dict[str, Any]:
     """Turn the list `manual` of an entry that an earlier version stored into the book of that name."""
     names = [f"rule_{kept['number']}" for kept in entry["manual"]]
-    rules = [kept | {"name": name} for kept, name in zip(entry["manual"], names, strict=True)]
+    rules = [
+        kept | {"name": name, "reads_as_mined": True}
+        for kept, name in zip(entry["manual"], names, strict=True)
+    ]
     published = [held | {"name": MANUAL} if held["engine"] == MANUAL else held for held in entry["published"]]
     ids = {held["ruleset_id"]: held["target_class"] for held in published if held["engine"] == MANUAL}
     book = {

@@ -142,8 +142,9 @@ class StoredModel(RowsFolder):
         rulesets = []
         for held in self.entry.published:
             if (ruleset := cache.get(held.ruleset_id)) is not None:
-                if not ruleset.name and (book := self.entry.book(held.name)):
-                    ruleset = with_names(self.store, book, ruleset)
+                if (book := self.entry.book(held.name)) and book.is_manual:
+                    named = ruleset if ruleset.name else with_names(self.store, book, ruleset)
+                    ruleset = replace(named, version=len(book.versions))
                 judged = zip(ruleset, held.p_adjusted, held.reliable, strict=True)
                 rules = tuple(replace(rule, p_adjusted=p, reliable=reliable) for rule, p, reliable in judged)
                 rulesets.append(self.worded(replace(ruleset, rules=rules)))

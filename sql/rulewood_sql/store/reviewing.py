@@ -191,7 +191,7 @@ def _with_backtest(model: StoredModel, review: Review, fired: Bits, period: Peri
         else:
             columns = Columns(folder.frame(_columns_read(ruleset.rules)), ruleset.number_formats)
             parts.append(DatedRows(_fire(ruleset.rules, columns), days, label, np.zeros(len(days), np.bool_)))
-    mined = [rule.where is None and ruleset.engine != "manual" for rule in ruleset]
+    mined = [(rule.where is None or rule.reads_as_mined) and ruleset.engine != "manual" for rule in ruleset]
     return replace(review, backtest=backtest(ruleset, parts, period, mined), notes=(*review.notes, *notes))
 
 

@@ -97,11 +97,11 @@ def test_the_count_and_the_mark_belong_to_the_rows(churn, table):
 
 def test_no_count_is_lost_between_writers_or_reset_by_damage(tmp_path):
     with ThreadPoolExecutor(4) as threads:
-        list(threads.map(lambda number: Ledger(Store(tmp_path)).admit("rows", [str(number % 12)]), range(24)))
+        list(threads.map(lambda number: Ledger(Store(tmp_path)).admit("rows", {str(number % 12)}), range(24)))
     ledger = Ledger(Store(tmp_path))
     assert len(ledger.spent("rows").tried) == 12
     (tmp_path / "ledger" / "rows.json").write_text("{")
-    assert not ledger.admit("rows", ["new"])
+    assert not ledger.admit("rows", {"new"})
 
 
 READS = [

@@ -6,7 +6,7 @@ from rulewood_server.cli.commands.options import JsonOption, WorkspaceOption, wo
 
 
 def prune(as_json: JsonOption = False, workspace: WorkspaceOption = None) -> None:
-    """Delete the cached rule sets that are neither published nor manual."""
+    """Delete the cached rule sets that are not published. No version of a book is lost."""
     from rulewood_sql.workspace import Workspace
 
     pruning = Workspace(workspace_folder(workspace)).prune_cache()

@@ -10,7 +10,7 @@ from rulewood_server.cli.commands.options import JsonOption, WorkspaceOption, wo
 
 def remove(
     name: Annotated[str, Argument(help="The model's name.")],
-    confirm: Annotated[bool, Option("--confirm", help="Also delete its manual rules and batches.")] = False,
+    confirm: Annotated[bool, Option("--confirm", help="Also delete its books and batches.")] = False,
     as_json: JsonOption = False,
     workspace: WorkspaceOption = None,
 ) -> None:

@@ -1,6 +1,7 @@
 """The MCP tools, in the order that they are listed."""
 
 from rulewood_server.serving.tools.base import Tool
+from rulewood_server.serving.tools.books import SaveRules
 from rulewood_server.serving.tools.explain import ExplainRow
 from rulewood_server.serving.tools.export import ExportRules
 from rulewood_server.serving.tools.manual import TestRule
@@ -20,6 +21,7 @@ TOOLS: dict[str, type[Tool]] = {
         Query,
         ExplainRow,
         TestRule,
+        SaveRules,
         ScoreData,
         ExportRules,
         InspectTree,

@@ -30,9 +30,10 @@ class Tool(BaseModel):
         arguments = dict(given)
         for name in given.keys() & cls.model_fields.keys():
             if isinstance(given[name], str) and _takes_collection(cls.model_fields[name].annotation):
-                # Other text is for the field to take or refuse.
+                # Other text is for the field to take or refuse. An id such as 123e45678901 is no number.
                 with suppress(ValueError):
-                    arguments[name] = from_json(given[name])
+                    parsed = from_json(given[name])
+                    arguments[name] = given[name] if isinstance(parsed, int | float) else parsed
             if arguments[name] in (None, ""):
                 del arguments[name]
         return arguments
