@@ -1,14 +1,18 @@
 """The trade-off: what an engine finds under a smaller budget, and under larger ones."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from rulewood.config import Value
 from rulewood.engines import Job, Proposal, run_engine
 from rulewood.engines.scorecard.engine import with_cutoff
+from rulewood.errors import RulewoodError
 from rulewood.rules import RuleSet
 from rulewood.rules.numbers import BudgetLine, TradeOff
 
 _FACTORS = (0.5, 1.5, 2.0)
+# Improving a book shares little work between budgets, so it gets one line fewer.
+_IMPROVING_FACTORS = (0.5, 1.5)
 
 
 def trade_off(
@@ -21,11 +25,14 @@ def trade_off(
     if not middle or found.stopped == "time_budget":
         return None
     lines = {middle: _line(given, found)}
-    for budget in (_scaled(setting, middle, factor) for factor in _FACTORS):
+    factors = _IMPROVING_FACTORS if found.purpose == "improve" else _FACTORS
+    for budget in (_scaled(setting, middle, factor) for factor in factors):
         if budget is not None and budget not in lines:
-            proposal = run(job.with_value(Value.model_validate({**value.model_dump(), setting: budget})))
-            if proposal.stopped != "time_budget":
-                lines[budget] = _line(budget, measure(proposal))
+            other = job.with_value(Value.model_validate({**value.model_dump(), setting: budget}))
+            # A budget may be out of reach, as when locked rules alone exceed it. Then it has no line.
+            with suppress(RulewoodError):
+                if (proposal := run(other)).stopped != "time_budget":
+                    lines[budget] = _line(budget, measure(proposal))
     if not any(line.n_rules for line in lines.values()):
         return None
     return TradeOff(setting, tuple(line for _, line in sorted(lines.items())))
@@ -39,10 +46,12 @@ def rerun(engine: str, proposal: Proposal) -> Callable[[Job], Proposal] | None:
 
 
 def _alerts(job: Job, found: RuleSet) -> int:
-    """With no budget given, the lines lie around the alerts that the set itself spends."""
+    """With no budget given, the lines lie around the alerts that the set adds, or that the old book has."""
     assert found.train is not None
-    if job.base is None or job.base.purpose != "on_top_of":
+    if job.base is None:
         return 0
+    if job.base.purpose == "improve":
+        return round(float(job.truth.full_weight @ job.base.ruleset.flags(job.train.columns)))
     return round(found.train.weight_of(found.train.alerts))
 
 

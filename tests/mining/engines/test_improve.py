@@ -9,6 +9,14 @@ from rulewood import RulesConfig, RulewoodError, extract_rules, measure_holdout
 from rulewood.rules import Interval, Rule, RuleSet
 
 
+@pytest.fixture(scope="module", autouse=True)
+def without_trade_offs():
+    """They would repeat every search here. They are tested with the other budgets."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("rulewood.mine.rerun", lambda *_: None)
+        yield
+
+
 def rows(seed, n=4000):
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(rng.random((n, 4)), columns=list("abcd"))

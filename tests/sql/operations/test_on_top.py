@@ -1,5 +1,7 @@
 """Mining on top of a set, budgets in the user's terms, and the trade-off, against recounts in pandas and SQL."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -107,6 +109,18 @@ def test_a_false_positive_rate_is_kept(engine, rate):
     flagged = extract_rules(None, table.drop(columns="fraud"), table["fraud"], config=config).flags(table)
     assert flagged[table["fraud"] == 0].mean() <= rate
     assert flagged[table["fraud"] == 1].sum() >= 30
+
+
+def test_improving_gives_a_trade_off_without_the_budgets_that_locked_rules_exceed():
+    table, _ = payments(3_000)
+    book = old_book()
+    book = replace(book, rules=tuple(replace(rule, locked=True) for rule in book))
+    found = extract_rules(None, table.drop(columns="fraud"), table["fraud"], improve=book)
+    alerts = book.flags(table).sum()
+    assert [line.budget for line in found.trade_off.lines] == [None, round(1.5 * alerts)]
+    same, more = found.trade_off.lines
+    assert same.train.support == alerts < more.train.support <= more.budget
+    assert more.train.tp > same.train.tp
 
 
 @pytest.fixture(scope="module")
