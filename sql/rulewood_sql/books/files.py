@@ -22,6 +22,8 @@ from rulewood_sql.sources.files.text import TextFile
 MAX_FILE_BYTES = 100_000_000
 
 # For each field, the headers that give it, in lower case and without separators. The first that is there counts.
+# Our CSV export puts an apostrophe before text that a spreadsheet would run.
+_AGAINST_FORMULAS = re.compile("^'(?=[-=+@\uff1d\uff0b\uff0d\uff20])")
 _HEADERS = {
     "where": "where whereclause sql rulesql sqlcondition condition conditions rulecondition predicate expression "
     "ruleexpression logic rulelogic criteria filter definition rule",
@@ -117,6 +119,8 @@ def _from_records(records: Sequence[Mapping[Any, Any]], notes: Sequence[str]) ->
     rules, off = [], []
     for number, record in enumerate(records, 1):
         rule = {field: record[key] for field, key in columns.items() if record.get(key) is not None}
+        for field in rule.keys() & {"name", "action"} if is_export else ():
+            rule[field] = _AGAINST_FORMULAS.sub("", str(rule[field]))
         if "locked" in rule:
             rule["locked"] = _truth(rule["locked"], headers[columns["locked"]], number, if_blank=False)
         if "enabled" not in rule or _truth(rule.pop("enabled"), headers[columns["enabled"]], number, True):
