@@ -176,6 +176,28 @@ def test_a_set_on_top_stands_beside_its_base_and_agrees_with_sql(log):
     assert again.cached and again.rulesets == result.rulesets
 
 
+def test_the_offered_call_joins_a_book_and_its_additions(log):
+    allow, block = "tier LIKE 'v%' AND dayofweek(day) < 5", "amount * 2 > 1800 OR _score > 0.9"
+    rules = [{"where": allow, "action": "allow"}, {"where": block, "action": "block"}]
+    log.save_rules("pay", "live", rules)
+    result = log.get_rules("pay", on_top_of="live", alert_budget=100)
+    [card] = result.rulesets
+    new = " OR ".join(
+        f"({row['sql']})" for row in read(log, f"FROM pay__rules WHERE ruleset_id = '{card.ruleset_id}'")
+    )
+    [counted] = read(
+        log,
+        f"SELECT count(*) FILTER ({block}) AS before, count(*) FILTER (({new}) AND NOT ({block})) AS added "
+        f"FROM pay__rows WHERE _split = 'test' AND NOT ({allow})",
+    )
+    assert card.adds.test.support == counted["added"] > 0
+    sets = ["live@1", card.ruleset_id]
+    assert f"save_rules(model='pay', name='live', from_ruleset={sets})" in result.notes[-1]
+    log.save_rules(model="pay", name="live", from_ruleset=sets)
+    [joined] = log.rulesets("pay", "live")
+    assert joined.test.flagged.support == counted["before"] + counted["added"]
+
+
 def test_a_folder_is_counted_on_all_its_rows(workspace, tmp_path):
     table, _ = payments(20_000)
     table["part"] = np.where(table.index % 2, "test", "train")
