@@ -164,8 +164,9 @@ def _with_backtest(model: StoredModel, review: Review, fired: Bits, period: Peri
     record, ruleset = model.record, review.ruleset
     folders: list[RowsFolder] = [model]
     for batch in model.entry.batches:
-        with model.batch(batch) as folder:
-            folders.append(folder)
+        model.check_batch_holds(batch, _columns_read(ruleset.rules))
+        with model.batch(batch) as opened:
+            folders.append(opened)
     name = str(record.time_column)
     times = [event_times(folder.table([name]).column(1), name) for folder in folders]
     labels = [coded_labels(folder.label_codes(), record.labels, ruleset.target_class) for folder in folders]

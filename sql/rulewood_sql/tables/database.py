@@ -120,6 +120,8 @@ def _edit_batches(
             _insert(connection, entry.table("rows"), cells, columns, values)
     for batches, sets in (([each for each in entry.batches if each in shown], unfired), (new, rulesets)):
         for group in _groups(batches) if any(sets) else ():
+            for batch in group:
+                model.check_batch_holds(batch, _columns_read(sets))
             frame = model.batches_frame(group, _columns_read(sets))
             row_ids = np.concatenate([np.arange(each.n_rows) + each.first_row_id for each in group])
             places = np.repeat(np.arange(len(group), dtype=np.int32), [each.n_rows for each in group])
