@@ -28,7 +28,12 @@ def test_the_stored_workspace_opens_whole(stored):
     for row in expected["own rules"]:
         if (points := row[4]) is not None:  # A scorecard's rules now read as their points.
             row[2] = f"{row[2].rpartition(' -> ')[0]} -> {points:+} point{'s' * (abs(points) > 1)}"
-    assert shown(stored) == expected
+    found = shown(stored)
+    for was, now in zip(expected["own rows"], found["own rows"], strict=True):
+        if was[0] == "march":  # A batch had no scores.
+            assert was[-1] is None and 0 < now[-1] < 1
+            was[-1] = now[-1]
+    assert found == expected
     engines = {"positive_miner", "sequential", "scorecard", "all_class", "manual"}
     assert {ruleset.engine for ruleset in stored.rulesets("own")} == engines
     assert stored.list_models().notes == []

@@ -10,7 +10,7 @@ from rulewood_server.cli.commands.options import JsonOption, SparkOption, Worksp
 
 def test_rule(
     model: Annotated[str, Argument(help="The model's name in the workspace.")],
-    where: Annotated[str, Argument(help="The rule as a SQL WHERE: tests of columns, joined by AND.")],
+    where: Annotated[str, Argument(help="The rule as a SQL WHERE: anything true or false of one row.")],
     keep: Annotated[bool, Option("--keep", help="Publish it under the engine manual.")] = False,
     target_class: Annotated[
         str | None, Option("--class", help="The rule's class. Default: the positive one.")
