@@ -167,6 +167,25 @@ def test_nothing_heavy_is_imported_before_the_tools_are_listed():
     assert not {"pandas", "numpy", "duckdb", "numba", "sqlglot", "sklearn", "jinja2"} & set(imported)
 
 
+def test_a_book_is_saved_from_a_file_of_the_data_folder_and_edited(session, data, tmp_path):
+    session.call("add_model", name="booked", data="shop.csv", target="age < 30")
+    for folder in (data, tmp_path):
+        (folder / "book.sql").write_text("-- high\n_score > 0.9;\n-- low\n_score < 0.1;")
+    book = {"model": "booked", "name": "live"}
+    assert "outside the data folders" in session.refusal(
+        "save_rules", **book, file=str(tmp_path / "book.sql")
+    )
+    assert session.call("save_rules", **book, file="book.sql")["n_rules"] == 2
+    rules = json.dumps([{"name": "low", "action": "allow"}])
+    saved = session.call("save_rules", **book, from_ruleset="live", rules=rules, order="2")
+    assert [(rule["name"], rule.get("action")) for rule in saved["rules"]] == [
+        ("low", "allow"),
+        ("high", None),
+    ]
+    (data / "book.sql").unlink()
+    session.call("remove_model", name="booked", confirm=True)
+
+
 def test_list_models_shows_the_files(session, data):
     listed = session.call("list_models", name="shop")
     assert [model["name"] for model in listed["models"]] == ["shop"]
