@@ -152,11 +152,11 @@ def test_the_tool_list_is_lean(session):
         "explain_row",
         "inspect_tree",
     }
-    assert len(tools) == 10 and all(tool.description for tool in tools)
+    assert len(tools) == 11 and all(tool.description for tool in tools)
     listed = json.dumps(
         [tool.model_dump(by_alias=True, exclude_none=True) for tool in tools], separators=(",", ":")
     )
-    assert len(listed) < 12_000
+    assert len(listed) < 13_000
     assert '"title"' not in listed and '"null"' not in listed
     assert len(session.client.instructions) < 2000
 
