@@ -1,5 +1,6 @@
 """Putting a book's next version together from sets, written rules and edits."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -127,7 +128,8 @@ def with_written(base: Sequence[Draft], given: Sequence[Any], earlier: Sequence[
             read = known.get(where) or Draft(name, where)
             draft = replace(read, name=draft.name, action=draft.action, locked=draft.locked)
         if rule.action is not None:
-            draft = replace(draft, action=ALLOW if rule.action.lower() == ALLOW else rule.action or None)
+            exempts = unicodedata.normalize("NFKC", rule.action).lower().rstrip(".") == ALLOW
+            draft = replace(draft, action=ALLOW if exempts else rule.action or None)
         if rule.locked is not None:
             draft = replace(draft, locked=rule.locked)
         if n_named[name.casefold()] > 1:
@@ -149,12 +151,11 @@ def _written(given: Any, number: int) -> WrittenRule | Draft:
         problem = f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
         return Draft(f"number {number}", "", problem=f"{problem}. A rule has name, where, action and locked.")
     for field in ("name", "action"):
-        if (
-            len(text := getattr(rule, field) or "") > MAX_NAME_CHARS
-            or not " ".join(text.split()).isprintable()
-        ):
-            problem = f"Its {field} must be printable text of at most {MAX_NAME_CHARS} characters."
-            return Draft(f"number {number}", "", problem=problem)
+        if text := getattr(rule, field):
+            setattr(rule, field, text := " ".join(unicodedata.normalize("NFC", text).split()))
+            if len(text) > MAX_NAME_CHARS or any(unicodedata.category(each) == "Cc" for each in text):
+                problem = f"Its {field} must be printable text of at most {MAX_NAME_CHARS} characters."
+                return Draft(f"number {number}", "", problem=problem)
     if not rule.name and not rule.where:
         return Draft(f"number {number}", "", problem="It has no `where`.")
     return rule

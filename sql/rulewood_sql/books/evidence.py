@@ -59,7 +59,7 @@ class Evidence:
         self._columns: dict[str, pd.Series] = {}
         self._batches: dict[str, Rows] = {}
         self._counters: dict[object, RowCounter] = {}
-        self._held_out: dict[object, tuple[Columns, Ints]] = {}
+        self._held_out: dict[object, tuple[Bools, Ints]] = {}
 
     @cached_property
     def features(self) -> tuple[str, ...]:
@@ -149,9 +149,9 @@ class Evidence:
 
         `counts` is of the set on all Train and Test rows.
         """
-        columns, label = self.held_out(ruleset, batch)
+        all_fired, label = self.held_out(ruleset, batch)
         weight_column, keys = ruleset.config.value.weight_column, []
-        for position, (rule, fired) in enumerate(zip(ruleset, ruleset.fires(columns).T, strict=True)):
+        for position, (rule, fired) in enumerate(zip(ruleset, all_fired.T, strict=True)):
             parts: list[object] = [fired, label]
             if weight_column is not None:
                 parts.append(weight_column)
@@ -163,18 +163,21 @@ class Evidence:
             keys.append(content_hash(*parts)[:16])
         return keys
 
-    def held_out(self, ruleset: RuleSet, batch: Batch | None) -> tuple[Columns, Ints]:
-        """The columns that a set reads on the rows that may judge it, and 1 for each of those that has its class."""
-        names = tuple(dict.fromkeys(name for rule in ruleset for name in rule.columns))
-        if (key := (name_of(batch), names)) not in self._held_out:
+    def held_out(self, ruleset: RuleSet, batch: Batch | None) -> tuple[Bools, Ints]:
+        """Where a set's rules fire on the rows that may judge it, and 1 for each of those that has its class."""
+        if (key := (name_of(batch), tuple(rule.conditions for rule in ruleset))) not in self._held_out:
+            names = list(dict.fromkeys(name for rule in ruleset for name in rule.columns))
             if batch is None:
                 frame, labels = self.frame(names), np.where(self.model.is_test, self.labels, NO_LABEL)
             else:
-                frame, labels = (rows := self._rows(batch, names)).frame[list(names)], rows.labels
+                frame, labels = (rows := self._rows(batch, names)).frame[names], rows.labels
             known = labels != NO_LABEL
-            self._held_out[key] = Columns(frame[known].reset_index(drop=True)), labels[known]
-        columns, labels = self._held_out[key]
-        return columns, coded_labels(labels, self.record.labels, ruleset.target_class)
+            # Only the last is kept, as it may be large.
+            self._held_out = {
+                key: (ruleset.fires(Columns(frame[known].reset_index(drop=True))), labels[known])
+            }
+        fired, labels = self._held_out[key]
+        return fired, coded_labels(labels, self.record.labels, ruleset.target_class)
 
     def count_batch(self, ruleset: RuleSet, batch: Batch) -> Counts:
         """Count a set on a batch's new rows, beside the stored rows, which are all that its author could see."""

@@ -91,7 +91,7 @@ def _from_json(text: str) -> RulesFile:
 
 
 def _from_table(named: Path) -> RulesFile:
-    source = read_source(named, "rules")
+    source = read_source(named, "list of rules")
     check_size(len(source.frame))
     cells = source.frame.astype(object)
     return _from_records(cells.where(pd.notna(cells), "").to_dict("records"), source.notes)

@@ -148,8 +148,8 @@ def version_key(evidence: Evidence, ruleset: RuleSet) -> str:
     assert ruleset.test is not None
     if evidence.record.large:
         return key_by_counts(ruleset.test.flagged.support, ruleset.test.flagged.tp, ruleset.config.value)
-    columns, label = evidence.held_out(ruleset, None)
-    return key_by_rows(ruleset.flags(columns), label, ruleset.config.value)
+    fired, label = evidence.held_out(ruleset, None)
+    return key_by_rows(ruleset.flags_of(fired), label, ruleset.config.value)
 
 
 def count_version(evidence: Evidence, key: str) -> int | None:

@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 from rulewood.errors import RulewoodError
 from rulewood_server.cli.main import app
 from rulewood_sql import Workspace
+from rulewood_sql.books.editing import with_written
 from rulewood_sql.books.files import read_rules_file
 from tests.sql.helpers import customers
 
@@ -100,6 +101,15 @@ def test_what_is_no_list_of_rules_is_refused_with_its_cause(tmp_path, name, text
     (tmp_path / name).write_text(text)
     with pytest.raises(RulewoodError, match=message):
         read_rules_file(tmp_path / name)
+
+
+def test_names_and_actions_are_tidied_and_a_sheet_is_read(tmp_path):
+    given = [{"name": " cafe\u0301\n👩\u200d💻", "where": "a;", "action": "\uff21llow."}]
+    [draft] = with_written([], given, [])
+    assert (draft.name, draft.where, draft.action, draft.problem) == ("café 👩\u200d💻", "a", "allow", "")
+    pytest.importorskip("openpyxl")
+    TABLE.to_excel(tmp_path / "rules.xlsx", index=False, startrow=2)
+    assert read_rules_file(tmp_path / "rules.xlsx").rules == RULES
 
 
 def test_the_command_saves_and_edits_and_the_exports_come_back_unchanged(tmp_path):
