@@ -107,8 +107,7 @@ def test_names_and_actions_are_tidied_and_a_sheet_is_read(tmp_path):
     given = [{"name": " cafe\u0301\n👩\u200d💻", "where": "a;", "action": "\uff21llow."}]
     [draft] = with_written([], given, [])
     assert (draft.name, draft.where, draft.action, draft.problem) == ("café 👩\u200d💻", "a", "allow", "")
-    pytest.importorskip("openpyxl")
-    TABLE.to_excel(tmp_path / "rules.xlsx", index=False, startrow=2)
+    TABLE.to_excel(tmp_path / "rules.xlsx", index=False, startrow=2, engine="xlsxwriter")
     assert read_rules_file(tmp_path / "rules.xlsx").rules == RULES
 
 
