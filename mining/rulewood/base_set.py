@@ -49,6 +49,13 @@ class Base:
         ]
         return content_hash(self.purpose, self.reference, repr(self.ruleset.score_cutoff), rules)
 
+    def with_own_amounts(self, config: RulesConfig) -> RulesConfig:
+        """A book is improved by the weights and values that it is measured with, unless the call has its own."""
+        if self.purpose != "improve" or config.value.amounts:
+            return config
+        value = config.value.model_copy(update=self.ruleset.config.value.amounts)
+        return config.model_copy(update={"value": value})
+
     def narrowed(self, config: RulesConfig, classes: tuple[Label, ...]) -> RulesConfig:
         """Give the config the base's class, and by default one list. Raises if the two do not go together."""
         own = self.ruleset.target_class

@@ -93,8 +93,7 @@ def extract_rules(
         raise RulewoodError("extract_rules runs one engine. Name one, or call mine_rules for several.")
     cache_dir, progress = options.pop("cache_dir", None), options.pop("progress", None)
     base = _base_of(options.pop("on_top_of", None), options.pop("improve", None))
-    if base is None:
-        config = config.model_copy(update={"engine": config.engines[0]})
+    config = base.with_own_amounts(config) if base else config.model_copy(update={"engine": config.engines[0]})
     dataset = build_dataset(model, X, y, config=config, **options)
     if (
         base is None
@@ -130,8 +129,10 @@ def mine_rules(
     make better: the answer is one set, whose `improvement` lists the changes.
     """
     config = config or RulesConfig()
+    if base := _base_of(on_top_of, improve):
+        config = base.with_own_amounts(config)
     dataset = build_dataset(model, X, y, config=config, **options)
-    return _mine_and_warn(dataset, config, _base_of(on_top_of, improve), cache_dir, progress)
+    return _mine_and_warn(dataset, config, base, cache_dir, progress)
 
 
 def _base_of(on_top_of: RuleSet | None, improve: RuleSet | None) -> Base | None:

@@ -1,6 +1,6 @@
 """The groups of settings for scoring, and for the engines that mine a model."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -83,6 +83,12 @@ class Value(Settings):
     @property
     def has_money(self) -> bool:
         return self.value_column is not None or self.gain_per_tp > 0
+
+    @property
+    def amounts(self) -> dict[str, Any]:
+        """The weights and values that are set, by name."""
+        names = {"weight_column", "value_column", "gain_per_tp", "cost_per_fp"}
+        return self.model_dump(include=names, exclude_defaults=True)
 
     @property
     def budgets(self) -> dict[str, float]:

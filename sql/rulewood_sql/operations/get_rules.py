@@ -83,8 +83,8 @@ class _Call:
                 ".",
             )
         self._source = record.kinds[config.kind]
-        self._config = _for_model(config, record)
         self._base = base = question.base(self.model)
+        self._config = _for_model(base.with_own_amounts(config) if base else config, record)
         self._in_force = base.ruleset if base and base.purpose == "on_top_of" else None
         tasks = plan_tasks(self._source.fingerprint, record.labels, record.positive_label, self._config, base)
         self._cache = _CallCache(self.model, tasks, base.purpose if base else "", page)
