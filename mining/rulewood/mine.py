@@ -93,7 +93,9 @@ def extract_rules(
         raise RulewoodError("extract_rules runs one engine. Name one, or call mine_rules for several.")
     cache_dir, progress = options.pop("cache_dir", None), options.pop("progress", None)
     base = _base_of(options.pop("on_top_of", None), options.pop("improve", None))
-    config = base.with_own_amounts(config) if base else config.model_copy(update={"engine": config.engines[0]})
+    config = (
+        base.with_own_amounts(config) if base else config.model_copy(update={"engine": config.engines[0]})
+    )
     dataset = build_dataset(model, X, y, config=config, **options)
     if (
         base is None

@@ -6,10 +6,15 @@ import numpy as np
 
 from rulewood.arrays import Bools, Floats
 from rulewood.config import Value
+from rulewood.errors import RulewoodError
 from rulewood.scoring.tally import Truth
 
 # Sums of weights and shares such as 0.29 x 100 are off by a rounding error, which must not cost a row.
 _ROUNDING = 1 + 1e-12
+
+
+class LimitsUnmet(RulewoodError):
+    """The rules that must stay leave no way to keep the limits."""
 
 
 class Limits:

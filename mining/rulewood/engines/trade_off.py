@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from rulewood.config import Value
 from rulewood.engines import Job, Proposal, run_engine
+from rulewood.engines.limits import LimitsUnmet
 from rulewood.engines.scorecard.engine import with_cutoff
-from rulewood.errors import RulewoodError
 from rulewood.rules import RuleSet
 from rulewood.rules.numbers import BudgetLine, TradeOff
 
@@ -30,7 +30,7 @@ def trade_off(
         if budget is not None and budget not in lines:
             other = job.with_value(Value.model_validate({**value.model_dump(), setting: budget}))
             # A budget may be out of reach, as when locked rules alone exceed it. Then it has no line.
-            with suppress(RulewoodError):
+            with suppress(LimitsUnmet):
                 if (proposal := run(other)).stopped != "time_budget":
                     lines[budget] = _line(budget, measure(proposal))
     if not any(line.n_rules for line in lines.values()):

@@ -66,7 +66,9 @@ class Improvement:
         if not self.changes:
             return f"Nothing clearly better than {self.base} was found on Train, so it is unchanged."
         added, retuned, retired = self.count("add"), self.count("retune"), self.count("retire")
-        sizes = f"from {self.old_rules} to {self.old_rules + added - retired} rules"
+        sizes = (
+            f"from {self.old_rules} rule{'s' * (self.old_rules != 1)} to {self.old_rules + added - retired}"
+        )
         if added or retuned:
             opening = f"{self.base} goes {sizes}: {retired} retired, {retuned} retuned and {added} added."
         else:
@@ -75,18 +77,19 @@ class Improvement:
             )
         sides = [_compared(name, side) for name, side in (("Train", self.train), ("Test", self.test)) if side]
         moved = (self.test or self.train).other_action
-        actions = [f"{moved:,} of those alerts get another action."] if moved else []
+        actions = [f"{moved:,} rows that both books flag there get another action."] if moved else []
         return " ".join([opening, *sides, *actions, self._verdict_text()])
 
     def _verdict_text(self) -> str:
         if self.verdict == "no_verdict":
             return "No gain is claimed, as no Test rows can give a fair verdict."
-        p = "" if self.p_value is None else f" (paired test, p = {self.p_value:.2g})"
+        p_value = 1.0 if self.p_value is None else self.p_value
+        p = f" (paired test, p {'< 0.001' if p_value < 0.001 else f'= {p_value:.2g}'})"
         return {
             "better": f"Test confirms the gain{p}.",
             "worse": f"Test shows that the new book is worse{p}: keep the old one.",
             "trade_off": f"Test shows a trade-off, and no plain gain{p}.",
-            "no_clear_difference": f"Test shows no gain beyond chance{p}.",
+            "no_clear_difference": f"Test shows no gain beyond chance at equal alerts{p}.",
             "same": "Both flag the same Test rows.",
         }[self.verdict]
 

@@ -11,8 +11,8 @@ from rulewood.engines.improve.book import Book
 from rulewood.engines.improve.retuning import Retuner, as_retuning
 from rulewood.engines.improve.selection import Candidate, Ledger, Selection
 from rulewood.engines.job import Job, NothingToSearch, Proposal
+from rulewood.engines.limits import LimitsUnmet
 from rulewood.engines.sequential.engine import cost_share, run_sequential
-from rulewood.errors import RulewoodError
 from rulewood.rules import Rule, RuleSet
 from rulewood.rules.ruleset import StopReason
 
@@ -39,13 +39,13 @@ def improve_book(job: Job, base: RuleSet) -> Proposal:
     if not job.config.value.budgets:
         job = _with_budget(job, float(weight @ book.flagged))
     if not job.limits.allow_rows(book.fixed) and not job.limits.least_precision:
-        raise RulewoodError(
+        raise LimitsUnmet(
             f"The locked rules alone break {job.limits.text}. Raise the budget, or unlock some of them."
         )
     search = _Search(job, book)
     chosen = search.best()
     if not job.limits.allow_rows(book.flags(chosen)):
-        raise RulewoodError(f"No book with these locked rules was found within {job.limits.text}.")
+        raise LimitsUnmet(f"No book with these locked rules was found within {job.limits.text}.")
     rules, origins = _in_order(base, chosen)
     reason = None if rules else "No rule of the book earns its place on Train, and no better one was found."
     return Proposal(rules, base.ordered, search.stopped, reason, origins=origins)
@@ -176,8 +176,8 @@ class _Search:
         for new in fresh:
             for old in self._old:
                 assert old.origin is not None
-                rule = as_retuning(old.rule, new.rule)
-                if rule and self._book.may_widen(old.origin) and np.isin(old.rows, new.rows).any():
+                rule = as_retuning(old.rule, new.rule, may_widen=self._book.may_widen(old.origin))
+                if rule and np.isin(old.rows, new.rows).any():
                     yield self._version_of(old, rule)
 
     def _version_of(self, old: Candidate, rule: Rule) -> Candidate:

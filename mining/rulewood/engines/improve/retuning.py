@@ -44,12 +44,13 @@ class Retuner:
                 yield replace(rule, conditions=conditions, where=None)
 
 
-def as_retuning(old: Rule, new: Rule) -> Rule | None:
+def as_retuning(old: Rule, new: Rule, *, may_widen: bool) -> Rule | None:
     """The old rule with a new one's conditions, if those only move its bounds and add at most one more."""
     shapes, new_shapes = ({_shape(condition) for condition in rule.conditions} for rule in (old, new))
-    if not shapes <= new_shapes or len(new_shapes - shapes) > 1 or set(old.conditions) == set(new.conditions):
+    if not shapes <= new_shapes or len(new_shapes - shapes) > 1:
         return None
-    return replace(old, conditions=new.conditions, where=None)
+    conditions = new.conditions if may_widen else merge_conditions([*old.conditions, *new.conditions])
+    return None if set(conditions) == set(old.conditions) else replace(old, conditions=conditions, where=None)
 
 
 def _shape(condition: Condition) -> object:
