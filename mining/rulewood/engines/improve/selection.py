@@ -34,18 +34,28 @@ class Ledger(NamedTuple):
     hit_weight: Floats
 
 
+def _cells(candidates: Sequence[Candidate], n_rows: int) -> Ints:
+    """A number for each row, shared by the rows that the same candidates flag."""
+    cell, size = np.zeros(n_rows, dtype=np.int64), 1
+    for each in candidates:
+        parted, part = np.unique(cell[each.rows], return_inverse=True)
+        cell[each.rows], size = size + part, size + len(parted)
+    return np.unique(cell, return_inverse=True)[1]
+
+
 class Selection:
     """A set is a list of places among the candidates."""
 
     def __init__(self, candidates: Sequence[Candidate], ledger: Ledger, limits: Limits, fixed: Bools) -> None:
         """The `fixed` rows are flagged whatever is chosen, and count against the limits."""
         self.candidates, self._limits = candidates, limits
-        every_row = np.concatenate([np.empty(0, np.intp), *(each.rows for each in candidates)])
-        reached, columns = np.unique(every_row, return_inverse=True)
-        starts = np.cumsum([0, *(len(each.rows) for each in candidates)])
-        self._covers = csr_array((np.ones(len(columns)), columns, starts), (len(candidates), len(reached)))
-        self._rows = np.split(columns, starts[1:-1])
-        self._amounts = np.column_stack([amount[reached] for amount in ledger])
+        cell = _cells(candidates, len(fixed))
+        self._rows = [np.unique(cell[each.rows]) for each in candidates]
+        """Each candidate's cells, which stand for rows from here on."""
+        columns, starts = np.concatenate(self._rows), np.cumsum([0, *map(len, self._rows)])
+        self._covers = csr_array((np.ones(len(columns)), columns, starts), (len(candidates), cell.max() + 1))
+        self._by_cell = self._covers.tocsc()
+        self._amounts = np.column_stack([np.bincount(cell, amount) for amount in ledger])
         self._fixed = np.array([amount @ fixed for amount in ledger])
         self._cost = np.array([each.cost for each in candidates])
         self._origin = np.array([-1 - n if c.origin is None else c.origin for n, c in enumerate(candidates)])
@@ -98,7 +108,7 @@ class Selection:
             counts[rows] -= 1
             totals, own = totals - own[place], np.delete(own, place, axis=0)
             if len(alone := rows[counts[rows] == 1]):
-                own += self._covers[chosen][:, alone] @ self._amounts[alone]
+                own += (self._by_cell[:, alone] @ self._amounts[alone])[chosen]
         return chosen
 
     def _best_move(self, chosen: list[int], most: int, price: float) -> list[int] | None:
