@@ -15,7 +15,7 @@ from rulewood import extract_rules
 from rulewood.rules import Interval, Rule, RuleSet, merge_conditions
 
 TABLES = ("adult", "bank", "credit", "churn", "mammography")
-N_RULES, ROWS_A_PATCH, ROWS_A_LEAF, SHUFFLED_ROWS = 40, 800, 10, 2_000
+N_RULES, ROWS_A_PATCH, ROWS_A_LEAF, SHUFFLED_ROWS = 40, 800, 10, 1_000
 
 
 def patched_book(X, y, rng):

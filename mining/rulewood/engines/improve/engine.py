@@ -25,6 +25,8 @@ _COST_OF_RETUNING, _COST_OF_ADDING = 0.5, 1.0
 _PRICES = (0.35, 0.55, 0.75, 0.95)
 _RETUNING_PRICES = (0.0, 0.5, 0.8)
 _MOST_RETUNED = 40
+# A longer book is searched from fewer starts, since building it up again rule by rule takes long.
+_LONG_BOOK = 40
 # The default ceiling gives way where it loses this share of the old book's worth, or of a longer new one's.
 _BEARABLE_LOSS, _BEARABLE_SHORTFALL = 0.02, 0.1
 _NAME_CHARS = 40
@@ -104,8 +106,10 @@ class _Search:
         """The best set of at most so many rules: of old rules alone, unless changing more is clearly better."""
         prices = [self._least_price, *self._prices(_PRICES, pruned + fresh)]
         kept = self._select(self._old, self._by_labels, [pruned], most, prices[:1])
+        is_long = len(kept) > _LONG_BOOK
+        prices = prices[:2] if is_long else prices
         pool = [*self._old, *fresh, *self._as_retunings(fresh)]
-        mixed = self._select(pool, ledger, [pruned, fresh], most, prices)
+        mixed = self._select(pool, ledger, [kept] if is_long else [pruned, fresh], most, prices)
         for context in (kept, mixed):
             pool += self._retuned(context, self._prices(_RETUNING_PRICES, mixed))
         mixed = self._select(pool, ledger, [kept, mixed], most, prices)
@@ -160,7 +164,8 @@ class _Search:
     def _retuned(self, context: Chosen, prices: Sequence[float]) -> Iterator[Candidate]:
         """Versions of the largest old rules, each fitted to the rows that the rest of `context` leaves."""
         book, retuner = self._book, Retuner(self._job, self._change_cost / self._unit)
-        for old in sorted(self._old, key=lambda each: -len(each.rows))[:_MOST_RETUNED]:
+        large = [each for each in self._old if len(each.rows) >= self._job.config.acceptance.min_support]
+        for old in sorted(large, key=lambda each: -len(each.rows))[:_MOST_RETUNED]:
             assert old.origin is not None
             others = book.flags([each for each in context if each.origin != old.origin])
             at_stake = book.open_to(old.origin) & ~others
