@@ -17,7 +17,9 @@ def model(workspace):
 
 def flagged(workspace, ruleset_id):
     where = f"ruleset_id = '{ruleset_id}' AND flagged"
-    return sorted(read(workspace, f"SELECT row_id FROM churn__decisions WHERE {where}"))
+    return sorted(
+        row["row_id"] for row in read(workspace, f"SELECT row_id FROM churn__decisions WHERE {where}")
+    )
 
 
 def test_free_sql_is_narrowed_by_the_books_own_values_and_saved_as_the_next_version(model):

@@ -9,8 +9,6 @@ from rulewood.frames.targets import find_class
 from rulewood.rules import Label
 from rulewood_sql.store.catalog import ModelRecord
 
-_AMOUNTS = {"weight_column", "value_column", "gain_per_tp", "cost_per_fp"}
-
 
 def chosen_class(record: ModelRecord, wanted: Label | None) -> Label:
     if wanted is not None:
@@ -20,12 +18,8 @@ def chosen_class(record: ModelRecord, wanted: Label | None) -> Label:
     return record.positive_label
 
 
-def amounts_of(value: Value) -> dict[str, Any]:
-    return value.model_dump(include=_AMOUNTS, exclude_defaults=True)
-
-
 def amounts_text(value: Value) -> str:
-    used = amounts_of(value)
+    used = value.amounts
     return ", ".join(f"{name}={setting!r}" for name, setting in used.items()) or "no weights or values"
 
 
@@ -33,7 +27,7 @@ def followed_amounts(
     record: ModelRecord, others: Iterable[Value], given: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Lay the given settings over the first of `others` that has any. An empty column name stands for none."""
-    followed = next(filter(None, map(amounts_of, others)), {})
+    followed = next((value.amounts for value in others if value.amounts), {})
     settings = followed | {name: setting for name, setting in given.items() if setting is not None}
     for name in ("weight_column", "value_column"):
         column = settings.get(name)

@@ -20,7 +20,7 @@ from rulewood_sql.books.files import RulesFile, read_rules_file
 from rulewood_sql.books.judging import count_version, version_key
 from rulewood_sql.books.language import unseen_label_notes
 from rulewood_sql.books.sets import with_book_sets
-from rulewood_sql.books.settings import amounts_of, amounts_text, chosen_class, followed_amounts
+from rulewood_sql.books.settings import amounts_text, chosen_class, followed_amounts
 from rulewood_sql.books.versions import find_version
 from rulewood_sql.operations.get_rules import with_settings
 from rulewood_sql.operations.publishing import open_model, publish
@@ -273,7 +273,7 @@ def _warnings(model: StoredModel, ruleset: RuleSet) -> list[str]:
         notes.append(f"The action {listing(lenient, 3)} flags its rows. Only 'allow' exempts them.")
     if idle := [rule.name for rule in ruleset if not any(m and m.support for m in (rule.train, rule.test))]:
         notes.append(f"No labelled row fires {listing(idle, 3)}. Check the spelling of their values.")
-    if amounts_of(ruleset.config.value):
+    if ruleset.config.value.amounts:
         notes.append(f"Measured with {amounts_text(ruleset.config.value)}.")
     read = {name for rule in ruleset for name in rule.columns}
     if leaking := [name for name in model.record.leakage if name in read]:

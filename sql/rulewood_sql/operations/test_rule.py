@@ -17,7 +17,7 @@ from rulewood_sql.books.editing import check_size, free_name
 from rulewood_sql.books.evidence import Evidence
 from rulewood_sql.books.judging import Judgement, judge, written_set
 from rulewood_sql.books.language import read_rule, unseen_label_notes
-from rulewood_sql.books.settings import amounts_of, amounts_text, chosen_class, followed_amounts
+from rulewood_sql.books.settings import amounts_text, chosen_class, followed_amounts
 from rulewood_sql.operations.get_rules import with_settings
 from rulewood_sql.operations.publishing import open_model, publish, with_books
 from rulewood_sql.results.replies import Added, Label, Numbers, rounded
@@ -88,9 +88,9 @@ def _compared_sets(model: StoredModel, label: Label, ruleset_id: str | None) -> 
 
 
 def _value_notes(value: Value, others: Sequence[RuleSet], keep: bool) -> list[str]:
-    used, settings = amounts_of(value), amounts_text(value)
+    used, settings = value.amounts, amounts_text(value)
     notes = [f"Measured with {settings}."] if used else []
-    differing = [each for each in others if amounts_of(each.config.value) != used]
+    differing = [each for each in others if each.config.value.amounts != used]
     if keep and any(each.engine == MANUAL for each in differing):
         notes.append(f"All kept rules of this class are now measured with {settings}.")
     if ids := [each.ruleset_id for each in differing if not (keep and each.engine == MANUAL)]:

@@ -12,6 +12,8 @@ from rulewood.rules import Rule, RuleSet
 
 # In standard errors.
 _Z_CLEAR = 2.0
+# An estimate of risk cannot see a rule with fewer rows, such as one for a single id.
+_FEWEST_ESTIMATED = 20
 
 
 class Book:
@@ -68,7 +70,7 @@ class Book:
         known = {feature.name for feature in job.features}
         by_labels = np.zeros(len(weight), dtype=np.bool_)
         for place, rows in self.rows.items():
-            is_unseen = not known.issuperset(self.rules[place].columns)
+            is_unseen = len(rows) < _FEWEST_ESTIMATED or not known.issuperset(self.rules[place].columns)
             by_labels[rows] |= is_unseen or _is_clear(surprise[rows])
         return Ledger(self.observed - surprise * ~by_labels, weight, self.hit_weight)
 

@@ -107,7 +107,7 @@ class _Search:
         prices = [self._least_price, *self._prices(_PRICES, pruned + fresh)]
         kept = self._select(self._old, self._by_labels, [pruned], most, prices[:1])
         is_long = len(kept) > _LONG_BOOK
-        prices = prices[:2] if is_long else prices
+        prices = prices[::2] if is_long else prices
         pool = [*self._old, *fresh, *self._as_retunings(fresh)]
         mixed = self._select(pool, ledger, [kept] if is_long else [pruned, fresh], most, prices)
         for context in (kept, mixed):
