@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
     from rulewood.config import RulesConfig
     from rulewood.models import Tree
+    from rulewood.review.findings import Period
     from rulewood.rules import RuleSet
     from rulewood_sql.operations.export_rules import Export
     from rulewood_sql.operations.remove import Pruning, Removal
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
         Progress,
         QueryResult,
     )
+    from rulewood_sql.results.review import ReviewResult
     from rulewood_sql.results.rules_result import RulesResult
     from rulewood_sql.results.saved_book import SavedBook
     from rulewood_sql.results.tested_rule import TestedRule
@@ -259,6 +261,34 @@ class Workspace:
         }
         request = BookRequest(name, rules, file, from_ruleset, keep_first, drop, order, target_class, amounts)
         return save_rules(self._store, model, request)
+
+    def review_rules(
+        self,
+        model: str,
+        ruleset_id: str,
+        against: str | None = None,
+        period: Period | None = None,
+        *,
+        weight_column: str | None = None,
+        value_column: str | None = None,
+        gain_per_tp: float | None = None,
+        cost_per_fp: float | None = None,
+        brief: bool = True,
+    ) -> ReviewResult:
+        """Say what each rule of a book or set brings, and whether to keep, retune or retire it.
+
+        `against` names a set to compare it with, and `period` asks for a backtest by day, week or month. Weights and
+        values follow the set, or are given as in `test_rule`. `brief=False` gives every rule and period.
+        """
+        from rulewood_sql.operations.review_rules import review_rules
+
+        amounts = {
+            "weight_column": weight_column,
+            "value_column": value_column,
+            "gain_per_tp": gain_per_tp,
+            "cost_per_fp": cost_per_fp,
+        }
+        return review_rules(self._store, model, ruleset_id, against, period, amounts=amounts, brief=brief)
 
     def score_data(
         self,

@@ -60,7 +60,7 @@ class Adviser:
         self.rules = rules = votes.ruleset.rules
         flagged, left = (counter.totals(np.flatnonzero(cells)) for cells in (votes.flags, ~votes.flags))
         self.bar = _Bar.of(flagged.train, left.train)
-        self.test_bar = flagged.test and left.test and _Bar.of(flagged.test, left.test)
+        self.test_bar = _Bar.of(flagged.test, left.test) if flagged.test and left.test else None
         self.retired: set[int] = set()
         self.retuned: dict[int, tuple[Bound, Ints]] = {}
         """The bound to add, and the cells that then lose the rule's point."""
@@ -69,7 +69,7 @@ class Adviser:
 
         def merit(position: int) -> tuple[float, int, int, str]:
             rule, train = rules[position], fired[position].train
-            return round(train.precision or 0, 12), train.alerts, -len(rule.conditions), rule.text
+            return round(train.precision or 0, 12), train.alerts, -len(rule.conditions), rule.condition_text
 
         free = [at for at, rule in enumerate(rules) if not rule.locked and votes.points[at]]
         self._order = sorted(sorted(free, key=lambda at: rules[at].name or "", reverse=True), key=merit)

@@ -66,7 +66,7 @@ def _first_days(days: NDArray[np.datetime64], period: Period) -> NDArray[np.date
     if period == "week":
         # NumPy's weeks start on Thursday, as 1970 did.
         shift = np.timedelta64(3, "D")
-        return (days + shift).astype("datetime64[W]").astype("datetime64[D]") - shift
+        return np.asarray((days + shift).astype("datetime64[W]").astype("datetime64[D]") - shift)
     return days.astype("datetime64[M]").astype("datetime64[D]") if period == "month" else days
 
 

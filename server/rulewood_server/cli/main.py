@@ -17,6 +17,7 @@ from rulewood_server.cli.commands.models import models
 from rulewood_server.cli.commands.prune import prune
 from rulewood_server.cli.commands.query import query
 from rulewood_server.cli.commands.remove import remove
+from rulewood_server.cli.commands.review import review
 from rulewood_server.cli.commands.rules import rules
 from rulewood_server.cli.commands.score import score
 from rulewood_server.cli.commands.serve import serve
@@ -39,6 +40,7 @@ for command in (
     explain,
     test_rule,
     save_rules,
+    review,
     score,
     export,
     models,

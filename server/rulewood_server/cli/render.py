@@ -11,7 +11,7 @@ from rich.progress import Progress as ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from rulewood.formatting import percent, printable, verdict_text
+from rulewood.formatting import TextTable, percent, printable, verdict_text
 from rulewood_sql.results.replies import (
     ModelInfo,
     ModelList,
@@ -63,7 +63,16 @@ def progress_bar() -> Iterator[Progress]:
 
 def show_rules(result: RulesResult, *about_model: str) -> None:
     say(result.message, *about_model)
-    for table in set_tables(result):
+    show_text_tables(set_tables(result))
+    say(*result.notes)
+    if result.replaced:
+        say(f"Replaced in the tables: {', '.join(result.replaced)}")
+    if result.example_query:
+        say(f"\nIn SQL:\n{result.example_query}")
+
+
+def show_text_tables(tables: Iterable[TextTable]) -> None:
+    for table in tables:
         if table.title:
             _console().print(_plain(f"\n{table.title}"), style="bold")
         say(*table.notes)
@@ -73,11 +82,6 @@ def show_rules(result: RulesResult, *about_model: str) -> None:
                 grid = [[row[0], row[-1], *row[1:-1]] for row in grid]
             show_table(grid[0], grid[1:], wrapped="Rule" if has_rules else None)
         say(*table.footnotes)
-    say(*result.notes)
-    if result.replaced:
-        say(f"Replaced in the tables: {', '.join(result.replaced)}")
-    if result.example_query:
-        say(f"\nIn SQL:\n{result.example_query}")
 
 
 def show_answer(answer: QueryResult) -> None:

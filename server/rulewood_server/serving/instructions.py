@@ -9,6 +9,7 @@ Test. Exclude any column that gives the target away.
 2. get_rules mines rules; a repeat is cached. kind=model mirrors the model and needs no target.
 3. Dig in: query runs SQL, explain_row says why a row is flagged or just missed, inspect_tree shows a tree.
 4. test_rule measures your own SQL WHERE; save_rules stores a book of them. Each distinct try makes the test stricter.
+review_rules says which rules of a set to keep, retune or retire.
 5. export_rules writes SQL, Python, JSON, CSV or an HTML report for people.
 6. score_data runs the rules on a new file and reports drift.
 remove_model deletes a model: only when the user asks.

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import xxhash
 from pydantic import AliasChoices, BaseModel, Field, model_validator
@@ -85,6 +85,18 @@ class Batch(BaseModel, frozen=True, defer_build=True):
         return range(self.first_row_id, self.first_row_id + self.n_rows)
 
 
+class Reviewed(BaseModel, frozen=True, defer_build=True):
+    """What one review put in one of the review tables."""
+
+    table: str
+    subject: str
+    """A later review of the same subject takes its place."""
+    rows_id: str
+    """Stands for the rows that it counted."""
+    content_id: str
+    """Names its folder."""
+
+
 class Entry(BaseModel, frozen=True, defer_build=True):
     """A name, the content that it stands for, its published sets, and what the user has added to it."""
 
@@ -95,6 +107,17 @@ class Entry(BaseModel, frozen=True, defer_build=True):
     books: tuple[Book, ...] = ()
     next_row_id: int = 0
     """Past every id that a batch has had, so that a replaced batch's ids go to no other row."""
+    reviews: Annotated[tuple[Reviewed, ...], Field(exclude_if=lambda held: not held)] = ()
+
+    def review_rows_id(self, table: str) -> str:
+        """Name the rows that a review table counts. Only a backtest reads the batches."""
+        batches = [batch.content_id for batch in self.batches if table == "backtest"]
+        return xxhash.xxh3_128_hexdigest(" ".join([self.fired_id, *batches]).encode())
+
+    @property
+    def current_reviews(self) -> list[Reviewed]:
+        """Those whose rows have not changed since."""
+        return [held for held in self.reviews if held.rows_id == self.review_rows_id(held.table)]
 
     @model_validator(mode="before")
     @classmethod

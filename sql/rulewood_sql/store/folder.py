@@ -39,6 +39,7 @@ class Store:
         self.batches = folder / "batches"
         self.books = folder / "books"
         self.fired = folder / "fired"
+        self.reviews = folder / "reviews"
         self.cache = folder / "cache"
         self._scratch = folder / "tmp"
 
@@ -169,7 +170,9 @@ class Store:
         named = {name for entry in catalog.models for name in (entry.content_id, entry.fired_id)}
         for entry in catalog.models:
             named.update(name for batch in entry.batches for name in (batch.content_id, batch.source_id))
-        stored = _our_folders(self.models) + _our_folders(self.batches) + _our_folders(self.fired)
+            named.update(held.content_id for held in entry.current_reviews)
+        parents = (self.models, self.batches, self.fired, self.reviews)
+        stored = [folder for parent in parents for folder in _our_folders(parent)]
         return _our_folders(self._scratch) + [path for path in stored if path.name not in named]
 
     def _leftover_books(self, catalog: Catalog) -> list[Path]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -146,7 +146,9 @@ def _count_in_place(
     tally = counts.train
     if counts.test is not None:
         arrays = {name: each for name, each in vars(tally).items() if isinstance(each, np.ndarray)}
-        joined = {name: np.concatenate([each, getattr(counts.test, name)]) for name, each in arrays.items()}
+        joined: dict[str, Any] = {
+            name: np.concatenate([each, getattr(counts.test, name)]) for name, each in arrays.items()
+        }
         tally = replace(tally, **joined)
     return _Counted(Counter(tally), packed(tally.fired.T, len(rules), len(tally.rows)))
 
@@ -206,7 +208,7 @@ def _ripe_labels(model: StoredModel, times: Sequence[Ints], labels: Sequence[Int
         return list(labels), 0
     # `add_model` has made such a span of the model's own rows `gap`.
     unripe = np.zeros(len(stamps), dtype=np.bool_)
-    unripe[: len(times[0])] = times[0] > times[0][model.is_test].max()
+    unripe[: len(times[0])] = (times[0] > times[0][model.is_test].max()) & ~model.is_train
     if len(times) > 1:
         every, when = np.ones_like(unripe), pd.Series(stamps.view("datetime64[us]"))
         sides, _ = without_unripe(Sides(~every, every, (), log, when), np.where(unripe, NO_LABEL, codes), 1)

@@ -16,5 +16,6 @@ def key_by_counts(n_flagged: int, n_caught: int, value: Value) -> str:
 
 
 def _key(value: Value, *found: object) -> str:
-    settings = [value.weight_column, value.value_column, value.gain_per_tp, value.cost_per_fp]
+    # A default of 0 and a given 0.0 are one setting.
+    settings = [value.weight_column, value.value_column, float(value.gain_per_tp), float(value.cost_per_fp)]
     return content_hash("version", *found, settings)[:16]

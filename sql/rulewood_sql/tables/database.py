@@ -19,6 +19,7 @@ from rulewood_sql.store.checksums import is_whole
 from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import StoredModel
 from rulewood_sql.tables import schema
+from rulewood_sql.tables.review_tables import drop_reviews, write_reviews
 from rulewood_sql.tables.set_tables import set_tables
 
 # Newer formats do not open in the DuckDB 1.x that analysts' tools embed.
@@ -45,7 +46,7 @@ def edit_database(file: Path, store: Store, shown: Catalog, wanted: Catalog) -> 
                 kept[entry.name] = entry
             else:
                 # The checkpoint frees the old tables' blocks, so that their successors can take them.
-                _run(connection, [*schema.drop(entry), "CHECKPOINT edited"])
+                _run(connection, [*schema.drop(entry), *drop_reviews(entry), "CHECKPOINT edited"])
         connection.begin()
         for entry in wanted.models:
             if entry != kept.get(entry.name) and (record := store.intact_record(entry.content_id)):
@@ -62,6 +63,10 @@ def _has_same_rows_table(one: Entry, other: Entry) -> bool:
 
 def _edit_model(connection: Connection, model: StoredModel, shown: Entry | None) -> Entry:
     entry, record = model.entry, model.record
+    if shown is None or (shown.reviews, shown.current_reviews) != (entry.reviews, entry.current_reviews):
+        write_reviews(connection, model.store, entry)
+    if shown is not None and entry.model_copy(update={"reviews": shown.reviews}) == shown:
+        return entry
     if shown is None:
         _run(connection, schema.create_table(entry, record, "rows") + schema.create_train_view(entry, record))
         _insert(connection, entry.table("rows"), model.row_batches())

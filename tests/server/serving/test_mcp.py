@@ -152,7 +152,7 @@ def test_the_tool_list_is_lean(session):
         "explain_row",
         "inspect_tree",
     }
-    assert len(tools) == 11 and all(tool.description for tool in tools)
+    assert len(tools) == 12 and all(tool.description for tool in tools)
     listed = json.dumps(
         [tool.model_dump(by_alias=True, exclude_none=True) for tool in tools], separators=(",", ":")
     )

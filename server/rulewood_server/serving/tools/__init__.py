@@ -8,6 +8,7 @@ from rulewood_server.serving.tools.manual import TestRule
 from rulewood_server.serving.tools.models import AddModel, ListModels
 from rulewood_server.serving.tools.query import Query
 from rulewood_server.serving.tools.remove import RemoveModel
+from rulewood_server.serving.tools.review import ReviewRules
 from rulewood_server.serving.tools.rules import GetRules
 from rulewood_server.serving.tools.score import ScoreData
 from rulewood_server.serving.tools.tree import InspectTree
@@ -22,6 +23,7 @@ TOOLS: dict[str, type[Tool]] = {
         ExplainRow,
         TestRule,
         SaveRules,
+        ReviewRules,
         ScoreData,
         ExportRules,
         InspectTree,
