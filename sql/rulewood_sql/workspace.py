@@ -337,7 +337,7 @@ class Workspace:
 
     def report(self, model: str) -> str:
         """Render the HTML report on the model's published sets, without writing a file."""
-        from rulewood_sql.exports.report.stored import published_report
+        from rulewood_sql.operations.report import published_report
 
         return published_report(self._store, model)
 

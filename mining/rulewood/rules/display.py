@@ -1,5 +1,6 @@
 """Rules as tables, for a terminal and for a notebook."""
 
+import re
 from typing import TYPE_CHECKING
 
 from rulewood.formatting import (
@@ -29,7 +30,9 @@ def sql_text(where: str) -> str:
     text = printable(joint.join(filter(None, map(str.strip, where.expandtabs(1).splitlines()))))
     if len(text) <= _LONGEST_SQL:
         return text
-    head, tail = text[: _LONGEST_SQL * 3 // 5], text[-_LONGEST_SQL // 5 :]
+    # Half of a number would read as another number.
+    head = re.sub(r"[\w.]{1,40}$", "", text[: _LONGEST_SQL * 3 // 5]).rstrip()
+    tail = re.sub(r"^[\w.]+,?", "", text[-_LONGEST_SQL // 5 :]).lstrip()
     return f"{head} ...[{len(text) - len(head) - len(tail):,} characters]... {tail}"
 
 

@@ -21,9 +21,9 @@ from rulewood_sql.sources.files.text import TextFile
 
 MAX_FILE_BYTES = 100_000_000
 
-# For each field, the headers that give it, in lower case and without separators. The first that is there counts.
 # Our CSV export puts an apostrophe before text that a spreadsheet would run.
 _AGAINST_FORMULAS = re.compile("^'(?=[-=+@\uff1d\uff0b\uff0d\uff20])")
+# For each field, the headers that give it, in lower case and without separators. The first that is there counts.
 _HEADERS = {
     "where": "where whereclause sql rulesql sqlcondition condition conditions rulecondition predicate expression "
     "ruleexpression logic rulelogic criteria filter definition rule",

@@ -269,9 +269,9 @@ def _csv(subject: _Subject) -> tuple[str, str]:
 
 
 def _html(subject: _Subject) -> tuple[str, str]:
-    from rulewood_sql.exports.report.stored import stored_report
+    from rulewood_sql.operations.report import report
 
-    text = stored_report(subject.model, subject.rulesets)
+    text = report(subject.model, subject.rulesets)
     return text, "Open the file in a browser. It needs no network."
 
 

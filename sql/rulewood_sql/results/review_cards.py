@@ -140,7 +140,13 @@ def _set_name(ruleset: RuleSet) -> str:
 
 def _sentences(review: Review) -> Iterator[str]:
     if review.comparison:
-        yield from _comparison_sentences(review, review.comparison)
+        yield from comparison_sentences(review, review.comparison)
+    yield from advice_sentences(review)
+    if review.backtest:
+        yield decay_sentence(review.backtest)
+
+
+def advice_sentences(review: Review) -> Iterator[str]:
     counts = Counter(each.advice for each in review.rules)
     yield (
         f"Of the rules of {_set_name(review.ruleset)}, keep {counts['keep']:,}, retune {counts['retune']:,} and "
@@ -148,7 +154,9 @@ def _sentences(review: Review) -> Iterator[str]:
     )
     whole, advised = review.whole, review.advised
     on_test = f"; on Test, {_change(whole.test, advised.test)}" if whole.test and advised.test else ""
-    if counts["retire"] or any(each.change for each in review.rules):
+    if counts["retire"] and advised == whole:
+        yield "Following all the advice changes neither alerts nor catches."
+    elif counts["retire"] or any(each.change for each in review.rules):
         yield f"Following all the advice takes, on Train, {_change(whole.train, advised.train)}{on_test}."
     else:
         rows, side = (whole.test, "Test") if whole.test else (whole.train, "Train")
@@ -157,8 +165,6 @@ def _sentences(review: Review) -> Iterator[str]:
         yield "There are no Test rows to check the advice on."
     elif disputed := sum(each.test_agrees is False for each in review.rules):
         yield f"The advice was chosen on Train, and Test does not bear out {disputed:,} of these calls."
-    if review.backtest:
-        yield _decay_sentence(review.backtest)
 
 
 def _change(before: Totals, after: Totals) -> str:
@@ -174,7 +180,7 @@ def _in_words(rows: Totals) -> str:
     return f"{rows.alerts:,} alerts with {rows.catches:,} catches{rate}"
 
 
-def _comparison_sentences(review: Review, comparison: Comparison) -> Iterator[str]:
+def comparison_sentences(review: Review, comparison: Comparison) -> Iterator[str]:
     paired = comparison.paired
     old, new, came, went = (
         each.test or each.train
@@ -192,7 +198,7 @@ def _comparison_sentences(review: Review, comparison: Comparison) -> Iterator[st
         yield f"{_OUTCOMES[paired.outcome]} (paired p = {paired.p_adjusted:.2g}, allowing for {tries})."
 
 
-def _decay_sentence(backtest: Backtest) -> str:
+def decay_sentence(backtest: Backtest) -> str:
     span = f"Over {len(backtest.starts):,} {backtest.period}{'s' * (len(backtest.starts) != 1)}"
     if all(each.p_decay is None for each in backtest.rules):
         return f"{span}, there is too little to test for decay."

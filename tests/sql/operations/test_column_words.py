@@ -6,7 +6,7 @@ import pytest
 
 from rulewood_sql import Workspace
 from rulewood_sql.computed.definitions import Computed, HistoryColumn
-from rulewood_sql.exports.report.stored import published_report
+from rulewood_sql.operations.report import published_report
 
 
 @pytest.fixture(scope="module")

@@ -10,8 +10,8 @@ import sqlglot
 
 from rulewood.errors import RulewoodError
 from rulewood_sql import Workspace
-from rulewood_sql.exports.report.stored import published_report
 from rulewood_sql.operations import fitting
+from rulewood_sql.operations.report import published_report
 
 DAY = pd.Timedelta(days=1)
 START = pd.Timestamp("2024-01-01")

@@ -25,6 +25,7 @@ class Chart:
 
 
 _MOST_X_TICKS = 10
+_MOST_POINTS = 50
 
 
 def place(rate: float) -> str:
@@ -61,11 +62,12 @@ def _curve(
     low, high = (min(0, *known), max(0, *known)) if field == "net_value" else (0, 1)
     span = high - low or 1
     across = [round(100 * (step + 0.5) / count, 2) for step in range(count)]
+    drawn = {*range(0, count, -(-count // _MOST_POINTS)), count - 1}
     lines = {
         side: [
             Point(x, round(100 * (high - value) / span, 2), f"{side.title()}, {name}: {spell(value)}")
-            for x, name, value in zip(across, names, line, strict=False)
-            if value is not None
+            for step, (x, name, value) in enumerate(zip(across, names, line, strict=False))
+            if value is not None and step in drawn
         ]
         for side, line in values.items()
     }

@@ -3,18 +3,24 @@
 import base64
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rulewood import formatting
-from rulewood.rules import Label, RuleSet, display
+from rulewood.review.findings import Review
+from rulewood.rules import Label, Rule, RuleSet, display
+from rulewood.rules.changes import Change
 from rulewood.rules.summary import headline
-from rulewood_sql.exports.report import charts
+from rulewood_sql.exports.report import charts, contribution, old_and_new, over_time
 
 # With more sets than this, each starts folded and the overview leads to it.
 _MOST_OPEN_SETS = 6
+_LONGEST_SQL = 1000
+
+_PURPOSE_NAMES = {"on_top_of": "{} to add to another set", "improve": "Improved book"}
 
 _ENGINE_NAMES = {
     "positive_miner": "Standalone rules",
@@ -29,19 +35,36 @@ _ENGINE_NAMES = {
 }
 
 
+@dataclass(frozen=True)
+class Reviewed:
+    """A set's review, with the sentences that open its sections. Without a review, `notes` says why."""
+
+    review: Review | None = None
+    verdict: str = ""
+    advice: str = ""
+    decay: str = ""
+    notes: tuple[str, ...] = ()
+    effects: Mapping[str, Change] = field(default_factory=dict)
+    """By the rule's name, when an improved book is shown against the one that it improves."""
+
+
 def render_report(
     title: str,
     rulesets: Sequence[RuleSet],
     rule_id: Callable[[RuleSet, int], str],
     overlaps: Mapping[str, Sequence[Sequence[int]]],
     sentences: Mapping[str, str] | None = None,
+    reviews: Mapping[str, Reviewed] | None = None,
 ) -> str:
     """The page. `overlaps` holds, by ruleset_id, the number of Test rows on which both of two rules fire."""
     style = files(__package__).joinpath("report.css").read_text(encoding="utf-8")
     template = _environment().get_template("report.html")
     return template.render(
         title=title,
-        rulesets=sorted(rulesets, key=lambda ruleset: formatting.reading_order(ruleset.engine)),
+        rulesets=sorted(
+            rulesets, key=lambda each: (each.engine != "book", formatting.reading_order(each.engine))
+        ),
+        reviews=reviews or {},
         rule_id=rule_id,
         overlaps=overlaps,
         sentences=sentences or {},
@@ -68,10 +91,33 @@ def _environment() -> Environment:
         "amount": formatting.amount,
         "verdict": formatting.verdict_text,
         "label": _label,
-        "set_name": lambda ruleset: _ENGINE_NAMES.get(ruleset.engine, ruleset.engine),
+        "sql": _sql,
+        "called": lambda rule, position: (
+            f"{position + 1}. {rule.name}" if rule.name else f"Rule {position + 1}"
+        ),
+        "set_name": _set_name,
     }
-    environment.globals["charts"] = charts
+    environment.globals |= {
+        "charts": charts,
+        "contribution": contribution,
+        "old_and_new": old_and_new,
+        "over_time": over_time,
+    }
     return environment
+
+
+def _set_name(ruleset: RuleSet) -> str:
+    if ruleset.engine == "book":
+        return f"Rule book {ruleset.name}" + (f", version {ruleset.version}" if ruleset.version else "")
+    name = _ENGINE_NAMES.get(ruleset.engine, ruleset.engine)
+    return _PURPOSE_NAMES.get(ruleset.purpose, "{}").format(name)
+
+
+def _sql(rule: Rule) -> str:
+    """A committee signs the SQL, so it keeps its lines, and only a very long one is shortened."""
+    if not rule.where or rule.reads_as_mined or len(rule.where) > _LONGEST_SQL:
+        return rule.condition_text
+    return formatting.printable("\n".join(rule.where.strip().expandtabs(4).splitlines()))
 
 
 def _label(label: Label | None) -> str:

@@ -1,24 +1,20 @@
 """The report on a model in a workspace."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from rulewood.frames.targets import NO_LABEL
 from rulewood.rules import Columns, RuleSet
-from rulewood_sql.exports.report.page import render_report
-from rulewood_sql.store.folder import Store
+from rulewood_sql.exports.report.page import Reviewed, render_report
 from rulewood_sql.store.model import StoredModel
 
+# A larger matrix cannot be read, and a review names the rules that cover each rule.
+_MOST_IN_OVERLAP = 60
 _BITS_IN_BYTE = np.array([byte.bit_count() for byte in range(256)], dtype=np.uint8)
 
 
-def published_report(store: Store, model: str) -> str:
-    stored = StoredModel(store, store.catalog().entry(model))
-    return stored_report(stored, stored.published())
-
-
-def stored_report(model: StoredModel, rulesets: Sequence[RuleSet]) -> str:
+def stored_report(model: StoredModel, rulesets: Sequence[RuleSet], reviews: Mapping[str, Reviewed]) -> str:
     # Labelled rows only, so that a rule's overlap with itself is the count on its card.
     counted = model.is_test & (model.label_codes() != NO_LABEL)
     read = {name for ruleset in rulesets for rule in ruleset for name in rule.columns}
@@ -26,6 +22,8 @@ def stored_report(model: StoredModel, rulesets: Sequence[RuleSet]) -> str:
     overlaps = {}
     # A sample's overlaps would contradict the exact counts on the cards.
     for ruleset in () if model.record.large else rulesets:
+        if len(ruleset) > _MOST_IN_OVERLAP:
+            continue
         bits = np.packbits(ruleset.fires(rows).T, axis=1)
         overlaps[ruleset.ruleset_id] = [_BITS_IN_BYTE[bits & own].sum(axis=1).tolist() for own in bits]
     return render_report(
@@ -34,4 +32,5 @@ def stored_report(model: StoredModel, rulesets: Sequence[RuleSet]) -> str:
         lambda ruleset, position: model.entry.rule_id(ruleset.ruleset_id, position),
         overlaps,
         model.record.sentences(read),
+        reviews,
     )
