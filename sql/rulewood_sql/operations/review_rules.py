@@ -9,7 +9,7 @@ from rulewood.review.findings import Period, Review
 from rulewood.rules import RuleSet
 from rulewood_sql.books.evidence import Evidence
 from rulewood_sql.books.judging import count_version
-from rulewood_sql.books.settings import amounts_of, amounts_text, followed_amounts
+from rulewood_sql.books.settings import amounts_text, followed_amounts
 from rulewood_sql.operations.get_rules import with_settings
 from rulewood_sql.operations.publishing import open_model, publish
 from rulewood_sql.results.review import ReviewResult
@@ -44,7 +44,7 @@ def review_rules(
         model, ruleset, other, period, value=value, count_try=partial(count_version, Evidence(model))
     )
     _publish(model, review)
-    notes = [f"Measured with {amounts_text(value)}."] if amounts_of(value) else []
+    notes = [f"Measured with {amounts_text(value)}."] if value.amounts else []
     if period and value.weight_column:
         notes.append("The backtest counts rows, without the weight_column.")
     if ruleset.kind == "model":
