@@ -76,7 +76,8 @@ def _count(
     """Count rows, labelled rows and positives, shaped (all rows + the set + its rules, in Train or not, periods, 3)."""
     size = len(starts)
     slots = np.where(np.isnat(firsts), 2 * size, np.searchsorted(starts, firsts) + size * part.is_train)
-    amounts = np.column_stack([np.ones(len(slots)), part.label != NO_LABEL, part.label == 1])
+    amounts = np.column_stack([np.ones(len(slots), np.uint8), part.label != NO_LABEL, part.label == 1])
+    slots = slots.astype(np.min_scalar_type(2 * size))
 
     def count(cells: Ints) -> Floats:
         return sum_by_slot(cells, slots, amounts, 2 * size + 1)[:-1].reshape(2, size, 3)

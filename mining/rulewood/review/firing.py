@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from rulewood.arrays import Bools, Floats, Ints
 from rulewood.review.findings import Sided, Totals
-from rulewood.review.kernels import Bits, members, shared_cells, sum_by_slot
+from rulewood.review.kernels import Bits, crossing, members, shared_cells, sum_by_slot
 from rulewood.rules import Rule, RuleSet
 from rulewood.scoring.tally import Tally, Truth
 
@@ -65,8 +66,11 @@ class Counter:
         return self.tally.slice.astype(np.int8)
 
     @cached_property
-    def _amounts(self) -> Floats:
+    def _amounts(self) -> Floats | Ints:
         tally, positive = self.tally, self.tally.label == 1
+        if tally.net_value is None and tally.rows.max(initial=0) <= 1 and (tally.weight == tally.rows).all():
+            # Fetching rows is most of a review's time, and plain ones fit in an eighth of the memory.
+            return np.column_stack([tally.rows > 0, (tally.rows > 0) & positive] * 2).view(np.uint8)
         value = [] if tally.net_value is None else [tally.net_value]
         return np.column_stack(
             [tally.rows, tally.rows * positive, tally.weight, tally.weight * positive, *value]
@@ -121,7 +125,8 @@ class Votes:
         self.points = [(rule.points or 0) if self.is_scorecard else int(only_flags(rule)) for rule in ruleset]
         self.reach = list(fired)
         """The cells that each rule gives its points to."""
-        self.score = np.zeros(n_cells, dtype=np.int32)
+        width: type[np.integer[Any]] = np.int16 if sum(map(abs, self.points)) < 2**15 else np.int32
+        self.score: Ints = np.zeros(n_cells, dtype=width)
         exempt = None
         for position, points in enumerate(self.points):
             if not points and not self.is_scorecard:
@@ -139,9 +144,7 @@ class Votes:
 
     def flipped(self, cells: Ints, points: int) -> Ints:
         """Select those of the cells whose flag would change with so many more points."""
-        score = self.score[cells]
-        changed: Ints = cells[(score >= self.cutoff) != (score + points >= self.cutoff)]
-        return changed
+        return crossing(cells, self.score, points, self.cutoff)
 
     def own(self, position: int) -> Ints:
         """List the cells whose flag changes when one rule alone is taken out."""

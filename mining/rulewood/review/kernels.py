@@ -39,13 +39,24 @@ def members(bits: Bits) -> Ints:
 
 
 @kernel
-def sum_by_slot(cells: Ints, slots: Ints, amounts: Floats, n_slots: int) -> Floats:
+def sum_by_slot(cells: Ints, slots: Ints, amounts: Floats | Ints, n_slots: int) -> Floats:
     """Add up the (cells, amounts) matrix over some cells, apart for each slot."""
     sums = np.zeros((n_slots, amounts.shape[1]))
     for cell in cells:
+        slot = slots[cell]
         for column in range(amounts.shape[1]):
-            sums[slots[cell], column] += amounts[cell, column]
+            sums[slot, column] += amounts[cell, column]
     return sums
+
+
+@kernel
+def crossing(cells: Ints, score: Ints, points: int, cutoff: int) -> Ints:
+    """Select those of the cells whose score would cross the cutoff with so many more points."""
+    crossed, found = np.empty_like(cells), 0
+    for cell in cells:
+        crossed[found] = cell
+        found += (score[cell] >= cutoff) != (score[cell] + points >= cutoff)
+    return crossed[:found]
 
 
 @kernel
