@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rulewood.arrays import Floats, Ints
-from rulewood.config import LEARNER_ENGINES, RulesConfig
+from rulewood.config import DESCRIBING_KINDS, LEARNER_ENGINES, RulesConfig
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.align import align_frame, label_meaning
 from rulewood.frames.features import Feature
@@ -26,6 +26,7 @@ from rulewood.notes import Note
 from rulewood.rules import Columns, Label, RuleSet
 from rulewood.rules.columns import as_frame
 from rulewood.rules.ruleset import HoldoutBasis, Route
+from rulewood.scope import Scope
 
 _ROUTE_NOTES = {
     "fitted_to_scores": "The splits come from a LightGBM fitted to the model's Train scores, not from trees of its "
@@ -76,6 +77,7 @@ class Dataset:
     """When the rows are a sample: measures the sets that were found on it again, on all rows."""
     route: Route | None = None
     """Where `split_source` came from."""
+    scope: Scope | None = None
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -100,6 +102,8 @@ def build_dataset(
 
     Our LightGBM is fitted where `config` needs trees that no model supplies.
     """
+    if config is not None and config.kind in DESCRIBING_KINDS:
+        raise RulewoodError(f"Kind {config.kind!r} needs a model in a workspace. Use Workspace.get_rules.")
     has_model = model is not None or scores is not None
     _check_arguments(has_model and config is not None and config.kind == "model", y, X_holdout, y_holdout)
     if (scores is not None and X_holdout is not None) != (scores_holdout is not None):

@@ -14,7 +14,7 @@ import joblib
 from rulewood.arrays import Map
 from rulewood.base_set import Base, one_base
 from rulewood.cache import ID_DIGITS, RuleCache, Task, plan_tasks
-from rulewood.config import ALL_CLASS_ENGINES, LEARNER_ENGINES, RulesConfig
+from rulewood.config import ALL_CLASS_ENGINES, DESCRIBING_KINDS, LEARNER_ENGINES, RulesConfig
 from rulewood.dataset import Dataset, build_dataset
 from rulewood.engines import Job, Proposal, run_engine
 from rulewood.engines.trade_off import rerun, trade_off
@@ -326,6 +326,9 @@ class _ClassMiner:
         base: Base | None = None,
     ) -> None:
         self._base = base
+        if config.kind in DESCRIBING_KINDS:
+            # To an engine, the outcome is a label like any other.
+            config = config.model_copy(update={"kind": "business"})
         self._dataset, self._config, self._target_class, self._each = dataset, config, target_class, each
 
     @cached_property
@@ -392,6 +395,7 @@ class _ClassMiner:
             group_column=self._dataset.group_column,
             stopped=proposal.stopped,
             purpose=self._base.purpose if self._base else "",
+            scope=self._dataset.scope,
             route=None if task.engine in LEARNER_ENGINES else job.route,
             empty_reason=_mention_exclusions(proposal.empty_reason, task),
             notes=self._dataset.notes + job.notes,

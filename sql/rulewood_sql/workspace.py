@@ -144,18 +144,20 @@ class Workspace:
         *,
         on_top_of: str | None = None,
         improve: str | None = None,
+        batch: str | None = None,
         page: int | None = 1,
         progress: Progress | None = None,
         **settings: Any,
     ) -> RulesResult:
         """Mine rules or read them from the cache, and publish them. `settings` override those of `config`.
 
-        `on_top_of` names a book or set that stays in force, and `improve` one to make better.
+        `on_top_of` names a book or set that stays in force, and `improve` one to make better. `batch` names a
+        stored batch to mine, split anew, in place of the model's own rows.
         The answer comes in pages that suit an agent. `page=None` gives it whole.
         """
         from rulewood_sql.operations.get_rules import Question, get_rules, with_settings
 
-        question = Question(with_settings(config, settings), on_top_of, improve)
+        question = Question(with_settings(config, settings), on_top_of, improve, batch)
         return get_rules(self._store, model, question, page, progress or _silent)
 
     def published_rules(

@@ -24,6 +24,7 @@ from rulewood.errors import listing, suggestion
 
 __all__ = [
     "ALL_CLASS_ENGINES",
+    "DESCRIBING_KINDS",
     "ENGINES",
     "GROUP_OF",
     "LEARNER_ENGINES",
@@ -39,7 +40,9 @@ __all__ = [
     "settings_read_by",
 ]
 
-Kind = Literal["business", "model"]
+Kind = Literal["business", "model", "errors", "change"]
+# Their rules describe rows, and are no alerts: the outcome that they find is not the label.
+DESCRIBING_KINDS: frozenset[Kind] = frozenset({"errors", "change"})
 Engine = Literal[
     "positive_miner",
     "sequential",
@@ -64,7 +67,8 @@ class RulesConfig(Settings):
     engine: Literal["all"] | Engine | tuple[Engine, ...] = "all"
     """One engine or several. `all` is `positive_miner` and `sequential`."""
     kind: Kind = "business"
-    """`business` finds what predicts the label; `model` mirrors the model's decisions."""
+    """`business` finds what predicts the label; `model` mirrors the model's decisions. In a workspace, `errors`
+    finds where the model is wrong, and `change` what sets a batch apart from Train."""
     target_class: bool | int | float | str | None = None
     """The class to mine. By default the positive class of two, or each class of more."""
     max_rules: int | None = Field(None, ge=1, le=200)

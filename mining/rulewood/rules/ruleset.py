@@ -20,7 +20,7 @@ from pydantic import (
 )
 
 from rulewood.arrays import Bools, Floats, Ints, Map
-from rulewood.config import Kind, RulesConfig, Text, settings_read_by
+from rulewood.config import DESCRIBING_KINDS, Kind, RulesConfig, Text, settings_read_by
 from rulewood.errors import RulewoodError
 from rulewood.formatting import TextTable, tables_html, tables_text
 from rulewood.notes import code_of, with_codes
@@ -32,6 +32,7 @@ from rulewood.rules.numbers import SetMetrics, TradeOff
 from rulewood.rules.rule import STORED_IF_SET, Rule
 from rulewood.rules.summary import headline
 from rulewood.rules.text import ColumnWords, worded
+from rulewood.scope import Scope
 from rulewood.text import TEXT
 
 FORMAT_VERSION = 1
@@ -102,6 +103,8 @@ class RuleSet:
     """What the same search finds under other budgets."""
     improvement: Annotated[Improvement | None, STORED_IF_SET] = field(default=None, kw_only=True)
     """For an improved book: how it differs from the old one."""
+    scope: Annotated[Scope | None, STORED_IF_SET] = field(default=None, kw_only=True)
+    """The rows that its numbers rest on, unless they are the model's Train and Test rows with their labels."""
     column_words: Annotated[dict[str, ColumnWords], Field(exclude=True)] = field(
         default_factory=dict, compare=False, kw_only=True
     )
@@ -141,6 +144,11 @@ class RuleSet:
         if self.score_cutoff is not None:
             return "scorecard"
         return "first_match" if self.ordered else "any_of"
+
+    @property
+    def describes(self) -> bool:
+        """Whether its rules describe errors or a change. They then predict no label, and are no alerts."""
+        return self.kind in DESCRIBING_KINDS
 
     @property
     def covers_all_classes(self) -> bool:

@@ -65,16 +65,17 @@ def _leading(rulesets: Sequence["RuleSet"]) -> list["RuleSet"]:
         fits = ruleset.covers_all_classes != one_class
         if ruleset.engine == "book":
             # It is what runs today, whatever has been mined beside it.
-            return (True,) * 6
+            return (True,) * 7
         stands_alone = ruleset.engine != "manual" and ruleset.purpose not in ("on_top_of", "improve")
-        return stands_alone, ruleset.kind == "business", decides, fits, ruleset.ordered
+        stands_alone &= ruleset.scope is None
+        return not ruleset.describes, stands_alone, ruleset.kind == "business", decides, fits, ruleset.ordered
 
     if not usable:
         return []
     best = max(usable, key=preference)
     if best.covers_all_classes or best.engine == "book":
         return [best]
-    sort = attrgetter("kind", "engine", "purpose")
+    sort = attrgetter("kind", "engine", "purpose", "scope")
     alike = [each for each in usable if sort(each) == sort(best)]
     return list({each.target_class: each for each in alike if each.target_class is not None}.values())
 

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
 from pydantic import ValidationError
 
 from rulewood.base_set import Base, one_base
-from rulewood.cache import RuleCache, Task, plan_tasks
-from rulewood.config import RulesConfig
+from rulewood.cache import RuleCache, plan_tasks
+from rulewood.config import DESCRIBING_KINDS, RulesConfig
 from rulewood.errors import Keyword, RulewoodError
 from rulewood.frames.leakage import (
     amount_columns,
@@ -22,6 +23,7 @@ from rulewood.rules import RuleSet
 from rulewood.scoring.significance import adjust_p_values
 from rulewood_sql.books.versions import ModelWithBooks
 from rulewood_sql.operations.publishing import publish
+from rulewood_sql.operations.subjects import Subject, find_batch, own_subject
 from rulewood_sql.results.cards import Answer, Failure, rules_result
 from rulewood_sql.results.paging import check_page, rules_page
 from rulewood_sql.results.replies import Progress
@@ -30,7 +32,12 @@ from rulewood_sql.sources.opening import check_files
 from rulewood_sql.sources.parquet.listing import unwritten
 from rulewood_sql.store.catalog import Entry, ModelRecord, Published
 from rulewood_sql.store.folder import Store
+from rulewood_sql.store.mined_rows import mined_rows_of, read_mined_rows, write_mined_rows
 from rulewood_sql.store.model import StoredModel
+
+if TYPE_CHECKING:
+    from rulewood.dataset import Dataset
+    from rulewood.mine import MiningResult
 
 
 @dataclass(frozen=True)
@@ -40,29 +47,67 @@ class Question:
     config: RulesConfig
     on_top_of: str | None = None
     improve: str | None = None
+    batch: str | None = None
 
     def base(self, model: StoredModel) -> Base | None:
         """Find the set that the question starts from, if it names one."""
         given = one_base(self.on_top_of, self.improve)
-        return None if given is None else Base(given[0], model.rulesets(given[1])[0])
+        if given is None:
+            return None
+        ruleset = model.rulesets(given[1])[0]
+        if ruleset.describes:
+            raise RulewoodError(
+                f"{given[0]} needs rules that predict the label, but those of kind {ruleset.kind!r} only describe rows."
+            )
+        return Base(given[0], ruleset)
 
 
 class _CallCache(RuleCache):
     """The cache as one call sees it. Its later pages go on with what the clock cut short on page one."""
 
-    def __init__(self, model: StoredModel, tasks: Sequence[Task], purpose: str, page: int | None) -> None:
+    def __init__(
+        self, model: StoredModel, subjects: Sequence[Subject], base: Base | None, page: int | None
+    ) -> None:
         super().__init__(model.store.cache)
-        self.tasks = tasks
+        planned = [
+            (each.fingerprint, task)
+            for each in subjects
+            for task in plan_tasks(each.fingerprint, each.classes, each.default_class, each.config, base)
+        ]
+        self.ids = [task.ruleset_id for _, task in planned]
         self._cut_short = {
             task.ruleset_id: ruleset
             for ruleset in (model.published() if page and page > 1 else ())
-            if ruleset.stopped == "time_budget" and ruleset.purpose == purpose
-            for task in tasks
-            if task.config == ruleset.config
+            if ruleset.stopped == "time_budget" and ruleset.purpose == (base.purpose if base else "")
+            for fingerprint, task in planned
+            if (fingerprint, task.config) == (ruleset.fingerprint, ruleset.config)
         }
 
     def get(self, ruleset_id: str) -> RuleSet | None:
         return self._cut_short[ruleset_id] if ruleset_id in self._cut_short else super().get(ruleset_id)
+
+
+def _subjects(model: StoredModel, config: RulesConfig, batch_name: str | None) -> list[Subject]:
+    """Decide which rows and outcomes are mined. The verdicts are adjusted over them all."""
+    batch = None if batch_name is None else find_batch(model, batch_name)
+    if config.kind == "errors":
+        raise RulewoodError("Kind 'errors' is not available yet.")
+
+    if config.kind == "change":
+        raise RulewoodError("Kind 'change' is not available yet.")
+
+    if batch is not None:
+        raise RulewoodError("Mining on a batch is not available yet.")
+
+    if config.kind == "business" and not model.record.has_labels:
+        raise RulewoodError(
+            f"{model.entry.name!r} has no labels, which kind 'business' needs. Pass ",
+            Keyword("kind", "model"),
+            " to mirror its decisions, or add it again with the column of true outcomes as target, and ",
+            Keyword("replace"),
+            ".",
+        )
+    return [own_subject(model, config)]
 
 
 class _Call:
@@ -74,41 +119,41 @@ class _Call:
         self.model = ModelWithBooks(store, entry)
         self._record = record = self.model.record
         check_files(record.large, entry.name)
-        if config.kind == "business" and not record.has_labels:
-            raise RulewoodError(
-                f"{entry.name!r} has no labels, which kind 'business' needs. Pass ",
-                Keyword("kind", "model"),
-                " to mirror its decisions, or add it again with the column of true outcomes as target, and ",
-                Keyword("replace"),
-                ".",
-            )
-        self._source = record.kinds[config.kind]
+        self._source = record.source(config.kind)
         self._base = base = question.base(self.model)
         self._config = _for_model(base.with_own_amounts(config) if base else config, record)
         self._in_force = base.ruleset if base and base.purpose == "on_top_of" else None
-        tasks = plan_tasks(self._source.fingerprint, record.labels, record.positive_label, self._config, base)
-        self._cache = _CallCache(self.model, tasks, base.purpose if base else "", page)
+        self._subjects = _subjects(self.model, self._config, question.batch)
+        self._cache = _CallCache(self.model, self._subjects, base, page)
+        self._mined_rows: dict[str, pa.Table] = {}
 
     def cached(self) -> Answer | None:
-        found = [self._cache.get(task.ruleset_id) for task in self._cache.tasks]
+        found = [self._cache.get(ruleset_id) for ruleset_id in self._cache.ids]
         rulesets = [ruleset for ruleset in found if ruleset is not None]
         if len(rulesets) < len(found):
             return None
-        return self._answer(adjust_p_values(rulesets), cached=True)
+        for subject in self._subjects:
+            if subject.scope and subject.fingerprint not in self._mined_rows:
+                if (rows := read_mined_rows(self._store, subject.fingerprint)) is None:
+                    return None
+                self._mined_rows[subject.fingerprint] = rows
+        return self._answer(rulesets, cached=True)
 
     def _answer(
         self, rulesets: Sequence[RuleSet], *, cached: bool, failures: Sequence[Failure] = ()
     ) -> Answer:
-        fired = self._store.fired / self._entry.fired_id if self._record.large else None
+        first = rulesets[0]
+        fired = self._store.fired / self._entry.fired_id if self._record.large and not first.scope else None
+        own_route = first.route or "fitted_to_labels" if first.scope else first.on_top_of and first.route
         return Answer(
             self._entry,
-            [self.model.worded(ruleset) for ruleset in rulesets],
+            [self.model.worded(ruleset) for ruleset in adjust_p_values(rulesets)],
             cached,
             failures,
             amount_notes(rulesets, self._config, self._source.trained_on),
             fired,
-            _leakage_warnings(self._record, rulesets),
-            (rulesets[0].on_top_of and rulesets[0].route) or self._record.route(self._config.kind),
+            [] if first.describes else _leakage_warnings(self._record, rulesets),
+            own_route or self._record.route(self._config.kind),
             self._record.sentences(_columns_read(rulesets)),
         )
 
@@ -122,41 +167,62 @@ class _Call:
                 answer.rulesets, self._entry.rule_id, class_type(self._record), answer.fired_folder
             )
 
+    def keep(self, answer: Answer) -> None:
+        """Write what the cache lacks of an answer, as after a pruning. The caller holds the lock."""
+        self.model.keep_cached(answer.rulesets)
+        for fingerprint, rows in self._mined_rows.items():
+            if read_mined_rows(self._store, fingerprint) is None:
+                write_mined_rows(self._store, fingerprint, rows)
+
     def answer(self, progress: Progress) -> Answer:
         if cached := self.cached():
             return cached
-        with self._store.mining(content_hash([task.ruleset_id for task in self._cache.tasks])):
+        with self._store.mining(content_hash(self._cache.ids)):
             return self.cached() or self._mined(progress)
 
     def _mined(self, progress: Progress) -> Answer:
         from rulewood.mine import mine_dataset
-        from rulewood_sql.operations.days import with_days
-        from rulewood_sql.store.sources import open_sql_source
 
         progress("Loading the rows", 0.0)
+        results: list[MiningResult] = []
+
+        def report(step: str, done: float) -> None:
+            progress(step, 0.1 + 0.8 * (len(results) + done) / len(self._subjects))
+
+        for subject in self._subjects:
+            dataset = self._dataset(subject)
+            results.append(
+                mine_dataset(dataset, subject.config, base=self._base, cache=self._cache, progress=report)
+            )
+            if subject.scope:
+                rows = self._mined_rows[subject.fingerprint] = mined_rows_of(dataset)
+                write_mined_rows(self._store, subject.fingerprint, rows)
+        failures = [
+            Failure(each.engine, each.target_class, each.reason)
+            for mined in results
+            for each in mined.outcomes
+            if each.failed
+        ]
+        rulesets = [ruleset for mined in results for ruleset in mined.rulesets]
+        return self._answer(rulesets, cached=all(mined.cached for mined in results), failures=failures)
+
+    def _dataset(self, subject: Subject) -> "Dataset":
+        from rulewood_sql.store.sources import open_sql_source
+
+        config = subject.config
         with self.model.reading():
-            carried = [*amount_columns(self._config).values(), *(self._base.columns if self._base else ())]
-            dataset = self.model.dataset(self._config.kind, carried)
-            if self._config.value.alerts_per_day is not None:
-                dataset = with_days(dataset, self.model)
+            dataset = subject.load(
+                [*amount_columns(config).values(), *(self._base.columns if self._base else ())]
+            )
         train = dataset.train
-        refuse_leaking_amounts(
-            train.frame, train.labels, dataset.classes, self._config, self._source.trained_on
-        )
-        if self._record.large:
+        if config.kind not in DESCRIBING_KINDS:
+            refuse_leaking_amounts(
+                train.frame, train.labels, dataset.classes, config, self._source.trained_on
+            )
+        if self._record.large and subject.scope is None:
             recount = partial(open_sql_source(self.model).recount, in_force=self._in_force)
             dataset = replace(dataset, recount=recount)
-        mined = mine_dataset(
-            dataset,
-            self._config,
-            base=self._base,
-            cache=self._cache,
-            progress=lambda step, done: progress(step, 0.1 + 0.8 * done),
-        )
-        failures = [
-            Failure(each.engine, each.target_class, each.reason) for each in mined.outcomes if each.failed
-        ]
-        return self._answer(mined.rulesets, cached=mined.cached, failures=failures)
+        return dataset
 
 
 def _columns_read(rulesets: Sequence[RuleSet]) -> set[str]:
@@ -213,6 +279,8 @@ def get_rules(
             raise RulewoodError(
                 f"The model {entry.name!r} was replaced while its rules were mined. Call again."
             )
+        if any(each.scope and not current.holds(each.scope) for each in answer.rulesets):
+            raise RulewoodError(f"A batch of {entry.name!r} was replaced while it was mined. Call again.")
         updated = _with_sets(current, answer.rulesets)
         staying = {held.ruleset_id for held in updated.published}
         # The page comes first, so that a wrong page number changes no table.
@@ -222,7 +290,7 @@ def get_rules(
             ),
             page,
         )
-        call.model.keep_cached(answer.rulesets)
+        call.keep(answer)
         publish(store, catalog, catalog.with_entry(updated))
     progress("Published", 1.0)
     return result
@@ -230,7 +298,7 @@ def get_rules(
 
 def _for_model(config: RulesConfig, record: ModelRecord) -> RulesConfig:
     """The config in the source's names, with just the features to exclude, so that equal wishes share a key."""
-    source = record.kinds[config.kind]
+    source = record.source(config.kind)
     amounts = {
         setting: record.named_column(setting, name) for setting, name in amount_columns(config).items()
     }

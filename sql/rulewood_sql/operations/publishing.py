@@ -28,7 +28,7 @@ def publish(store: Store, current: Catalog, wanted: Catalog, *, rebuild: bool = 
     """Make `wanted` the workspace's state. The caller holds the lock, under which it read `current`."""
     from rulewood_sql.tables.publish import swap_in
 
-    models = tuple(_with_lost_sets(store, entry) for entry in wanted.models)
+    models = tuple(_with_lost_sets(store, entry.without_outdated_sets()) for entry in wanted.models)
     wanted = wanted.model_copy(update={"models": models})
     if any(entry.books for entry in models):
         from rulewood_sql.books.sets import with_current_p_values

@@ -10,6 +10,7 @@ from rulewood_sql.operations.publishing import publish
 from rulewood_sql.results.replies import Pruning, Removal
 from rulewood_sql.store.catalog import Catalog, Entry
 from rulewood_sql.store.folder import Store
+from rulewood_sql.store.mined_rows import mined_rows_files
 
 __all__ = ["Pruning", "Removal", "prune_cache", "remove_model"]
 
@@ -31,8 +32,15 @@ def remove_model(store: Store, name: str, *, confirm: bool) -> Removal:
         has_tables = _publish_without(store, catalog, rest)
         of_books = {each for book in entry.books for version in book.versions for each in version.ids}
         for path, ruleset in _unpublished(store, rest):
-            if path.stem in of_books or (ruleset is not None and ruleset.fingerprint in only_its):
+            is_its = ruleset is not None and (
+                not any(held.holds(ruleset.scope) for held in rest.models)
+                if ruleset.scope
+                else ruleset.fingerprint in only_its
+            )
+            if is_its or path.stem in of_books:
                 path.unlink(missing_ok=True)
+        for path in _unused_mined_rows(store):
+            path.unlink(missing_ok=True)
     return Removal(
         message=f"Removed {entry.name!r} and its tables{f', with its {additions}' if additions else ''}."
         + ("" if has_tables else " The disk has no room yet for the other models' tables. Free more space."),
@@ -64,12 +72,15 @@ def prune_cache(store: Store) -> Pruning:
         for path, _ in _unpublished(store, catalog):
             sizes.append(path.stat().st_size)
             path.unlink()
-        kept = len(_cached_files(store))
+        kept, n_bytes = len(_cached_files(store)), sum(sizes)
+        for path in _unused_mined_rows(store):
+            n_bytes += path.stat().st_size
+            path.unlink()
     return Pruning(
-        message=f"Rule sets deleted: {len(sizes):,} ({sum(sizes):,} bytes). Published, and kept: {kept:,}.",
+        message=f"Rule sets deleted: {len(sizes):,} ({n_bytes:,} bytes). Published, and kept: {kept:,}.",
         n_removed=len(sizes),
         n_kept=kept,
-        bytes_freed=sum(sizes),
+        bytes_freed=n_bytes,
     )
 
 
@@ -80,6 +91,15 @@ def _fingerprints(store: Store, *entries: Entry) -> set[str]:
 
 def _cached_files(store: Store) -> list[Path]:
     return list(store.cache.glob("[0-9a-f]" * ID_DIGITS + ".json"))
+
+
+def _unused_mined_rows(store: Store) -> list[Path]:
+    """The records of Train and Test rows that no cached set rests on."""
+    files, cache = mined_rows_files(store), RuleCache(store.cache)
+    for path in _cached_files(store) if files else ():
+        if (ruleset := cache.get(path.stem)) is not None:
+            files.pop(ruleset.fingerprint, None)
+    return list(files.values())
 
 
 def _unpublished(store: Store, catalog: Catalog) -> Iterator[tuple[Path, RuleSet | None]]:

@@ -86,6 +86,7 @@ def _set_card(entry: Entry, ruleset: RuleSet) -> RuleSetCard:
         test=set_numbers(ruleset, ruleset.test),
         score_cutoff=ruleset.score_cutoff,
         score_table=score_table(ruleset),
+        mined_on=ruleset.scope.rows if ruleset.scope else None,
         on_top_of=ruleset.on_top_of or None,
         adds=_adds(ruleset),
         trade_off_by=ruleset.trade_off.setting if ruleset.trade_off else None,
@@ -240,7 +241,14 @@ def _fired_note(answer: Answer) -> list[str]:
 def _example_query(answer: Answer) -> str:
     """Write SQL that counts how often the class occurs among the Test rows, by one set's decision."""
     ruleset = max(answer.rulesets, key=lambda each: (bool(each.rules), each.ordered))
-    if answer.fired_folder:
+    if ruleset.scope and not ruleset.covers_all_classes:
+        return (
+            "SELECT d.flagged, count(*) AS n_rows, avg(m.is_positive::INT) AS rate "
+            f"FROM {answer.entry.table('decisions')} d JOIN {answer.entry.table('mined_rows')} m "
+            f"USING (ruleset_id, row_id) WHERE ruleset_id = '{ruleset.ruleset_id}' AND m.split = 'test' "
+            "GROUP BY 1 ORDER BY 1"
+        )
+    if answer.fired_folder or ruleset.scope:
         # Rates on the row tables would be the sample's.
         return (
             f"SELECT rank, text, test_support, test_precision FROM {answer.entry.table('rules')} "

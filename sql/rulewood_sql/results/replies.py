@@ -200,6 +200,8 @@ class RuleSetCard(_Result):
     score_cutoff: Sparse[int | None] = None
     """Scorecards: a row is flagged when its points add up to this or more."""
     score_table: Sparse[list[BandCard]] = []
+    mined_on: Sparse[str | None] = None
+    """The rows that its numbers rest on, unless they are the model's Train and Test rows."""
     on_top_of: Sparse[str | None] = None
     adds: Sparse[Adds | None] = None
     """What the whole set adds to the one that it is on top of."""

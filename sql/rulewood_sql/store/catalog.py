@@ -10,6 +10,7 @@ from pydantic import AliasChoices, BaseModel, Field, model_validator
 from rulewood.config import Kind
 from rulewood.durable import with_checksum
 from rulewood.errors import NotFoundError, RulewoodError, listing, suggestion
+from rulewood.scope import Scope
 from rulewood_sql.computed.definitions import Computed, RowColumn
 from rulewood_sql.sources.records import FORMAT_VERSION as FORMAT_VERSION
 from rulewood_sql.sources.records import Basis, EventLog, LargeSource
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from rulewood.rules.ruleset import Route
 
 # Raise it when the same stored sets give other tables. An older rules.duckdb is then rebuilt.
-TABLES_VERSION = 5
+TABLES_VERSION = 6
 MAX_NAME_LENGTH = 48
 
 
@@ -38,6 +39,7 @@ class Published(BaseModel, frozen=True, defer_build=True):
     reliable: tuple[bool | None, ...]
     name: str = ""
     purpose: str = ""
+    scope: Annotated[Scope | None, Field(exclude_if=lambda scope: scope is None)] = None
 
     @classmethod
     def of(cls, ruleset: "RuleSet") -> "Published":
@@ -50,12 +52,14 @@ class Published(BaseModel, frozen=True, defer_build=True):
             reliable=tuple(rule.reliable for rule in ruleset),
             name=ruleset.name,
             purpose=ruleset.purpose,
+            scope=ruleset.scope,
         )
 
     @property
-    def slot(self) -> tuple[str, str, Label | None, str, str]:
+    def slot(self) -> tuple[str, str, Label | None, str, str, str]:
         """The tables hold one set for each of these."""
-        return self.kind, self.engine, self.target_class, self.name.lower(), self.purpose
+        batch = self.scope.batch if self.scope else ""
+        return self.kind, self.engine, self.target_class, self.name.lower(), self.purpose, batch
 
 
 class Batch(BaseModel, frozen=True, defer_build=True):
@@ -83,6 +87,11 @@ class Batch(BaseModel, frozen=True, defer_build=True):
     @property
     def row_ids(self) -> range:
         return range(self.first_row_id, self.first_row_id + self.n_rows)
+
+    @property
+    def version(self) -> str:
+        """Stands for these very cells and labels, under these row ids."""
+        return f"{self.content_id}-{self.first_row_id}"
 
 
 class Reviewed(BaseModel, frozen=True, defer_build=True):
@@ -154,6 +163,16 @@ class Entry(BaseModel, frozen=True, defer_build=True):
 
     def batch(self, name: str) -> Batch | None:
         return next((batch for batch in self.batches if batch.name.lower() == name.lower()), None)
+
+    def holds(self, scope: Scope) -> bool:
+        """Whether the model and the batches are still those that a set was mined on."""
+        versions = {batch.version for batch in self.batches}
+        return scope.model_id == self.content_id and versions.issuperset(scope.batch_versions)
+
+    def without_outdated_sets(self) -> "Entry":
+        """Unpublish the sets whose numbers rest on a batch that has changed since."""
+        current = tuple(held for held in self.published if held.scope is None or self.holds(held.scope))
+        return self.model_copy(update={"published": current})
 
     @property
     def fired_id(self) -> str:
@@ -270,6 +289,10 @@ class ModelRecord(BaseModel, frozen=True, defer_build=True):
     derived_time: RowColumn | None = None
     """What gives the time column, which is stored like a source column, if the source has none."""
     """The columns that Rulewood added to the source's. They count among the source columns."""
+
+    def source(self, kind: Kind) -> KindRecord:
+        """What a kind is mined from. One that only describes has the features of `business`."""
+        return self.kinds["model" if kind == "model" else "business"]
 
     def route(self, kind: Kind) -> "Route":
         """Say where the splits of one kind of rules come from."""

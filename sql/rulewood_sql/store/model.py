@@ -158,13 +158,16 @@ class StoredModel(RowsFolder):
         if named := [each for each in published if each.ruleset_id == ruleset_id.lower()]:
             return named
         cached = RuleCache(self.store.cache).get(ruleset_id) if is_ruleset_id(ruleset_id) else None
-        if cached is None or all(
-            cached.fingerprint != kind.fingerprint for kind in self.record.kinds.values()
-        ):
+        if cached is None or not self._is_its_own(cached):
             ids = listing(ruleset.name or ruleset.ruleset_id for ruleset in published)
             others = f"Its published sets are {ids}." if published else "Call get_rules or save_rules first."
             raise NotFoundError(f"The model {self.entry.name!r} has no rule set {ruleset_id!r}. {others}")
         return adjust_p_values([self.worded(cached)])
+
+    def _is_its_own(self, ruleset: RuleSet) -> bool:
+        if ruleset.scope:
+            return self.entry.holds(ruleset.scope)
+        return any(ruleset.fingerprint == kind.fingerprint for kind in self.record.kinds.values())
 
     def keep_cached(self, rulesets: Sequence[RuleSet]) -> None:
         """Write any of these sets that the cache lacks, as after a pruning. The caller holds the lock."""
@@ -248,6 +251,10 @@ class StoredModel(RowsFolder):
     def is_train(self) -> Bools:
         return np.asarray(self.splits().to_pandas() == "train")
 
+    def sample_weights(self) -> Floats | None:
+        """For the sample of a large source, how many rows each row stands for."""
+        return np.load(self.path / _WEIGHTS_FILE) if self.record.large else None
+
     def ensemble(self, trees: Trees) -> Ensemble:
         from rulewood.models import load_ensemble
 
@@ -292,7 +299,7 @@ class StoredModel(RowsFolder):
         decisions = self.path / f"{source.trees}.decisions.npy"
         decided = np.load(decisions) if decisions.exists() else None
         is_test, row_ids = self.is_test, self.row_ids()
-        weights = np.load(self.path / _WEIGHTS_FILE) if record.large else None
+        weights = self.sample_weights()
 
         def side(chosen: Bools, orders: Orders) -> Rows:
             rows = with_orders(frame[chosen].reset_index(drop=True), orders)

@@ -17,6 +17,7 @@ from rulewood_sql.sqltext.predicates import text_literal
 from rulewood_sql.store.catalog import Batch, Catalog, Entry
 from rulewood_sql.store.checksums import is_whole
 from rulewood_sql.store.folder import Store
+from rulewood_sql.store.mined_rows import read_mined_rows
 from rulewood_sql.store.model import StoredModel
 from rulewood_sql.tables import schema
 from rulewood_sql.tables.review_tables import drop_reviews, write_reviews
@@ -72,6 +73,7 @@ def _edit_model(connection: Connection, model: StoredModel, shown: Entry | None)
         _insert(connection, entry.table("rows"), model.row_batches())
         _run(connection, schema.create_table(entry, record, "rules_fired"))
     rulesets = model.published()
+    _write_mined_rows(connection, model, shown, rulesets)
     ids = {ruleset.ruleset_id for ruleset in rulesets}
     entry = entry.model_copy(
         update={"published": tuple(held for held in entry.published if held.ruleset_id in ids)}
@@ -94,6 +96,23 @@ def _edit_model(connection: Connection, model: StoredModel, shown: Entry | None)
     _edit_batches(connection, model, set(shown.batches if shown else ()), rulesets, unfired)
     _run(connection, schema.create_decisions_view(entry, record))
     return entry
+
+
+def _write_mined_rows(
+    connection: Connection, model: StoredModel, shown: Entry | None, rulesets: list[RuleSet]
+) -> None:
+    table = model.entry.table("mined_rows")
+    if shown is None:
+        _run(connection, schema.create_table(model.entry, model.record, "mined_rows"))
+    scoped = {each.ruleset_id: each for each in rulesets if each.scope}
+    listed = {row[0] for row in connection.execute(f"SELECT DISTINCT ruleset_id FROM {table}").fetchall()}
+    for stale in listed - scoped.keys():
+        connection.execute(f"DELETE FROM {table} WHERE ruleset_id = ?", [stale])
+    for ruleset in (each for each in scoped.values() if each.ruleset_id not in listed):
+        if (rows := read_mined_rows(model.store, ruleset.fingerprint)) is not None:
+            outcome = None if ruleset.covers_all_classes else str(ruleset.target_class)
+            columns = "row_id, ?, if(is_test, 'test', 'train'), outcome = ?"
+            _insert(connection, table, rows, columns, [ruleset.ruleset_id, outcome])
 
 
 def _edit_batches(
@@ -162,7 +181,9 @@ def _insert_fired(
         pairs = {
             "row_id": row_ids[rows],
             "rule_id": pa.DictionaryArray.from_arrays(positions.astype(np.int32), rule_ids),
-            "target_class": pa.DictionaryArray.from_arrays(
+            "target_class": pa.nulls(len(rows))
+            if ruleset.describes
+            else pa.DictionaryArray.from_arrays(
                 positions.astype(np.int32), [rule.target_class for rule in ruleset]
             ),
             "split": splits.take(rows),

@@ -21,12 +21,27 @@ _SPLIT = (
 _GAP = "Or gap: a row of the log that is in no search, and in no Train or Test number."
 _SET: Schema = {
     "ruleset_id": ("VARCHAR", "The rule set. Sets overlap, so filter to one before counting rows."),
-    "kind": ("VARCHAR", "business: where the true outcome is dense. model: what the model flags."),
+    "kind": (
+        "VARCHAR",
+        "business: where the true outcome is dense. model: what the model flags. errors and change describe rows, "
+        "and are no alerts.",
+    ),
     "engine": ("VARCHAR", "The search that made the set. The rulesets table says how its rules combine."),
-    "target_class": (LABEL, "The class that the rule points to."),
+    "target_class": (LABEL, "The class that the rule points to; null for kinds errors and change."),
 }
 _WHOLE_SET: Schema = {**_SET, "target_class": (LABEL, "The set's class; null for a list over all classes.")}
 _BASIS = ("VARCHAR", "Where Test rows came from: provided, split or split_model_may_have_seen.")
+_SCOPE: Schema = {
+    "mined_on": (
+        "VARCHAR",
+        "Null if the numbers are those of the model's Train and Test rows. Else which rows they rest on: the "
+        "mined_rows table lists them.",
+    ),
+    "outcome": (
+        "VARCHAR",
+        "For kinds errors and change, what the rules find in place of a class; else null.",
+    ),
+}
 _BASE_RATE = ("DOUBLE", "The class's share of the labelled Test rows.")
 
 ROW_TABLES = ("rows", "train", "rules_fired", "decisions")
@@ -101,6 +116,7 @@ RULES: Schema = {
     **_sided({"agreement": "for kind model, the share of covered rows on which the model decides likewise"}),
     "name": ("VARCHAR", "In a rule book, the name that the rule keeps across versions; else null."),
     "action": ("VARCHAR", "In a rule book, what to do with a row that it is first to match. allow exempts."),
+    **_SCOPE,
 }
 ALTERNATIVES: Schema = {
     "rule_id": ("VARCHAR", "The published rule that this one could stand in for."),
@@ -143,6 +159,13 @@ RULESETS: Schema = {
     "test_average_precision_kept": ("DOUBLE", "The set's Test average precision over the model's."),
     "name": ("VARCHAR", "A rule book's name; null for a mined set."),
     "version": ("INTEGER", "A rule book's version, from 1."),
+    **_SCOPE,
+}
+MINED_ROWS: Schema = {
+    "row_id": _ROW_ID,
+    "ruleset_id": _SET["ruleset_id"],
+    "split": ("VARCHAR", "train or test, for this set alone."),
+    "is_positive": ("BOOLEAN", "Whether the row has the set's class or outcome; null over all classes."),
 }
 CURVE: Schema = {
     **_WHOLE_SET,
@@ -196,6 +219,11 @@ _TABLES = {
         FIRED,
         "One row per row and rule that fires on it. Rules and sets overlap, so a row appears several times: "
         "count rows on {name}__decisions.",
+    ),
+    "mined_rows": (
+        "TABLE",
+        MINED_ROWS,
+        "For each set with a mined_on, one row per row that its Train and Test numbers count.",
     ),
     "decisions": ("VIEW", DECISIONS, "One row per row and rule set. Filter to one ruleset_id, then count."),
     "rows": ("TABLE", ROWS, "One row per source row, with the source columns."),

@@ -18,12 +18,20 @@ def set_tables(
     tables: dict[str, list[Row]] = {"rules": [], "alternatives": [], "rulesets": [], "curve": []}
     for ruleset in rulesets:
         shared = _picked(ruleset, "ruleset_id", "kind", "engine", "target_class", "holdout_basis")
+        shared["mined_on"] = ruleset.scope and ruleset.scope.rows
+        # An outcome is no class of the model's, and need not have their type.
+        found = {"target_class": None, "outcome": str(ruleset.target_class)} if ruleset.describes else {}
+        shared |= found
         tables["rulesets"].append(shared | _set_row(ruleset))
         tables["curve"] += [shared | step for step in _steps(entry, ruleset)]
         for position, rule in enumerate(ruleset):
             place = shared | {"rule_id": entry.rule_id(ruleset.ruleset_id, position), "rank": position + 1}
-            tables["rules"].append(place | _added_by(ruleset, position) | _rule_row(rule, column_names))
-            tables["alternatives"] += [place | _rule_row(other, column_names) for other in rule.alternatives]
+            tables["rules"].append(
+                place | _added_by(ruleset, position) | _rule_row(rule, column_names) | found
+            )
+            tables["alternatives"] += [
+                place | _rule_row(other, column_names) | found for other in rule.alternatives
+            ]
     return tables
 
 

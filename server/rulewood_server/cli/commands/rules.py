@@ -23,6 +23,16 @@ def rules(
         Option(metavar="SET", help="A book or set that stays in force. Mine what adds most to it."),
     ] = None,
     improve: Annotated[str | None, Option(metavar="SET", help="A book or set to make better.")] = None,
+    batch: Annotated[
+        str | None, Option(metavar="NAME", help="A scored batch to mine, with a Train and Test of its own.")
+    ] = None,
+    kind: Annotated[
+        str | None,
+        Option(
+            help="business (the default), model, errors (where the model is wrong), or change (how --batch "
+            "differs from Train)."
+        ),
+    ] = None,
     engine: Annotated[list[str] | None, Option(metavar="NAME", help="An engine; may be repeated.")] = None,
     max_rules: Annotated[int | None, Option(help="In each rule set.")] = None,
     value_column: Annotated[str | None, Option(help="What catching each positive row is worth.")] = None,
@@ -44,6 +54,7 @@ def rules(
     from rulewood_server.runtime.workers import MINING, Worker
 
     common = {
+        "kind": kind,
         "engine": engine[0] if engine and len(engine) == 1 else engine or None,
         "max_rules": max_rules,
         "value_column": value_column,
@@ -54,7 +65,14 @@ def rules(
     config = rules_config(common, dict(map(setting_of, settings or ())))
     with Worker(workspace_folder(workspace), MINING, spark) as worker, render.progress_bar() as progress:
         result = worker.call(
-            "get_rules", progress, model=model, config=config, page=None, on_top_of=on_top_of, improve=improve
+            "get_rules",
+            progress,
+            model=model,
+            config=config,
+            page=None,
+            on_top_of=on_top_of,
+            improve=improve,
+            batch=batch,
         )
     if as_json:
         typer.echo(result.model_dump_json())

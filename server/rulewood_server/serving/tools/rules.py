@@ -26,7 +26,9 @@ class GetRules(Tool):
 
     model: str
     kind: Kind | None = Field(
-        None, description="business (default): what predicts the label; model: mirror the model's decisions"
+        None,
+        description="business (default): what predicts the label; model: mirror the model's decisions; "
+        "errors: where the model is wrong; change: how batch differs from Train",
     )
     engine: _OneEngine | list[_ListedEngine] | None = Field(
         None,
@@ -46,6 +48,7 @@ class GetRules(Tool):
     max_false_positive_rate: float | None = None
     on_top_of: str | None = Field(None, description="A book or set that stays: mine what adds most to it")
     improve: str | None = Field(None, description="A book or set to make better")
+    batch: str | None = Field(None, description="Mine this scored batch, split anew")
     page: int = Field(1, ge=1, description="The last answer's next_page")
     settings: dict[str, Any] = Field(
         {},
@@ -53,7 +56,7 @@ class GetRules(Tool):
     )
 
     async def run(self, service: Service, progress: AsyncProgress) -> BaseModel:
-        base = {"on_top_of": self.on_top_of, "improve": self.improve}
+        base = {"on_top_of": self.on_top_of, "improve": self.improve, "batch": self.batch}
         config = rules_config(self.model_dump(exclude={"model", "page", "settings", *base}), self.settings)
         asked: dict[str, Any] = {"model": self.model, "config": config, **base}
         request = Request("get_rules", {**asked, "page": self.page}, self.model)
