@@ -1,20 +1,20 @@
 """One column of the Test rows and of a batch, cut into the same bins, and tests of the shares in those bins."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rulewood.arrays import Floats, Ints
+from rulewood.arrays import Bools, Floats, Ints
 
 MISSING = 0
 """The bin of missing cells."""
 UNSEEN = 1
-"""In a column of labels, the bin of those that Test lacks."""
+"""In a column of labels, the bin of the rare ones that Test lacks."""
 RARE = 2
-"""In a column of labels, the bin of those too rare for their own."""
+"""In a column of labels, the bin of the other rare ones."""
 
 _DECILES = np.arange(1, 10) / 10
 _COMMON_NUMBERS = 3
@@ -37,6 +37,8 @@ class Binned:
     labels: Sequence[Any] | None = None
     cuts: Floats | None = None
     """For numbers, the highest value of each bin from the first to the last but one."""
+    is_unseen: Bools | None = None
+    """For labels, the rows of those that Test lacks, whether rare or common."""
 
     def sides(self, rows: Any) -> tuple[Any, Any]:
         return rows[: self.n_test], rows[self.n_test :]
@@ -44,6 +46,11 @@ class Binned:
     def shares(self) -> tuple[Floats, Floats]:
         test, batch = (np.bincount(side, minlength=self.n_bins) / len(side) for side in self.sides(self.bins))
         return test, batch
+
+    def unseen(self) -> "Binned":
+        """The labels in two bins: UNSEEN, and all else."""
+        assert self.is_unseen is not None
+        return replace(self, bins=self.is_unseen * UNSEEN, n_bins=2)
 
     @property
     def smaller_side(self) -> int:
@@ -67,7 +74,7 @@ def bin_numbers(test: "pd.Series[Any]", batch: "pd.Series[Any]") -> Binned:
 
 
 def bin_labels(test: "pd.Series[Any]", batch: "pd.Series[Any]", groups: Sequence[Ints]) -> Binned:
-    """Give the commonest labels a bin each, and the unseen and the rare one each.
+    """Give the commonest labels a bin each, and the rare ones two: unseen and seen.
 
     A Test row counts as unseen if no row of another group has its label. That is the share of new labels which a
     batch drawn like Test would bring (Good-Turing), so a long tail raises no alarm.
@@ -85,7 +92,8 @@ def bin_labels(test: "pd.Series[Any]", batch: "pd.Series[Any]", groups: Sequence
     for group in groups:
         pairs = np.unique(group[: len(test)] * n_codes + on_test)
         is_lone |= np.bincount(pairs % n_codes, minlength=n_codes) == 1
-    counts = np.where((seen > 0) & ~is_lone, np.bincount(codes, minlength=n_codes), 0)[1:]
+    # As for numbers, both sides together choose the common ones.
+    counts = np.bincount(codes, minlength=n_codes)[1:]
     common = (
         1
         + np.argsort(-counts, kind="stable")[
@@ -94,10 +102,11 @@ def bin_labels(test: "pd.Series[Any]", batch: "pd.Series[Any]", groups: Sequence
     )
     bin_of = np.full(n_codes, RARE)
     bin_of[common] = RARE + 1 + np.arange(len(common))
-    bins = np.where(np.concatenate([is_lone[on_test], seen[in_batch] == 0]), UNSEEN, bin_of[codes])
-    bins[codes == 0] = MISSING
+    bin_of[0] = MISSING
+    is_unseen = np.concatenate([is_lone[on_test], seen[in_batch] == 0]) & (codes > 0)
+    bins = np.where(is_unseen & (bin_of[codes] == RARE), UNSEEN, bin_of[codes])
     values = np.where(codes == 0, np.nan, codes - 1)
-    return Binned(values, bins, RARE + 1 + len(common), len(test), list(position))
+    return Binned(values, bins, RARE + 1 + len(common), len(test), list(position), is_unseen=is_unseen)
 
 
 def psi(test: Floats, batch: Floats, n_rows: int) -> float:
@@ -109,14 +118,21 @@ def psi(test: Floats, batch: Floats, n_rows: int) -> float:
 def p_values(column: Binned, groups: Sequence[Ints]) -> Floats:
     """Test the share of each bin and then, for numbers, the share above each cut.
 
-    The p-values are two-sided, and multiplied by their number (Bonferroni).
+    The test at UNSEEN is of all unseen labels. The p-values are two-sided, and multiplied by their number.
     """
     asked = np.eye(column.n_bins)
     if column.labels is None:
-        asked = np.hstack([asked, np.tri(column.n_bins)[:, 2:]])
+        found = _test_shares(column, np.hstack([asked, np.tri(column.n_bins)[:, 2:]]), groups)
     else:
         # Test chose which labels are seen, so it holds more of the rare ones. Only their sum with the unseen is fair.
         asked[UNSEEN, RARE] = 1
+        found = _test_shares(column, asked, groups)
+        found[UNSEEN] = _test_shares(column.unseen(), np.eye(2), groups, _UNSEEN_VARIANCE)[UNSEEN]
+    return np.fmin(found * np.count_nonzero(~np.isnan(found)), 1.0)
+
+
+def _test_shares(column: Binned, asked: Floats, groups: Sequence[Ints], test_variance: float = 1) -> Floats:
+    """A p-value for each column of `asked`, which marks some bins. NaN if those hold all rows or none."""
     shares = np.array(column.shares()) @ asked
     rows = np.array([[len(side)] for side in column.sides(column.bins)], dtype=np.float64)
     pooled = (shares * rows).sum(axis=0) / rows.sum()
@@ -125,11 +141,10 @@ def p_values(column: Binned, groups: Sequence[Ints]) -> Floats:
     for group in groups:
         effects = _design_effects(column, group, asked[:, varies], pooled[varies])
         inflation[:, varies] = np.maximum(inflation[:, varies], effects)
-    if column.labels is not None:
-        inflation[0, UNSEEN] *= _UNSEEN_VARIANCE
-    found = np.ones(len(pooled))
-    found[varies] = _g_test(shares[:, varies], (rows / inflation)[:, varies]) * varies.sum()
-    return np.minimum(found, 1.0)
+    inflation[0] *= test_variance
+    found = np.full(len(pooled), np.nan)
+    found[varies] = _g_test(shares[:, varies], (rows / inflation)[:, varies])
+    return found
 
 
 def _design_effects(column: Binned, group: Ints, asked: Floats, pooled: Floats) -> Floats:

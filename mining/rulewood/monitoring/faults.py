@@ -43,8 +43,8 @@ def find_fault(column: Binned, is_certain: Bools) -> Fault | None:
         return fault
     if column.labels is None and (fault := _rescaled(test, batch)):
         return fault
-    if column.labels is not None and is_certain[UNSEEN] and _jumped(column, before[UNSEEN], after[UNSEEN]):
-        return _new_labels(column)
+    if column.labels is not None and is_certain[UNSEEN] and (fault := _new_labels(column.unseen())):
+        return fault
     # Two samples of one population have a PSI of about this much, which is a lot in a small batch.
     by_chance = (np.count_nonzero(before + after) - 1) * sum(1 / len(s) for s in column.sides(column.bins))
     if psi(before, after, column.smaller_side) - by_chance < LARGE_PSI:
@@ -153,8 +153,10 @@ def _rescaled(test: Floats, batch: Floats) -> Fault | None:
     )
 
 
-def _new_labels(column: Binned) -> Fault:
+def _new_labels(column: Binned) -> Fault | None:
     usual, share = (side[UNSEEN] for side in column.shares())
+    if not _jumped(column, usual, share):
+        return None
     codes = column.sides(column.values)[1][column.sides(column.bins)[1] == UNSEEN]
     distinct, counts = np.unique(codes, return_counts=True)
     examples = tuple(_shown(column, code) for code in distinct[np.argsort(-counts, kind="stable")[:3]])

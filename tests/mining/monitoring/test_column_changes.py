@@ -17,6 +17,7 @@ def draw(rng, n):
             "visits": rng.poisson(2, n),
             "channel": pd.Categorical(rng.choice(["web", "app", "shop", None], n, p=[0.5, 0.3, 0.1, 0.1])),
             "merchant": [f"m{k}" for k in rng.zipf(1.2, n)],
+            "branch": rng.integers(60, size=n).astype(str),
             "abroad": rng.random(n) < 0.02,
         }
     )
