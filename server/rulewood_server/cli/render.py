@@ -1,6 +1,6 @@
 """Results as tables for a person. Users' text is printed as it is, never read as markup or control codes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ from rich.progress import Progress as ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from rulewood.formatting import TextTable, percent, printable, verdict_text
+from rulewood.formatting import TextTable, amount, percent, printable, verdict_text
 from rulewood_sql.results.replies import (
     ModelInfo,
     ModelList,
@@ -126,20 +126,36 @@ def show_batch(scored: ScoredBatch) -> None:
             f"{change.rows:,}",
             _shift(change.coverage),
             _shift(change.precision),
+            _shift(change.recall),
         ]
         for change in (*scored.rulesets, *scored.rules)
     ]
     if rows:
-        show_table(["Rule", "Rows", "Coverage Test/batch", "Precision Test/batch"], rows, wrapped="Rule")
+        show_table(
+            ["Rule", "Rows", "Coverage Test/batch", "Precision Test/batch", "Recall Test/batch"],
+            rows,
+            wrapped="Rule",
+        )
+    for change in scored.rulesets:
+        figures = {
+            "base rate": _shift(change.base_rate),
+            "share of value missed": _shift(change.value_missed),
+            "alerts a day": _shift(change.alerts_per_day, amount),
+        }
+        if known := [f"{name} {' '.join(text.split())}" for name, text in figures.items() if text != "-"]:
+            say(f"Set {change.name or change.ruleset_id}, Test/batch: {'; '.join(known)}.")
+    if scored.columns:
+        changed = ([column.sentence, f"{column.psi:.2f}"] for column in scored.columns)
+        show_table(["Column", "PSI"], changed, wrapped="Column")
     say(*scored.notes)
     if scored.example_query:
         say(f"\nIn SQL:\n{scored.example_query}")
 
 
-def _shift(shift: Shift | None) -> str:
+def _shift(shift: Shift | None, write: Callable[[float | None], str] = percent) -> str:
     if shift is None:
         return "-"
-    return f"{percent(shift.test)} / {percent(shift.batch)}" + ("\ndrifted" if shift.drifted else "")
+    return f"{write(shift.test)} / {write(shift.batch)}" + ("\ndrifted" if shift.drifted else "")
 
 
 def show_tested_rule(result: "TestedRule") -> None:

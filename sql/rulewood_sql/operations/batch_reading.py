@@ -27,6 +27,7 @@ from rulewood_sql.sources.files.reading import Source
 from rulewood_sql.sqltext.names import named_columns
 from rulewood_sql.sqltext.parsing import Where
 from rulewood_sql.sqltext.targets import condition_labels, read_condition
+from rulewood_sql.store.catalog import ModelRecord
 from rulewood_sql.store.events import Span, event_times, time_span
 from rulewood_sql.store.model import StoredModel
 
@@ -46,6 +47,10 @@ class ReadBatch:
     notes: tuple[str, ...]
     time_span: Span | None
     lacking: tuple[str, ...]
+
+    def frame(self, record: ModelRecord) -> pd.DataFrame:
+        """The source columns, under the user's names."""
+        return to_frame(self.rows.drop_columns(["row_id", "_label"])).rename(columns=record.source_name)
 
 
 def read_batch(model: StoredModel, source: Source) -> ReadBatch:

@@ -31,6 +31,8 @@ class ScannedBatch:
     new_classes: dict[str, int]
     """The number of rows with each value of the target that is none of the model's classes."""
     notes: list[str]
+    sample: pd.DataFrame
+    """Some of its rows, read as a stored batch's would be."""
 
 
 def fetch_batch(data: Any, spark_address: str | None) -> pd.DataFrame:
@@ -75,6 +77,7 @@ def scan_batch(model: StoredModel, table: SqlTable, name: str, rulesets: Sequenc
         n_labelled,
         new_classes,
         [f"In a sample of the batch: {note}" for note in as_read.notes],
+        as_read.frame(record),
     )
 
 

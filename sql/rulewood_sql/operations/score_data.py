@@ -9,17 +9,18 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from rulewood.errors import Keyword, RulewoodError, listing
-from rulewood.frames.repeats import count_repeats
 from rulewood.hashing import content_hash
 from rulewood.rules import RuleSet
-from rulewood.scoring import drift
-from rulewood.scoring.tally import Tally
+from rulewood_sql.operations.batch_comparison import compare, watched_sets
 from rulewood_sql.operations.batch_history import History
 from rulewood_sql.operations.batch_reading import read_batch
+from rulewood_sql.operations.batch_repeats import repeats_notes
 from rulewood_sql.operations.batch_storing import Incoming, with_batch, with_computed_columns
+from rulewood_sql.operations.drift_sides import Side, batch_side, columns_read, side_of_test, with_score
 from rulewood_sql.operations.publishing import open_model, publish, with_batch_verdicts, with_books
 from rulewood_sql.operations.scanned_batch import fetch_batch, scan_batch
-from rulewood_sql.results.replies import Change, Progress, ScoredBatch, Shift, rounded
+from rulewood_sql.results.batch_findings import finding_sentences, next_calls, next_sentences
+from rulewood_sql.results.replies import Progress, ScoredBatch
 from rulewood_sql.sources.columns import to_frame
 from rulewood_sql.sources.files.reading import read_source
 from rulewood_sql.sources.opening import open_table, stays_in_place
@@ -41,9 +42,10 @@ class _CountedBatch:
     """A batch on which the rules have fired, before it is compared with the Test rows."""
 
     reply: ScoredBatch
-    """Still without its changes, and with only the opening of its message."""
+    """Still without its changes, and with only the sentence on where it is stored."""
     rulesets: Sequence[RuleSet]
-    tallies: Sequence[Tally]
+    test: Side
+    own: Side
     new_classes: dict[str, int]
 
 
@@ -60,8 +62,13 @@ def score_data(
     stored = open_model(store, model)
     _check_batch_name(name, has_gap=stored.record.gap_rows > 0)
     # A wrong id, or a source that has changed or is out of reach, is refused before anything is stored.
-    stored.rulesets(ruleset_id)
-    source = open_source(stored)
+    named = stored.rulesets(ruleset_id)
+    if ruleset_id and named[0].describes:
+        raise RulewoodError(
+            f"The set {ruleset_id} is of kind {named[0].kind!r}: it describes rows and predicts no label, so it has "
+            "no drift. Name another set, or none."
+        )
+    open_source(stored)
     progress("Reading the batch", 0.0)
     data = table_or_given(data, store.spark_address)
     if stored.record.computed and stays_in_place(data):
@@ -72,18 +79,14 @@ def score_data(
     else:
         batch = _store_and_count(stored, data, name, ruleset_id, replace, progress)
     progress("Comparing with the Test rows", 0.8)
-    test = source.drift_tallies(batch.rulesets) if batch.rulesets else []
-    drifts = drift.measure_drift(batch.rulesets, stored.record.labels, test, batch.tallies)
-    found, reply = [_as_change(stored.entry, each) for each in drifts], batch.reply
-    progress("Scored", 1.0)
-    return reply.model_copy(
-        update={
-            "message": " ".join([reply.message, *_label_sentences(batch), _drift_sentence(found)]),
-            "notes": [*reply.notes, *_comparison_notes(batch.rulesets)],
-            "rulesets": [change for change in found if change.rule_id is None],
-            "rules": [change for change in found if change.rule_id is not None],
-        }
+    found = compare(stored, batch.rulesets, batch.test, batch.own)
+    reply = batch.reply.model_copy(update={**vars(found), "notes": [*batch.reply.notes, *found.notes]})
+    reply.next_calls = next_calls(reply)
+    reply.message = " ".join(
+        [*finding_sentences(reply), *next_sentences(reply), reply.message, *_label_sentences(batch)]
     )
+    progress("Scored", 1.0)
+    return reply
 
 
 def _store_and_count(
@@ -92,25 +95,20 @@ def _store_and_count(
     record, source = model.record, read_source(data, "batch")
     read = read_batch(model, source)
     incoming = Incoming(source, read)
-    fired = _columns_read([*model.published(), *(model.rulesets(ruleset_id) if ruleset_id else ())])
+    fired = columns_read([*model.published(), *(model.rulesets(ruleset_id) if ruleset_id else ())])
     model.check_batch_holds(incoming.batch.model_copy(update={"name": name}), fired)
     progress("Publishing the batch", 0.4)
     entry, batch, action = _publish(model.store, model.entry, model, incoming, name, replace)
-    rulesets = [ruleset for ruleset in model.with_entry(entry).rulesets(ruleset_id) if ruleset.rules]
-    rows = to_frame(read.rows.drop_columns(["row_id", "_label"])).rename(columns=record.source_name)
-    features, notes = list(model.features()), list(read.notes)
+    rulesets = watched_sets(model.with_entry(entry).rulesets(ruleset_id))
+    rows, notes = read.frame(record), list(read.notes)
     if record.computed:
         updated = model.with_entry(entry)
         rows, _ = updated.batch_rows(batch, record.source_columns)
         notes += _history_notes(model.entry, History(updated, record.computed), batch)
-    if outputs := record.outputs_among(_columns_read(rulesets)):
+    if outputs := record.outputs_among(columns_read(rulesets)):
         computed = model.new_outputs.of(rows)
         rows = rows.assign(**{name: to_frame(pa.table(computed))[name] for name in outputs})
-    if repeated := count_repeats(model.frame(features), rows, features):
-        notes.append(
-            f"{'At least ' if record.large else ''}{repeated:,} rows of the batch repeat a Train or Test row, "
-            "so they may be no new evidence."
-        )
+    notes += repeats_notes(model, rows)
     if ruleset_id is not None and all(held.ruleset_id != ruleset_id for held in entry.published):
         notes.append(f"The set {ruleset_id} is not published, so the tables do not show where it fires.")
     reply = ScoredBatch(
@@ -126,12 +124,9 @@ def _store_and_count(
         rules=[],
         example_query=_example_query(entry, batch, rulesets),
     )
-    tallies = drift.tally_for_drift(rulesets, rows, read.labels, record.group_column)
-    return _CountedBatch(reply, rulesets, tallies, read.unseen_target_labels)
-
-
-def _columns_read(rulesets: Sequence[RuleSet]) -> set[str]:
-    return {name for ruleset in rulesets for rule in ruleset for name in rule.columns}
+    test = side_of_test(model, rulesets)
+    own = batch_side(model, rulesets, test, rows, read.labels)
+    return _CountedBatch(reply, rulesets, test, own, read.unseen_target_labels)
 
 
 def _history_notes(before: Entry, history: History, batch: Batch) -> list[str]:
@@ -154,7 +149,7 @@ def _history_notes(before: Entry, history: History, batch: Batch) -> list[str]:
 def _count_in_place(
     model: StoredModel, data: Any, name: str, ruleset_id: str | None, progress: Progress
 ) -> _CountedBatch:
-    entry, rulesets = model.entry, [ruleset for ruleset in model.rulesets(ruleset_id) if ruleset.rules]
+    entry, rulesets = model.entry, watched_sets(model.rulesets(ruleset_id))
     if not rulesets:
         raise RulewoodError(
             f"{entry.name!r} has no rules to fire, and this batch would not be stored. Call get_rules first."
@@ -183,7 +178,8 @@ def _count_in_place(
         rules=[],
         fired_rows=str(fired),
     )
-    return _CountedBatch(reply, rulesets, tallies, batch.new_classes)
+    own = Side(tallies, with_score(model, batch.sample))
+    return _CountedBatch(reply, rulesets, side_of_test(model, rulesets), own, batch.new_classes)
 
 
 def _check_batch_name(name: str, *, has_gap: bool) -> None:
@@ -235,38 +231,6 @@ def _publish(
         return updated, updated.batches[-1], "replaced" if holder else "added"
 
 
-def _as_change(entry: Entry, found: drift.Drift) -> Change:
-    ruleset, position = found.ruleset, found.position
-    about: dict[str, Any] = (
-        {"ruleset_id": ruleset.ruleset_id, "engine": ruleset.engine, "target_class": ruleset.target_class}
-        if position is None
-        else {"rule_id": entry.rule_id(ruleset.ruleset_id, position), "text": ruleset.rules[position].text}
-    )
-    coverage, precision = (
-        Shift(test=rounded(shift.test), batch=rounded(shift.batch), drifted=shift.drifted)
-        for shift in (found.coverage, found.precision)
-    )
-    return Change(
-        **about,
-        name=ruleset.name if ruleset.name and position is None else None,
-        rows=found.rows,
-        coverage=coverage,
-        labelled_rows=found.labelled_rows or None,
-        precision=precision if found.labelled_rows else None,
-    )
-
-
-def _comparison_notes(rulesets: Sequence[RuleSet]) -> list[str]:
-    notes = []
-    if any(ruleset.config.value.weight_column for ruleset in rulesets):
-        notes.append("These shares count rows, without the weight_column.")
-    if any(ruleset.holdout_basis == "split_model_may_have_seen" for ruleset in rulesets):
-        notes.append(
-            "The model may have seen the Test rows, so a fall in precision for kind 'model' may be no drift."
-        )
-    return notes
-
-
 def _stored_sentence(batch: Batch, asked_name: str, action: Action) -> str:
     if action != "unchanged":
         return f"{action.title()} the batch {batch.name!r}, with {batch.n_rows:,} rows."
@@ -284,22 +248,10 @@ def _label_sentences(batch: _CountedBatch) -> list[str]:
             "yet, empty those cells."
         )
     if not n_labelled:
-        sentences.append("No row has a label, so only coverage is compared.")
+        sentences.append("No row has a label, so recall, precision and the base rate are not compared.")
     elif n_labelled < batch.reply.n_rows and not new:
-        sentences.append(f"Precision rests on the {n_labelled:,} rows with a label.")
+        sentences.append(f"Precision and recall rest on the {n_labelled:,} rows with a label.")
     return sentences
-
-
-def _drift_sentence(found: Sequence[Change]) -> str:
-    if not found:
-        return "There are no rules to fire yet. Those that get_rules finds will fire on this batch too."
-    rules = [change.drifted for change in found if change.rule_id]
-    sets = [change.drifted for change in found if not change.rule_id]
-    if not any(rules + sets):
-        return f"None of the {len(rules):,} rules shows drift: no change from Test is both large and beyond chance."
-    return (
-        f"Drift from Test in {sum(rules):,} of {len(rules):,} rules and {sum(sets):,} of {len(sets):,} sets."
-    )
 
 
 def _example_query(entry: Entry, batch: Batch, rulesets: Sequence[RuleSet]) -> str | None:

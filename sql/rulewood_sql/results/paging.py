@@ -17,7 +17,7 @@ BRIEF_RULES_BYTES = 7_500
 """The text of alternatives must not take an answer past about 2,500 tokens."""
 QUERY_BYTES = 11_000
 EXPLANATION_BYTES = 11_000
-BATCH_BYTES = 10_000
+BATCH_BYTES = 6_500
 REVIEW_BYTES = 6_000
 EXPORT_BYTES = 9_000
 LIST_BYTES = 6_000
@@ -28,6 +28,7 @@ RESERVED_BYTES = 500
 
 _MOST_REPLACED = 12
 _LEADING_CHANGES = 10
+_MOST_CHANGED_COLUMNS = 6
 _T = TypeVar("_T")
 Parts = Callable[[_T], Iterable[object]]
 
@@ -87,6 +88,9 @@ def brief_batch(scored: ScoredBatch) -> ScoredBatch:
     """Keep as many sets and rules as fit: first those that drifted, and sets before rules."""
     measured = sorted([*scored.rulesets, *scored.rules], key=lambda each: not each.drifted)
     brief = scored.model_copy(update={"rulesets": [], "rules": [], "notes": [*scored.notes]})
+    brief.columns = scored.columns[:_MOST_CHANGED_COLUMNS]
+    if unlisted := len(scored.columns) - len(brief.columns):
+        brief.notes.append(f"{unlisted:,} more changed columns are not listed.")
     kept = fit(measured, BATCH_BYTES - json_size(brief)).items
     for each in kept:
         (brief.rulesets if each.rule_id is None else brief.rules).append(each)

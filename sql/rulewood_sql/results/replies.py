@@ -316,12 +316,34 @@ class QueryResult(_Result):
 
 
 class Shift(_Result):
-    """A share on the Test rows and on a batch."""
+    """A figure on the Test rows and on a batch."""
 
     test: float | None
     batch: float | None
     drifted: bool | None
     """Whether the change is both large and beyond chance. None if either side has no rows to judge by."""
+
+
+class ValueShift(Shift):
+    """The share of the positives' value that a set does not flag."""
+
+    batch_amount: float
+
+
+class ColumnCard(_Result):
+    """A column that differs between the Test rows and a batch."""
+
+    column: str
+    change: str
+    psi: float
+    in_rules: bool
+    """Whether a rule reads it, or a column that is computed from it."""
+    sentence: str
+
+    @property
+    def is_broken(self) -> bool:
+        """New labels and shifts come with new customers and attacks too. The other changes point to the feed."""
+        return self.change not in ("shifted", "new_labels")
 
 
 class Change(_Result):
@@ -339,10 +361,16 @@ class Change(_Result):
     coverage: Shift
     labelled_rows: Sparse[int | None] = None
     precision: Sparse[Shift | None] = None
+    recall: Sparse[Shift | None] = None
+    """This and the figures below are those of a whole set that is about one class."""
+    base_rate: Sparse[Shift | None] = None
+    value_missed: Sparse[ValueShift | None] = None
+    alerts_per_day: Sparse[Shift | None] = None
+    """On the batch's whole days, and on the same weekdays of Test."""
 
     @property
     def drifted(self) -> bool:
-        return any(shift.drifted for shift in (self.coverage, self.precision) if shift)
+        return any(shift.drifted for _, shift in self if isinstance(shift, Shift))
 
 
 class ScoredBatch(_Result):
@@ -358,6 +386,10 @@ class ScoredBatch(_Result):
     notes: Sparse[list[str]] = []
     rulesets: list[Change] = []
     rules: list[Change] = []
+    columns: Sparse[list[ColumnCard]] = []
+    score: Sparse[Shift | None] = None
+    """The model's mean score. `drifted` speaks of the whole distribution."""
+    next_calls: Sparse[list[str]] = []
     fired_rows: Sparse[str | None] = None
     """As in `RulesResult`."""
     example_query: str | None = None

@@ -6,7 +6,6 @@ from typing import Any, Protocol
 
 from rulewood.rules import Label, RuleSet
 from rulewood.scoring.evaluate import Counts
-from rulewood.scoring.tally import Tally
 from rulewood_sql.arguments import AddModelSpec
 
 
@@ -46,9 +45,6 @@ class RowSource(Protocol):
 
     def count(self, rulesets: Sequence[RuleSet]) -> list[Counts]:
         """Count where each set's rules fire, for `evaluate`. The sets share their kind, weights and values."""
-
-    def drift_tallies(self, rulesets: Sequence[RuleSet]) -> list[Tally]:
-        """Count where each set's rules fire on the Test rows, as `drift.tally_for_drift` does."""
 
     def row(self, row_id: int, columns: Collection[str]) -> SourceRow:
         """Read one row, whose id must be below the number of rows."""

@@ -11,9 +11,7 @@ import pyarrow.parquet as pq
 from rulewood.arrays import Bools, Ints
 from rulewood.dataset import Rows
 from rulewood.rules import Label, RuleSet
-from rulewood.scoring.drift import tally_for_drift
 from rulewood.scoring.evaluate import Counts, RowCounter
-from rulewood.scoring.tally import Tally
 from rulewood.scoring.truth import Side
 from rulewood_sql.sources.base import SourceRow
 
@@ -34,11 +32,6 @@ class MemoryRows:
 
     def count(self, rulesets: Sequence[RuleSet]) -> list[Counts]:
         return [self._counter(ruleset).count(ruleset) for ruleset in rulesets]
-
-    def drift_tallies(self, rulesets: Sequence[RuleSet]) -> list[Tally]:
-        names = {name for ruleset in rulesets for rule in ruleset for name in rule.columns}
-        frame, labels, _, is_test = self.read({*names, *filter(None, [self.group_column])})
-        return tally_for_drift(rulesets, frame[is_test], labels[is_test], self.group_column)
 
     def row(self, row_id: int, columns: Collection[str]) -> SourceRow:
         names = {name: self.renamed.get(name, name) for name in columns}

@@ -58,6 +58,7 @@ class SqlRows:
         return [recounted(*pair, in_force) for pair in zip(rulesets, self.count(counted), strict=True)]
 
     def drift_tallies(self, rulesets: Sequence[RuleSet]) -> list[Tally]:
+        """Count where each set's rules fire on the Test rows or the batch, by the codes of `drift_truth`."""
         plain = [
             replace(each, rules=tuple(replace(rule, alternatives=()) for rule in each)) for each in rulesets
         ]

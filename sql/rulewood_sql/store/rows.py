@@ -53,6 +53,17 @@ class RowsFolder:
         """Read some source columns after `row_id`, without which a frame of no columns would lose its length."""
         return self._read(["row_id", *map(self.record.stored_name, names)], as_dictionaries=True)
 
+    def test_table(self, names: Collection[str]) -> tuple[pa.Table, Ints]:
+        """As `table` and `label_codes`, for a model's Test rows. Row groups that hold none are not read."""
+        with pq.ParquetFile(self.path / ROWS_FILE) as file:
+            splits = (file.read_row_group(at, ["_split"]).column(0) for at in range(file.num_row_groups))
+            groups = [at for at, split in enumerate(splits) if pc.any(pc.equal(split, "test")).as_py()]
+        stored = ["row_id", *map(self.record.stored_name, names)]
+        table = self._read([*stored, "_split", "_label"], as_dictionaries=True, groups=groups)
+        table = table.filter(pc.equal(table["_split"], "test"))
+        labels = table["_label"].cast(pa.array(self.record.labels).type)
+        return table.select(stored), self._codes(labels)
+
     def splits(self) -> pa.Array:
         """Of a model's own rows only: a batch is stored without its name."""
         return self._read(["_split"], as_dictionaries=True).column(0).combine_chunks()
@@ -62,7 +73,9 @@ class RowsFolder:
         return np.asarray(self._read(["row_id"]).column(0))
 
     def label_codes(self) -> Ints:
-        labels = self._read(["_label"]).column(0)
+        return self._codes(self._read(["_label"]).column(0))
+
+    def _codes(self, labels: pa.ChunkedArray) -> Ints:
         codes = pc.index_in(labels, pa.array(self.record.labels, labels.type))
         return np.asarray(codes.fill_null(NO_LABEL), dtype=np.int16)
 
@@ -72,11 +85,13 @@ class RowsFolder:
         for group in range(_n_groups(file)):
             yield _distinct(file, self.record.stored_name(column), group)
 
-    def _read(self, names: list[str], *, as_dictionaries: bool = False) -> pa.Table:
+    def _read(
+        self, names: list[str], *, as_dictionaries: bool = False, groups: list[int] | None = None
+    ) -> pa.Table:
         """Text columns read as dictionaries become categories, which need no hashing to be compared."""
         flat = [name for name in names if self.record.column_types.get(name) != SERIES_SQL_TYPE]
         with pq.ParquetFile(self.path / ROWS_FILE, read_dictionary=flat if as_dictionaries else None) as file:
-            return file.read(names).select(names)
+            return (file.read(names) if groups is None else file.read_row_groups(groups, names)).select(names)
 
 
 # A model's folder never changes, so what was read from it stays true.

@@ -5,7 +5,8 @@ from sklearn.datasets import load_breast_cancer
 
 from rulewood.errors import RulewoodError
 from rulewood.frames.leakage import find_leakage
-from rulewood.scoring.drift import measure_drift, tally_for_drift
+from rulewood.scoring.drift import drift_truth, measure_drift
+from rulewood.scoring.tally import tally_rows
 from rulewood_sql.results.paging import brief_batch
 from tests.sql.helpers import customers, read, snapshot
 
@@ -110,9 +111,8 @@ def test_only_real_drift_is_flagged(churn):
     def sample(n, rows=pool, copies=1):
         taken = rows.iloc[np.repeat(random.integers(0, len(rows), n), copies), 1:]
         taken = taken.assign(group=np.repeat(np.arange(n), copies))
-        return tally_for_drift(
-            rulesets, taken, (taken["churn"] == "Yes").to_numpy(int), "group" if copies > 1 else None
-        )
+        truth = drift_truth(taken, (taken["churn"] == "Yes").to_numpy(int), "group" if copies > 1 else None)
+        return [tally_rows(ruleset.fires(taken), truth) for ruleset in rulesets]
 
     def rate(draw, runs):
         found = (measure_drift(rulesets, ("No", "Yes"), *draw()) for _ in range(runs))
@@ -143,7 +143,7 @@ def test_a_brief_answer_keeps_what_drifted(churn):
         scored.model_copy(update={"rules": [*(calm.model_copy() for _ in range(500)), drifted]})
     )
     assert brief.rules[0] == drifted
-    assert len(brief.model_dump_json()) < 11_000
+    assert len(brief.model_dump_json()) < 7_000
 
 
 def test_add_model_names_columns_that_give_the_target_away(workspace, table):

@@ -12,7 +12,7 @@ from rulewood_sql.results.replies import ScoredBatch
 
 class ScoreData(Tool):
     """Fire the rules on new rows (labels optional): a file, which is published, or a Parquet folder or glob.
-    Reports drift from Test."""
+    Says what changed from Test, and what to call next."""
 
     tool_name = "score_data"
     hints = MAY_REPLACE

@@ -1,0 +1,192 @@
+"""Comparing a batch with the Test rows: each set, each rule, each column and the model's score."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from rulewood.config import Wilson
+from rulewood.monitoring.columns import ColumnChange, compare_columns
+from rulewood.rules import RuleSet
+from rulewood.scoring import drift
+from rulewood.scoring.drift_amounts import alerts_a_day, value_missed
+from rulewood_sql.operations.drift_sides import (
+    SCORE,
+    Side,
+    columns_read,
+    entity_columns,
+    side_of_test,
+    stored_side,
+    watched_columns,
+)
+from rulewood_sql.results.replies import Change, ColumnCard, Shift, ValueShift, rounded
+from rulewood_sql.store.catalog import Batch, Entry
+from rulewood_sql.store.model import StoredModel
+
+
+@dataclass(frozen=True)
+class Comparison:
+    rulesets: list[Change]
+    rules: list[Change]
+    columns: list[ColumnCard]
+    """Those that changed. The ones that rules read come first, and of them those of rules that drifted."""
+    score: Shift | None
+    notes: list[str]
+
+
+def watched_sets(rulesets: Sequence[RuleSet]) -> list[RuleSet]:
+    """Pick the sets whose drift is measured."""
+    return [ruleset for ruleset in rulesets if ruleset.rules and not ruleset.describes]
+
+
+def stored_comparisons(model: StoredModel, rulesets: Sequence[RuleSet]) -> Iterator[tuple[Batch, Comparison]]:
+    """Compare each stored batch with the Test rows, as `score_data` would today."""
+    watched = watched_sets(rulesets)
+    if model.entry.batches:
+        test = side_of_test(model, watched)
+        for batch in model.entry.batches:
+            yield batch, compare(model, watched, test, stored_side(model, watched, test, batch))
+
+
+def compare(model: StoredModel, rulesets: Sequence[RuleSet], test: Side, batch: Side) -> Comparison:
+    found = drift.measure_drift(rulesets, model.record.labels, test.tallies, batch.tallies, batch.settled)
+    changes = [_as_change(model.entry, each) for each in found]
+    sets = [change for change in changes if change.rule_id is None]
+    _add_amounts(sets, rulesets, test, batch)
+    read_by_drifted = {
+        name
+        for each, change in zip(found, changes, strict=True)
+        if each.position is not None and change.drifted
+        for name in each.ruleset.rules[each.position].columns
+    }
+    columns = _compare_columns(model, rulesets, test.sample, batch.sample)
+    score = next((each for each in columns if each.column == SCORE), None)
+    altered = [each for each in columns if each.alarm and each is not score]
+    return Comparison(
+        sets,
+        [change for change in changes if change.rule_id is not None],
+        _column_cards(model, altered, columns_read(rulesets), read_by_drifted),
+        _score_shift(test.sample, batch.sample, score) if score else None,
+        _notes(rulesets, batch),
+    )
+
+
+def _as_shift(shift: drift.Shift) -> Shift:
+    return Shift(test=rounded(shift.test), batch=rounded(shift.batch), drifted=shift.drifted)
+
+
+def _as_change(entry: Entry, found: drift.Drift) -> Change:
+    ruleset, position = found.ruleset, found.position
+    about: dict[str, Any] = (
+        {"ruleset_id": ruleset.ruleset_id, "engine": ruleset.engine, "target_class": ruleset.target_class}
+        if position is None
+        else {"rule_id": entry.rule_id(ruleset.ruleset_id, position), "text": ruleset.rules[position].text}
+    )
+    has_labels = found.base_rate is not None and found.base_rate.batch is not None
+    return Change(
+        **about,
+        name=ruleset.name if ruleset.name and position is None else None,
+        rows=found.rows,
+        coverage=_as_shift(found.coverage),
+        labelled_rows=found.labelled_rows or None,
+        precision=_as_shift(found.precision) if found.labelled_rows else None,
+        recall=_as_shift(found.recall) if found.recall and has_labels else None,
+        base_rate=_as_shift(found.base_rate) if found.base_rate and has_labels else None,
+    )
+
+
+def _add_amounts(sets: Sequence[Change], rulesets: Sequence[RuleSet], test: Side, batch: Side) -> None:
+    for at, (change, ruleset) in enumerate(zip(sets, rulesets, strict=True)):
+        own = batch.positives.get(ruleset.ruleset_id)
+        if own is not None and len(own.values):
+            level = drift.level(ruleset, "values", len(batch.positives))
+            missed = value_missed(test.positives[ruleset.ruleset_id], own, level)
+            change.value_missed = ValueShift(
+                test=rounded(missed.test),
+                batch=rounded(missed.batch),
+                drifted=missed.drifted,
+                batch_amount=round(own.value_missed, 2),
+            )
+        if test.days and batch.days and not ruleset.covers_all_classes:
+            level = drift.level(ruleset, "volumes", len(rulesets))
+            if daily := alerts_a_day(test.days, test.flagged[at], batch.days, batch.flagged[at], level):
+                change.alerts_per_day = _as_shift(daily)
+
+
+def _compare_columns(
+    model: StoredModel, rulesets: Sequence[RuleSet], test: pd.DataFrame, batch: pd.DataFrame
+) -> list[ColumnChange]:
+    record = model.record
+    alpha = min((ruleset.config.wilson.alpha for ruleset in rulesets), default=Wilson().alpha)
+    # Scores on rows that the model trained on are unlike those on any new rows.
+    is_fair = record.kinds["model"].holdout_basis != "split_model_may_have_seen"
+    return compare_columns(
+        test,
+        batch,
+        [*watched_columns(model, rulesets), *(record.outputs_among([SCORE]) if is_fair else ())],
+        alpha=alpha * drift.ALPHA_PARTS["columns"],
+        coded_columns=[name for name, each in model.features().items() if each.kind == "label"],
+        group_column=record.group_column,
+        entity_columns=entity_columns(model),
+        sources={column.name: column.reads for column in record.computed.columns}
+        if record.computed
+        else None,
+    )
+
+
+def _column_cards(
+    model: StoredModel, altered: Sequence[ColumnChange], read: set[str], read_by_drifted: set[str]
+) -> list[ColumnCard]:
+    if computed := model.record.computed:
+        read, read_by_drifted = (
+            names | set(computed.needed_by(names.intersection(computed.names)).source_columns)
+            for names in (read, read_by_drifted)
+        )
+    ranked = sorted(
+        altered,
+        key=lambda each: (
+            each.follows is not None,
+            each.column not in read_by_drifted,
+            each.column not in read,
+        ),
+    )
+    return [
+        ColumnCard(
+            column=each.column,
+            change=str(each.kind),
+            psi=round(each.psi, 3),
+            in_rules=each.column in read,
+            sentence=each.sentence,
+        )
+        for each in ranked
+    ]
+
+
+def _score_shift(test: pd.DataFrame, batch: pd.DataFrame, change: ColumnChange) -> Shift:
+    before, after = (
+        float(side[SCORE].mean()) if side[SCORE].notna().any() else None for side in (test, batch)
+    )
+    return Shift(test=rounded(before), batch=rounded(after), drifted=change.alarm)
+
+
+def _notes(rulesets: Sequence[RuleSet], batch: Side) -> list[str]:
+    notes = []
+    if batch.n_young:
+        notes.append(
+            f"The labels of {batch.n_young:,} rows are younger than the label_delay, and may still change. A fall in "
+            "precision or base rate is shown and judged on the older rows alone; with none, drifted is null."
+        )
+    if not batch.positives and any(
+        each.config.value.value_column and each.target_class is not None for each in rulesets
+    ):
+        notes.append(
+            "Value missed is not compared for a batch that is counted in place. Give it as one file."
+        )
+    if any(ruleset.config.value.weight_column for ruleset in rulesets):
+        notes.append("These shares count rows, without the weight_column.")
+    if any(ruleset.holdout_basis == "split_model_may_have_seen" for ruleset in rulesets):
+        notes.append(
+            "The model may have seen the Test rows, so a fall in precision for kind 'model' may be no drift."
+        )
+    return notes

@@ -1,0 +1,161 @@
+"""What a scored batch shows, in words: first what matters most, then the columns behind it, then what to call."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from rulewood.formatting import amount, percent, reading_order
+from rulewood_sql.results.replies import Change, ColumnCard, ScoredBatch, Shift
+
+_NAMED_COLUMNS = 3
+
+
+def finding_sentences(scored: ScoredBatch) -> list[str]:
+    """The first sentence stands alone."""
+    broken = next((column for column in scored.columns if column.is_broken), None)
+    of_sets = next(_set_findings(scored), None)
+    others = scored.columns
+    if broken and (broken.in_rules or of_sets is None):
+        effect = f", and {of_sets[0].lower()}{of_sets[1:].replace(':', ',', 1)}" if of_sets else ""
+        first = f"A column broke: {_described(broken)}{effect}"
+        others = [column for column in others if column is not broken]
+    else:
+        first = of_sets or _lesser_finding(scored)
+    sentences = [f"{first}."]
+    if others:
+        more = f"; and {len(others) - _NAMED_COLUMNS:,} more" if len(others) > _NAMED_COLUMNS else ""
+        sentences.append(f"Changed columns: {'; '.join(map(_described, others[:_NAMED_COLUMNS]))}{more}.")
+    rules, sets = ([change.drifted for change in part] for part in (scored.rules, scored.rulesets))
+    if any(rules + sets):
+        sentences.append(
+            f"Drift from Test in {sum(rules):,} of {len(rules):,} rules and {sum(sets):,} of {len(sets):,} sets."
+        )
+    if not sets:
+        sentences.append(
+            "There are no rules to fire yet. Those that get_rules finds will fire on this batch too."
+        )
+    return sentences
+
+
+def next_calls(scored: ScoredBatch) -> list[str]:
+    """The calls that lead from what was found to a fix. A broken feed is mended at its source, and not by rules."""
+    if scored.fired_rows or any(column.is_broken and column.in_rules for column in scored.columns):
+        return []
+    calls, opening = [], f"get_rules({_quoted(scored.model)}, batch={_quoted(scored.batch)}"
+    if missing := next(filter(_misses_more, _in_reading_order(scored.rulesets)), None):
+        calls.append(f"{opening}, on_top_of={_quoted(missing.name or missing.ruleset_id)})")
+    if scored.columns or any(each.coverage.drifted for each in (*scored.rulesets, *scored.rules)):
+        calls.append(f'{opening}, kind="change")')
+    return calls
+
+
+def next_sentences(scored: ScoredBatch) -> list[str]:
+    sentences = [
+        f"To see which segments grew or shrank, call {call}."
+        if call.endswith('kind="change")')
+        else f"For rules that catch what is missed, call {call}."
+        for call in scored.next_calls
+    ]
+    if scored.fired_rows and (scored.columns or any(change.drifted for change in scored.rulesets)):
+        sentences.append("To mine rules on these rows, give them, or a sample, as one file.")
+    elif any(column.is_broken and column.in_rules for column in scored.columns):
+        sentences.append("Mend the feed, and score the batch again in place of this one.")
+    return sentences
+
+
+def _quoted(text: str | None) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _described(column: ColumnCard) -> str:
+    return f"{column.sentence.removesuffix('.')} (PSI {column.psi:.2f})"
+
+
+def _in_reading_order(sets: Sequence[Change]) -> list[Change]:
+    """Books are what is in force, so they come first."""
+    return sorted(sets, key=lambda change: (change.name is None, reading_order(str(change.engine))))
+
+
+def _rose(shift: Shift | None) -> bool:
+    return bool(shift and shift.drifted and (shift.batch or 0) > (shift.test or 0))
+
+
+def _fell(shift: Shift | None) -> bool:
+    return bool(shift and shift.drifted) and not _rose(shift)
+
+
+def _misses_more(change: Change) -> bool:
+    return _fell(change.recall) or _rose(change.value_missed)
+
+
+def _moved(shift: Shift) -> str:
+    return (
+        f"{'rose' if _rose(shift) else 'fell'} from {percent(shift.test)} on Test to {percent(shift.batch)}"
+    )
+
+
+def _title(change: Change) -> str:
+    return f"the book {change.name!r}" if change.name else f"the {change.engine} set"
+
+
+def _set_findings(scored: ScoredBatch) -> Iterator[str]:
+    """Yield what has happened to whole sets, the gravest first."""
+    sets = _in_reading_order(scored.rulesets)
+    for each in filter(_misses_more, sets):
+        parts = [f"recall {_moved(each.recall)}"] if each.recall and _fell(each.recall) else []
+        if (value := each.value_missed) and _rose(value):
+            parts.append(f"the share of value missed {_moved(value)} ({amount(value.batch_amount)} in all)")
+        yield f"Rules miss more: for {_title(each)}, {', and '.join(parts)}{_also(each, 'base_rate')}"
+    for each in sets:
+        if each.coverage.drifted:
+            yield (
+                f"Rules fire on {'more' if _rose(each.coverage) else 'fewer'} rows: the share that {_title(each)} "
+                f"flags {_moved(each.coverage)}{_also(each, 'precision', 'base_rate')}"
+            )
+    for each in sets:
+        if each.precision and _fell(each.precision):
+            yield (
+                f"Rules are wrong more often: the precision of {_title(each)} {_moved(each.precision)}"
+                f"{_also(each, 'base_rate')}"
+            )
+    for each in sets:
+        if (daily := each.alerts_per_day) and daily.drifted:
+            yield (
+                f"Rules fire on {'more' if _rose(daily) else 'fewer'} rows: {_title(each)} raises "
+                f"{amount(daily.batch)} alerts a day, against {amount(daily.test)} on the same weekdays of Test"
+            )
+
+
+def _also(change: Change, *figures: str) -> str:
+    shifts = {name.replace("_", " "): getattr(change, name) for name in figures}
+    return "".join(
+        f", and the {name} {_moved(shift)}" for name, shift in shifts.items() if shift and shift.drifted
+    )
+
+
+def _lesser_finding(scored: ScoredBatch) -> str:
+    """The first sentence, where no set as a whole does worse."""
+    sets = _in_reading_order(scored.rulesets)
+    for each in sets:
+        if each.base_rate and each.base_rate.drifted:
+            return f"The base rate of class {each.target_class!r} {_moved(each.base_rate)}"
+    for rule in scored.rules:
+        for name, shift in (("precision", rule.precision), ("coverage", rule.coverage)):
+            if shift and shift.drifted:
+                return f"Single rules changed: the {name} of `{rule.text}` {_moved(shift)}"
+    for each in sets:
+        gains = {
+            "recall": each.recall,
+            "precision": each.precision,
+            "share of value missed": each.value_missed,
+        }
+        for name, gain in gains.items():
+            if gain and gain.drifted:
+                return f"Rules do better: for {_title(each)}, the {name} {_moved(gain)}"
+    if scored.columns:
+        return f"The rows have shifted, most in {scored.columns[0].column!r}{', but no rule drifted' if sets else ''}"
+    if scored.score and scored.score.drifted:
+        before, after = amount(scored.score.test), amount(scored.score.batch)
+        return f"The model's scores have shifted: their mean went from {before} to {after}"
+    if sets and all(each.coverage.drifted is None for each in sets):
+        return "Nothing was compared, as the model has no Test rows"
+    return "Nothing changed: no difference from Test is both large and beyond chance"
