@@ -33,16 +33,23 @@ HERE = Path(__file__).resolve().parent
 ONE_CORE = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"], "1")
 
 
+def environment(folder, pins):
+    """Build an environment in a folder from one of the files of pins beside this one, and return its Python."""
+    python = Path(folder, "env/bin/python")
+    for command in (
+        ["uv", "venv", "--quiet", "--python", sys.executable, python.parents[1]],
+        ["uv", "pip", "install", "--quiet", "--no-deps", "--python", python, "-r", HERE / pins],
+    ):
+        subprocess.run(command, check=True, stdout=sys.stderr)
+    return python
+
+
 def run_peers(splits):
     """A record for each peer, table and split."""
     with tempfile.TemporaryDirectory() as folder:
-        python, results = Path(folder, "env/bin/python"), Path(folder, "results.json")
-        for command in (
-            ["uv", "venv", "--quiet", "--python", sys.executable, python.parents[1]],
-            ["uv", "pip", "install", "--quiet", "--no-deps", "--python", python, "-r", HERE / "peers.txt"],
-            [python, "-m", "benchmarks.peers", str(splits), results],
-        ):
-            subprocess.run(command, check=True, cwd=HERE.parent, env=os.environ | ONE_CORE, stdout=sys.stderr)
+        results = Path(folder, "results.json")
+        command = [environment(folder, "peers.txt"), "-m", "benchmarks.peers", str(splits), results]
+        subprocess.run(command, check=True, cwd=HERE.parent, env=os.environ | ONE_CORE, stdout=sys.stderr)
         return json.loads(results.read_text())
 
 

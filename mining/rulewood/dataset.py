@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rulewood.arrays import Floats, Ints
-from rulewood.config import DESCRIBING_KINDS, LEARNER_ENGINES, RulesConfig
+from rulewood.arrays import Bools, Floats, Ints
+from rulewood.config import RulesConfig
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.align import align_frame, label_meaning
 from rulewood.frames.features import Feature
@@ -52,6 +52,22 @@ class Rows:
     """False where `labels` are the model's decisions, for want of real ones."""
     days: float | None = None
     """How many days the labelled rows stand for, if a budget needs that."""
+
+    def taken(self, chosen: Bools) -> "Rows":
+        """Some of the rows, with their scores and ids."""
+        at, scores = np.flatnonzero(chosen), self.scores
+        if scores is not None:
+            values, decided = scores.at(at), scores.decisions()
+            own = None if decided is None else decided[at]
+            scores = Scores(scores.classes, values.__getitem__, decisions=lambda: own)
+        return replace(
+            self,
+            frame=self.frame.take(at).reset_index(drop=True),
+            labels=self.labels[at],
+            scores=scores,
+            row_ids=None if self.row_ids is None else self.row_ids[at],
+            weights=None if self.weights is None else self.weights[at],
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +118,7 @@ def build_dataset(
 
     Our LightGBM is fitted where `config` needs trees that no model supplies.
     """
-    if config is not None and config.kind in DESCRIBING_KINDS:
+    if config is not None and config.kind == "change":
         raise RulewoodError(f"Kind {config.kind!r} needs a model in a workspace. Use Workspace.get_rules.")
     has_model = model is not None or scores is not None
     _check_arguments(has_model and config is not None and config.kind == "model", y, X_holdout, y_holdout)
@@ -161,7 +177,7 @@ def with_own_trees(dataset: Dataset, config: RulesConfig) -> Dataset:
     train, barred = dataset.train, {*config.exclude_columns, config.value.weight_column}
     features = [each for each in dataset.features if each.kind != "series" and each.name not in barred]
     lacks_scores = config.kind == "model" and train.scores is None
-    lacks_splits = dataset.split_source is None and not LEARNER_ENGINES.issuperset(config.engines)
+    lacks_splits = dataset.split_source is None and config.needs_trees
     if not features or not (lacks_scores or lacks_splits):
         return dataset
     route: Route = "fitted_to_labels" if train.scores is None else "fitted_to_scores"

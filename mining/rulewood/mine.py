@@ -18,10 +18,12 @@ from rulewood.config import ALL_CLASS_ENGINES, DESCRIBING_KINDS, LEARNER_ENGINES
 from rulewood.dataset import Dataset, build_dataset
 from rulewood.engines import Job, Proposal, run_engine
 from rulewood.engines.trade_off import rerun, trade_off
+from rulewood.error_settings import of_outcomes
 from rulewood.errors import RulewoodError, is_out_of_memory, listing, suggestion
 from rulewood.formatting import TextTable, reading_order, set_title, tables_html, tables_text
 from rulewood.frames.leakage import find_leakage, leakage_warning
 from rulewood.hashing import content_hash
+from rulewood.model_errors import error_search_config, held_out_errors
 from rulewood.notes import Note
 from rulewood.review.changes import measure_changes
 from rulewood.rules import Label, Rule, RuleSet
@@ -62,6 +64,13 @@ class MiningResult:
     outcomes: tuple[Outcome, ...]
     cached: bool
 
+    @classmethod
+    def joined(cls, results: Sequence["MiningResult"]) -> "MiningResult":
+        """One answer from several, with p-values adjusted over them all."""
+        rulesets = adjust_p_values([ruleset for each in results for ruleset in each.rulesets])
+        outcomes = tuple(outcome for each in results for outcome in each.outcomes)
+        return cls(tuple(rulesets), outcomes, all(each.cached for each in results))
+
     @property
     def message(self) -> str:
         """What acting on the rules does, what went wrong on Test, and how many rules are reliable."""
@@ -89,6 +98,8 @@ def extract_rules(
 ) -> RuleSet:
     """Mine one engine for one class. It takes the same arguments as `mine_rules`."""
     config = config or RulesConfig()
+    if config.kind == "errors":
+        raise RulewoodError("extract_rules gives one set, and kind 'errors' has two. Call mine_rules.")
     if isinstance(config.engine, tuple):
         raise RulewoodError("extract_rules runs one engine. Name one, or call mine_rules for several.")
     cache_dir, progress = options.pop("cache_dir", None), options.pop("progress", None)
@@ -128,13 +139,33 @@ def mine_rules(
     `scores` and `scores_holdout`, which stand for a model or replace its own; `group_column`; `class_labels`;
     `missing_value`. Kind `model` needs no `y`. With `cache_dir`, sets are kept there and read back.
     `on_top_of` is a set that stays in force: the rules are those that add most to it. `improve` is one to
-    make better: the answer is one set, whose `improvement` lists the changes.
+    make better: the answer is one set, whose `improvement` lists the changes. Kind `errors` searches one half of
+    the holdout, and checks on the other.
     """
     config = config or RulesConfig()
     if base := _base_of(on_top_of, improve):
         config = base.with_own_amounts(config)
+    if config.kind == "errors":
+        datasets = _error_datasets(model, X, y, config, options)
+        cache = None if cache_dir is None else RuleCache(cache_dir)
+        mine = partial(mine_dataset, config=of_outcomes(config), base=base, cache=cache, progress=progress)
+        return MiningResult.joined([mine(dataset) for dataset in datasets])
     dataset = build_dataset(model, X, y, config=config, **options)
     return _mine_and_warn(dataset, config, base, cache_dir, progress)
+
+
+def _error_datasets(
+    model: Any, X: Any, y: Any, config: RulesConfig, options: dict[str, Any]
+) -> list[Dataset]:
+    if y is None or options.get("X_holdout") is None:
+        raise RulewoodError(
+            "Kind 'errors' needs labelled rows that the model did not train on. Pass them as X_holdout and "
+            "y_holdout, beside X and y."
+        )
+    has_model = model is not None or options.get("scores") is not None
+    # Kind `model` has our LightGBM trained where no model is given.
+    reading = config if has_model else config.model_copy(update={"kind": "model"})
+    return [*held_out_errors(build_dataset(model, X, y, config=reading, **options), config).values()]
 
 
 def _base_of(on_top_of: RuleSet | None, improve: RuleSet | None) -> Base | None:
@@ -223,9 +254,7 @@ def mine_with(dataset: Dataset, config: RulesConfig, propose: Callable[[Job], Pr
 def _check_config(dataset: Dataset, config: RulesConfig) -> None:
     # On series alone there can be no model, and each engine says so for itself.
     only_series = {feature.kind for feature in dataset.features} == {"series"}
-    lacks_splits = dataset.split_source is None and not (
-        only_series or LEARNER_ENGINES.issuperset(config.engines)
-    )
+    lacks_splits = dataset.split_source is None and config.needs_trees and not only_series
     if lacks_splits or (config.kind == "model" and dataset.train.scores is None):
         raise RulewoodError(
             f"With no model, use kind 'business' and one of the engines {listing(sorted(LEARNER_ENGINES))}. "
@@ -326,6 +355,8 @@ class _ClassMiner:
         base: Base | None = None,
     ) -> None:
         self._base = base
+        if config.kind == "errors":
+            config = error_search_config(config, dataset.train.labels)
         if config.kind in DESCRIBING_KINDS:
             # To an engine, the outcome is a label like any other.
             config = config.model_copy(update={"kind": "business"})

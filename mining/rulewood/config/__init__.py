@@ -65,10 +65,10 @@ class RulesConfig(Settings):
     """What to mine, and how. A setting of a group can also be given by its own name: `alpha=0.01`."""
 
     engine: Literal["all"] | Engine | tuple[Engine, ...] = "all"
-    """One engine or several. `all` is `positive_miner` and `sequential`."""
+    """One engine or several. `all` is `positive_miner` and `sequential`, or for kind `errors` the first."""
     kind: Kind = "business"
-    """`business` finds what predicts the label; `model` mirrors the model's decisions. In a workspace, `errors`
-    finds where the model is wrong, and `change` what sets a batch apart from Train."""
+    """`business` finds what predicts the label; `model` mirrors the model's decisions; `errors` finds where it is
+    wrong. In a workspace, `change` finds what sets a batch apart from Train."""
     target_class: bool | int | float | str | None = None
     """The class to mine. By default the positive class of two, or each class of more."""
     max_rules: int | None = Field(None, ge=1, le=200)
@@ -82,7 +82,7 @@ class RulesConfig(Settings):
     exact_bounds: bool = False
     """Keep to the model's own splits, with its bounds and its side for a missing value."""
     score_threshold: float | None = None
-    """Kind `model`: mirror `score >= threshold` in place of the predicted class."""
+    """Kinds `model` and `errors`: the model decides by `score >= threshold`, in place of the predicted class."""
     min_test_rows: int = Field(20, ge=1)
     """A rule that covers fewer Test rows gets the verdict `too_few_rows`."""
     class_workers: int = Field(4, ge=1, le=64)
@@ -106,8 +106,13 @@ class RulesConfig(Settings):
     @property
     def engines(self) -> tuple[Engine, ...]:
         if self.engine == "all":
-            return ("positive_miner", "sequential")
+            return ("positive_miner",) if self.kind == "errors" else ("positive_miner", "sequential")
         return (self.engine,) if isinstance(self.engine, str) else self.engine
+
+    @property
+    def needs_trees(self) -> bool:
+        """Whether the search starts from a tree model's splits, and not from the rows alone."""
+        return self.kind != "errors" and not LEARNER_ENGINES.issuperset(self.engines)
 
     def most_rules(self, engine: Engine) -> int:
         """`max_rules`, or else the engine's default."""
@@ -150,7 +155,7 @@ class RulesConfig(Settings):
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
-        if self.score_threshold is not None and self.kind != "model":
+        if self.score_threshold is not None and self.kind not in ("model", "errors"):
             raise ValueError(
                 "score_threshold sets the decisions that kind 'model' mirrors. Add kind='model'."
             )

@@ -193,7 +193,8 @@ class Job:
     def _pool(self) -> SplitPool:
         self._check_not_only_series()
         config = self.config
-        assert self._split_source is not None
+        if self._split_source is None:
+            return self._pool_of_rows()
         pool = choose_splits(
             self._split_source,
             config.max_trees,
@@ -207,6 +208,13 @@ class Job:
         if not pool.axes:
             outside = " outside exclude_columns" if config.exclude_columns else ""
             raise NothingToSearch(f"The model's trees have no split{outside} to build a rule from.")
+        return pool
+
+    def _pool_of_rows(self) -> SplitPool:
+        least = self.config.acceptance.min_support
+        pool = business_splits(None, self.plain_features, self.search_rows, self.sample, least, self.each)
+        if not pool.axes:
+            raise NothingToSearch("No column that a rule may read varies among these rows.")
         return pool
 
     @cached_property

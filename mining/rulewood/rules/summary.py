@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from rulewood.formatting import amount, percent
 from rulewood.notes import said_first
 from rulewood.rules.display import book_text, class_text
+from rulewood.rules.error_summary import errors_headline
 from rulewood.rules.numbers import Addition, Metrics, SetMetrics
 from rulewood.rules.text import name_text
 
@@ -28,6 +29,8 @@ def headline(rulesets: Sequence["RuleSet"]) -> str:
     """Sum up sets whose p-values are adjusted. Any doubt about the model comes first, then the decision."""
     if not rulesets:
         return ""
+    if all(each.kind == "errors" for each in rulesets):
+        return errors_headline(rulesets)
     leading = _leading(rulesets)
     others = [each for each in rulesets if not any(each is lead for lead in leading)]
     decision = _decision(leading) + _warnings([*leading, *others]) if leading else None

@@ -201,18 +201,23 @@ def decision_threshold(train: Side, config: RulesConfig) -> tuple[float | None, 
     """Choose the score from which the model flags a row, or None for its predicted class. Also returns any note."""
     if config.kind != "model" or config.score_threshold is not None or train.scores.ndim > 1:
         return config.score_threshold, ()
-    scores, positives = train.scores[train.labelled], int(np.count_nonzero(train.label == 1))
+    positives = int(np.count_nonzero(train.label == 1))
     reason = "The model predicts no classes"
     if train.has_probabilities:
         flagged = int(train.decisions(None)[train.labelled].sum())
         if flagged >= max(_FEW_DECISIONS * positives, min(config.acceptance.min_support, positives)):
             return None, ()
         reason = f"The model predicts this class for only {flagged:,} Train rows"
-    threshold = float(np.partition(scores, -positives)[-positives])
-    if threshold == scores.min() < scores.max():
-        # A tie at the lowest score would flag every row.
-        threshold = float(scores[scores > threshold].min())
+    threshold = threshold_at_base_rate(train)
     note = (
         f"{reason}, so the rules mirror score >= {number_text(threshold)}, which flags the Train base rate."
     )
     return threshold, (note,)
+
+
+def threshold_at_base_rate(train: Side) -> float:
+    """Find the score from which the model flags as many rows as there are positives."""
+    scores, positives = train.scores[train.labelled], int(np.count_nonzero(train.label == 1))
+    threshold = float(np.partition(scores, -positives)[-positives])
+    # A tie at the lowest score would flag every row.
+    return float(scores[scores > threshold].min()) if threshold == scores.min() < scores.max() else threshold

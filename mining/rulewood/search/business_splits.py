@@ -28,16 +28,25 @@ BARRED = 1e9
 
 
 def business_splits(
-    of_model: SplitPool, features: Sequence[Feature], rows: Columns, sample: Sample, least: int, each: Map
+    of_model: SplitPool | None,
+    features: Sequence[Feature],
+    rows: Columns,
+    sample: Sample,
+    least: int,
+    each: Map,
 ) -> SplitPool:
     """Splits for each of the features that the model splits on, with the model's paths restated in them.
 
-    `rows` are the sample's. A missing value may pass a literal only if at least `least` Train rows lack that value.
+    With no model, every feature gets the rows' own. `rows` are the sample's.
+    A missing value may pass a literal only if at least `least` Train rows lack that value.
     """
+    if of_model is None:
+        of_model = SplitPool([], np.empty((0, 1), dtype=np.int32))
+    else:
+        named = {feature.name: feature for feature in features}
+        read = dict.fromkeys(name for axis in of_model.axes for name in axis.columns)
+        features = [named[name] for name in read if name in named]
     used = {axis.columns[0]: place for place, axis in enumerate(of_model.axes) if len(axis.columns) == 1}
-    named = {feature.name: feature for feature in features}
-    read = dict.fromkeys(name for axis in of_model.axes for name in axis.columns)
-    features = [named[name] for name in read if name in named]
     known = _Rows.of(rows, sample, least)
 
     def splits_of(feature: Feature) -> tuple[Thresholds | Tests, Ints] | None:

@@ -22,6 +22,7 @@ from rulewood.hashing import content_hash
 from rulewood.rules import RuleSet
 from rulewood.scoring.significance import adjust_p_values
 from rulewood_sql.books.versions import ModelWithBooks
+from rulewood_sql.operations.error_subjects import error_subjects
 from rulewood_sql.operations.publishing import publish
 from rulewood_sql.operations.subjects import Subject, find_batch, own_subject
 from rulewood_sql.results.cards import Answer, Failure, rules_result
@@ -91,7 +92,7 @@ def _subjects(model: StoredModel, config: RulesConfig, batch_name: str | None) -
     """Decide which rows and outcomes are mined. The verdicts are adjusted over them all."""
     batch = None if batch_name is None else find_batch(model, batch_name)
     if config.kind == "errors":
-        raise RulewoodError("Kind 'errors' is not available yet.")
+        return error_subjects(model, config, batch)
 
     if config.kind == "change":
         raise RulewoodError("Kind 'change' is not available yet.")
@@ -153,7 +154,7 @@ class _Call:
             amount_notes(rulesets, self._config, self._source.trained_on),
             fired,
             [] if first.describes else _leakage_warnings(self._record, rulesets),
-            own_route or self._record.route(self._config.kind),
+            "" if first.kind == "errors" else own_route or self._record.route(self._config.kind),
             self._record.sentences(_columns_read(rulesets)),
         )
 

@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from rulewood.notes import said_first
 from rulewood.rules import Label, Metrics, RuleSet, SetMetrics
+from rulewood.rules.error_summary import rate_elsewhere
 from rulewood.rules.summary import headline
 from rulewood_sql.results.improvement import change_cards, improvement_card, offer_to_save
 from rulewood_sql.results.replies import (
+    BOUNDS,
     Added,
     Adds,
     BandCard,
@@ -165,7 +167,9 @@ def _rule_card(entry: Entry, ruleset: RuleSet, position: int) -> RuleCard:
             None if rule.test else ruleset.train,
             position,
         ),
-        test=_numbers(rule.test, rule.test_agreement, rule.test_cascade, ruleset.test, position),
+        test=Numbers.of(rule.test, (*BOUNDS, "recall"), elsewhere=rate_elsewhere(rule.test))
+        if ruleset.kind == "errors" and rule.test
+        else _numbers(rule.test, rule.test_agreement, rule.test_cascade, ruleset.test, position),
         adds=_adds(ruleset, position),
         n_alternatives=len(rule.alternatives) or None,
         alternatives=[other.text for other in rule.alternatives],
@@ -241,6 +245,8 @@ def _fired_note(answer: Answer) -> list[str]:
 def _example_query(answer: Answer) -> str:
     """Write SQL that counts how often the class occurs among the Test rows, by one set's decision."""
     ruleset = max(answer.rulesets, key=lambda each: (bool(each.rules), each.ordered))
+    if ruleset.kind == "errors":
+        return _errors_query(answer)
     if ruleset.scope and not ruleset.covers_all_classes:
         return (
             "SELECT d.flagged, count(*) AS n_rows, avg(m.is_positive::INT) AS rate "
@@ -260,4 +266,15 @@ def _example_query(answer: Answer) -> str:
         f"SELECT {decision}, count(*) AS n_rows, avg((r._label = d.target_class)::INT) AS rate{scores} "
         f"FROM {answer.entry.table('decisions')} d JOIN {answer.entry.table('rows')} r USING (row_id) "
         f"WHERE d.ruleset_id = '{ruleset.ruleset_id}' AND d.split = 'test' GROUP BY 1 ORDER BY 1"
+    )
+
+
+def _errors_query(answer: Answer) -> str:
+    """Write SQL that recounts each segment's error rate, and the rate elsewhere, on the check rows."""
+    table, ids = answer.entry.table, ", ".join(f"'{each.ruleset_id}'" for each in answer.rulesets)
+    return (
+        "SELECT r.outcome, r.rule_id, f.row_id IS NOT NULL AS inside, count(*) AS n_rows, "
+        f"avg(m.is_positive::INT) AS error_rate FROM {table('rules')} r JOIN {table('mined_rows')} m "
+        f"USING (ruleset_id) LEFT JOIN {table('rules_fired')} f ON f.rule_id = r.rule_id AND f.row_id = m.row_id "
+        f"WHERE r.ruleset_id IN ({ids}) AND m.split = 'test' GROUP BY ALL ORDER BY ALL"
     )

@@ -50,6 +50,8 @@ class Numbers(_Result):
     support: int
     tp: int
     precision: float | None
+    elsewhere: Sparse[float | None] = None
+    """Kind `errors`: the error rate outside the segment, as `precision` is that inside."""
     precision_lower: Sparse[float | None] = None
     precision_upper: Sparse[float | None] = None
     recall: Sparse[float | None] = None

@@ -103,6 +103,7 @@ def _rule_row(rule: RuleCard) -> dict[str, str]:
     if rule.adds and rule.adds.test:
         value = rule.adds.test.net_value
     others = {
+        "Elsewhere": percent(rule.test.elsewhere) if rule.test and rule.test.elsewhere is not None else "",
         "Train adds": _added_cell(rule.adds.train if rule.adds else None),
         "Test adds": _added_cell(rule.adds.test if rule.adds else None),
         "Cumulative recall": "" if recall is None else percent(recall),
