@@ -145,6 +145,7 @@ class Workspace:
         on_top_of: str | None = None,
         improve: str | None = None,
         batch: str | None = None,
+        test_from: str | None = None,
         page: int | None = 1,
         progress: Progress | None = None,
         **settings: Any,
@@ -152,12 +153,18 @@ class Workspace:
         """Mine rules or read them from the cache, and publish them. `settings` override those of `config`.
 
         `on_top_of` names a book or set that stays in force, and `improve` one to make better. `batch` names a
-        stored batch to mine, split anew, in place of the model's own rows.
+        stored batch to mine, split anew, in place of the model's own rows; `test_from` splits it at a time.
         The answer comes in pages that suit an agent. `page=None` gives it whole.
         """
         from rulewood_sql.operations.get_rules import Question, get_rules, with_settings
 
-        question = Question(with_settings(config, settings), on_top_of, improve, batch)
+        question = Question(
+            with_settings(config, settings),
+            on_top_of,
+            improve,
+            batch,
+            None if test_from is None else str(test_from),
+        )
         return get_rules(self._store, model, question, page, progress or _silent)
 
     def published_rules(

@@ -46,6 +46,20 @@ def latest_half(times: Ints, counted: Bools) -> Bools:
     return is_test
 
 
+def interleaved_half(times: Ints, counted: Bools, n_stretches: int = 64) -> Bools:
+    """Which rows are Test: one of each two neighbouring stretches of time, of about equally many `counted` rows.
+
+    `times` are ranks. A row with a negative one is Train. Rows of one time stay together, as a burst mostly does.
+    """
+    dated = np.sort(times[counted & (times >= 0)])
+    starts = np.unique(dated[np.arange(n_stretches) * len(dated) // n_stretches])
+    stretch = (np.searchsorted(starts, times, side="right") - 1).clip(0)
+    # Strict turns could keep step with the clock, and put every night on one side.
+    coins = np.random.RandomState(0).randint(2, size=n_stretches)
+    is_test: Bools = (stretch % 2 == coins[stretch // 2]) & (times >= 0)
+    return is_test
+
+
 def group_numbers(column: pd.Series) -> Ints:
     """Number the groups of a column from 0. A row without a value is a group by itself."""
     return _nulls_apart(pd.factorize(column)[0])

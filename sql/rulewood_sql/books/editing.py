@@ -60,14 +60,16 @@ def drafts_of(model: StoredModel, ruleset: RuleSet, *, was_mined_here: bool) -> 
         )
     names = model.record.renamed_columns
     unjudged = MinedVerdict(
-        content_id=model.entry.content_id, weight_column=ruleset.config.value.weight_column
+        content_id=model.entry.content_id,
+        weight_column=ruleset.config.value.weight_column,
+        batch=ruleset.scope.batch if ruleset.scope else "",
     )
     if ruleset.shape == "scorecard" and ruleset.rules:
         terms = (f"CASE WHEN {predicate(r, column_names=names)} THEN {r.points} ELSE 0 END" for r in ruleset)
         where = f"{' + '.join(terms)} >= {ruleset.score_cutoff}"
         has_seen_test = ruleset.holdout_basis == "split_model_may_have_seen"
         name = lasting_name(where).replace("rule", "scorecard")
-        return [Draft(name, where, mined=unjudged if has_seen_test else None)]
+        return [Draft(name, where, mined=unjudged if has_seen_test or unjudged.batch else None)]
 
     def draft(position: int, rule: Rule) -> Draft:
         where = rule.where or predicate(rule, column_names=names)

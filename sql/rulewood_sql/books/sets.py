@@ -161,7 +161,8 @@ def _judged(evidence: Evidence, measured: Measured, book: Book) -> tuple[RuleSet
         else:
             # A rule picked after a look at the old Test labels may find those rows among the new Test rows.
             is_blind = book.judged_on.get(stored.name, TEST) in (TEST, AS_MINED)
-            on_test[position] = is_blind and not (mined and mined.holds_up is None)
+            # One from a batch is about what the Test rows lack, or else they now hold the rows it was mined on.
+            on_test[position] = is_blind and not (mined and (mined.holds_up is None or mined.batch))
     notes = list(measured.ruleset.notes if verdicts else ())
     for position, judgement in judge(evidence, measured.ruleset, measured.counts, on_test).items():
         verdicts[position] = {name: getattr(judgement.rule, name) for name in VERDICT_FIELDS}
@@ -169,7 +170,11 @@ def _judged(evidence: Evidence, measured: Measured, book: Book) -> tuple[RuleSet
         notes += judgement.notes
     ruleset = without_verdicts(measured.ruleset)
     rules = tuple(replace(rule, **verdicts.get(position, {})) for position, rule in enumerate(ruleset))
-    ruleset = replace(ruleset, rules=rules, notes=(*dict.fromkeys(notes), *_place_notes(places)))
+    ruleset = replace(
+        ruleset,
+        rules=rules,
+        notes=(*dict.fromkeys(notes), *_place_notes(places), *_batch_notes(measured.stored, places)),
+    )
     return ruleset, {stored.name: rows for stored, rows in zip(measured.stored, places, strict=True)}
 
 
@@ -185,6 +190,18 @@ def _place_notes(places: Sequence[str | None]) -> list[str]:
         else:
             notes.append(f"The verdict on {which} rests on the batch {rows!r}.")
     return notes
+
+
+def _batch_notes(rules: Sequence[BookRule], places: Sequence[str | None]) -> list[str]:
+    ranks: dict[str, list[int]] = {}
+    for rank, (rule, place) in enumerate(zip(rules, places, strict=True), 1):
+        if place == AS_MINED and rule.mined and rule.mined.batch:
+            ranks.setdefault(rule.mined.batch, []).append(rank)
+    return [
+        f"For rule{'s' * (len(own) > 1)} {listing(own, _MOST_RANKS)}, that verdict rests on the Test side of the "
+        f"batch {batch!r}. The book's numbers are those of the model's own rows, which may predate what they catch."
+        for batch, own in ranks.items()
+    ]
 
 
 def with_current_p_values(store: Store, catalog: Catalog) -> Catalog:

@@ -21,7 +21,9 @@ from rulewood.frames.leakage import (
 from rulewood.hashing import content_hash
 from rulewood.rules import RuleSet
 from rulewood.scoring.significance import adjust_p_values
+from rulewood_sql.books.ledger import Ledger
 from rulewood_sql.books.versions import ModelWithBooks
+from rulewood_sql.operations.batch_subject import batch_subject
 from rulewood_sql.operations.error_subjects import error_subjects
 from rulewood_sql.operations.publishing import publish
 from rulewood_sql.operations.subjects import Subject, find_batch, own_subject
@@ -49,6 +51,7 @@ class Question:
     on_top_of: str | None = None
     improve: str | None = None
     batch: str | None = None
+    test_from: str | None = None
 
     def base(self, model: StoredModel) -> Base | None:
         """Find the set that the question starts from, if it names one."""
@@ -88,17 +91,19 @@ class _CallCache(RuleCache):
         return self._cut_short[ruleset_id] if ruleset_id in self._cut_short else super().get(ruleset_id)
 
 
-def _subjects(model: StoredModel, config: RulesConfig, batch_name: str | None) -> list[Subject]:
+def _subjects(model: StoredModel, config: RulesConfig, question: Question) -> list[Subject]:
     """Decide which rows and outcomes are mined. The verdicts are adjusted over them all."""
-    batch = None if batch_name is None else find_batch(model, batch_name)
+    batch = None if question.batch is None else find_batch(model, str(question.batch))
+    if question.test_from is not None and (batch is None or config.kind != "business"):
+        raise RulewoodError(
+            "test_from splits a batch that is mined for its labels. Give it with batch and no other kind. For the "
+            "model's own rows, give it to add_model."
+        )
     if config.kind == "errors":
         return error_subjects(model, config, batch)
 
     if config.kind == "change":
         raise RulewoodError("Kind 'change' is not available yet.")
-
-    if batch is not None:
-        raise RulewoodError("Mining on a batch is not available yet.")
 
     if config.kind == "business" and not model.record.has_labels:
         raise RulewoodError(
@@ -108,6 +113,8 @@ def _subjects(model: StoredModel, config: RulesConfig, batch_name: str | None) -
             Keyword("replace"),
             ".",
         )
+    if batch is not None:
+        return [batch_subject(model, config, batch, question.test_from)]
     return [own_subject(model, config)]
 
 
@@ -124,7 +131,7 @@ class _Call:
         self._base = base = question.base(self.model)
         self._config = _for_model(base.with_own_amounts(config) if base else config, record)
         self._in_force = base.ruleset if base and base.purpose == "on_top_of" else None
-        self._subjects = _subjects(self.model, self._config, question.batch)
+        self._subjects = _subjects(self.model, self._config, question)
         self._cache = _CallCache(self.model, self._subjects, base, page)
         self._mined_rows: dict[str, pa.Table] = {}
 
@@ -171,6 +178,11 @@ class _Call:
     def keep(self, answer: Answer) -> None:
         """Write what the cache lacks of an answer, as after a pruning. The caller holds the lock."""
         self.model.keep_cached(answer.rulesets)
+        if (scope := answer.rulesets[0].scope) and self._config.kind == "business":
+            from rulewood_sql.books.evidence import rows_key
+
+            # Whoever has read these rules knows the batch's labels, so it is no check of the next ones they write.
+            Ledger(self._store).mark_read(rows_key(self.model, self._entry.batch(scope.batch)))
         for fingerprint, rows in self._mined_rows.items():
             if read_mined_rows(self._store, fingerprint) is None:
                 write_mined_rows(self._store, fingerprint, rows)

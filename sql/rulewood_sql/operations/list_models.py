@@ -65,7 +65,8 @@ def describe_model(store: Store, entry: Entry, record: ModelRecord, *, detailed:
         entity_columns=list(record.event_log.entity_columns) if record.event_log else [],
         holdout_basis={kind: source.holdout_basis for kind, source in record.kinds.items()},
         route={kind: record.route(kind) for kind in record.kinds},
-        tables=[entry.table(suffix) for suffix in TABLE_SUFFIXES],
+        tables=[entry.table(suffix) for suffix in TABLE_SUFFIXES]
+        + [entry.table("mined_rows")] * any(held.scope for held in entry.published),
         rulesets=rulesets,
         test_average_precision=rounded(record.test_average_precision),
         test_base_rate=rounded(record.test_base_rate),

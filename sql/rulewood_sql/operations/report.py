@@ -39,7 +39,7 @@ def published_report(store: Store, model: str) -> str:
 
 def report(model: StoredModel, rulesets: Sequence[RuleSet]) -> str:
     """Render the page, with a review of each book, of the first few lists, and of any set that was compared."""
-    usable = [each for each in rulesets if each.rules and not each.covers_all_classes]
+    usable = [each for each in rulesets if each.rules and not (each.covers_all_classes or each.scope)]
     lists = [each.ruleset_id for each in usable if each.ordered and not each.name][:_MOST_MINED_LISTS]
     chosen = [each for each in usable if each.name or each.ruleset_id in lists or _old_set(model, each)]
     if model.record.large:

@@ -47,6 +47,11 @@ def review_rules(
     notes = [f"Measured with {amounts_text(value)}."] if value.amounts else []
     if period and value.weight_column:
         notes.append("The backtest counts rows, without the weight_column.")
+    if ruleset.scope:
+        notes.append(
+            f"This set was mined on {ruleset.scope.rows}, but Train and Test here are the model's own rows, which "
+            "may predate what it catches. A backtest flatters it on the rows that it was mined on."
+        )
     if ruleset.kind == "model":
         notes.append("This set mirrors the model, but is reviewed against the labels.")
     return review_result(model.entry, review, notes, brief=brief)

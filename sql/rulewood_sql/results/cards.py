@@ -202,6 +202,8 @@ def _numbers(
 
 def _message(answer: Answer) -> str:
     sentences = [*answer.warnings, headline(answer.rulesets)]
+    if (scope := answer.rulesets[0].scope) and not answer.rulesets[0].describes:
+        sentences.insert(0, f"Mined on {scope.rows}, with its own Train and Test.")
     if offer := offer_to_save(answer.entry.name, answer.rulesets[0]):
         sentences.append(offer)
     if answer.failures:

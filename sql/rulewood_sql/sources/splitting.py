@@ -1,5 +1,6 @@
 """Which rows are Test: a holdout's, those that the user marked, the latest half, or a seeded half."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -41,14 +42,20 @@ def split_rows(intake: Intake, labels: Ints, group_column: str | None, features:
     elif spec.time_column is not None:
         name, split = spec.time_column, _by_time(without_blanks(frame[spec.time_column]), labels)
     else:
-        copies = copy_groups(Columns(frame), features, labels) if spec.is_by_row else None
-        if copies is not None:
-            return held_out_half(labels, copies), (
-                Note(_COPIES_NOTE.format(rows=len(copies), distinct=copies.max() + 1), "split"),
-            )
-        return _at_random(frame, labels, group_column), ()
+        return seeded_half(frame, labels, group_column, features)
     check_sides(name, labels, ~split[0], split[0])
     return split
+
+
+def seeded_half(
+    frame: pd.DataFrame, labels: Ints, group_column: str | None, features: Sequence[str]
+) -> Split:
+    """Half of each class, with every group, or else all copies of a row, on one side."""
+    copies = copy_groups(Columns(frame), features, labels) if group_column is None else None
+    if copies is None:
+        return _at_random(frame, labels, group_column), ()
+    note = Note(_COPIES_NOTE.format(rows=len(copies), distinct=copies.max() + 1), "split")
+    return held_out_half(labels, copies), (note,)
 
 
 def check_sides(name: str, labels: Ints, is_train: Bools, is_test: Bools) -> None:

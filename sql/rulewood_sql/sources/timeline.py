@@ -45,15 +45,30 @@ def label_delay_of(request: CheckedSpec) -> int | None:
 def split_by_time(request: CheckedSpec, frame: pd.DataFrame, labels: Ints) -> Sides:
     """Test starts at `test_from`, or is the latest half. Train ends `label_delay` before that."""
     assert request.time_column is not None
-    times = read_times(without_blanks(frame[request.time_column]))
+    cells, entities = frame[request.time_column], tuple(request.entity_columns)
+    return split_at(cells, labels, request.test_from, label_delay_of(request), entities, request.label_delay)
+
+
+def split_at(
+    cells: "pd.Series[Any]",
+    labels: Ints,
+    test_from: object,
+    delay: int | None,
+    entities: tuple[str, ...] = (),
+    delay_text: str | None = None,
+    rest: str = "'gap'",
+) -> Sides:
+    """As `split_by_time`, from the time column's cells. `rest` is what the note calls rows of neither side."""
+    times = read_times(without_blanks(cells))
     if times.nunique() < 2:
         raise RulewoodError(
             f"time_column {times.name!r} has fewer than two different times. Name a finer one."
         )
-    delay = label_delay_of(request)
-    start = _middle(times, labels) if request.test_from is None else _given_time(request.test_from)
+    start = _middle(times, labels) if test_from is None else _given_time(test_from)
     if delay is not None and delay >= (times.max() - times.min()).total_seconds():
-        raise RulewoodError(f"label_delay is {request.label_delay}, but {_span(times)}. Give a longer log.")
+        raise RulewoodError(
+            f"label_delay is {delay_text or timedelta(seconds=delay)}, but {_span(times)}. Give a longer log."
+        )
     end = start - timedelta(seconds=delay or 0)
     is_train, is_test = np.asarray(times < end), np.asarray(times >= start)
     if not is_test.any() or not is_train.any():
@@ -62,15 +77,13 @@ def split_by_time(request: CheckedSpec, frame: pd.DataFrame, labels: Ints) -> Si
             f"{fault}, but {_span(times)}. Leave rows on both sides with ", Keyword("test_from", "TIME"), "."
         )
     text = f"Test is the rows with {times.name!r} from {start} on."
-    if (cells := frame[request.time_column]).dtype.kind in "iuf":
+    if cells.dtype.kind in "iuf":
         text += f" Its numbers are read as Unix time in {unix_unit(cells)}."
     if delay:
-        text += f" Train ends at {end}, as later labels were not known by then; the rows between are 'gap'."
+        text += f" Train ends at {end}, as later labels were not known by then; the rows between are {rest}."
     if undated := int(times.isna().sum()):
-        text += f" {undated:,} rows have no time, so they are 'gap'."
-    log = EventLog(
-        entity_columns=tuple(request.entity_columns), label_delay=delay, test_from=start.isoformat()
-    )
+        text += f" {undated:,} rows have no time, so they are {rest}."
+    log = EventLog(entity_columns=entities, label_delay=delay, test_from=start.isoformat())
     return Sides(is_train, is_test, (), log, times).noting(text)
 
 
@@ -81,13 +94,14 @@ def without_unripe(sides: Sides, labels: Ints, positive: int | None) -> tuple[Si
     """
     if sides.log is None or sides.times is None or not sides.log.label_delay or positive is None:
         return sides, labels
-    times, delay = sides.times, pd.Timedelta(seconds=sides.log.label_delay)
-    known, is_positive, cut = labels != NO_LABEL, labels == positive, times.max() - delay
-    ripe = known & np.asarray(times <= cut)
-    usual, young = is_positive[ripe].sum() / max(ripe.sum(), 1), sides.is_test & np.asarray(times > cut)
-    # Where reports come in gradually, only the youngest rows lack most of them.
-    youngest = young & np.asarray(times > cut + delay / 2)
-    if not any(_has_too_few(is_positive[rows & known], usual) for rows in (young, youngest)):
+    times, delay = sides.times, sides.log.label_delay
+    known, is_positive, cut = (
+        labels != NO_LABEL,
+        labels == positive,
+        times.max() - pd.Timedelta(seconds=delay),
+    )
+    young, usual = unripe_rows(times, labels, positive, delay, sides.is_test)
+    if usual is None:
         return sides.noting(
             f"Labels after {cut} are younger than label_delay, and count as given. Empty any that are not final."
         ), labels
@@ -102,6 +116,20 @@ def without_unripe(sides: Sides, labels: Ints, positive: int | None) -> tuple[Si
         )
     sides = replace(sides, is_test=is_test).noting(f"{found} They are 'gap', and none is a negative.")
     return sides, np.where(young & ~is_positive, NO_LABEL, labels).astype(labels.dtype)
+
+
+def unripe_rows(
+    times: "pd.Series[Any]", labels: Ints, positive: int, seconds: int, among: Bools
+) -> tuple[Bools, float | None]:
+    """The rows of the last `seconds`, and the usual rate of positives if they fall clearly short of it."""
+    delay = pd.Timedelta(seconds=seconds)
+    known, is_positive, cut = labels != NO_LABEL, labels == positive, times.max() - delay
+    ripe = known & np.asarray(times <= cut)
+    usual, young = is_positive[ripe].sum() / max(ripe.sum(), 1), among & np.asarray(times > cut)
+    # Where reports come in gradually, only the youngest rows lack most of them.
+    youngest = young & np.asarray(times > cut + delay / 2)
+    falls_short = any(_has_too_few(is_positive[rows & known], usual) for rows in (young, youngest))
+    return young, float(usual) if falls_short else None
 
 
 def without_warm_up(sides: Sides, seconds: float) -> Sides:

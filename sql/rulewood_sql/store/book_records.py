@@ -1,9 +1,9 @@
 """What is stored of a rule book: its versions in the catalog, and the rules of each in a file."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import xxhash
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from rulewood.config import Value
 
@@ -36,6 +36,8 @@ class MinedVerdict(BaseModel, frozen=True, defer_build=True):
     p_value: float | None = None
     p_adjusted: float | None = None
     reliable: bool | None = None
+    batch: Annotated[str, Field(exclude_if=lambda name: not name)] = ""
+    """The batch that it was mined and judged on, if not the model's own rows."""
 
 
 class BookRule(BaseModel, frozen=True, defer_build=True):

@@ -26,6 +26,9 @@ def rules(
     batch: Annotated[
         str | None, Option(metavar="NAME", help="A scored batch to mine, with a Train and Test of its own.")
     ] = None,
+    test_from: Annotated[
+        str | None, Option(metavar="TIME", help="With --batch: Test is its rows from this time on.")
+    ] = None,
     kind: Annotated[
         str | None,
         Option(
@@ -73,6 +76,7 @@ def rules(
             on_top_of=on_top_of,
             improve=improve,
             batch=batch,
+            test_from=test_from,
         )
     if as_json:
         typer.echo(result.model_dump_json())

@@ -49,6 +49,7 @@ class GetRules(Tool):
     on_top_of: str | None = Field(None, description="A book or set that stays: mine what adds most to it")
     improve: str | None = Field(None, description="A book or set to make better")
     batch: str | None = Field(None, description="Mine this scored batch, split anew")
+    test_from: str | None = Field(None, description="Split batch at this time")
     page: int = Field(1, ge=1, description="The last answer's next_page")
     settings: dict[str, Any] = Field(
         {},
@@ -56,7 +57,7 @@ class GetRules(Tool):
     )
 
     async def run(self, service: Service, progress: AsyncProgress) -> BaseModel:
-        base = {"on_top_of": self.on_top_of, "improve": self.improve, "batch": self.batch}
+        base = {name: getattr(self, name) for name in ("on_top_of", "improve", "batch", "test_from")}
         config = rules_config(self.model_dump(exclude={"model", "page", "settings", *base}), self.settings)
         asked: dict[str, Any] = {"model": self.model, "config": config, **base}
         request = Request("get_rules", {**asked, "page": self.page}, self.model)
