@@ -13,10 +13,12 @@ from rulewood_sql.books.evidence import rows_key
 from rulewood_sql.books.ledger import Ledger
 from rulewood_sql.books.settings import followed_amounts
 from rulewood_sql.books.versions import ModelWithBooks
+from rulewood_sql.exports.report.batches import History
 from rulewood_sql.exports.report.over_time import period_for
 from rulewood_sql.exports.report.page import Reviewed
 from rulewood_sql.exports.report.stored import stored_report
 from rulewood_sql.operations.get_rules import with_settings
+from rulewood_sql.operations.report_batches import batch_history
 from rulewood_sql.results.review_cards import advice_sentences, comparison_sentences, decay_sentence
 from rulewood_sql.store.events import NO_TIME, event_times
 from rulewood_sql.store.folder import Store
@@ -43,11 +45,11 @@ def report(model: StoredModel, rulesets: Sequence[RuleSet]) -> str:
     lists = [each.ruleset_id for each in usable if each.ordered and not each.name][:_MOST_MINED_LISTS]
     chosen = [each for each in usable if each.name or each.ruleset_id in lists or _old_set(model, each)]
     if model.record.large:
-        return stored_report(
-            model, rulesets, {each.ruleset_id: Reviewed(notes=(_NOT_STORED,)) for each in chosen}
-        )
+        reviews = {each.ruleset_id: Reviewed(notes=(_NOT_STORED,)) for each in chosen}
+        return stored_report(model, rulesets, reviews, History())
     days = _days_spanned(model) if chosen else None
-    return stored_report(model, rulesets, {each.ruleset_id: _reviewed(model, each, days) for each in chosen})
+    reviews = {each.ruleset_id: _reviewed(model, each, days) for each in chosen}
+    return stored_report(model, rulesets, reviews, batch_history(model, rulesets))
 
 
 def _last_asked(model: StoredModel, ruleset: RuleSet, table: str) -> str | None:

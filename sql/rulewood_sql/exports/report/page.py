@@ -14,7 +14,7 @@ from rulewood.review.findings import Review
 from rulewood.rules import Label, Rule, RuleSet, display
 from rulewood.rules.changes import Change
 from rulewood.rules.summary import headline
-from rulewood_sql.exports.report import charts, contribution, old_and_new, over_time
+from rulewood_sql.exports.report import batches, charts, contribution, old_and_new, over_time
 
 # With more sets than this, each starts folded and the overview leads to it.
 _MOST_OPEN_SETS = 6
@@ -55,6 +55,7 @@ def render_report(
     overlaps: Mapping[str, Sequence[Sequence[int]]],
     sentences: Mapping[str, str] | None = None,
     reviews: Mapping[str, Reviewed] | None = None,
+    history: batches.History | None = None,
 ) -> str:
     """The page. `overlaps` holds, by ruleset_id, the number of Test rows on which both of two rules fire."""
     style = files(__package__).joinpath("report.css").read_text(encoding="utf-8")
@@ -65,6 +66,7 @@ def render_report(
             rulesets, key=lambda each: (each.engine != "book", formatting.reading_order(each.engine))
         ),
         reviews=reviews or {},
+        history=history or batches.History(),
         rule_id=rule_id,
         overlaps=overlaps,
         sentences=sentences or {},
@@ -98,6 +100,7 @@ def _environment() -> Environment:
         "set_name": _set_name,
     }
     environment.globals |= {
+        "batches": batches,
         "charts": charts,
         "contribution": contribution,
         "old_and_new": old_and_new,

@@ -6,6 +6,7 @@ import numpy as np
 
 from rulewood.frames.targets import NO_LABEL
 from rulewood.rules import Columns, RuleSet
+from rulewood_sql.exports.report.batches import History
 from rulewood_sql.exports.report.page import Reviewed, render_report
 from rulewood_sql.store.model import StoredModel
 
@@ -14,7 +15,9 @@ _MOST_IN_OVERLAP = 60
 _BITS_IN_BYTE = np.array([byte.bit_count() for byte in range(256)], dtype=np.uint8)
 
 
-def stored_report(model: StoredModel, rulesets: Sequence[RuleSet], reviews: Mapping[str, Reviewed]) -> str:
+def stored_report(
+    model: StoredModel, rulesets: Sequence[RuleSet], reviews: Mapping[str, Reviewed], history: History
+) -> str:
     # Labelled rows only, so that a rule's overlap with itself is the count on its card.
     counted = model.is_test & (model.label_codes() != NO_LABEL)
     read = {name for ruleset in rulesets for rule in ruleset for name in rule.columns}
@@ -33,4 +36,5 @@ def stored_report(model: StoredModel, rulesets: Sequence[RuleSet], reviews: Mapp
         overlaps,
         model.record.sentences(read),
         reviews,
+        history,
     )

@@ -1,0 +1,77 @@
+"""The stored batches as the report shows them: in order, each with the comparison that `score_data` gives."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rulewood.errors import RulewoodError
+from rulewood.rules import RuleSet
+from rulewood.scoring.drift import Shift
+from rulewood_sql.exports.report.batches import ChangedColumn, History, SetOnBatch, ShownBatch
+from rulewood_sql.operations.batch_comparison import Comparison, stored_comparisons, watched_sets
+from rulewood_sql.operations.drift_sides import columns_read, row_times
+from rulewood_sql.results.replies import Change
+from rulewood_sql.store.catalog import Batch
+from rulewood_sql.store.events import NO_TIME
+from rulewood_sql.store.model import StoredModel
+
+
+def batch_history(model: StoredModel, rulesets: Sequence[RuleSet]) -> History:
+    """What cannot be done becomes a note, so that the rest of the page stands."""
+    watched = watched_sets(rulesets)
+    if not watched:
+        return History()
+    try:
+        for batch in model.entry.batches:
+            model.check_batch_holds(batch, columns_read(watched))
+        compared = list(stored_comparisons(model, watched))
+        middles = [_middle_time(model, batch) for batch, _ in compared]
+    except RulewoodError as error:
+        return History(note=f"The batches cannot be shown. {error}")
+    set_of = {
+        model.entry.rule_id(ruleset.ruleset_id, position): ruleset.ruleset_id
+        for ruleset in watched
+        for position in range(len(ruleset))
+    }
+    # Batches without times follow the others, as they were scored.
+    order = sorted(range(len(compared)), key=lambda at: (middles[at] is None, middles[at] or 0))
+    return History([_shown(*compared[at], set_of) for at in order])
+
+
+def _middle_time(model: StoredModel, batch: Batch) -> float | None:
+    """The median, so that a stray date does not move a batch."""
+    if (name := model.record.time_column) is None:
+        return None
+    times = row_times(model, model.batch_rows(batch, [name])[0])
+    known = times[times != NO_TIME]
+    return float(np.median(known)) if len(known) else None
+
+
+def _shown(batch: Batch, found: Comparison, set_of: dict[str, str]) -> ShownBatch:
+    drifted = [set_of[str(rule.rule_id)] for rule in found.rules if rule.drifted]
+    return ShownBatch(
+        batch.name,
+        batch.n_rows,
+        batch.n_labelled,
+        {
+            str(each.ruleset_id): _on_batch(each, drifted.count(str(each.ruleset_id)))
+            for each in found.rulesets
+        },
+        [
+            ChangedColumn(each.column, each.change, each.psi, each.in_rules, each.sentence)
+            for each in found.columns
+        ],
+    )
+
+
+def _on_batch(change: Change, drifted_rules: int) -> SetOnBatch:
+    figures = {
+        "Alert share": change.coverage,
+        "Precision": change.precision,
+        "Recall": change.recall,
+        "Base rate": change.base_rate,
+        "Value missed": change.value_missed,
+        "Alerts a day": change.alerts_per_day,
+    }
+    shifts = {name: Shift(each.test, each.batch, each.drifted) for name, each in figures.items() if each}
+    return SetOnBatch(shifts, drifted_rules)
