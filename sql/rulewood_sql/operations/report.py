@@ -13,7 +13,6 @@ from rulewood_sql.books.evidence import rows_key
 from rulewood_sql.books.ledger import Ledger
 from rulewood_sql.books.settings import followed_amounts
 from rulewood_sql.books.versions import ModelWithBooks
-from rulewood_sql.exports.report.batches import History
 from rulewood_sql.exports.report.over_time import period_for
 from rulewood_sql.exports.report.page import Reviewed
 from rulewood_sql.exports.report.stored import stored_report
@@ -46,9 +45,9 @@ def report(model: StoredModel, rulesets: Sequence[RuleSet]) -> str:
     chosen = [each for each in usable if each.name or each.ruleset_id in lists or _old_set(model, each)]
     if model.record.large:
         reviews = {each.ruleset_id: Reviewed(notes=(_NOT_STORED,)) for each in chosen}
-        return stored_report(model, rulesets, reviews, History())
-    days = _days_spanned(model) if chosen else None
-    reviews = {each.ruleset_id: _reviewed(model, each, days) for each in chosen}
+    else:
+        days = _days_spanned(model) if chosen else None
+        reviews = {each.ruleset_id: _reviewed(model, each, days) for each in chosen}
     return stored_report(model, rulesets, reviews, batch_history(model, rulesets))
 
 

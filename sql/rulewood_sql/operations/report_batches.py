@@ -15,12 +15,18 @@ from rulewood_sql.store.catalog import Batch
 from rulewood_sql.store.events import NO_TIME
 from rulewood_sql.store.model import StoredModel
 
+_NOT_SCANNED = (
+    "The report does not scan a table that stays in place, so only score_data compares its batches."
+)
+
 
 def batch_history(model: StoredModel, rulesets: Sequence[RuleSet]) -> History:
     """What cannot be done becomes a note, so that the rest of the page stands."""
     watched = watched_sets(rulesets)
-    if not watched:
+    if not watched or not model.entry.batches:
         return History()
+    if model.record.large:
+        return History(note=_NOT_SCANNED)
     try:
         for batch in model.entry.batches:
             model.check_batch_holds(batch, columns_read(watched))
