@@ -69,7 +69,7 @@ def test_each_batch_has_its_own_rates_in_the_order_of_time(page):
     shown = table(page)
     assert list(shown) == ["fresh", "attack", "cents", "clean"]
     for name, rows in batches().items():
-        flagged, rates = rows[AMOUNT] > 80, ["–"] * 3
+        flagged, rates = rows[AMOUNT] > 80, ["\N{EN DASH}"] * 3
         if "fraud" in rows:
             fraud = rows["fraud"]
             rates = [percent(each.mean()) for each in (fraud[flagged], flagged[fraud], fraud)]
