@@ -121,6 +121,8 @@ def rule_cells(
 
 def set_title(engine: str, target_class: object, *details: str) -> str:
     about = "all classes" if target_class is None else f"class {target_class}"
+    if details[:1] == ("change",):
+        about = f"segments that {target_class}"
     return f"{engine} for {about} ({', '.join(details)})"
 
 

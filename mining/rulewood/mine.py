@@ -14,6 +14,7 @@ import joblib
 from rulewood.arrays import Map
 from rulewood.base_set import Base, one_base
 from rulewood.cache import ID_DIGITS, RuleCache, Task, plan_tasks
+from rulewood.change.search import changed_segments, search_config
 from rulewood.config import ALL_CLASS_ENGINES, DESCRIBING_KINDS, LEARNER_ENGINES, RulesConfig
 from rulewood.dataset import Dataset, build_dataset
 from rulewood.engines import Job, Proposal, run_engine
@@ -235,7 +236,10 @@ def mine_dataset(
     if missing:
         if progress:
             progress("Mining rules", len(results) / len(tasks))
-        (_run_on_sample if dataset.recount else _run_tasks)(dataset, config, base, missing, finish)
+        if config.kind == "change":
+            _run_changes(dataset, config, missing, finish)
+        else:
+            (_run_on_sample if dataset.recount else _run_tasks)(dataset, config, base, missing, finish)
     in_order = [results[task.ruleset_id] for task in tasks]
     rulesets = [result for result in in_order if isinstance(result, RuleSet)]
     if not rulesets and isinstance(in_order[0], Exception):
@@ -297,6 +301,24 @@ def _run_tasks(
         for of_class, results in zip(by_class, mined, strict=True):
             for task, result in zip(of_class, results, strict=True):
                 finish(task, result)
+
+
+def _run_changes(
+    dataset: Dataset,
+    config: RulesConfig,
+    tasks: Sequence[Task],
+    finish: Callable[[Task, RuleSet | Exception], None],
+) -> None:
+    """Both directions are searched whichever is asked for, since a segment of one can explain the other's."""
+    config = search_config(config, dataset.train.labels)
+    miners = {direction: _ClassMiner(dataset, config, direction, map) for direction in dataset.classes}
+    jobs = {direction: miner.job for direction, miner in miners.items()}
+    for engine in dict.fromkeys(task.engine for task in tasks):
+        for direction, proposal in changed_segments(engine, jobs).items():
+            for task in tasks:
+                if (task.engine, task.target_class) == (engine, direction):
+                    is_whole = proposal.stopped != "time_budget"
+                    finish(task, miners[direction].measure(task, proposal, follows_from_task=is_whole))
 
 
 def _run_on_sample(

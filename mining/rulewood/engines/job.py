@@ -175,8 +175,12 @@ class Job:
 
     def with_value(self, value: Value) -> "Job":
         """The same job under other limits. It shares all that has been prepared so far."""
+        return self.with_config(self.config.model_copy(update={"value": value}))
+
+    def with_config(self, config: RulesConfig) -> "Job":
+        """The same job under settings that differ only in their limits and gates."""
         other = copy.copy(self)
-        other.config = self.config.model_copy(update={"value": value})
+        other.config = config
         vars(other).pop("limits", None)
         return other
 

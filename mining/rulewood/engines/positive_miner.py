@@ -193,6 +193,8 @@ class _Miner:
         """The stakes are the slopes of the merit, `log(gain * (gain / size - base_rate) ** 2)`."""
         job, size = self._job, float(mass @ covered)
         gain = float((mass * self._worth) @ covered)
+        if gain <= 0:
+            return rule  # The gates refuse it.
         excess = max(gain - self._base_rate * size, 0.05 * gain)
         per_gain, per_row = (1 / gain + 2 / excess) * self._scale, 2 * self._base_rate / excess + 2 / size
         stakes = job.worth.stakes(per_row / per_gain).times(mass * per_gain / self._cost)

@@ -10,6 +10,7 @@ from rulewood.notes import said_first
 from rulewood.rules.display import book_text, class_text
 from rulewood.rules.error_summary import errors_headline
 from rulewood.rules.numbers import Addition, Metrics, SetMetrics
+from rulewood.rules.shares import change_headline
 from rulewood.rules.text import name_text
 
 if TYPE_CHECKING:
@@ -31,6 +32,8 @@ def headline(rulesets: Sequence["RuleSet"]) -> str:
         return ""
     if all(each.kind == "errors" for each in rulesets):
         return errors_headline(rulesets)
+    if all(each.kind == "change" for each in rulesets):
+        return change_headline(rulesets)
     leading = _leading(rulesets)
     others = [each for each in rulesets if not any(each is lead for lead in leading)]
     decision = _decision(leading) + _warnings([*leading, *others]) if leading else None

@@ -24,6 +24,7 @@ from rulewood.scoring.significance import adjust_p_values
 from rulewood_sql.books.ledger import Ledger
 from rulewood_sql.books.versions import ModelWithBooks
 from rulewood_sql.operations.batch_subject import batch_subject
+from rulewood_sql.operations.change_subject import change_subject
 from rulewood_sql.operations.error_subjects import error_subjects
 from rulewood_sql.operations.publishing import publish
 from rulewood_sql.operations.subjects import Subject, find_batch, own_subject
@@ -58,6 +59,8 @@ class Question:
         given = one_base(self.on_top_of, self.improve)
         if given is None:
             return None
+        if self.config.kind in DESCRIBING_KINDS:
+            raise RulewoodError(f"Kind {self.config.kind!r} only describes rows, so leave out {given[0]}.")
         ruleset = model.rulesets(given[1])[0]
         if ruleset.describes:
             raise RulewoodError(
@@ -103,7 +106,7 @@ def _subjects(model: StoredModel, config: RulesConfig, question: Question) -> li
         return error_subjects(model, config, batch)
 
     if config.kind == "change":
-        raise RulewoodError("Kind 'change' is not available yet.")
+        return [change_subject(model, config, batch)]
 
     if config.kind == "business" and not model.record.has_labels:
         raise RulewoodError(

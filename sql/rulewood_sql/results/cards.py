@@ -23,6 +23,7 @@ from rulewood_sql.results.replies import (
     rounded_amount,
 )
 from rulewood_sql.results.rules_result import RulesResult
+from rulewood_sql.results.shares import shares_query, with_shares
 from rulewood_sql.results.trade_off import budget_cards, in_budget_units
 from rulewood_sql.store.catalog import Entry
 
@@ -70,6 +71,8 @@ def rules_result(answer: Answer, replaced: Sequence[str] = ()) -> RulesResult:
 
 def _set_cards(answer: Answer) -> list[RuleSetCard]:
     cards = [_set_card(answer.entry, ruleset) for ruleset in answer.rulesets]
+    if answer.rulesets[0].kind == "change":
+        cards = list(map(with_shares, cards, answer.rulesets))
     alike = {"kind": cards[0].kind, "holdout_basis": cards[0].holdout_basis, "ruleset_id": None, "n_rules": 0}
     return cards + [RuleSetCard.model_validate(alike | failure._asdict()) for failure in answer.failures]
 
@@ -246,6 +249,8 @@ def _fired_note(answer: Answer) -> list[str]:
 
 def _example_query(answer: Answer) -> str:
     """Write SQL that counts how often the class occurs among the Test rows, by one set's decision."""
+    if answer.rulesets[0].kind == "change":
+        return shares_query(answer.entry, answer.rulesets)
     ruleset = max(answer.rulesets, key=lambda each: (bool(each.rules), each.ordered))
     if ruleset.kind == "errors":
         return _errors_query(answer)

@@ -135,6 +135,16 @@ class BudgetCard(_Result):
     test: Sparse[Bought | None] = None
 
 
+class SharesCard(_Result):
+    """A segment among all the rows of Train, and among all those of a batch."""
+
+    change: str
+    train_share: float | None
+    batch_share: float | None
+    train_rows: int
+    batch_rows: int
+
+
 class RuleCard(_Result):
     rule_id: str
     text: str
@@ -145,6 +155,8 @@ class RuleCard(_Result):
     """True when Test does not confirm what the rule adds to its list or scorecard."""
     train: Numbers | None
     test: Numbers | None
+    shares: Sparse[SharesCard | None] = None
+    """Kind `change`: in place of the Train and Test numbers."""
     adds: Sparse[Adds | None] = None
     """On top of a set: what the rule adds to it, in a list after the rules before. The verdict rests on this."""
     n_alternatives: Sparse[int | None] = None

@@ -112,6 +112,15 @@ def _rule_row(rule: RuleCard) -> dict[str, str]:
     # A page can start in the middle of a set, and an id ends with the rank.
     rank = rule.rule_id.rpartition("-")[2]
     text = "\nor much the same: ".join([rule.text, *rule.alternatives[:1]])
+    if shares := rule.shares:
+        return {
+            "#": rank,
+            "Share of Train": f"{percent(shares.train_share):>6}\n({shares.train_rows:,})",
+            "Share of batch": f"{percent(shares.batch_share):>6}\n({shares.batch_rows:,})",
+            "Change": shares.change,
+            "Verdict": verdict_text(rule).replace(", ", ",\n"),
+            "Rule": text,
+        }
     return rule_cells(rank, text, rule.train, rule.test, verdict_text(rule), **others)
 
 

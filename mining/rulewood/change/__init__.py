@@ -1,0 +1,1 @@
+"""Kind `change`: the segments that grew or shrank in a batch against Train."""
