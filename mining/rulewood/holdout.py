@@ -50,6 +50,8 @@ def measure_holdout(
     `group_column` is by default the one that the set was mined with. Give the mining rows as
     `X_train` and `y_train` if they may share groups or copies with these, so that verdicts allow for it.
     """
+    if ruleset.describes:
+        raise RulewoodError(f"Rules of kind {ruleset.kind!r} predict no label. Mine the new rows instead.")
     if (X_train is None or y is None) != (y_train is None):
         raise RulewoodError("X_train and y_train go together. Pass both, or neither.")
     has_model, has_labels = model is not None or scores is not None, y is not None

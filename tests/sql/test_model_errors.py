@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from rulewood import RulesConfig, RulewoodError, mine_rules
+from rulewood.holdout import measure_holdout
 from rulewood_sql import Workspace
 
 FEATURES = ["risk", "age", "shop"]
@@ -45,6 +46,12 @@ def test_each_error_has_its_own_weak_spot_and_neither_is_where_positives_gather(
     assert missed.test.rows + missed.train.rows == scored_rows(4_000).y.sum()
     assert "Missed positives: where (shop" in result.message
     assert "when the model predicts 1" in result.message
+
+
+def test_a_set_of_errors_is_not_measured_against_labels():
+    rows = scored_rows(400)
+    with pytest.raises(RulewoodError, match="predict no label"):
+        measure_holdout(in_library(rows).rulesets[0], rows[FEATURES], rows.y)
 
 
 def test_a_model_that_predicts_almost_nothing_is_cut_at_the_base_rate():

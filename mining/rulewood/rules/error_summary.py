@@ -48,11 +48,11 @@ def _of_error(error: str, rulesets: Sequence["RuleSet"]) -> str:
     reliable = [rule for rule in rules if rule.reliable]
     if not reliable or (test := reliable[0].test) is None:
         return (
-            f"{heading}: the model {verb} {percent(whole.base_rate)} of {whole.rows:,} {noun} in the check rows, "
+            f"{heading}: the model {verb} {percent(whole.base_rate)} of {whole.rows:,} {noun} on Test, "
             "and no segment is confirmed as worse."
         )
     return (
         f"{heading}: where {reliable[0].condition_text}, the model {verb} {percent(test.precision)} of "
-        f"{test.support:,} {noun} in the check rows, against {percent(rate_elsewhere(test))} elsewhere "
+        f"{test.support:,} {noun} on Test, against {percent(rate_elsewhere(test))} elsewhere "
         f"({len(reliable)} of {len(rules)} segments reliable)."
     )

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from rulewood.config import RulesConfig
 from rulewood.errors import Keyword, RulewoodError
-from rulewood_sql.operations.subjects import Sides, Subject, scoped_subject, stored_rows, taken
+from rulewood_sql.operations.subjects import Sides, Subject, scoped_subject, stored_rows
 from rulewood_sql.store.catalog import Batch
 from rulewood_sql.store.model import StoredModel
+
+if TYPE_CHECKING:
+    from rulewood_sql.sources.batch_splitting import BatchRoles
 
 
 def batch_subject(model: StoredModel, config: RulesConfig, batch: Batch, test_from: str | None) -> Subject:
@@ -19,20 +23,11 @@ def batch_subject(model: StoredModel, config: RulesConfig, batch: Batch, test_fr
 
     def sides(carried: Collection[str]) -> Sides:
         from rulewood_sql.operations.days import days_of_sides
-        from rulewood_sql.sources.batch_splitting import BatchRoles, split_batch
+        from rulewood_sql.sources.batch_splitting import split_batch
 
-        rows, log = stored_rows(model, batch, carried), record.event_log
-        time = record.time_column
-        roles = BatchRoles(
-            name=batch.name,
-            features=record.source(config.kind).features,
-            group_column=record.group_column,
-            times=None if time is None else model.batch_rows(batch, [time])[0][time],
-            label_delay=log.label_delay if log else None,
-            positive=None if record.positive_label is None else record.labels.index(record.positive_label),
-        )
+        rows, roles = stored_rows(model, batch, carried), batch_roles(model, batch)
         split = split_batch(rows.frame, rows.labels, roles, test_from)
-        train, test = taken(rows, split.is_train), taken(rows, split.is_test)
+        train, test = rows.taken(split.is_train), rows.taken(split.is_test)
         if config.value.alerts_per_day is not None:
             days = days_of_sides(model, roles.times, split.is_train, split.is_test)
             train, test = replace(train, days=days[0]), replace(test, days=days[1])
@@ -48,6 +43,21 @@ def batch_subject(model: StoredModel, config: RulesConfig, batch: Batch, test_fr
         default_class=record.positive_label,
         sides=sides,
         key=test_from,
+    )
+
+
+def batch_roles(model: StoredModel, batch: Batch) -> BatchRoles:
+    """Gather what decides how a batch is divided."""
+    from rulewood_sql.sources.batch_splitting import BatchRoles
+
+    record, time = model.record, model.record.time_column
+    return BatchRoles(
+        name=batch.name,
+        features=record.source("business").features,
+        group_column=record.group_column,
+        times=None if time is None else model.batch_rows(batch, [time])[0][time],
+        label_delay=record.event_log.label_delay if record.event_log else None,
+        positive=None if record.positive_label is None else record.labels.index(record.positive_label),
     )
 
 

@@ -16,12 +16,14 @@ from rulewood.frames.repeats import row_hashes
 from rulewood.frames.targets import NO_LABEL
 from rulewood.rules import Columns
 from rulewood.rules.error_summary import ERRORS, RIGHT
+from rulewood_sql.operations.batch_subject import batch_roles
 from rulewood_sql.operations.subjects import Sides, Subject, mined_features, scoped_subject, stored_rows
 from rulewood_sql.store.catalog import Batch
 from rulewood_sql.store.model import StoredModel
 
 # A cached answer must not wait for the code that reads trees.
 if TYPE_CHECKING:
+    from rulewood.arrays import Bools
     from rulewood.dataset import Dataset, Rows
 
 # With fewer distinct rows than this share, equal rows are natural, and no sign that one was trained on.
@@ -109,8 +111,7 @@ def _datasets(
 ) -> dict[str, Dataset]:
     from rulewood.dataset import Dataset
     from rulewood.model_errors import error_datasets, held_out_errors
-    from rulewood_sql.books.evidence import name_of, rows_key
-    from rulewood_sql.books.ledger import Ledger
+    from rulewood_sql.sources.batch_splitting import split_batch
 
     record, rows = model.record, stored_rows(model, batch, carried)
     if batch is None:
@@ -119,25 +120,23 @@ def _datasets(
         train = replace(rows.taken(model.is_train), scores=scored.train.scores)
         test, notes = replace(rows.taken(model.is_test), scores=scored.test.scores), list[str]()
     else:
-        test, notes = _unseen_batch_rows(model, batch, rows, config)
-        train = test
+        rows, notes = _unseen_batch_rows(model, batch, rows, config)
+        split = split_batch(rows.frame, rows.labels, batch_roles(model, batch), None)
+        train, test, notes = rows.taken(split.is_train), rows.taken(split.is_test), [*split.notes, *notes]
     features, labels = mined_features(model), record.labels
     unseen = Dataset(
         features, None, labels, record.positive_label, train, test, "split", "", record.group_column
     )
-    found = (error_datasets if batch is None and _saw_no_rows(model) else held_out_errors)(unseen, config)
-    # Whoever has seen where the errors are knows these labels, so they can no longer confirm a rule of theirs.
-    Ledger(model.store).mark_read(rows_key(model, batch))
-    notes.append(
-        f"This read the held-out labels ({name_of(batch)}), so test_rule gives new rules no verdict on those rows."
-    )
+    found = (error_datasets if batch or _saw_no_rows(model) else held_out_errors)(unseen, config)
+    read = "the batch's" if batch else "the model's Test"
+    notes.append(f"This shows {read} labels, so test_rule gives new rules no verdict on those rows.")
     return {error: replace(each, notes=(*each.notes, *notes)) for error, each in found.items()}
 
 
 def _unseen_batch_rows(
     model: StoredModel, batch: Batch, rows: Rows, config: RulesConfig
 ) -> tuple[Rows, list[str]]:
-    """The rows that have a label and a score, and repeat none that the model may have seen; and notes on the rest."""
+    """Add the scores. Rows without one, or that the model may have seen, lose their label, with a note."""
     from rulewood.models import Scores
 
     scorer = model.new_outputs
@@ -170,10 +169,11 @@ def _unseen_batch_rows(
         for why, which in left_out.items()
         if (count := np.count_nonzero(which & labelled))
     ]
-    return replace(rows, scores=Scores(outputs.classes, outputs.scores.__getitem__)).taken(kept), notes
+    scores = Scores(outputs.classes, outputs.scores.__getitem__)
+    return replace(rows, labels=np.where(kept, rows.labels, NO_LABEL), scores=scores), notes
 
 
-def _may_have_seen(model: StoredModel, rows: Rows) -> np.ndarray:
+def _may_have_seen(model: StoredModel, rows: Rows) -> Bools:
     """Mark the rows that equal, in every feature, one that the model may have trained on."""
     own = stored_rows(model, None)
     if model.record.kinds["model"].holdout_basis != "split_model_may_have_seen":

@@ -181,10 +181,10 @@ class _Call:
     def keep(self, answer: Answer) -> None:
         """Write what the cache lacks of an answer, as after a pruning. The caller holds the lock."""
         self.model.keep_cached(answer.rulesets)
-        if (scope := answer.rulesets[0].scope) and self._config.kind == "business":
+        if (scope := answer.rulesets[0].scope) and self._config.kind != "change":
             from rulewood_sql.books.evidence import rows_key
 
-            # Whoever has read these rules knows the batch's labels, so it is no check of the next ones they write.
+            # Whoever has read these rules knows the rows' labels, so they are no check of the next ones they write.
             Ledger(self._store).mark_read(rows_key(self.model, self._entry.batch(scope.batch)))
         for fingerprint, rows in self._mined_rows.items():
             if read_mined_rows(self._store, fingerprint) is None:

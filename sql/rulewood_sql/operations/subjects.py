@@ -18,7 +18,6 @@ from rulewood_sql.store.model import StoredModel
 
 # A cached answer needs a Subject, and must not wait for the code that reads trees.
 if TYPE_CHECKING:
-    from rulewood.arrays import Bools
     from rulewood.dataset import Dataset, Rows
     from rulewood.frames.features import Feature
 
@@ -142,14 +141,3 @@ def stored_rows(model: StoredModel, batch: Batch | None, carried: Collection[str
     model.check_batch_holds(batch, carried)
     frame, labels = model.batch_rows(batch, names)
     return Rows(align_frame(frame, features), labels, row_ids=np.arange(batch.n_rows) + batch.first_row_id)
-
-
-def taken(rows: Rows, chosen: Bools) -> Rows:
-    """Some of the rows that `stored_rows` gave."""
-    return replace(
-        rows,
-        frame=rows.frame[chosen].reset_index(drop=True),
-        labels=rows.labels[chosen],
-        row_ids=None if rows.row_ids is None else rows.row_ids[chosen],
-        weights=None if rows.weights is None else rows.weights[chosen],
-    )
