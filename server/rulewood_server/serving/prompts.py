@@ -27,7 +27,7 @@ def check_new_data(model: str, data: str) -> str:
     return (
         f"Check the rules of the model {model!r} on the file {data!r}.\n"
         "1. Call list_models to see its rule sets, then score_data with a batch name taken from the file's.\n"
-        "2. Tell me how many rows are flagged, and which rules drifted in coverage or precision. If the file "
+        "2. Tell me how many rows are flagged, and what changed in the rules and the columns. If the file "
         "has no labels, say that precision is unchecked.\n"
         "3. Advise for each rule that drifted whether to keep it, watch it or mine again. Change nothing "
         "until I agree."

@@ -87,6 +87,8 @@ def _as_change(entry: Entry, found: drift.Drift) -> Change:
     return Change(
         **about,
         name=ruleset.name if ruleset.name and position is None else None,
+        mined_on=ruleset.scope.batch if ruleset.scope and position is None else None,
+        on_top_of=ruleset.on_top_of if ruleset.on_top_of and position is None else None,
         rows=found.rows,
         coverage=_as_shift(found.coverage),
         labelled_rows=found.labelled_rows or None,
@@ -97,7 +99,7 @@ def _as_change(entry: Entry, found: drift.Drift) -> Change:
 
 
 def _add_amounts(sets: Sequence[Change], rulesets: Sequence[RuleSet], test: Side, batch: Side) -> None:
-    for at, (change, ruleset) in enumerate(zip(sets, rulesets, strict=True)):
+    for change, ruleset in zip(sets, rulesets, strict=True):
         own = batch.positives.get(ruleset.ruleset_id)
         if own is not None and len(own.values):
             level = drift.level(ruleset, "values", len(batch.positives))
@@ -108,9 +110,12 @@ def _add_amounts(sets: Sequence[Change], rulesets: Sequence[RuleSet], test: Side
                 drifted=missed.drifted,
                 batch_amount=round(own.value_missed, 2),
             )
-        if test.days and batch.days and not ruleset.covers_all_classes:
+        on_test, on_batch = (side.flagged.get(ruleset.ruleset_id) for side in (test, batch))
+        if ruleset.covers_all_classes or on_test is None or on_batch is None:
+            continue
+        if test.days and batch.days:
             level = drift.level(ruleset, "volumes", len(rulesets))
-            if daily := alerts_a_day(test.days, test.flagged[at], batch.days, batch.flagged[at], level):
+            if daily := alerts_a_day(test.days, on_test, batch.days, on_batch, level):
                 change.alerts_per_day = _as_shift(daily)
 
 

@@ -22,6 +22,7 @@ from rulewood_sql.computed.durations import MICROSECONDS
 from rulewood_sql.sources.columns import to_frame
 from rulewood_sql.store.catalog import Batch
 from rulewood_sql.store.events import NO_TIME, event_times, read_events, time_span
+from rulewood_sql.store.mined_rows import read_mined_rows
 from rulewood_sql.store.model import StoredModel
 from rulewood_sql.store.rows import ROWS_FILE, source_frame
 from rulewood_sql.store.sources import open_sql_source
@@ -29,17 +30,18 @@ from rulewood_sql.store.sources import open_sql_source
 SCORE = "_score"
 _MOST_REMEMBERED_CELLS = 50_000_000
 # The last Test side, by the model's folder and the sets' ids, none of which ever changes its content.
-_remembered: dict[tuple[Path, tuple[str, ...]], "Side"] = {}
+_remembered: dict[tuple[Path, object], "Side"] = {}
 
 
 @dataclass(frozen=True, eq=False)
 class Side:
-    """The lists have an entry for each set."""
+    """The Test rows or a batch. `tallies` has an entry for each set."""
 
     tallies: Sequence[Tally]
     sample: pd.DataFrame
     """Some rows, drawn evenly, for comparing columns."""
-    flagged: Sequence[Bools] = ()
+    flagged: dict[str, Bools] = field(default_factory=dict)
+    """Each row's flag, by the id of each set whose alerts a day can be compared."""
     positives: dict[str, Positives] = field(default_factory=dict)
     """By the id of each set that has a `value_column`."""
     days: Days | None = None
@@ -89,10 +91,10 @@ def side_columns(model: StoredModel, rulesets: Sequence[RuleSet]) -> list[str]:
 
 def side_of_test(model: StoredModel, rulesets: Sequence[RuleSet]) -> Side:
     """Summarise the Test rows, once for as long as the same sets are asked about."""
-    key = model.path, tuple(ruleset.ruleset_id for ruleset in rulesets)
+    key = model.path, tuple((ruleset.ruleset_id, ruleset.config.value) for ruleset in rulesets)
     if (side := _remembered.get(key)) is None:
         with model.reading():
-            side = _read_test_side(model, rulesets)
+            side = _with_own_test_rows(_read_test_side(model, rulesets), model, rulesets)
         _remembered.clear()
         if sum(tally.fired.size for tally in side.tallies) <= _MOST_REMEMBERED_CELLS:
             _remembered[key] = side
@@ -110,7 +112,7 @@ def _read_test_side(model: StoredModel, rulesets: Sequence[RuleSet]) -> Side:
         weights = sampled[model.is_test]
         kept = np.random.default_rng(0).random(len(rows)) * weights.max(initial=0) < weights
         tallies = open_sql_source(model).drift_tallies(rulesets) if rulesets else []
-        return replace(side, tallies=tallies, flagged=(), sample=_sample(rows[kept]))
+        return replace(side, tallies=tallies, flagged={}, sample=_sample(rows[kept]))
     times = row_times(model, rows)
     if (span := time_span(times)) is None:
         return side
@@ -119,6 +121,22 @@ def _read_test_side(model: StoredModel, rulesets: Sequence[RuleSet]) -> Side:
     days = Days.of(times, known, hours)
     is_whole_traffic = days.are_daily and not _shares_days_with_train(model, span)
     return replace(side, days=days if is_whole_traffic else None, hours=hours, last_time=span[1])
+
+
+def _with_own_test_rows(side: Side, model: StoredModel, rulesets: Sequence[RuleSet]) -> Side:
+    """A set that was mined on a batch is held to that batch's Test rows: the model's may lack what it catches."""
+    tallies, flagged, positives = list(side.tallies), dict(side.flagged), dict(side.positives)
+    for at, ruleset in enumerate(rulesets):
+        if ruleset.scope and (batch := model.entry.batch(ruleset.scope.batch)):
+            rows, labels = model.batch_rows(batch, side_columns(model, [ruleset]))
+            if (mined := read_mined_rows(model.store, ruleset.fingerprint)) is not None:
+                held_out = np.asarray(mined.filter(mined["is_test"])["row_id"]) - batch.first_row_id
+                rows, labels = rows.iloc[held_out], labels[held_out]
+            own = _counted(model, [ruleset], rows, labels)
+            tallies[at] = own.tallies[0]
+            positives |= own.positives
+            flagged.pop(ruleset.ruleset_id, None)
+    return replace(side, tallies=tallies, flagged=flagged, positives=positives)
 
 
 def _shares_days_with_train(model: StoredModel, span: tuple[int, int]) -> bool:
@@ -186,16 +204,16 @@ def _counted(
     n_young = 0 if young is None else int(np.count_nonzero(young & labelled))
     if n_young and young is not None:
         truth = replace(truth, slice=young.astype(np.intp))
-    tallies, flagged, positives = [], [], {}
+    tallies, flagged, positives = [], {}, {}
     for ruleset in rulesets:
         fired, value = ruleset.fires(columns), ruleset.config.value
         tallies.append(tally_rows(fired, truth))
-        flagged.append(ruleset.flags_of(fired))
+        flags = flagged[ruleset.ruleset_id] = ruleset.flags_of(fired)
         if value.value_column and ruleset.target_class is not None:
             values = columns.numbers(value.value_column) + value.gain_per_tp
             own = (labels == model.record.labels.index(ruleset.target_class)) & np.isfinite(values)
             groups = None if truth.group is None else truth.group[own]
-            positives[ruleset.ruleset_id] = Positives(values[own], ~flagged[-1][own], groups)
+            positives[ruleset.ruleset_id] = Positives(values[own], ~flags[own], groups)
     settled = None
     if n_young and young is not None:
         settled = Settled([tally.of_slice(0) for tally in tallies], _are_still_blank(labelled, young))

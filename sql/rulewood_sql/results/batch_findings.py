@@ -72,7 +72,14 @@ def _described(column: ColumnCard) -> str:
 
 def _in_reading_order(sets: Sequence[Change]) -> list[Change]:
     """Books are what is in force, so they come first."""
-    return sorted(sets, key=lambda change: (change.name is None, reading_order(str(change.engine))))
+    return sorted(
+        sets,
+        key=lambda each: (
+            each.name is None,
+            bool(each.mined_on or each.on_top_of),
+            reading_order(str(each.engine)),
+        ),
+    )
 
 
 def _rose(shift: Shift | None) -> bool:
@@ -84,7 +91,8 @@ def _fell(shift: Shift | None) -> bool:
 
 
 def _misses_more(change: Change) -> bool:
-    return _fell(change.recall) or _rose(change.value_missed)
+    """A set that only adds to another is meant to miss what that one catches."""
+    return not change.on_top_of and (_fell(change.recall) or _rose(change.value_missed))
 
 
 def _moved(shift: Shift) -> str:
@@ -94,7 +102,8 @@ def _moved(shift: Shift) -> str:
 
 
 def _title(change: Change) -> str:
-    return f"the book {change.name!r}" if change.name else f"the {change.engine} set"
+    mined_on = f" mined on {change.mined_on!r}" if change.mined_on else ""
+    return f"the book {change.name!r}" if change.name else f"the {change.engine} set{mined_on}"
 
 
 def _set_findings(scored: ScoredBatch) -> Iterator[str]:
@@ -136,7 +145,7 @@ def _lesser_finding(scored: ScoredBatch) -> str:
     """The first sentence, where no set as a whole does worse."""
     sets = _in_reading_order(scored.rulesets)
     for each in sets:
-        if each.base_rate and each.base_rate.drifted:
+        if each.base_rate and each.base_rate.drifted and not each.mined_on:
             return f"The base rate of class {each.target_class!r} {_moved(each.base_rate)}"
     for rule in scored.rules:
         for name, shift in (("precision", rule.precision), ("coverage", rule.coverage)):

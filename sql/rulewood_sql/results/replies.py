@@ -367,6 +367,10 @@ class Change(_Result):
     engine: Sparse[str | None] = None
     name: Sparse[str | None] = None
     """Of a book. Its rules have their names in their text."""
+    mined_on: Sparse[str | None] = None
+    """The batch that a set was mined on. Its `test` figures are those of that batch's Test rows."""
+    on_top_of: Sparse[str | None] = None
+    """The set that this one adds to. The figures are of this set alone."""
     target_class: Sparse[Label | None] = None
     rule_id: Sparse[str | None] = None
     text: Sparse[str | None] = None

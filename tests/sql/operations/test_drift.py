@@ -77,6 +77,16 @@ def test_a_new_attack_leads_the_answer_with_the_call_that_meets_it(pay, tmp_path
     assert in_place.rulesets[0].recall == book.recall and not in_place.next_calls
 
 
+def test_the_offered_call_gives_a_set_that_is_held_to_its_own_test_rows(tmp_path):
+    workspace, rows = watched(tmp_path), payments(70, 42, 9)
+    rows["fraud"] |= (rows.channel == "phone") & (rows.age > 63)
+    workspace.score_data("pay", rows[:2500], "first")
+    workspace.get_rules("pay", batch="first", on_top_of="live", engine="sequential")
+    book, added = workspace.score_data("pay", rows[2500:], "second").rulesets
+    assert book.recall.drifted and added.mined_on == "first"
+    assert added.precision.test > 0.9 and not added.drifted
+
+
 def test_a_feed_gone_null_is_named_first(pay, tmp_path):
     rows = payments(91, 7, 2).assign(risk=np.nan, channel="web").drop(columns="fraud")
     rows.to_parquet(tmp_path / "a.parquet")
