@@ -86,7 +86,8 @@ def batches(rows_a_day=1_000):
         "risk": "label_rate by terminal over 7d",
     }
     rows = {}
-    for days in (100, 1_000):
+    # The shortest past only loads the libraries.
+    for days in (60, 100, 1_000):
         past = log[log.time.between(week_from - pd.Timedelta(days=days), week_from, "left")]
         with tempfile.TemporaryDirectory() as folder:
             workspace = Workspace(folder)
@@ -95,7 +96,7 @@ def batches(rows_a_day=1_000):
             workspace.get_rules("log", engine="sequential")
             scored = cost(workspace.score_data, "log", log[log.time >= week_from], "week")
         rows[f"{days:,} days"] = {"Stored rows": f"{len(past):,}", "CPU s": f"{scored.cpu:.2f}"}
-    show("A week's batch after", rows)
+    show("A week's batch after", dict(list(rows.items())[1:]))
 
 
 def peak(path):
