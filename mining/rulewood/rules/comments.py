@@ -9,7 +9,8 @@ def about_set(ruleset: RuleSet) -> str:
     label = ruleset.target_class
     subject = "all classes" if label is None else f"the class {label_text(label)}"
     origin = f"book {book_text(ruleset)}" if ruleset.engine == "book" else f"{ruleset.kind}, {ruleset.engine}"
-    return _one_line(f"Rulewood rule set {ruleset.ruleset_id} ({origin}) for {subject}.")
+    rows = f" Its numbers rest on {ruleset.scope.rows}." if ruleset.scope else ""
+    return _one_line(f"Rulewood rule set {ruleset.ruleset_id} ({origin}) for {subject}.{rows}")
 
 
 def book_parts(ruleset: RuleSet) -> list[str]:

@@ -53,6 +53,10 @@ class Draft:
 
 def drafts_of(model: StoredModel, ruleset: RuleSet, *, was_mined_here: bool) -> list[Draft]:
     """Turn a set into rules that flag the same rows. Those mined for this model bring their verdicts."""
+    if ruleset.describes:
+        raise RulewoodError(
+            f"The set {ruleset.ruleset_id} only describes rows, and a book predicts the label."
+        )
     if ruleset.covers_all_classes:
         raise RulewoodError(
             f"The set {ruleset.ruleset_id} is a list over all classes, and a book flags one class. Take a set "

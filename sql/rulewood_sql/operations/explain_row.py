@@ -56,6 +56,7 @@ def explain_row(
     entry, rulesets = stored.entry, stored.rulesets(ruleset_id)
     if not rulesets:
         raise RulewoodError(f"The model {entry.name!r} has no published rules. Call get_rules first.")
+    rulesets = [each for each in rulesets if not each.describes] or rulesets
     answer = Explanation(model=entry.name, row_id=row_id)
     conditions = [condition for ruleset in rulesets for rule in ruleset for condition in rule.conditions]
     columns = dict.fromkeys(name for condition in conditions for name in condition.columns)

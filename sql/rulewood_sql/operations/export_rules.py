@@ -142,8 +142,12 @@ def export_rules(
         raise RulewoodError(f"There is no letter case {options.letter_case!r}. Use {listing(LETTER_CASES)}.")
     form, stored = _FORMATS[format], open_model(store, model)
     entry, rulesets = stored.entry, stored.rulesets(ruleset_id)
+    if form.runs:
+        # What is to run in production is never, unasked, a set that only describes.
+        rulesets = [each for each in rulesets if ruleset_id or not each.describes]
     if not rulesets:
-        raise RulewoodError(f"The model {entry.name!r} has no published rules. Call get_rules first.")
+        which = "rules that predict its label" if entry.published else "rules"
+        raise RulewoodError(f"The model {entry.name!r} has no published {which}. Call get_rules first.")
     if form.runs and len(rulesets) > 1:
         raise RulewoodError(
             f"A {format} export runs one rule set, and {entry.name!r} has {len(rulesets)}. "

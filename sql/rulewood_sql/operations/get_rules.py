@@ -61,12 +61,7 @@ class Question:
             return None
         if self.config.kind in DESCRIBING_KINDS:
             raise RulewoodError(f"Kind {self.config.kind!r} only describes rows, so leave out {given[0]}.")
-        ruleset = model.rulesets(given[1])[0]
-        if ruleset.describes:
-            raise RulewoodError(
-                f"{given[0]} needs rules that predict the label, but those of kind {ruleset.kind!r} only describe rows."
-            )
-        return Base(given[0], ruleset)
+        return Base(given[0], model.predicting(given[1], given[0])[0])
 
 
 class _CallCache(RuleCache):

@@ -58,7 +58,7 @@ def review_rules(
 
 
 def _one_set(model: StoredModel, reference: str) -> RuleSet:
-    first, *others = model.rulesets(reference)
+    first, *others = model.predicting(reference, "A review")
     if others:
         ids = ", ".join(f"{each.ruleset_id} for {each.target_class!r}" for each in (first, *others[:9]))
         raise RulewoodError(f"{reference!r} has rules for several classes. Name one of its sets: {ids}.")

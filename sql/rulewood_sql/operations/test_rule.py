@@ -79,7 +79,7 @@ def test_rule(
 
 
 def _compared_sets(model: StoredModel, label: Label, ruleset_id: str | None) -> list[RuleSet]:
-    rulesets = model.rulesets(ruleset_id)
+    rulesets = model.predicting(ruleset_id, "A comparison")
     if ruleset_id is not None and all(each.target_class not in (None, label) for each in rulesets):
         raise RulewoodError(
             f"The set {ruleset_id} is about the class {rulesets[0].target_class!r}. Pass that as target_class."

@@ -164,6 +164,16 @@ class StoredModel(RowsFolder):
             raise NotFoundError(f"The model {self.entry.name!r} has no rule set {ruleset_id!r}. {others}")
         return adjust_p_values([self.worded(cached)])
 
+    def predicting(self, reference: str | None, use: str) -> list[RuleSet]:
+        """As `rulesets`, less those that only describe. Raises if one of them is named, as unfit for `use`."""
+        rulesets = self.rulesets(reference)
+        if reference is not None and rulesets[0].describes:
+            raise RulewoodError(
+                f"{use} needs rules that predict the label, but the set {reference} is of kind "
+                f"{rulesets[0].kind!r}, and only describes rows. To act on such a rule, give its SQL to test_rule."
+            )
+        return [each for each in rulesets if not each.describes]
+
     def _is_its_own(self, ruleset: RuleSet) -> bool:
         if ruleset.scope:
             return self.entry.holds(ruleset.scope)

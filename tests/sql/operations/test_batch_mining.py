@@ -170,3 +170,36 @@ def test_labels_that_are_not_yet_final_are_left_out(tmp_path):
     [card] = workspace.get_rules("m", batch="march", test_from="2025-03-16", **QUICK).rulesets
     train, test = sides_of(workspace, card, '"at"')
     assert test["at"].min() - train["at"].max() >= pd.Timedelta(days=5) and test["at"].max() == cut
+
+
+def test_later_batches_are_held_to_the_sets_own_test_rows(attacked):
+    workspace, card = attacked
+
+    def scored(table, name):
+        found = workspace.score_data("m", table, name).rulesets
+        return next((each for each in found if each.ruleset_id == card.ruleset_id), None)
+
+    own = scored(payments(30_000, 1, 3, attack=0.002), "march")
+    assert own is None or not (own.coverage.drifted or own.precision.drifted)
+    later = scored(payments(10_000, 5, 4, attack=0.002), "april")
+    assert (later.coverage.test, later.precision.test) == (card.test.coverage, card.test.precision)
+    assert not (later.coverage.drifted or later.precision.drifted)
+    assert scored(payments(10_000, 6, 5), "may").precision.drifted
+
+
+def test_sets_that_only_describe_are_not_taken_for_alerts(attacked):
+    workspace, card = attacked
+    errors = workspace.get_rules("m", kind="errors").rulesets[0].ruleset_id
+    for call in (
+        lambda: workspace.get_rules("m", on_top_of=errors),
+        lambda: workspace.review_rules("m", errors),
+        lambda: workspace.save_rules("m", "wrong", from_ruleset=errors),
+        lambda: workspace.test_rule("m", "age < 1", ruleset_id=errors),
+    ):
+        with pytest.raises(RulewoodError, match="only describes rows"):
+            call()
+    with pytest.raises(RulewoodError, match="'m' has 2"):
+        workspace.export_rules("m", "sql")
+    assert workspace.export_rules("m", "sql", ruleset_id=errors).ruleset_ids == [errors]
+    explained = {each.ruleset_id for each in workspace.explain_row("m", 0).rulesets}
+    assert card.ruleset_id in explained and errors not in explained
