@@ -24,6 +24,8 @@ from rulewood_sql.results.replies import Change, ColumnCard, Shift, ValueShift, 
 from rulewood_sql.store.catalog import Batch, Entry
 from rulewood_sql.store.model import StoredModel
 
+_MINED_HERE = "Sets that were mined on this batch are not judged for drift: its Train rows flatter them."
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -46,14 +48,21 @@ def stored_comparisons(model: StoredModel, rulesets: Sequence[RuleSet]) -> Itera
     if model.entry.batches:
         test = side_of_test(model, watched)
         for batch in model.entry.batches:
-            yield batch, compare(model, watched, test, stored_side(model, watched, test, batch))
+            yield batch, compare(model, watched, test, stored_side(model, watched, test, batch), batch.name)
 
 
-def compare(model: StoredModel, rulesets: Sequence[RuleSet], test: Side, batch: Side) -> Comparison:
+def compare(
+    model: StoredModel, rulesets: Sequence[RuleSet], test: Side, batch: Side, name: str = ""
+) -> Comparison:
+    """Compare a batch with the Test rows. `name` is the batch's, if it is stored."""
     found = drift.measure_drift(rulesets, model.record.labels, test.tallies, batch.tallies, batch.settled)
     changes = [_as_change(model.entry, each) for each in found]
     sets = [change for change in changes if change.rule_id is None]
     _add_amounts(sets, rulesets, test, batch)
+    mined_here = [each.ruleset_id for each in rulesets if each.scope and each.scope.batch == name]
+    for each, change in zip(found, changes, strict=True):
+        if each.ruleset.ruleset_id in mined_here:
+            _leave_unjudged(change)
     read_by_drifted = {
         name
         for each, change in zip(found, changes, strict=True)
@@ -68,8 +77,14 @@ def compare(model: StoredModel, rulesets: Sequence[RuleSet], test: Side, batch: 
         [change for change in changes if change.rule_id is not None],
         _column_cards(model, altered, columns_read(rulesets), read_by_drifted),
         _score_shift(test.sample, batch.sample, score) if score else None,
-        _notes(rulesets, batch),
+        [*_notes(rulesets, batch), *[_MINED_HERE] * bool(mined_here)],
     )
+
+
+def _leave_unjudged(change: Change) -> None:
+    for _, shift in change:
+        if isinstance(shift, Shift):
+            shift.drifted = None
 
 
 def _as_shift(shift: drift.Shift) -> Shift:

@@ -79,7 +79,7 @@ def score_data(
     else:
         batch = _store_and_count(stored, data, name, ruleset_id, replace, progress)
     progress("Comparing with the Test rows", 0.8)
-    found = compare(stored, batch.rulesets, batch.test, batch.own)
+    found = compare(stored, batch.rulesets, batch.test, batch.own, batch.reply.batch)
     reply = batch.reply.model_copy(update={**vars(found), "notes": [*batch.reply.notes, *found.notes]})
     reply.next_calls = next_calls(reply)
     reply.message = " ".join(
@@ -95,6 +95,15 @@ def _store_and_count(
     record, source = model.record, read_source(data, "batch")
     read = read_batch(model, source)
     incoming = Incoming(source, read)
+    if (
+        ruleset_id
+        and replace
+        and (scope := model.rulesets(ruleset_id)[0].scope)
+        and scope.batch.lower() == name.lower()
+    ):
+        raise RulewoodError(
+            f"The set {ruleset_id} rests on the batch that this replaces. Leave out ruleset_id."
+        )
     fired = columns_read([*model.published(), *(model.rulesets(ruleset_id) if ruleset_id else ())])
     model.check_batch_holds(incoming.batch.model_copy(update={"name": name}), fired)
     progress("Publishing the batch", 0.4)
@@ -109,6 +118,12 @@ def _store_and_count(
         computed = model.new_outputs.of(rows)
         rows = rows.assign(**{name: to_frame(pa.table(computed))[name] for name in outputs})
     notes += repeats_notes(model, rows)
+    if gone := [
+        held.ruleset_id for held in model.entry.published if held.scope and not entry.holds(held.scope)
+    ]:
+        notes.append(
+            f"The sets {listing(gone, 6)} rested on rows that have now changed, and are unpublished. Mine them again."
+        )
     if ruleset_id is not None and all(held.ruleset_id != ruleset_id for held in entry.published):
         notes.append(f"The set {ruleset_id} is not published, so the tables do not show where it fires.")
     reply = ScoredBatch(
@@ -223,6 +238,7 @@ def _publish(
         incoming.write(store)
         placed = with_batch(entry, folder, batch)
         updated = with_computed_columns(folder.with_entry(placed), placed.batches[-1:], holder)
+        updated = updated.without_outdated_sets()
         if updated.batches[:-1] == placed.batches[:-1]:
             updated = with_batch_verdicts(store, entry, updated)
         else:

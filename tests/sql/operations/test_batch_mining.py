@@ -102,7 +102,8 @@ def test_the_set_goes_with_its_batch(attacked):
     workspace.database.unlink()
     assert workspace.query("SELECT count(*) FROM m__mined_rows", 1).rows == [[30_000]]
     assert "phone" in workspace.export_rules("m", "sql", ruleset_id=card.ruleset_id).content
-    workspace.score_data("m", payments(500, 2, 3), "march", replace=True)
+    notes = workspace.score_data("m", payments(500, 2, 3), "march", replace=True).notes
+    assert any(card.ruleset_id in note for note in notes)
     assert [each.name for each in workspace.rulesets("m")] == ["live"]
     assert not read(workspace, "FROM m__mined_rows")
     with pytest.raises(RulewoodError, match="has no rule set"):
@@ -180,7 +181,7 @@ def test_later_batches_are_held_to_the_sets_own_test_rows(attacked):
         return next((each for each in found if each.ruleset_id == card.ruleset_id), None)
 
     own = scored(payments(30_000, 1, 3, attack=0.002), "march")
-    assert own is None or not (own.coverage.drifted or own.precision.drifted)
+    assert own.rows == card.train.flagged + card.test.flagged and own.precision.drifted is None
     later = scored(payments(10_000, 5, 4, attack=0.002), "april")
     assert (later.coverage.test, later.precision.test) == (card.test.coverage, card.test.precision)
     assert not (later.coverage.drifted or later.precision.drifted)
