@@ -356,10 +356,12 @@ class Workspace:
 
         return describe_tables(self.database, self._store.catalog().entry(model).table(""))
 
-    def remove_model(self, name: str, *, confirm: bool = False) -> Removal:
-        """Delete a model and its tables. It takes `confirm` when books, kept rules or batches would go with it."""
-        from rulewood_sql.operations.remove import remove_model
+    def remove_model(self, name: str, *, book: str | None = None, confirm: bool = False) -> Removal:
+        """Delete a model and its tables, or only one `book`. It takes `confirm` to delete books or batches."""
+        from rulewood_sql.operations.remove import remove_book, remove_model
 
+        if book is not None:
+            return remove_book(self._store, name, book, confirm=confirm)
         return remove_model(self._store, name, confirm=confirm)
 
     def prune_cache(self) -> Pruning:

@@ -1,6 +1,10 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+from rulewood.errors import RulewoodError
+from rulewood_sql import Workspace
 from tests.sql.helpers import customers, read
 
 TOKENS_2500_IN_BYTES = 7_500
@@ -57,3 +61,50 @@ def test_every_page_for_a_long_book_is_short_and_the_effects_add_up(model):
     effect = np.sum([(change.test.alerts, change.test.catches) for change in changes], axis=0)
     old, new = whole.test["old"], whole.test["new"]
     assert tuple(effect) == (new.alerts - old.alerts, new.catches - old.catches)
+
+
+def test_proposals_count_as_tries_and_their_rules_have_whole_names(workspace):
+    column = "months_since_the_first_order"
+    workspace.add_model("churn", customers(3000).rename(columns={"tenure": column}), "churn")
+    workspace.save_rules("churn", "live", [{"name": "dear", "where": "charge > 80"}])
+    first = workspace.get_rules("churn", improve="live")
+    workspace.get_rules("churn", improve="live", alert_budget=60)
+    again = workspace.get_rules("churn", improve="live")
+    assert again.improvement.p_adjusted / first.improvement.p_adjusted == pytest.approx(3 / 2, rel=0.01)
+    assert (
+        workspace.save_rules("churn", "live", from_ruleset=first.rulesets[0].ruleset_id).versions_tried == 3
+    )
+
+    [book] = workspace.rulesets("churn", "live")
+    added = [rule for rule in book if rule.name != "dear"]
+    exported = Path(workspace.export_rules("churn", "sql", ruleset_id="live").path).read_text()
+    assert added and all(rule.columns[0] in rule.name and f"-- {rule.name}: (" in exported for rule in added)
+    assert {rule.advice for rule in workspace.review_rules("churn", "live").rules} == {"keep"}
+
+    workspace.query("SELECT max(_label) FROM churn__rows")
+    assert (
+        workspace.get_rules("churn", improve="live@1", alert_budget=200).improvement.verdict == "no_verdict"
+    )
+
+
+def test_one_book_is_removed_with_all_that_is_about_it(model):
+    for name, where in (("live", "charge > 90"), ("live", "charge > 80"), ("other", "tenure < 9")):
+        other = model.save_rules("churn", name, [where])
+    model.review_rules("churn", "live")
+    model.review_rules("churn", "other", "live@1")
+    model.get_rules("churn", improve="live")
+    for book, confirm, reason in (
+        ("live", False, "2 versions"),
+        ("", True, "no book"),
+        ("live@1", True, "no book"),
+    ):
+        with pytest.raises(RulewoodError, match=reason):
+            model.remove_model("churn", book=book, confirm=confirm)
+    model.remove_model("churn", book="LIVE", confirm=True)
+    for table in ("rulesets", "rules", "rules_fired", "decisions", "review"):
+        assert read(model, f"SELECT DISTINCT ruleset_id FROM churn__{table}") == [
+            {"ruleset_id": other.ruleset_id}
+        ]
+    assert not read(model, "FROM churn__swaps")
+    assert len(list((Workspace(model.folder).folder / "books").iterdir())) == 1
+    assert model.save_rules("churn", "live", ["charge > 70"]).version == 1

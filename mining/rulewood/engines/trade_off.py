@@ -24,8 +24,9 @@ def trade_off(
     middle = given or _alerts(job, found)
     if not middle or found.stopped == "time_budget":
         return None
-    lines = {middle: _line(given, found)}
-    factors = _IMPROVING_FACTORS if found.purpose == "improve" else _FACTORS
+    is_improved = found.purpose == "improve"
+    lines = {middle: _line(middle if is_improved else given, found)}
+    factors = _IMPROVING_FACTORS if is_improved else _FACTORS
     for budget in (_scaled(setting, middle, factor) for factor in factors):
         if budget is not None and budget not in lines:
             other = job.with_value(Value.model_validate({**value.model_dump(), setting: budget}))

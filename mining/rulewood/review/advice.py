@@ -7,6 +7,7 @@ all the advice can be followed at once, and the order of entry has no say.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import betainc
 
 from rulewood.arrays import Ints
 from rulewood.formatting import amount, percent
@@ -14,11 +15,9 @@ from rulewood.review.findings import Advice, Sided, Totals
 from rulewood.review.firing import TRAIN, Counter, Votes, bits_of, only_flags
 from rulewood.review.kernels import Bits, members
 from rulewood.review.tightening import Bound, Numbers, best_bound
-from rulewood.scoring.metrics import wilson_bounds
+from rulewood.scoring.weak_alerts import weak_below
 
-_Z = 1.645
-_WEAK_SHARE = 0.25
-"""Alerts are weak when their precision is under this share of the set's."""
+_ALPHA = 0.05
 
 
 @dataclass(frozen=True)
@@ -37,16 +36,19 @@ class _Bar:
     chance: float
     """The class's rate among the rows that the set leaves."""
     weak: float
+    alpha: float
 
     @classmethod
-    def of(cls, flagged: Totals, left: Totals) -> "_Bar":
+    def of(cls, flagged: Totals, left: Totals, alpha: float = _ALPHA) -> "_Bar":
         chance = (flagged.precision or 0) if left.precision is None else left.precision
-        return cls(chance, max(chance, _WEAK_SHARE * (flagged.precision or 0)))
+        return cls(chance, weak_below(flagged.precision or 0, chance), alpha)
 
     def pays(self, rows: Totals) -> bool:
         if rows.net_value is not None:
             return rows.net_value > 0
-        return bool(rows.precision) and wilson_bounds(rows.precision or 0, rows.alerts, _Z)[0] > self.chance
+        # The binomial tail, in a form that takes the fractional catches of weighted rows.
+        catches = (rows.precision or 0) * rows.alerts
+        return catches > 0 and bool(betainc(catches, rows.alerts - catches + 1, self.chance) <= self.alpha)
 
     def is_weak(self, rows: Totals) -> bool:
         return rows.net_value <= 0 if rows.net_value is not None else (rows.precision or 0) < self.weak
@@ -58,9 +60,6 @@ class Adviser:
     def __init__(self, votes: Votes, counter: Counter, fired: list[Sided], numbers: Numbers | None) -> None:
         self.votes, self.counter, self.fired, self.numbers = votes, counter, fired, numbers
         self.rules = rules = votes.ruleset.rules
-        flagged, left = (counter.totals(np.flatnonzero(cells)) for cells in (votes.flags, ~votes.flags))
-        self.bar = _Bar.of(flagged.train, left.train)
-        self.test_bar = _Bar.of(flagged.test, left.test) if flagged.test and left.test else None
         self.retired: set[int] = set()
         self.retuned: dict[int, tuple[Bound, Ints]] = {}
         """The bound to add, and the cells that then lose the rule's point."""
@@ -73,6 +72,18 @@ class Adviser:
 
         free = [at for at, rule in enumerate(rules) if not rule.locked and votes.points[at]]
         self._order = sorted(sorted(free, key=lambda at: rules[at].name or "", reverse=True), key=merit)
+        self._set_bars()
+
+    def _set_bars(self) -> None:
+        """Follow the rules that are still in: the fewer of them stay, the likelier that one stays by luck.
+
+        Repeated until no more rules go, this is Benjamini and Hochberg's procedure.
+        """
+        flags = self.votes.flags
+        flagged, left = (self.counter.totals(np.flatnonzero(cells)) for cells in (flags, ~flags))
+        staying = max(len(self._order) - len(self.retired), 1) / max(len(self._order), 1)
+        self.bar = _Bar.of(flagged.train, left.train, _ALPHA * staying)
+        self.test_bar = _Bar.of(flagged.test, left.test) if flagged.test and left.test else None
 
     def advise(self) -> list[Advised]:
         self._retire()
@@ -103,6 +114,7 @@ class Adviser:
                 if not self._sets_action(position, self.votes.reach[position]):
                     self.retired.add(position)
                     self.votes.score[self.votes.cells(position)] -= self.votes.points[position]
+            self._set_bars()
 
     def _put_back(self, position: int) -> None:
         self.retired.remove(position)
@@ -149,7 +161,7 @@ class Adviser:
         if position in self.retuned:
             bound, dropped = self.retuned[position]
             rows = self.counter.totals(self.votes.flipped(dropped, 1))
-            reason = f"Add AND {bound.sql}: that drops {_in_words(rows.train)}."
+            reason = f"Keep only its alerts with {bound.sql}: that drops {_in_words(rows.train)}."
             agrees = self.test_bar.is_weak(rows.test) if self.test_bar and rows.test else None
             return Advised(
                 "retune", reason, rows, agrees if rows.test and rows.test.alerts else None, bound.sql
@@ -189,7 +201,8 @@ class Adviser:
         adds = f"To the rules that stay it adds {_in_words(rows)}"
         if rows.net_value is not None or not rows.catches:
             return f"{adds}."
-        return f"{adds}: not clearly above the {percent(self.bar.chance)} of unflagged rows."
+        among = f", for one of {len(self._order):,} rules" * (len(self._order) > 1)
+        return f"{adds}: not clearly above the {percent(self.bar.chance)} of unflagged rows{among}."
 
 
 def _in_words(rows: Totals) -> str:

@@ -46,6 +46,8 @@ class RuleReview:
     """The rows that the advice is about once all of it is followed: those kept, or else those given up."""
     test_agrees: bool | None
     """Whether those rows would have led to the same advice on Test. None where Test cannot tell."""
+    new_where: str | None = None
+    """The rule's whole SQL with `change` made, where the caller can write it."""
 
 
 @dataclass(frozen=True)

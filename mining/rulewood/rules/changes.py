@@ -60,6 +60,17 @@ class Improvement:
         changes = tuple(replace(change, test=None) for change in self.changes)
         return replace(self, changes=changes, test=None, verdict="no_verdict", p_value=None)
 
+    def after_tries(self, tries: int | None, alpha: float) -> "Improvement":
+        """Allow for the versions tried on the same Test rows. `tries` is None if those rows give no verdict."""
+        if self.p_value is None or self.verdict in ("same", "no_verdict"):
+            return self
+        if tries is None:
+            return replace(self, verdict="no_verdict", p_value=None)
+        p_value = min(1.0, self.p_value * tries)
+        return replace(
+            self, verdict=self.verdict if p_value <= alpha else "no_clear_difference", p_value=p_value
+        )
+
     @property
     def summary(self) -> str:
         """What changed, old against new, and whether Test confirms a gain."""

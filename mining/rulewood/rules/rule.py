@@ -73,7 +73,7 @@ class Rule:
     where: Annotated[str | None, STORED_IF_SET] = field(default=None, kw_only=True)
     """In a rule book: the SQL as its author wrote it."""
     reads_as_mined: Annotated[bool, STORED_IF_SET] = field(default=False, kw_only=True)
-    """In a rule book: whether its text is that of its conditions alone, as no one chose its name."""
+    """In a rule book: whether its text shows its conditions, as a mined rule's does, and not `where`."""
 
     # The set stores these once, and hands them to its rules.
     array_columns: Annotated[tuple[str, ...], Field(exclude=True)] = field(default=(), compare=False)
@@ -98,7 +98,7 @@ class Rule:
             outcome = f"{self.points:+d} point{'s' * (abs(self.points) != 1)}"
         else:
             outcome = name_text(self.action) if self.action else f"[{class_text(self.target_class)}]"
-        name = f"{name_text(self.name)}: " if self.name and not self.reads_as_mined else ""
+        name = f"{name_text(self.name)}: " if self.name else ""
         return f"{name}{self.condition_text} -> {outcome}"
 
     @property

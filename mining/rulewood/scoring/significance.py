@@ -6,6 +6,7 @@ from dataclasses import replace
 from rulewood.config import RulesConfig
 from rulewood.rules import Metrics, Rule, RuleSet
 from rulewood.rules.rule import Verdict
+from rulewood.scoring.metrics import wilson_bounds, z_score
 
 
 def fisher_p_value(covered: Sequence[int], rest: Sequence[int]) -> float:
@@ -24,7 +25,11 @@ def verdict(test: Metrics, p_value: float, config: RulesConfig, *, against: bool
     if test.precision_lower is None or test.precision_upper is None or test.base_rate is None:
         return "does_not_hold_up"
     clear = test.precision_upper < test.base_rate if against else test.precision_lower > test.base_rate
-    return "holds_up" if clear and p_value <= config.wilson.alpha else "does_not_hold_up"
+    if clear and p_value <= config.wilson.alpha:
+        return "holds_up"
+    # Against a rare class, few rows cannot pass even with none of it. They can still fail, by having many.
+    cannot_pass = against and wilson_bounds(0, test.support, z_score(config.wilson))[1] >= test.base_rate
+    return "too_few_rows" if cannot_pass and test.precision_lower <= test.base_rate else "does_not_hold_up"
 
 
 def adjust_p_values(rulesets: Sequence[RuleSet]) -> list[RuleSet]:

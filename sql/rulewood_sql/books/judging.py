@@ -159,3 +159,14 @@ def count_version(evidence: Evidence, key: str) -> int | None:
     """
     model = evidence.model
     return Ledger(model.store).count_version(rows_key(model, None), key) if evidence.has_test else None
+
+
+def with_try_counted(model: StoredModel, proposal: RuleSet) -> RuleSet:
+    """Count an improved book as a version tried, and adjust the verdict on its gain."""
+    assert proposal.improvement is not None
+    evidence = Evidence(model)
+    with model.reading():
+        tries = count_version(evidence, version_key(evidence, proposal))
+    return replace(
+        proposal, improvement=proposal.improvement.after_tries(tries, proposal.config.wilson.alpha)
+    )

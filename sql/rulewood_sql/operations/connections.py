@@ -125,6 +125,8 @@ def _locked_down(database: Path, time_limit_s: float) -> duckdb.DuckDBPyConnecti
     connection = connect({**NO_OUTSIDE_HELP, "memory_limit": MEMORY_LIMIT, "threads": threads})
     connection.execute(f"SET allowed_paths = [{_literal(database)}, {_literal(Path(f'{database}.wal'))}]")
     connection.execute(f"SET GLOBAL max_execution_time = {round(time_limit_s * 1000)}")
+    # As rules are read, so that a recount agrees with them on any machine.
+    connection.execute("SET GLOBAL TimeZone = 'UTC'")
     connection.execute("SET enable_external_access = false")
     connection.execute("SET lock_configuration = true")
     return connection

@@ -163,6 +163,15 @@ class _Call:
             self._record.sentences(_columns_read(rulesets)),
         )
 
+    def counted(self, answer: Answer) -> Answer:
+        """Count a proposed book as a try. Only the answer allows for the tries, as the cached set outlasts them."""
+        # The versions are counted on the model's own Test rows, which a set mined on a batch never met.
+        if not any(each.improvement and each.test and not each.scope for each in answer.rulesets):
+            return answer
+        from rulewood_sql.books.judging import with_try_counted
+
+        return replace(answer, rulesets=[with_try_counted(self.model, each) for each in answer.rulesets])
+
     def write_fired(self, answer: Answer, progress: Progress) -> None:
         if answer.fired_folder and unwritten(answer.rulesets, answer.fired_folder):
             from rulewood_sql.store.sources import open_sql_source
@@ -262,12 +271,13 @@ def published_rules(store: Store, model: str, question: Question, page: int | No
     check_page(page)
     catalog = store.catalog()
     entry = catalog.entry(model)
-    answer = _Call(store, entry, question, page).cached()
+    call = _Call(store, entry, question, page)
+    answer = call.cached()
     if answer is None or _with_sets(entry, answer.rulesets) != entry or not store.shows(catalog):
         return None
     if answer.fired_folder and unwritten(answer.rulesets, answer.fired_folder):
         return None
-    return rules_page(rules_result(answer), page)
+    return rules_page(rules_result(call.counted(answer)), page)
 
 
 def is_mined(store: Store, model: str, question: Question) -> bool:
@@ -283,6 +293,7 @@ def get_rules(
     call = _Call(store, entry, question, page)
     answer = call.answer(progress)
     call.write_fired(answer, progress)
+    counted = call.counted(answer)
     progress("Publishing the rules", 0.9)
     with store.locked() as catalog:
         current = catalog.entry(model)
@@ -297,7 +308,7 @@ def get_rules(
         # The page comes first, so that a wrong page number changes no table.
         result = rules_page(
             rules_result(
-                answer, [held.ruleset_id for held in current.published if held.ruleset_id not in staying]
+                counted, [held.ruleset_id for held in current.published if held.ruleset_id not in staying]
             ),
             page,
         )

@@ -1,10 +1,10 @@
-"""`remove_model` and `prune_cache`: the two operations that delete."""
+"""The operations that delete: a model, one of its books, or what the cache holds unpublished."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from rulewood.cache import ID_DIGITS, RuleCache
-from rulewood.errors import Keyword, RulewoodError, listing
+from rulewood.errors import Keyword, NotFoundError, RulewoodError, listing
 from rulewood.rules import RuleSet
 from rulewood_sql.operations.publishing import publish
 from rulewood_sql.results.replies import Pruning, Removal
@@ -12,7 +12,7 @@ from rulewood_sql.store.catalog import Catalog, Entry
 from rulewood_sql.store.folder import Store
 from rulewood_sql.store.mined_rows import mined_rows_files
 
-__all__ = ["Pruning", "Removal", "prune_cache", "remove_model"]
+__all__ = ["Pruning", "Removal", "prune_cache", "remove_book", "remove_model"]
 
 
 def remove_model(store: Store, name: str, *, confirm: bool) -> Removal:
@@ -48,6 +48,43 @@ def remove_model(store: Store, name: str, *, confirm: bool) -> Removal:
         n_books=sum(not book.is_manual for book in entry.books),
         n_batches=len(entry.batches),
         n_manual_rules=entry.n_manual_rules,
+    )
+
+
+def remove_book(store: Store, model: str, name: str, *, confirm: bool) -> Removal:
+    """Delete every version of a book, with its reviews and any proposal to improve it. Its tries still count."""
+    with store.locked() as catalog:
+        entry = catalog.entry(model)
+        if (book := entry.book(name)) is None:
+            known = f" Its books are {listing([each.name for each in entry.books])}." if entry.books else ""
+            raise NotFoundError(f"{entry.name!r} has no book {name!r}. Nothing was removed.{known}")
+        what = (
+            f"the book {book.name!r}, with its {len(book.versions):,} version{'s' * (len(book.versions) > 1)}"
+        )
+        if not confirm:
+            raise RulewoodError(
+                f"This would delete {what}. Nothing was removed. Pass ", Keyword("confirm"), " to go ahead."
+            )
+        gone = {each for version in book.versions for each in version.ids}
+        for held in entry.published:
+            ruleset = RuleCache(store.cache).get(held.ruleset_id)
+            if ruleset and ruleset.improvement and ruleset.improvement.base.startswith(f"{book.name}@"):
+                gone.add(held.ruleset_id)
+        staying = {
+            "books": tuple(each for each in entry.books if each is not book),
+            "published": tuple(held for held in entry.published if held.ruleset_id not in gone),
+            "reviews": tuple(held for held in entry.reviews if gone.isdisjoint(held.subject.split())),
+        }
+        publish(store, catalog, rest := catalog.with_entry(entry.model_copy(update=staying)))
+        for path, _ in _unpublished(store, rest):
+            if path.stem in gone:
+                path.unlink(missing_ok=True)
+    return Removal(
+        message=f"Removed {what}. The model {entry.name!r} stays.",
+        model=entry.name,
+        n_books=int(not book.is_manual),
+        n_batches=0,
+        n_manual_rules=entry.n_manual_rules * book.is_manual,
     )
 
 

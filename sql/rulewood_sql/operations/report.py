@@ -8,7 +8,6 @@ import numpy as np
 from rulewood.errors import RulewoodError
 from rulewood.review.findings import Period, Review
 from rulewood.rules import RuleSet
-from rulewood.rules.changes import Improvement
 from rulewood_sql.books.evidence import rows_key
 from rulewood_sql.books.ledger import Ledger
 from rulewood_sql.books.settings import followed_amounts
@@ -106,7 +105,7 @@ def _reviewed(model: StoredModel, ruleset: RuleSet, days: float | None) -> Revie
     improvement = ruleset.improvement if old is not None and _is_base(old, ruleset) else None
     return Reviewed(
         review,
-        verdict=_verdict(review, improvement),
+        verdict=_verdict(review),
         effects={change.name: change for change in improvement.changes} if improvement else {},
         advice=" ".join(advice_sentences(review)),
         decay=decay_sentence(review.backtest) if review.backtest else "",
@@ -121,10 +120,10 @@ def _is_base(old: RuleSet, new: RuleSet) -> bool:
     )
 
 
-def _verdict(review: Review, improvement: Improvement | None) -> str:
+def _verdict(review: Review) -> str:
     if (comparison := review.comparison) is None:
         return ""
     sentences, paired = list(comparison_sentences(review, comparison)), comparison.paired
     if paired and paired.outcome == "no_verdict" and paired.tries is None:
-        return improvement.summary if improvement else f"{sentences[0]} {_NOT_TRIED}"
+        return f"{sentences[0]} {_NOT_TRIED}"
     return " ".join(sentences)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
-from rulewood_sql.results.replies import Sparse, rounded_amount
+from rulewood_sql.results.replies import Sparse, rounded, rounded_amount
 
 if TYPE_CHECKING:
     from rulewood.rules import RuleSet
@@ -37,6 +37,8 @@ class ImprovementCard(BaseModel, defer_build=True):
     base: str
     verdict: str
     """Of the paired test on Test, as in a review. Only `better` is a confirmed gain."""
+    p_adjusted: Sparse[float | None] = None
+    """Multiplied by the versions tried on the Test rows."""
     added: int
     retuned: int
     retired: int
@@ -51,6 +53,7 @@ def improvement_card(ruleset: "RuleSet") -> ImprovementCard | None:
     return ImprovementCard(
         base=found.base,
         verdict=found.verdict,
+        p_adjusted=rounded(found.p_value),
         added=found.count("add"),
         retuned=found.count("retune"),
         retired=found.count("retire"),

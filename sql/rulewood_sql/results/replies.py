@@ -115,19 +115,21 @@ class Adds(_Result):
 
 
 class Bought(_Result):
-    """The rows that a set flags. On top of another set, those that it adds, and the recall that they add."""
+    """The rows that a set flags. On top of another set, those that it adds."""
 
     alerts: int
     catches: int
     precision: float | None
-    recall: float | None
+    recall: Sparse[float | None] = None
+    recall_after: Sparse[float | None] = None
+    """On top of another set, in place of `recall`: that of both together."""
     net_value: Sparse[float | None] = None
     alerts_per_day: Sparse[float | None] = None
     false_positive_rate: Sparse[float | None] = None
 
 
 class BudgetCard(_Result):
-    """The set that the same call returns with this budget. With None, it is the set that had no budget."""
+    """The set that the same call returns with this budget. With None, it is the set that had no limit."""
 
     budget: float | None
     n_rules: int

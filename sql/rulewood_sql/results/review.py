@@ -34,6 +34,8 @@ class ReviewedRule(BothSides):
     """Given for a rule that no one has named."""
     advice: Literal["keep", "retune", "retire"]
     reason: str
+    new_where: Sparse[str | None] = None
+    """A retuned rule's whole SQL, ready for `save_rules`. A long one is only in the table of a brief answer."""
     test_agrees: Sparse[bool | None] = None
     own: BothSides
     """The rows whose flag changes when this rule alone is taken out."""
@@ -146,4 +148,5 @@ def _ratio(rows: Alerts | None) -> str:
 def _reason(rule: ReviewedRule) -> str:
     shares = ", ".join(f"{name} ({percent(share)})" for name, share in rule.covered_by.items())
     doubt = " Test does not bear this out." * (rule.test_agrees is False)
-    return f"{rule.rank}. {rule.reason}{doubt}{shares and f' Covered by {shares}.'}"
+    where = f" New where: {rule.new_where}" if rule.new_where else ""
+    return f"{rule.rank}. {rule.reason}{doubt}{shares and f' Covered by {shares}.'}{where}"

@@ -14,7 +14,7 @@ from rulewood_sql.store.catalog import Entry
 
 _MOST_PERIODS = 12
 _MOST_DECAYING = 8
-_TEXT_CHARS = 160
+_TEXT_CHARS, _WHERE_CHARS = 160, 600
 _NOTE_BYTES = 150
 _OUTCOMES = {
     "better": "It is better",
@@ -36,7 +36,7 @@ def review_result(entry: Entry, review: Review, notes: Sequence[str], *, brief: 
         against=comparison and _swap_card(comparison),
         backtest=backtest and _backtest_card(review, backtest, brief),
         notes=[*review.notes, *notes],
-        example_query=f"SELECT rank, name, advice, reason FROM {entry.table('review')} "
+        example_query=f"SELECT rank, name, advice, reason, new_where FROM {entry.table('review')} "
         f"WHERE ruleset_id = '{ruleset.ruleset_id}' ORDER BY rank",
     )
     cards = (_card(review, each, brief) for each in _by_urgency(review))
@@ -79,6 +79,7 @@ def _card(review: Review, each: RuleReview, brief: bool) -> ReviewedRule:
         else rule.text,
         advice=each.advice,
         reason=each.reason,
+        new_where=None if brief and len(each.new_where or "") > _WHERE_CHARS else each.new_where,
         test_agrees=each.test_agrees,
         train=fired.train,
         test=fired.test,

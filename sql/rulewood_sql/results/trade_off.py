@@ -1,5 +1,6 @@
 """The table of budgets against catches, as cards and for people."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from rulewood.formatting import TextTable, amount, percent
@@ -33,11 +34,13 @@ def in_budget_units(ruleset: "RuleSet", whole: "SetMetrics", alerts: "Metrics") 
 
 
 def _bought(ruleset: "RuleSet", whole: "SetMetrics", alerts: "Metrics") -> Bought:
+    together = replace(whole.addition, added=alerts) if whole.addition else None
     return Bought(
         alerts=alerts.support,
         catches=alerts.tp,
         precision=rounded(alerts.precision),
-        recall=rounded(alerts.recall),
+        recall=None if together else rounded(alerts.recall),
+        recall_after=rounded(together.recall_after) if together else None,
         net_value=rounded_amount(alerts.net_value),
         **in_budget_units(ruleset, whole, alerts),
     )
@@ -64,6 +67,7 @@ def _cells(side: str, bought: Bought) -> dict[str, str]:
         "A day": "" if bought.alerts_per_day is None else f"{bought.alerts_per_day:,.10g}",
         "False-positive rate": "" if false_rate is None else percent(false_rate),
         "Precision": percent(bought.precision),
-        "Recall": percent(bought.recall),
+        "Recall": "" if bought.recall is None else percent(bought.recall),
+        "Recall after": "" if bought.recall_after is None else percent(bought.recall_after),
         "Value": "" if bought.net_value is None else amount(bought.net_value),
     }

@@ -14,7 +14,7 @@ from rulewood.frames.repeats import copy_groups, row_hashes
 from rulewood.frames.splits import group_numbers
 from rulewood.frames.targets import NO_LABEL
 from rulewood.review.backtest import DatedRows, backtest
-from rulewood.review.findings import Period, Review
+from rulewood.review.findings import Period, Review, RuleReview
 from rulewood.review.firing import NEITHER, TEST, TRAIN, Counter, Votes, packed, row_tally
 from rulewood.review.kernels import Bits
 from rulewood.review.reviewing import compare, review_set
@@ -22,11 +22,14 @@ from rulewood.review.tightening import Numbers
 from rulewood.rules import Columns, Rule, RuleSet
 from rulewood.scoring.truth import coded_labels, make_truth
 from rulewood_sql.sources.timeline import Sides, without_unripe
+from rulewood_sql.sqltext.predicates import predicate
 from rulewood_sql.store.events import NO_TIME, event_times
 from rulewood_sql.store.model import StoredModel
 from rulewood_sql.store.rows import RowsFolder
 from rulewood_sql.store.sources import open_source
 from rulewood_sql.store.version_keys import key_by_counts, key_by_rows
+
+_SECONDS_A_DAY = 86_400
 
 CountTry = Callable[[str], int | None]
 """Given a key for what a version flags on Test, says how many were tried there; None if Test gives no verdict."""
@@ -61,6 +64,7 @@ def review_of(
         counted = count(model, ruleset, rules, value, against is not None)
         counter, fired = counted.counter, counted.fired[: len(ruleset)]
         review = review_set(ruleset, fired, counter, counted.numbers)
+        review = replace(review, rules=tuple(_with_new_where(model, each) for each in review.rules))
         if period is not None:
             review = _with_backtest(model, review, fired, period)
     if against is None and count_try is None:
@@ -76,6 +80,15 @@ def review_of(
     return replace(
         review, comparison=compare(against, counter, new, old, alpha=alpha, tries=tries, by_value=by_value)
     )
+
+
+def _with_new_where(model: StoredModel, reviewed: RuleReview) -> RuleReview:
+    if reviewed.change is None:
+        return reviewed
+    where = reviewed.rule.where or predicate(reviewed.rule, column_names=model.record.renamed_columns)
+    # A comment at its end would swallow the bracket.
+    end = "\n" * ("--" in where)
+    return replace(reviewed, new_where=f"({where}{end}) AND {reviewed.change}")
 
 
 def _check(model: StoredModel, ruleset: RuleSet, against: RuleSet | None, period: str | None) -> None:
@@ -186,16 +199,32 @@ def _with_backtest(model: StoredModel, review: Review, fired: Bits, period: Peri
         notes.append(
             f"{n_repeated:,} rows were given twice. The backtest counts each once, by its latest label."
         )
-    parts = []
+    parts, entity_columns = [], list(record.event_log.entity_columns if record.event_log else ())
     for folder, stamps, label, left_out in zip(folders, times, labels, repeated, strict=True):
         days = np.where(left_out, NO_TIME, stamps).view("datetime64[us]").astype("datetime64[D]")
+        entities = folder.frame(entity_columns) if entity_columns else None
         if folder is model:
-            parts.append(DatedRows(fired, days, label, model.is_train))
+            parts.append(DatedRows(fired, days, label, model.is_train, entities))
         else:
             columns = Columns(folder.frame(_columns_read(ruleset.rules)), ruleset.number_formats)
-            parts.append(DatedRows(_fire(ruleset.rules, columns), days, label, np.zeros(len(days), np.bool_)))
+            is_train = np.zeros(len(days), np.bool_)
+            parts.append(DatedRows(_fire(ruleset.rules, columns), days, label, is_train, entities))
     mined = [(rule.where is None or rule.reads_as_mined) and ruleset.engine != "manual" for rule in ruleset]
-    return replace(review, backtest=backtest(ruleset, parts, period, mined), notes=(*review.notes, *notes))
+    warm_up = [_warm_up_days(model, rule) for rule in ruleset]
+    if any(warm_up):
+        notes.append(
+            f"A rule is tested for decay once the windows that it reads are full: after up to {max(warm_up):,} days."
+        )
+    found = backtest(ruleset, parts, period, mined, warm_up)
+    return replace(review, backtest=found, notes=(*review.notes, *notes))
+
+
+def _warm_up_days(model: StoredModel, rule: Rule) -> int:
+    """How long the log must run before the rule's windows are full. One over all the past never is, and counts 0."""
+    if (computed := model.record.computed) is None:
+        return 0
+    seconds = max((computed.needed_by([name]).look_back or 0 for name in rule.columns), default=0)
+    return -(-seconds // _SECONDS_A_DAY)
 
 
 def _ripe_labels(model: StoredModel, times: Sequence[Ints], labels: Sequence[Ints]) -> tuple[list[Ints], int]:

@@ -1,11 +1,13 @@
-"""The paired test and the test for decay, on labels that hold nothing to find."""
+"""The paired test, the advice and the test for decay, on labels that hold nothing to find."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from rulewood.review.backtest import DatedRows, backtest
-from rulewood.review.firing import packed, row_tally
+from rulewood.review.firing import Counter, packed, row_tally
 from rulewood.review.paired import paired_test
+from rulewood.review.reviewing import review_set
 from rulewood.rules import Interval, Rule, RuleSet
 from rulewood.scoring.tally import Truth
 
@@ -58,3 +60,51 @@ def test_a_mined_rules_step_from_train_is_no_decay():
     assert decaying(step, mined=False)[0] and not any(decaying(step, mined=True))
     assert decaying(0.1 + masks[0] * np.linspace(0.6, 0, size), mined=True)[0]
     assert sum(any(decaying(0.1, mined=False)) for _ in range(40)) <= 2
+
+
+def rules_of(size):
+    rules = tuple(Rule((Interval("x", at),), 1, name=f"r{at}") for at in range(size))
+    return RuleSet("", "business", "book", 1, rules, False)
+
+
+def test_runs_of_one_entity_are_no_decay():
+    random, size = np.random.default_rng(0), 20_000
+    day, terminal = np.arange(size) // 200, random.integers(0, 200, size)
+    fired, entities = packed([np.ones(size, bool)], 1, size), pd.DataFrame({"terminal": terminal})
+
+    def decays(positive, entities):
+        rows = DatedRows(fired, np.datetime64("2024-01-01") + day, positive.astype(int), day < 0, entities)
+        return backtest(rules_of(1), [rows], "week", [False]).rules[0].decaying
+
+    starts = [random.uniform(-40, 300, 200)[terminal] for _ in range(60)]
+    runs = [(day >= start) & (day < start + 40) for start in starts]
+    assert sum(decays(each, None) for each in runs) >= 10 > 4 >= sum(decays(each, entities) for each in runs)
+    fading = random.random(size) < np.linspace(0.3, 0.2, size)
+    assert decays(fading, entities) and decays(fading, entities * 0)
+
+
+def advice_on(masks, positive):
+    counter = Counter(row_tally(Truth(positive.astype(np.int8), slice=np.zeros(len(positive), dtype=int))))
+    review = review_set(rules_of(len(masks)), packed(masks, *masks.shape), counter)
+    return [each.advice for each in review.rules]
+
+
+@pytest.mark.parametrize("share", [0.001, 0.01])
+def test_luck_keeps_few_of_many_rules(share):
+    random = np.random.default_rng(0)
+    masks = random.random((480, 20_000)) < share
+    advice = advice_on(masks, random.random(20_000) < 0.02 + 0.6 * masks[:5].any(axis=0))
+    assert advice[:5] == ["keep"] * 5 and advice.count("retire") >= 473
+
+
+def test_many_narrow_good_rules_stay():
+    rows = np.arange(20_000)
+    masks = rows // 2 == np.arange(300)[:, None]
+    assert set(advice_on(masks, (rows < 600) | (rows % 20 == 0))) == {"keep"}
+
+
+def test_alerts_far_richer_than_unflagged_rows_are_not_weak():
+    rows = np.arange(100_000)
+    masks = np.array([rows < 2000, rows // 2000 == 1, rows // 10_000 == 1])
+    every = np.select(masks, [1, 30, 200], 500)
+    assert advice_on(masks, rows % every == 0) == ["keep", "keep", "retune"]

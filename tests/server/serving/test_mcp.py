@@ -355,3 +355,19 @@ def test_a_condition_as_the_target_with_marked_rows(session):
     assert session.call("add_model", **arguments, test_value=1)["model"]["split_column"] == "left"
     wrong = "(_split = 'test') <> (\"left\" = 1) OR _label <> (spend > 400)"
     assert session.rows(f"SELECT count(*) FROM marked__rows WHERE {wrong}") == [[0]]
+
+
+def test_a_book_is_saved_reviewed_and_removed(session, data):
+    session.call("add_model", name="booked", data="shop.csv", target="left")
+    (data / "book.csv").write_text("name,where\nyoung,age < 35\nyounger,age < 25\n")
+    assert session.call("save_rules", model="booked", name="live", file="book.csv")["version"] == 1
+    review = session.call("review_rules", model="booked", ruleset_id="live")
+    assert {rule["name"]: rule["advice"] for rule in review["rules"]} == {
+        "young": "keep",
+        "younger": "retire",
+    }
+    alerts = sum(side["alerts"] for side in review["whole"].values())
+    assert alerts == (pd.read_csv(data / "shop.csv")["age"] < 35).sum()
+    assert session.call("remove_model", name="booked", book="live", confirm=True)["n_books"] == 1
+    assert "live" in session.refusal("review_rules", model="booked", ruleset_id="live")
+    session.call("remove_model", name="booked")

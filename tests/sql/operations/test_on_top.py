@@ -117,7 +117,7 @@ def test_improving_gives_a_trade_off_without_the_budgets_that_locked_rules_excee
     book = replace(book, rules=tuple(replace(rule, locked=True) for rule in book))
     found = extract_rules(None, table.drop(columns="fraud"), table["fraud"], improve=book)
     alerts = book.flags(table).sum()
-    assert [line.budget for line in found.trade_off.lines] == [None, round(1.5 * alerts)]
+    assert [line.budget for line in found.trade_off.lines] == [alerts, round(1.5 * alerts)]
     same, more = found.trade_off.lines
     assert same.train.support == alerts < more.train.support <= more.budget
     assert more.train.tp > same.train.tp
@@ -158,6 +158,12 @@ def test_a_set_on_top_stands_beside_its_base_and_agrees_with_sql(log):
     base = log.get_rules("pay", engine="sequential", max_rules=1).rulesets[0].ruleset_id
     result = log.get_rules("pay", on_top_of=base, alerts_per_day=3)
     [card] = result.rulesets
+    [caught] = read(log, "SELECT sum(_label)::INT AS n FROM pay__rows WHERE _split = 'test'")
+    before = log.rulesets("pay", base)[0].test.flagged.tp
+    for line in card.trade_off:
+        assert line.test.recall is None
+        assert line.test.recall_after == pytest.approx((before + line.test.catches) / caught["n"], rel=1e-3)
+    assert len(card.trade_off) == 4
     assert base in {each.ruleset_id for each in log.rulesets("pay")} and not result.replaced
     [counted] = read(
         log,

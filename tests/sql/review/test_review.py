@@ -56,7 +56,7 @@ def flags(rules):
 
 def followed(rules, advice):
     return [
-        rule | {"where": f"({rule['where']}) AND {row['add_condition'] or 'true'}"}
+        rule | {"where": row["new_where"] or rule["where"]}
         for rule, row in zip(rules, advice, strict=True)
         if row["advice"] != "retire"
     ]
@@ -168,7 +168,7 @@ def test_advice_is_safe_and_ignores_the_order(shop):
     expected = dict.fromkeys(wheres, "retire") | {"copy": "keep", "law": "keep", "loose": "retune"}
     assert {name: rule.advice for name, rule in one.items()} == expected
     assert all(one[name].reason == other[name].reason for name in one)
-    assert 'AND "b" > 88' in one["loose"].reason
+    assert one["loose"].new_where.startswith('(b > 60) AND "b" > 88')
     assert one["twin"].covered_by["copy"] == 1
 
 
@@ -281,3 +281,39 @@ def test_a_long_book_gets_a_short_answer(shop):
     command = ["review", "m", "long", "--all", "--workspace", str(shop.folder)]
     assert "Following all the advice" in CliRunner().invoke(app, command).output
     assert len(json.loads(CliRunner().invoke(app, [*command, "--json"]).output)["rules"]) == 120
+
+
+def test_a_retuned_where_can_be_saved_as_it_is(shop):
+    rules = [{"name": "top", "where": "a > 85"}, {"name": "either", "where": "b > 60 OR b < 5 -- both ends"}]
+    where = advice_of(shop, "ends", rules)["either"].new_where
+    advised = shop.review_rules("m", "ends").advised.train
+    saved = shop.save_rules("m", "ends", [{"name": "either", "where": where}], from_ruleset="ends")
+    assert saved.train.flagged == advised.alerts
+
+
+def test_an_allow_rule_on_few_rows_of_a_rare_class_gets_no_blame(workspace):
+    table = payments().assign(
+        y=lambda rows: rows["a"] > 97, side=lambda rows: np.where(rows.index % 2, "test", "train")
+    )
+    workspace.add_model("m", table, "y", split_column="side")
+    wheres = {
+        "a < 4": "too_few_rows",
+        "a < 50": "holds_up",
+        "a > 95": "does_not_hold_up",
+        "b < 50": "does_not_hold_up",
+    }
+    saved = workspace.save_rules(
+        "m", "live", [*({"where": each, "action": "allow"} for each in wheres), "a > 9"]
+    )
+    assert saved.rules[0].test_support > 20
+    assert [rule.holds_up for rule in saved.rules[:4]] == list(wheres.values())
+
+
+def test_windows_that_are_filling_are_no_decay(workspace):
+    table = payments(6000).assign(card=lambda rows: rows.index % 40, y=lambda rows: rows["a"] > 95)
+    derive = {"seen": "count(*) by card over 30d"}
+    workspace.add_model("m", table, "y", time_column="at", derive=derive)
+    workspace.save_rules("m", "live", [{"name": "busy", "where": "a > 95 OR seen > 9"}])
+    backtest = workspace.review_rules("m", "live", period="week", brief=False).backtest
+    assert backtest.precision[0] == 1 and backtest.precision[-2] < 0.1
+    assert not backtest.decaying_rules and not backtest.decaying

@@ -7,6 +7,7 @@ from itertools import count
 
 import numpy as np
 
+from rulewood.arrays import Bools
 from rulewood.engines.improve.book import Book
 from rulewood.engines.improve.retuning import Retuner, as_retuning
 from rulewood.engines.improve.selection import Candidate, Ledger, Selection
@@ -15,6 +16,7 @@ from rulewood.engines.limits import LimitsUnmet
 from rulewood.engines.sequential.engine import cost_share, run_sequential
 from rulewood.rules import Rule, RuleSet
 from rulewood.rules.ruleset import StopReason
+from rulewood.scoring.weak_alerts import weak_below
 
 DEFAULT_MOST_RULES = 10
 # An old rule stays for this share of one catch, so one catch of its own is always enough.
@@ -73,10 +75,16 @@ class _Search:
         self._change_cost = self._keep_cost
         """Of one condition. It is set once the fresh rules show how much there is to gain."""
         self._by_labels = Ledger(book.observed, weight, hits)
-        # Where flagging is free, a row still has to bring more than one drawn from those that the book leaves.
+        # Where flagging is free, an alert still must not be weak.
         pays_per_row = job.seeks_value and job.config.value.cost_per_fp
-        left = float(weight @ ~book.flagged)
-        self._least_price = 0.0 if pays_per_row or not left else float(book.observed @ ~book.flagged) / left
+        self._least_price = (
+            0.0 if pays_per_row else weak_below(self._mean(book.flagged), self._mean(~book.flagged))
+        )
+
+    def _mean(self, rows: Bools) -> float:
+        """What flagging one of these Train rows brings on average."""
+        weight = float(self._job.truth.full_weight @ rows)
+        return float(self._book.observed @ rows) / weight if weight else 0.0
 
     def best(self) -> Chosen:
         job, book = self._job, self._book
@@ -130,9 +138,7 @@ class _Search:
         ]
 
     def _prices(self, shares: Sequence[float], chosen: Chosen) -> list[float]:
-        flagged = self._book.flags(chosen) & ~self._book.fixed
-        weight = float(self._job.truth.full_weight @ flagged)
-        mean = float(self._book.observed @ flagged) / weight if weight else 0.0
+        mean = self._mean(self._book.flags(chosen) & ~self._book.fixed)
         return sorted({max(share * mean, self._least_price) for share in shares})
 
     def _fresh(self) -> Chosen:
@@ -207,7 +213,10 @@ def _in_order(base: RuleSet, chosen: Chosen) -> tuple[tuple[Rule, ...], tuple[in
 
 
 def _free_name(rule: Rule, taken: set[str]) -> str:
-    """Name a rule after its first two columns."""
-    stem = "_".join(re.findall("[a-z0-9]+", " ".join(["new", *rule.columns[:2]]).lower()))[:_NAME_CHARS]
+    """Name a rule after its first two columns, or the first alone if both are too long. No name is cut."""
+    stems = (
+        "_".join(re.findall(r"[^\W_]+", " ".join(["new", *rule.columns[:n]]).casefold())) for n in (2, 1)
+    )
+    stem = next((each for each in stems if len(each) <= _NAME_CHARS), "new_rule")
     names = (stem if number == 1 else f"{stem}_{number}" for number in count(1))
     return next(name for name in names if name not in taken)

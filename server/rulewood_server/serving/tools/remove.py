@@ -8,13 +8,14 @@ from rulewood_server.serving.tools.base import MAY_REPLACE, Tool
 
 
 class RemoveModel(Tool):
-    """Delete a model and its tables."""
+    """Delete a model and its tables, or only its `book`."""
 
     tool_name = "remove_model"
     hints = MAY_REPLACE
 
     name: str
-    confirm: bool = Field(False, description="Needed if kept rules or batches would go too")
+    book: str | None = None
+    confirm: bool = Field(False, description="Needed if books or batches would go")
 
     async def run(self, service: Service, progress: AsyncProgress) -> BaseModel:
         return await service.mining.run(Request("remove_model", dict(self), self.name), service.wait_s)
