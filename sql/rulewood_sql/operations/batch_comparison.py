@@ -42,12 +42,14 @@ def watched_sets(rulesets: Sequence[RuleSet]) -> list[RuleSet]:
     return [ruleset for ruleset in rulesets if ruleset.rules and not ruleset.describes]
 
 
-def stored_comparisons(model: StoredModel, rulesets: Sequence[RuleSet]) -> Iterator[tuple[Batch, Comparison]]:
-    """Compare each stored batch with the Test rows, as `score_data` would today."""
-    watched = watched_sets(rulesets)
-    if model.entry.batches:
+def stored_comparisons(
+    model: StoredModel, rulesets: Sequence[RuleSet], batches: Sequence[Batch] | None = None
+) -> Iterator[tuple[Batch, Comparison]]:
+    """Compare stored batches, by default all, with the Test rows, as `score_data` would today."""
+    watched, batches = watched_sets(rulesets), model.entry.batches if batches is None else batches
+    if batches:
         test = side_of_test(model, watched)
-        for batch in model.entry.batches:
+        for batch in batches:
             yield batch, compare(model, watched, test, stored_side(model, watched, test, batch), batch.name)
 
 

@@ -1,6 +1,7 @@
 """The stored batches as the report shows them: in order, each with the comparison that `score_data` gives."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -18,6 +19,9 @@ from rulewood_sql.store.model import StoredModel
 _NOT_SCANNED = (
     "The report does not scan a table that stays in place, so only score_data compares its batches."
 )
+# A chat reads the report after every answer. So the last report's batches are kept, with their middle times, by
+# the model's folder and the sets' ids, none of which ever changes its content.
+_remembered: dict[tuple[Path, tuple[str, ...]], dict[Batch, tuple[float | None, ShownBatch]]] = {}
 
 
 def batch_history(model: StoredModel, rulesets: Sequence[RuleSet]) -> History:
@@ -28,20 +32,29 @@ def batch_history(model: StoredModel, rulesets: Sequence[RuleSet]) -> History:
     if model.record.large:
         return History(note=_NOT_SCANNED)
     try:
-        for batch in model.entry.batches:
-            model.check_batch_holds(batch, columns_read(watched))
-        compared = list(stored_comparisons(model, watched))
-        middles = [_middle_time(model, batch) for batch, _ in compared]
+        timed = _timed_batches(model, watched)
     except RulewoodError as error:
         return History(note=f"The batches cannot be shown. {error}")
+    # Batches without times follow the others, as they were scored.
+    return History([shown for _, shown in sorted(timed, key=lambda each: (each[0] is None, each[0] or 0))])
+
+
+def _timed_batches(model: StoredModel, rulesets: Sequence[RuleSet]) -> list[tuple[float | None, ShownBatch]]:
+    key = model.path, tuple(ruleset.ruleset_id for ruleset in rulesets)
+    known = dict(_remembered.get(key, {}))
+    new = [batch for batch in model.entry.batches if batch not in known]
+    for batch in new:
+        model.check_batch_holds(batch, columns_read(rulesets))
     set_of = {
         model.entry.rule_id(ruleset.ruleset_id, position): ruleset.ruleset_id
-        for ruleset in watched
+        for ruleset in rulesets
         for position in range(len(ruleset))
     }
-    # Batches without times follow the others, as they were scored.
-    order = sorted(range(len(compared)), key=lambda at: (middles[at] is None, middles[at] or 0))
-    return History([_shown(*compared[at], set_of) for at in order])
+    for batch, found in stored_comparisons(model, rulesets, new):
+        known[batch] = _middle_time(model, batch), _shown(batch, found, set_of)
+    _remembered.clear()
+    _remembered[key] = held = {batch: known[batch] for batch in model.entry.batches}
+    return list(held.values())
 
 
 def _middle_time(model: StoredModel, batch: Batch) -> float | None:

@@ -33,7 +33,7 @@ def batches():
     return {"attack": attack, "clean": month(2), "fresh": month(5).drop(columns="fraud"), "cents": cents}
 
 
-def page_of(folder, timed):
+def scored(folder, timed):
     workspace = Workspace(folder)
     rows = pd.concat([month(0), month(1)], ignore_index=True)
     if timed:
@@ -44,12 +44,12 @@ def page_of(folder, timed):
     assert "Batches over time" not in workspace.report("pay")
     for name, batch in batches().items():
         workspace.score_data("pay", batch if timed else batch.drop(columns="time"), name)
-    return workspace.report("pay")
+    return workspace
 
 
 @pytest.fixture(scope="module")
 def page(tmp_path_factory):
-    return page_of(tmp_path_factory.mktemp("pay"), timed=True)
+    return scored(tmp_path_factory.mktemp("pay"), timed=True).report("pay")
 
 
 def section(page):
@@ -97,5 +97,16 @@ def test_charts_place_test_first_and_leave_out_what_has_no_labels(page):
     assert places("alarms") == [[2], [2], [2, 3], [3]]
 
 
-def test_batches_without_times_stay_as_they_were_scored(tmp_path):
-    assert list(table(page_of(tmp_path, timed=False)))[::-1] == list(batches())
+def test_batches_without_times_stay_as_scored_and_a_later_page_follows_each_change(tmp_path):
+    workspace = scored(tmp_path, timed=False)
+    before = table(workspace.report("pay"))
+    assert list(before)[::-1] == list(batches())
+
+    mended = month(3).drop(columns="time")
+    workspace.score_data("pay", mended, "cents", replace=True)
+    after = table(workspace.report("pay"))
+    assert after["cents"][0] == percent((mended[AMOUNT] > 80).mean())
+    assert after["attack"] == before["attack"]
+
+    workspace.save_rules("pay", "live", [{"name": "old", "where": "age > 90"}])
+    assert text(table(workspace.report("pay"))["cents"][0]) == percent((mended["age"] > 90).mean())
