@@ -9,6 +9,7 @@ import pytest
 
 from rulewood.formatting import percent
 from rulewood_sql import Workspace
+from rulewood_sql.exports.report.batches import SetOnBatch, ShownBatch, finding, unfolded
 
 AMOUNT = "amount<b>"
 
@@ -110,3 +111,11 @@ def test_batches_without_times_stay_as_scored_and_a_later_page_follows_each_chan
 
     workspace.save_rules("pay", "live", [{"name": "old", "where": "age > 90"}])
     assert text(table(workspace.report("pay"))["cents"][0]) == percent((mended["age"] > 90).mean())
+
+
+def test_a_long_list_keeps_its_alarms_in_sight():
+    history = [ShownBatch(str(at), 9, 9, {"id": SetOnBatch({}, int(at in (5, 98)))}) for at in range(100)]
+    assert [batch.name for batch in unfolded(history, "id")] == ["99", "98", "97", "96", "5"]
+    assert finding(history, "id").startswith(
+        "The last batch, '99', has no alarm. Alarm in '98': drift in 1 rule."
+    )

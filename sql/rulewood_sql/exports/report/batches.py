@@ -14,6 +14,7 @@ KIND_WORDS = {
     "filled": "filled with one value",
     "new_labels": "new labels",
 }
+_LATEST_SHOWN = 4
 _SCALES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1)
 
 
@@ -107,6 +108,13 @@ def _line(measure: str, shifts: Mapping[int, Shift], width: int) -> Line:
     )
 
 
+def unfolded(batches: Sequence[ShownBatch], ruleset_id: str) -> list[ShownBatch]:
+    """Pick the last few batches and the last few with an alarm, last first. A short list stays whole."""
+    raised = [batch for batch in batches if batch.sets[ruleset_id].alarms]
+    names = {batch.name for batch in (*batches[-_LATEST_SHOWN:], *raised[-_LATEST_SHOWN:])}
+    return [batch for batch in batches[::-1] if batch.name in names or len(batches) <= 2 * _LATEST_SHOWN]
+
+
 def finding(batches: Sequence[ShownBatch], ruleset_id: str) -> str:
     """Say how the set did on the last batch, and how many batches have raised an alarm."""
     last, raised = batches[-1], [batch for batch in batches if batch.sets[ruleset_id].alarms]
@@ -115,7 +123,8 @@ def finding(batches: Sequence[ShownBatch], ruleset_id: str) -> str:
         sentences = [f"This set has no alarm in {which}."]
     else:
         latest = raised[-1]
-        sentences = [f"Alarm in {latest.name!r}: {', '.join(latest.sets[ruleset_id].alarms)}."]
+        sentences = [] if latest is last else [f"The last batch, {last.name!r}, has no alarm."]
+        sentences += [f"Alarm in {latest.name!r}: {', '.join(latest.sets[ruleset_id].alarms)}."]
         sentences += [column.sentence for column in latest.columns[:1] if column.in_rules]
         if len(batches) > 1:
             sentences.append(
