@@ -123,7 +123,9 @@ def finding(batches: Sequence[ShownBatch], ruleset_id: str) -> str:
         sentences = [f"This set has no alarm in {which}."]
     else:
         latest = raised[-1]
-        sentences = [] if latest is last else [f"The last batch, {last.name!r}, has no alarm."]
+        # A batch without labels cannot show that an attack is over.
+        is_clear = latest is not last and last.n_labelled > 0
+        sentences = [f"The last batch, {last.name!r}, has no alarm."] if is_clear else []
         sentences += [f"Alarm in {latest.name!r}: {', '.join(latest.sets[ruleset_id].alarms)}."]
         sentences += [column.sentence for column in latest.columns[:1] if column.in_rules]
         if len(batches) > 1:
