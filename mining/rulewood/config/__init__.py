@@ -29,6 +29,7 @@ __all__ = [
     "GROUP_OF",
     "LEARNER_ENGINES",
     "Classifier",
+    "Direction",
     "Engine",
     "Growth",
     "Kind",
@@ -54,6 +55,8 @@ Engine = Literal[
     "ferl",
     "stump_tree",
 ]
+Direction = Literal["up", "down"]
+"""How the class's score may move as a column rises."""
 ENGINES: tuple[Engine, ...] = get_args(Engine)
 # These learn from the rows alone, and read no tree of the model.
 LEARNER_ENGINES: frozenset[Engine] = frozenset({"ripper", "c45rules", "cba", "ferl", "stump_tree"})
@@ -79,6 +82,13 @@ class RulesConfig(Settings):
     """The rounds whose splits and paths are read. It never limits the model's predictions."""
     exclude_columns: tuple[str, ...] = ()
     """Columns that no rule may use."""
+    # These two are left out when unset, so that the ids of sets mined without them stay as they are.
+    monotone: Literal["auto"] | dict[str, Literal["up", "down", "auto"]] | None = Field(
+        None, exclude_if=lambda given: given is None
+    )
+    """By column, how the class's score may move as the column rises. `auto` takes the direction from Train."""
+    missing_never_helps: bool = Field(False, exclude_if=lambda given: not given)
+    """Blanking a field never lowers a row's score for the class, or unflags it."""
     exact_bounds: bool = False
     """Keep to the model's own splits, with its bounds and its side for a missing value."""
     score_threshold: float | None = None
@@ -152,6 +162,21 @@ class RulesConfig(Settings):
     @classmethod
     def _unwrap_numpy_label(cls, label: Any) -> Any:
         return label.item() if hasattr(label, "item") else label
+
+    @field_validator("monotone", mode="before")
+    @classmethod
+    def _check_directions(cls, given: Any) -> Any:
+        """Columns are put in one order, so that the same directions give the same set."""
+        if given is None or given == "auto":
+            return given
+        if not isinstance(given, dict):
+            raise ValueError(
+                f"{given!r} is neither 'auto' nor directions by column, such as {{'debt': 'up'}}."
+            )
+        for name, direction in given.items():
+            if direction not in ("up", "down", "auto"):
+                raise ValueError(f"The direction of {name!r} is {direction!r}. Use 'up', 'down' or 'auto'.")
+        return dict(sorted(given.items(), key=str)) or None
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:

@@ -20,7 +20,7 @@ from pydantic import (
 )
 
 from rulewood.arrays import Bools, Floats, Ints, Map
-from rulewood.config import DESCRIBING_KINDS, Kind, RulesConfig, Text, settings_read_by
+from rulewood.config import DESCRIBING_KINDS, Direction, Kind, RulesConfig, Text, settings_read_by
 from rulewood.errors import RulewoodError
 from rulewood.formatting import TextTable, tables_html, tables_text
 from rulewood.notes import code_of, with_codes
@@ -105,6 +105,10 @@ class RuleSet:
     """For an improved book: how it differs from the old one."""
     scope: Annotated[Scope | None, STORED_IF_SET] = field(default=None, kw_only=True)
     """The rows that its numbers rest on, unless they are the model's Train and Test rows with their labels."""
+    directions: Annotated[dict[str, Direction], STORED_IF_SET] = field(
+        default_factory=dict, hash=False, kw_only=True
+    )
+    """Under `monotone`: each column that is held to a direction, with `auto` resolved."""
     column_words: Annotated[dict[str, ColumnWords], Field(exclude=True)] = field(
         default_factory=dict, compare=False, kw_only=True
     )
