@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -29,6 +29,7 @@ from rulewood.rules.columns import Columns, Label, NumberFormats
 from rulewood.rules.display import improvement_tables, ruleset_table
 from rulewood.rules.expression import answer_together
 from rulewood.rules.numbers import SetMetrics, TradeOff
+from rulewood.rules.reasons import Reason, first_reasons, ranked_reasons
 from rulewood.rules.rule import STORED_IF_SET, Rule
 from rulewood.rules.summary import headline
 from rulewood.rules.text import ColumnWords, worded
@@ -207,6 +208,15 @@ class RuleSet:
         In a rule book the first match decides, so an `allow` rule exempts its rows from the rules after it.
         """
         return self.flags_of(self.fires(rows))
+
+    def reasons(self, rows: Any) -> list[tuple[Reason, ...]]:
+        """For each row, up to four reasons that push it towards the set's class, the costliest first."""
+        return first_reasons(self.possible_reasons, self.fires(rows))
+
+    @cached_property
+    def possible_reasons(self) -> tuple[Reason, ...]:
+        """Every reason that a row can get, in the order in which they are given."""
+        return () if self.describes else ranked_reasons(self.rules, is_scorecard=self.shape == "scorecard")
 
     def predict(self, rows: Any) -> NDArray[Any]:
         """The class of each row, by a list over all classes."""

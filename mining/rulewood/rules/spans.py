@@ -4,11 +4,16 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import groupby
+from typing import TypeVar
 
 from rulewood.rules.conditions import Interval
 
+_Answer = TypeVar("_Answer")
 
-def spans(name: str, passes: Callable[[float], bool], constants: set[float]) -> list[tuple[bool, Interval]]:
+
+def spans(
+    name: str, passes: Callable[[float], _Answer], constants: set[float]
+) -> list[tuple[_Answer, Interval]]:
     """Each longest span with its answer, lowest first. The answer may change only at the `constants`."""
     probes = sorted({-math.inf, *constants, *(math.nextafter(value, math.inf) for value in constants)})
     starts = [(answer, next(run)) for answer, run in groupby(probes, passes)]
