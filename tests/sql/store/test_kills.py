@@ -19,7 +19,7 @@ from tests.sql.store.victims import PHASES
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the writers are forked")
 
 NAMES = ("a", "b")
-ROUNDS = 11
+ROUNDS = 10
 # One statement sees one state: in it, each rule's fired rows match its numbers, and each batch is whole.
 HALF_WRITTEN = """
     SELECT rule_id FROM {0}__rules FULL JOIN (
@@ -38,6 +38,10 @@ def assert_kept(folder, name, phase, number):
     elif phase == "rule":
         kept = stored_rules(Store(folder), catalog.entry(name).book("manual"))
         assert f"charge > {40 + number / 4}" in [rule.where for rule in kept]
+    elif phase == "book":
+        book = catalog.entry(name).book("live")
+        versions = [stored_rules(Store(folder), book, n + 1) for n in range(len(book.versions))]
+        assert f"charge > {40 + number / 4}" in [rule.where for [rule] in versions]
     else:
         assert number in [each.config.growth.seed for each in Workspace(folder, repair=False).rulesets(name)]
 
@@ -99,10 +103,10 @@ def test_a_hundred_kills_lose_nothing_and_show_nothing_half_written(tmp_path):
     for name, (_, acknowledged) in zip(NAMES, outcomes, strict=True):
         assert catalog.find(f"{name}_added")
         for phase, number in acknowledged:
-            if phase in ("batch", "rule"):
+            if phase in ("batch", "rule", "book"):
                 assert_kept(tmp_path, name, phase, number)
         entry = catalog.entry(name)
         splits = {row["_split"] for row in read(repaired, f"SELECT DISTINCT _split FROM {name}__rows")}
         assert splits == {"train", "test", *(batch.name for batch in entry.batches)}
         assert len(read(repaired, f"FROM {name}__rules WHERE engine = 'manual'")) == entry.n_manual_rules
-        assert len(repaired.rulesets(name)) == len(entry.published) == 2
+        assert len(repaired.rulesets(name)) == len(entry.published) == 3

@@ -18,10 +18,10 @@ import lightgbm  # noqa: F401
 
 from rulewood import mine_rules
 from rulewood_sql import Workspace
-from rulewood_sql.operations import add_model, get_rules, score_data, test_rule  # noqa: F401
+from rulewood_sql.operations import add_model, get_rules, save_rules, score_data, test_rule  # noqa: F401
 from tests.sql.helpers import customers, fit_lightgbm
 
-PHASES = ("adding", "mining", "publishing", "renaming", "batch", "rule")
+PHASES = ("adding", "mining", "publishing", "renaming", "batch", "rule", "book")
 
 
 def write(folder, name, phase, number, say):
@@ -35,6 +35,9 @@ def write(folder, name, phase, number, say):
     elif phase == "rule":
         say("in")
         workspace.test_rule(name, f"charge > {40 + number / 4}", keep=True)
+    elif phase == "book":
+        say("in")
+        workspace.save_rules(name, "live", [{"name": "dear", "where": f"charge > {40 + number / 4}"}])
     else:
         if phase == "renaming":
             rename, target = Path.replace, random.choice(["rules.duckdb", "catalog.json"])
