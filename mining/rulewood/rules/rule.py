@@ -1,5 +1,6 @@
 """A rule: an AND of conditions, a class, and the evidence for it."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -19,6 +20,8 @@ Verdict = Literal["holds_up", "does_not_hold_up", "too_few_rows"]
 
 ALLOW = "allow"
 """The action that exempts a row. Any other flags it."""
+# What a rule is called when its author gave no name. It would tell a reader nothing.
+_MADE_UP_NAME = re.compile(r"rule_[0-9a-f]+")
 STORED_IF_SET = Field(exclude_if=lambda value: not value)
 
 
@@ -98,7 +101,7 @@ class Rule:
             outcome = f"{self.points:+d} point{'s' * (abs(self.points) != 1)}"
         else:
             outcome = name_text(self.action) if self.action else f"[{class_text(self.target_class)}]"
-        name = f"{name_text(self.name)}: " if self.name else ""
+        name = f"{name_text(self.name)}: " if self.name and not _MADE_UP_NAME.fullmatch(self.name) else ""
         return f"{name}{self.condition_text} -> {outcome}"
 
     @property

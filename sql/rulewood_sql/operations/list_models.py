@@ -7,7 +7,6 @@ from itertools import islice
 from rulewood.errors import RulewoodError
 from rulewood_sql.results.paging import COLUMNS_BYTES, LIST_BYTES, fit, pack
 from rulewood_sql.results.replies import BatchInfo, BookInfo, ModelInfo, ModelList, PublishedSet, rounded
-from rulewood_sql.store.book_files import stored_rules
 from rulewood_sql.store.book_records import MANUAL, Book
 from rulewood_sql.store.catalog import Entry, ModelRecord
 from rulewood_sql.store.folder import Store
@@ -114,9 +113,13 @@ def _book_info(entry: Entry, book: Book) -> BookInfo:
 
 
 def _manual_rules(store: Store, entry: Entry) -> list[str]:
+    if (book := entry.book(MANUAL)) is None:
+        return []
+    from rulewood_sql.store.book_files import stored_rules
+
     # A damaged file is for the calls that need the rules to report.
     with suppress(RulewoodError):
-        kept = stored_rules(store, book)[-_MOST_ADDITIONS:] if (book := entry.book(MANUAL)) else ()
+        kept = stored_rules(store, book)[-_MOST_ADDITIONS:]
         return [rule.where[:_WHERE_CHARS] + "..." * (len(rule.where) > _WHERE_CHARS) for rule in kept]
     return []
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rulewood.rules import RuleSet
 from rulewood.rules.shares import Shares
 from rulewood_sql.results.replies import RuleSetCard, SharesCard, rounded
-from rulewood_sql.sqltext.predicates import text_literal
+from rulewood_sql.sqltext.dialects import DUCKDB
 from rulewood_sql.store.catalog import Entry
 
 
@@ -28,13 +28,13 @@ def with_shares(card: RuleSetCard, ruleset: RuleSet) -> RuleSetCard:
 def shares_query(entry: Entry, rulesets: Sequence[RuleSet]) -> str:
     """Write SQL that recounts each segment's shares from the rows on which it fired."""
     assert rulesets[0].scope is not None
-    splits = {"train_share": "'train'", "batch_share": text_literal(rulesets[0].scope.batch)}
+    splits = {"train_share": "'train'", "batch_share": DUCKDB.text(rulesets[0].scope.batch)}
     shares = ", ".join(
         f"count(*) FILTER (f.split = {split}) / "
         f"(SELECT count(*) FROM {entry.table('rows')} WHERE _split = {split}) AS {name}"
         for name, split in splits.items()
     )
-    ids = ", ".join(text_literal(each.ruleset_id) for each in rulesets)
+    ids = ", ".join(DUCKDB.text(each.ruleset_id) for each in rulesets)
     return (
         f"SELECT r.outcome, r.rank, r.text, {shares} "
         f"FROM {entry.table('rules')} r JOIN {entry.table('rules_fired')} f USING (rule_id) "

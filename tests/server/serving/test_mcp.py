@@ -216,7 +216,7 @@ def test_progress_rises(session):
         ),
         ("get_rules", {"model": "shop", "max_rules": 2, "settings": {"max_rules": 3}}, "twice"),
         ("get_rules", {"model": "shop", "engine": "magic"}, "'sequential'"),
-        ("get_rules", {"model": "shop", "kind": "x"}, "'business' or 'model'"),
+        ("get_rules", {"model": "shop", "kind": "x"}, "'business', 'model', 'errors' or 'change'"),
         ("get_rules", {"model": "shop", "settings": {"wilson": 3, "alpha": 0.1}}, "wilson"),
         ("get_rules", {"model": "shpo"}, "'shop'"),
         ("get_rules", {}, "'model' is required"),
