@@ -11,9 +11,17 @@ from typing import Self
 NEAR_CHANCE, SPLITS_OUT_OF_RANGE = "near_chance", "splits_out_of_range"
 NO_LABELS, NO_TEST_LABELS = "no_labels", "no_test_labels"
 ERRORS_DEFINED = "errors_defined"
+MODEL_READS_PROTECTED = "model_reads_protected"
 
 # They change what every number means.
-_SAID_FIRST = {NEAR_CHANCE, SPLITS_OUT_OF_RANGE, NO_LABELS, NO_TEST_LABELS, ERRORS_DEFINED}
+_SAID_FIRST = {
+    NEAR_CHANCE,
+    SPLITS_OUT_OF_RANGE,
+    NO_LABELS,
+    NO_TEST_LABELS,
+    ERRORS_DEFINED,
+    MODEL_READS_PROTECTED,
+}
 # A stored note without a code may say anything, so it is not kept beside other Test rows.
 _ABOUT_TEST_ROWS = {
     "split",

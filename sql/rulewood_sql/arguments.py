@@ -63,6 +63,9 @@ class AddModelSpec:
     exclude_columns: Annotated[
         Sequence[str], Argument("Never trained on or mined", list[str], "--drop", "COLUMN")
     ] = ()
+    protected_columns: Annotated[
+        Sequence[str], Argument("In no rule; impact is reported by group", list[str], "--protected", "COLUMN")
+    ] = ()
     ordered_columns: Annotated[
         Mapping[str, Sequence[Label]],
         Argument("Labels, lowest first", dict[str, list[Label]], "--ordered", "COLUMN=A,B,C"),
@@ -80,7 +83,13 @@ class AddModelSpec:
     def from_keywords(cls, given: Mapping[str, Any]) -> "AddModelSpec":
         """Pick the fields out of `given`. None stands for no columns, and one name for a list of one."""
         values = {each.name: given[each.name] for each in fields(cls)}
-        for name in ("feature_columns", "label_columns", "exclude_columns", "entity_columns"):
+        for name in (
+            "feature_columns",
+            "label_columns",
+            "exclude_columns",
+            "protected_columns",
+            "entity_columns",
+        ):
             names = values[name]
             values[name] = (names,) if isinstance(names, str) else tuple(() if names is None else names)
         for name in ("ordered_columns", "derive"):

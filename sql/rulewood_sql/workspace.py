@@ -101,6 +101,7 @@ class Workspace:
         feature_columns: Sequence[str] | None = None,
         label_columns: Sequence[str] | None = None,
         exclude_columns: Sequence[str] | None = None,
+        protected_columns: Sequence[str] | None = None,
         ordered_columns: Mapping[str, Sequence[Label]] | None = None,
         class_labels: Sequence[Label] | None = None,
         missing_value: float | None = None,
@@ -118,7 +119,8 @@ class Workspace:
         of the rows are Test: the latest by `time_column`, or a seeded half. `feature_columns` are trained on
         although they look like ids; `label_columns` hold codes, such as a store's number, which rules list and
         never compare; `exclude_columns` are never mined. `ordered_columns` gives a column's labels, lowest first,
-        so that rules read it in ranges. docs/workspace.md has the rest.
+        so that rules read it in ranges. `protected_columns` are in no rule and no model of ours, and every set is
+        measured by their groups. docs/workspace.md has the rest.
 
         For a log of events, Test starts at `test_from`, Train ends `label_delay` before it, and the past of each of
         `entity_columns` becomes columns. `derive` adds columns of your own. See docs/event-logs.md.

@@ -28,6 +28,7 @@ from rulewood.rules.changes import Improvement
 from rulewood.rules.columns import Columns, Label, NumberFormats
 from rulewood.rules.display import improvement_tables, ruleset_table
 from rulewood.rules.expression import answer_together
+from rulewood.rules.fairness import Fairness
 from rulewood.rules.numbers import SetMetrics, TradeOff
 from rulewood.rules.reasons import Reason, first_reasons, ranked_reasons
 from rulewood.rules.rule import STORED_IF_SET, Rule
@@ -104,6 +105,8 @@ class RuleSet:
     """What the same search finds under other budgets."""
     improvement: Annotated[Improvement | None, STORED_IF_SET] = field(default=None, kw_only=True)
     """For an improved book: how it differs from the old one."""
+    fairness: Annotated[Fairness | None, STORED_IF_SET] = field(default=None, kw_only=True)
+    """Its figures by group, if there are protected columns."""
     scope: Annotated[Scope | None, STORED_IF_SET] = field(default=None, kw_only=True)
     """The rows that its numbers rest on, unless they are the model's Train and Test rows with their labels."""
     directions: Annotated[dict[str, Direction], STORED_IF_SET] = field(

@@ -102,6 +102,8 @@ class Evidence:
             reasons = (
                 dict.fromkeys(converted, "holds untidy cells, and a large table is not converted") | reasons
             )
+        reasons |= dict.fromkeys(record.reading_protected, "is computed from a protected column")
+        reasons |= dict.fromkeys(record.protected_columns, "is protected, and so in no rule")
         if record.split_column:
             reasons[record.split_column] = "only says which rows are Test"
         closed = {record.stored_name(name): why for name, why in reasons.items() if name not in self.features}

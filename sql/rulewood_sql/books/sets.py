@@ -52,6 +52,12 @@ class Measured:
 def fitted(evidence: Evidence, stored: BookRule) -> Rule:
     """Make a stored rule one of this model. Raises with the reason if it does not fit."""
     rule, record, value = rule_of(stored), evidence.record, stored.value
+    if barred := [
+        name for name in rule.columns if name in (*record.protected_columns, *record.reading_protected)
+    ]:
+        raise RulewoodError(
+            f"It reads {barred[0]!r}, which {evidence.closed[record.stored_name(barred[0])]}."
+        )
     if gone := [name for name in rule.columns if name not in evidence.readable]:
         raise RulewoodError(f"The model has no feature {listing(gone)}.")
     amounts = filter(None, [value.weight_column, value.value_column])

@@ -10,6 +10,7 @@ from rulewood.arrays import Floats
 from rulewood.config import Kind
 from rulewood.dataset import features_digest
 from rulewood.errors import Keyword, RulewoodError, listing
+from rulewood.fairness.notes import protected_model_note
 from rulewood.frames.leakage import find_leakage, stored_leakage_warning
 from rulewood.frames.schema import TableSchema
 from rulewood.frames.targets import NO_LABEL
@@ -229,6 +230,8 @@ def _record(
         renamed_columns=renamed,
         unused_columns=plan.unused_columns,
         ordered_columns=plan.orders,
+        protected_columns=plan.protected_columns,
+        reading_protected=plan.reading_protected,
         id_column=plan.id_column,
         group_column=plan.group_column,
         time_column=plan.time_column,
@@ -257,7 +260,9 @@ def _kind_record(plan: Plan, kind: Kind, trees: dict[Trees, Scored], doubts: tup
         ensemble.digest if ensemble else features_digest(features),
     )
     notes = doubts + plan.notes + trees[role].outputs.notes
-    if role == "own" and "imported" in trees:
+    if plan.protected_in_model:
+        notes += (protected_model_note(plan.protected_in_model, is_followed=role == "imported"),)
+    elif role == "own" and "imported" in trees:
         notes += (_COMPUTED_TREES_NOTE if plan.unseen_columns else _OWN_TREES_NOTE,)
     outputs_id = plan.outputs_id if role == "imported" else ()
     return KindRecord(
@@ -351,6 +356,8 @@ def _message(entry: Entry, record: ModelRecord, action: Action) -> str:
         )
     if record.unused_columns:
         sentences.append(f"No rule will use {listing(record.unused_columns, 6)}.")
+    if record.protected_columns:
+        sentences.append(f"Every set is measured by the groups of {listing(record.protected_columns, 6)}.")
     if record.kinds["model"].holdout_basis == "split_model_may_have_seen":
         sentences.append(
             "Give `holdout` rows that the model never trained on to get verdicts for kind 'model'."

@@ -61,6 +61,7 @@ def describe_model(store: Store, entry: Entry, record: ModelRecord, *, detailed:
         name=entry.name,
         **record.model_dump(include=_COPIED_FIELDS),
         gap_rows=record.gap_rows or None,
+        protected_columns=list(record.protected_columns),
         entity_columns=list(record.event_log.entity_columns) if record.event_log else [],
         holdout_basis={kind: source.holdout_basis for kind, source in record.kinds.items()},
         route={kind: record.route(kind) for kind in record.kinds},

@@ -29,6 +29,7 @@ _ROLES = (
     "score_column",
     "event_log",
     "computed",
+    "protected_columns",
 )
 
 

@@ -303,6 +303,7 @@ class ModelInfo(_Result):
     group_column: Sparse[str | None] = None
     time_column: Sparse[str | None] = None
     entity_columns: Sparse[list[str]] = []
+    protected_columns: Sparse[list[str]] = []
     split_column: Sparse[str | None] = None
     test_average_precision: float | None = None
     """The model's; with more than two classes, the mean over them."""

@@ -28,6 +28,8 @@ class CheckedSpec(AddModelSpec):
     """The target as a condition. `take_in` fills it in, once it knows the columns."""
     time_definition: str | None = None
     """The entry of `derive` that `time_column` names. It is no longer in `derive`, as it is computed first."""
+    reading_protected: tuple[str, ...] = ()
+    """The entries of `derive` that read a protected column, at any remove. `take_in` fills it in."""
 
     @property
     def has_model(self) -> bool:
@@ -62,7 +64,9 @@ class CheckedSpec(AddModelSpec):
             self.split_column: "the split column",
             self.score_column: "the score column",
         }
-        return roles | {name: role for name, role in named.items() if name is not None}
+        roles |= {name: role for name, role in named.items() if name is not None}
+        roles |= dict.fromkeys(self.reading_protected, "computed from a protected column")
+        return roles | dict.fromkeys(self.protected_columns, "protected")
 
     @property
     def keys(self) -> tuple[str | None, ...]:
@@ -153,6 +157,9 @@ def _with_names_of(request: CheckedSpec, columns: list[str]) -> CheckedSpec:
         feature_columns=[column_named(name, columns) for name in request.feature_columns],
         label_columns=[column_named(name, columns) for name in request.label_columns],
         exclude_columns=[column_named(name, columns) for name in request.exclude_columns],
+        protected_columns=list(
+            dict.fromkeys(column_named(name, columns) for name in request.protected_columns)
+        ),
         ordered_columns={
             column_named(name, columns): list(labels) for name, labels in request.ordered_columns.items()
         },
@@ -171,6 +178,7 @@ def _check_columns(request: CheckedSpec, columns: list[str]) -> None:
         "feature_columns": request.feature_columns,
         "label_columns": request.label_columns,
         "exclude_columns": [name for name in request.exclude_columns if name not in request.derive],
+        "protected_columns": [name for name in request.protected_columns if name not in request.derive],
         "ordered_columns": list(request.ordered_columns),
     }
     for argument, names in named.items():
@@ -191,6 +199,11 @@ def check_roles(request: CheckedSpec) -> None:
     if request.score_column in {*request.keys, request.time_column, request.split_column} - {None}:
         raise RulewoodError(
             f"{request.score_column!r} is the score column, so it can have no other role. Name it once."
+        )
+    read_anyway = (request.score_column, request.time_column, *request.entity_columns)
+    if clash := [name for name in request.protected_columns if name in read_anyway]:
+        raise RulewoodError(
+            f"{clash[0]!r} is protected, so it cannot be the score, the time or an entity too. Name it once."
         )
     if request.time_column in request.entity_columns:
         raise RulewoodError(f"{request.time_column!r} is the time column, so it cannot be an entity too.")

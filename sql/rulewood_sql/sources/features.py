@@ -23,7 +23,8 @@ def tree_sources(intake: Intake, unseen: Sequence[str]) -> dict[Kind, tuple[Tree
     """
     request = intake.request
     trees: Trees = "imported" if intake.has_model else "own"
-    business: Trees = "own" if unseen and request.has_labels else trees
+    # The search follows its model's scores, which would lead it to whatever stands in for a protected column.
+    business: Trees = "own" if (unseen or protected_in_model(intake)) and request.has_labels else trees
     if intake.gives_test_rows:
         return {"business": (business, "provided"), "model": (trees, "provided")}
     if intake.has_model and request.model_saw_rows and request.has_labels:
@@ -31,6 +32,12 @@ def tree_sources(intake: Intake, unseen: Sequence[str]) -> dict[Kind, tuple[Tree
         # So do its scores, and any trees that are fitted to them.
         return {"business": ("own", "split"), "model": ("imported", "split_model_may_have_seen")}
     return {"business": (business, "split"), "model": (trees, "split")}
+
+
+def protected_in_model(intake: Intake) -> tuple[str, ...]:
+    """The protected columns, and those computed from one, that the user's model is known to read."""
+    barred = (*intake.request.protected_columns, *intake.request.reading_protected)
+    return tuple(sorted(set(barred).intersection(intake.model_columns or ())))
 
 
 def check_label_columns(intake: Intake) -> None:

@@ -112,6 +112,7 @@ def take_in(
     request = _with_condition(request, frame, row_ids)
     check_roles(request)
     time, times = derived_time(request, frame)
+    request = _with_protected_readers(request, frame.assign(**times), time)
 
     def derive(rows: pd.DataFrame) -> pd.DataFrame:
         if precomputed is None:
@@ -172,6 +173,21 @@ def _with_condition(request: CheckedSpec, frame: pd.DataFrame, row_ids: Ints | N
     if request.score_column and request.cuts_at_half:
         check_decides_at_half(request.score_column, read_scores(frame[request.score_column], "data", row_ids))
     return replace(request, condition=read_condition(request.target, frame))
+
+
+def _with_protected_readers(request: CheckedSpec, frame: pd.DataFrame, time: RowColumn | None) -> CheckedSpec:
+    """Set aside what `derive` computes from a protected column."""
+    if not request.protected_columns:
+        return request
+    if time and (read := [name for name in time.reads if name in request.protected_columns]):
+        raise RulewoodError(
+            f"time_column {time.name!r} reads {read[0]!r}, which is protected. Use another time."
+        )
+    readers: list[str] = []
+    for column in asked_columns(request, frame).columns:
+        if not {*request.protected_columns, *readers}.isdisjoint(column.reads):
+            readers.append(column.name)
+    return replace(request, reading_protected=tuple(readers))
 
 
 def _reading_notes(

@@ -69,6 +69,11 @@ class Plan:
     unseen_columns: tuple[str, ...] = ()
     """The computed columns that the user's model is not known to read."""
     derived_time: RowColumn | None = None
+    protected_columns: tuple[str, ...] = ()
+    reading_protected: tuple[str, ...] = ()
+    """Computed columns that read a protected one."""
+    protected_in_model: tuple[str, ...] = ()
+    """Those of either sort that the user's model is known to read."""
     advice: str = ""
     """A better call to make. It is no part of the content."""
 
@@ -128,6 +133,8 @@ class Plan:
                 self.is_gap,
                 [each and each.model_dump_json() for each in (self.event_log, self.computed)],
             ]
+        if self.protected_columns:
+            rows.append({"protected": self.protected_columns})
         if self.derived_time:
             rows.append(self.derived_time.model_dump_json())
         if self.sampled:

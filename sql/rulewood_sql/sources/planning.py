@@ -25,6 +25,7 @@ from rulewood_sql.sources.features import (
     history_inputs,
     left_out_columns,
     own_features,
+    protected_in_model,
     tree_sources,
     unfit_computed,
     unseen_columns,
@@ -128,6 +129,9 @@ def _with_features(
         computed=computed,
         unseen_columns=tuple(unseen),
         derived_time=intake.derived_time,
+        protected_columns=tuple(sorted(request.protected_columns)),
+        reading_protected=request.reading_protected,
+        protected_in_model=protected_in_model(intake),
     )
 
 

@@ -275,6 +275,10 @@ class ModelRecord(BaseModel, frozen=True, defer_build=True):
     """Features that leak the target on the Train rows, each with the reason. Format 1 has the other name."""
     ordered_columns: dict[str, tuple[Label, ...]] = {}
     """The labels, lowest first, of each feature that has an order."""
+    protected_columns: tuple[str, ...] = ()
+    """In no rule and no model of ours. Every set is measured by their groups."""
+    reading_protected: tuple[str, ...] = ()
+    """Computed columns that read a protected one, and so are in no rule either."""
     large: LargeSource | None = None
     score_column: str | None = None
     outputs_id: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""Measuring a set by the groups of its protected columns."""
