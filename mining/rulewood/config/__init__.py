@@ -184,6 +184,10 @@ class RulesConfig(Settings):
             raise ValueError(
                 "score_threshold sets the decisions that kind 'model' mirrors. Add kind='model'."
             )
+        if self.scorecard.scale and "scorecard" not in self.engines:
+            raise ValueError(
+                "base_score, base_odds and points_to_double_odds scale a scorecard. Add engine='scorecard'."
+            )
         of_one_class = self.score_threshold is not None or self.value.has_money or self.value.has_limits
         if of_one_class and (engines := ALL_CLASS_ENGINES.intersection(self.engines)):
             raise ValueError(

@@ -115,7 +115,21 @@ class Scorecard(Settings):
     engines_reading = ("scorecard",)
 
     max_points: int = Field(100, ge=1, le=1000)
-    """The most points, plus or minus, of one rule."""
+    """The most points, plus or minus, of one rule. A scale sets the points instead."""
+    base_score: int | None = Field(None, ge=-100_000, le=100_000, exclude_if=lambda given: given is None)
+    """The scaled score at which the odds are `base_odds`. Any of these three sets a scale; this is then 600."""
+    base_odds: float | None = Field(None, gt=0, exclude_if=lambda given: given is None)
+    """Other rows to one row of the class, or good to bad, at `base_score`. 50 unless given."""
+    points_to_double_odds: float | None = Field(None, ge=5, le=1000, exclude_if=lambda given: given is None)
+    """The rise in the scaled score that doubles those odds. 20 unless given."""
+
+    @property
+    def scale(self) -> tuple[int, float, float] | None:
+        """The base score, the base odds and the points to double them, if any of them is given."""
+        if self.base_score is None and self.base_odds is None and self.points_to_double_odds is None:
+            return None
+        base_score = 600 if self.base_score is None else self.base_score
+        return base_score, self.base_odds or 50.0, self.points_to_double_odds or 20.0
 
 
 class Classifier(Settings):

@@ -61,6 +61,36 @@ class ScoreBand:
     low: int
     high: int
     metrics: Metrics
+    probability: float | None = None
+    """The mean calibrated probability of these rows, to set against `metrics.precision`."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A number with its two-sided interval, at a confidence of 1 - alpha."""
+
+    value: float
+    lower: float
+    upper: float
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """How well a scorecard's score ranks rows, and how true its probabilities are."""
+
+    auc: Estimate
+    ks: Estimate
+    """The widest gap between the distributions of the score in the class and outside it."""
+    brier: Estimate | None = None
+    """The mean squared error of the probabilities."""
+    calibration_slope: Estimate | None = None
+    """1 if the probabilities are as extreme as they should be, and less if they are overconfident."""
+    mean_probability: float | None = None
+    """To set against the base rate."""
+
+    @property
+    def gini(self) -> Estimate:
+        return Estimate(2 * self.auc.value - 1, 2 * self.auc.lower - 1, 2 * self.auc.upper - 1)
 
 
 @dataclass(frozen=True)
@@ -140,6 +170,10 @@ class SetMetrics:
     """With alerts_per_day: how many days the labelled rows stand for."""
     addition: Annotated[Addition | None, Field(exclude_if=lambda addition: addition is None)] = None
     """For a set that was mined on top of another."""
+    ranking: Annotated[Ranking | None, Field(exclude_if=lambda ranking: ranking is None)] = None
+    """Scorecards only, and only if the rows hold both outcomes."""
+    column_bands: Annotated[tuple[Metrics, ...], Field(exclude_if=lambda bands: not bands)] = ()
+    """The rows in each of `RuleSet.column_bands`."""
 
     @property
     def alerts(self) -> Metrics:

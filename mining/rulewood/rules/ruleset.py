@@ -30,8 +30,10 @@ from rulewood.rules.display import improvement_tables, ruleset_table
 from rulewood.rules.expression import answer_together
 from rulewood.rules.fairness import Fairness
 from rulewood.rules.numbers import SetMetrics, TradeOff
+from rulewood.rules.points_table import Band, bands_frame, bands_of
 from rulewood.rules.reasons import Reason, first_reasons, ranked_reasons
 from rulewood.rules.rule import STORED_IF_SET, Rule
+from rulewood.rules.scaling import Calibration, Scale
 from rulewood.rules.summary import headline
 from rulewood.rules.text import ColumnWords, worded
 from rulewood.scope import Scope
@@ -113,6 +115,10 @@ class RuleSet:
         default_factory=dict, hash=False, kw_only=True
     )
     """Under `monotone`: each column that is held to a direction, with `auto` resolved."""
+    calibration: Annotated[Calibration | None, STORED_IF_SET] = field(default=None, kw_only=True)
+    """Scorecards only: the probability of each score, fitted on Train."""
+    scale: Annotated[Scale | None, STORED_IF_SET] = field(default=None, kw_only=True)
+    """For a scorecard that was mined with `base_score`, `base_odds` or `points_to_double_odds`."""
     column_words: Annotated[dict[str, ColumnWords], Field(exclude=True)] = field(
         default_factory=dict, compare=False, kw_only=True
     )
@@ -204,6 +210,44 @@ class RuleSet:
     def score(self, rows: Any) -> Floats:
         """A score per row, higher where the class is likelier: a scorecard's sum of points, else `match_rates`."""
         return self.scores_of(self.fires(rows))
+
+    def probability(self, rows: Any) -> Floats:
+        """A scorecard's calibrated probability that each row is of the class."""
+        if self.calibration is None:
+            raise RulewoodError("This set has no calibration. Mine it again with the engine 'scorecard'.")
+        return self.calibration.probability(self.score(rows))
+
+    def scaled_score(self, rows: Any) -> Ints:
+        """A scorecard's score on the lender's scale, where higher is safer."""
+        if self.scale is None:
+            raise RulewoodError(
+                "This set has no scale. Mine it with the engine 'scorecard' and any of the settings base_score, "
+                "base_odds and points_to_double_odds."
+            )
+        return self.scale.base_points - self.score(rows).astype(np.int64)
+
+    @property
+    def scaled_cutoff(self) -> int | None:
+        """The highest scaled score that is flagged."""
+        return (
+            None if self.scale is None or self.score_cutoff is None else self.scale.scaled(self.score_cutoff)
+        )
+
+    @cached_property
+    def column_bands(self) -> tuple[Band, ...]:
+        """The lines of the points table. Empty unless this is a scorecard whose rules each read one column."""
+        bands = bands_of(self.rules, self.scale) if self.shape == "scorecard" else ()
+        train, test = (iter(whole.column_bands if whole else ()) for whole in (self.train, self.test))
+        return tuple(replace(band, train=next(train, None), test=next(test, None)) for band in bands)
+
+    def points_table(self) -> pd.DataFrame:
+        """A row per column and band, with its points, rows and rates. A score is the sum of one for each column."""
+        if not self.column_bands:
+            raise RulewoodError(
+                "A points table needs a scorecard whose rules each test one column. Mine with the engine "
+                "'scorecard' and max_conditions=1."
+            )
+        return bands_frame(self.column_bands)
 
     def flags(self, rows: Any) -> Bools:
         """The rows that the set flags: those from a scorecard's cutoff up, else those that a rule fires on.

@@ -5,18 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from rulewood.arrays import Bools, Ints
+from rulewood.arrays import Bools, Floats, Ints
 from rulewood.rules import Label, Metrics, Rule, RuleSet, SetMetrics
 from rulewood.rules.numbers import ClassMetrics, ScoreBand
 from rulewood.rules.ruleset import first_fired
+from rulewood.scoring.calibration import calibrated
 from rulewood.scoring.metrics import Scorer, average_precision
+from rulewood.scoring.ranking import mean_probability, measure_ranking
 from rulewood.scoring.tally import Tally
 
 
 def with_train_numbers(ruleset: RuleSet, tally: Tally) -> RuleSet:
     """The set with its Train numbers. The tally has a column for each of `ruleset.with_alternatives`."""
     measurement = _Measurement(ruleset, tally, "train")
-    if ruleset.shape != "scorecard":
+    if ruleset.shape == "scorecard":
+        measurement.ruleset = calibrated(ruleset, tally)
+    else:
         measurement.ruleset = replace(ruleset, match_rates=measurement.match_rates())
     return measurement.apply()
 
@@ -104,8 +108,6 @@ class _Measurement:
             curve = labels.measure_growing(flagged & (self.first == step) for step in range(len(ruleset)))
         # Weights summed in another order could differ in the last digit.
         whole = curve[-1] if curve and ruleset.shape != "scorecard" else labels.measure(flagged)
-        most = sum(max(rule.points or 0, 0) for rule in ruleset)
-        highs = [most, *(low - 1 for low in ruleset.score_bands)]
         return SetMetrics(
             **self._counts(),
             positives=int(tally.rows[labels.outcome].sum()),
@@ -114,11 +116,26 @@ class _Measurement:
             average_precision=average_precision(scores, labels.outcome, tally.weight),
             model_average_precision=model_average_precision,
             agreement=None if tally.decided is None else self._scorer(target, of_model=True).measure(flagged),
-            score_table=tuple(
-                ScoreBand(low, high, labels.measure((scores >= low) & (scores <= high)))
-                for low, high in zip(ruleset.score_bands, highs, strict=False)
-            ),
+            **(self._scorecard_numbers(labels, scores) if ruleset.shape == "scorecard" else {}),
         )
+
+    def _scorecard_numbers(self, labels: Scorer, scores: Floats) -> dict[str, Any]:
+        ruleset, tally, calibration = self.ruleset, self.tally, self.ruleset.calibration
+
+        def score_band(low: int, high: int) -> ScoreBand:
+            inside = (scores >= low) & (scores <= high)
+            predicted = None
+            if calibration:
+                predicted = mean_probability(calibration.probability(scores[inside]), tally.weight[inside])
+            return ScoreBand(low, high, labels.measure(inside), predicted)
+
+        most = sum(max(rule.points or 0, 0) for rule in ruleset)
+        highs = [most, *(low - 1 for low in ruleset.score_bands)]
+        return {
+            "score_table": tuple(map(score_band, ruleset.score_bands, highs)),
+            "ranking": measure_ranking(tally, scores, calibration, ruleset.config.wilson.alpha),
+            "column_bands": tuple(labels.measure(band.mask_of(self.fired)) for band in ruleset.column_bands),
+        }
 
     def _all_class_numbers(self) -> SetMetrics:
         ruleset, tally = self.ruleset, self.tally

@@ -10,6 +10,8 @@ from rulewood.engines.job import Job, Proposal
 from rulewood.engines.scorecard.additive import AdditiveSearch
 from rulewood.rules import Rule
 from rulewood.rules.ruleset import fire_rules
+from rulewood.rules.scaling import log_odds_per_point
+from rulewood.scoring.calibration import fit_calibration
 from rulewood.scoring.tally import Tally, tally_rows
 from rulewood.search.kernels import Bitset
 from rulewood.search.search import Search, as_bitset
@@ -46,7 +48,23 @@ def run_scorecard(job: Job) -> Proposal:
     points[kept] = cells.whole_points(weights[1:], job.config.scorecard.max_points)
     order = [position for position in np.argsort(-points, kind="stable") if points[position]]
     scored = tuple(replace(rules[position], points=int(points[position])) for position in order)
-    return with_cutoff(job, Proposal(scored, ordered=False, stopped=search.stopped))
+    return with_cutoff(job, Proposal(_on_scale(job, scored), ordered=False, stopped=search.stopped))
+
+
+def _on_scale(job: Job, rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
+    """Restate the points in the units of the scale, if there is one, before a cutoff is chosen.
+
+    A second set of rounded points would rank some rows otherwise than the first. Every rule keeps its sign.
+    """
+    if (scale := job.config.scorecard.scale) is None or not rules:
+        return rules
+    points = np.array([rule.points for rule in rules], dtype=np.float64)
+    tally = tally_rows(job.fires(rules), job.truth)
+    slope = fit_calibration(tally, tally.fired @ points, sum(len(rule.conditions) for rule in rules)).slope
+    sizes = np.maximum(np.rint(np.abs(points) * slope / log_odds_per_point(scale[2])), 1)
+    return tuple(
+        replace(rule, points=int(each)) for rule, each in zip(rules, np.sign(points) * sizes, strict=True)
+    )
 
 
 def with_cutoff(job: Job, card: Proposal) -> Proposal:
