@@ -5,6 +5,7 @@ from typing import Any, Self
 from rulewood.learners.base import DEFAULTS
 from rulewood.learners.lists import ListClassifier
 from rulewood.learners.mined import MinedClassifier
+from rulewood.learners.weights import weighted
 
 
 class AllClassRuleClassifier(MinedClassifier, ListClassifier):
@@ -37,9 +38,10 @@ class AllClassRuleClassifier(MinedClassifier, ListClassifier):
         self.min_coverage = min_coverage
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y, weights = weighted(X, y, sample_weight)
         frame = self._fit_rows(X, reads_all=self.estimator is None)
         classes, labels = self._fit_labels(frame, y)
-        self.ruleset_ = self._mine(X, frame, classes, labels, engine="all_class")
-        self._count_classes(X, classes, labels)
+        self.ruleset_ = self._mine(X, frame, classes, labels, weights, engine="all_class")
+        self._count_classes(X, classes, labels, weights)
         return self

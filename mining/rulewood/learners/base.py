@@ -1,15 +1,17 @@
 """What every learner shares: reading rows and labels by scikit-learn's conventions, and showing its rules."""
 
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pydantic import ValidationError
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, column_or_1d
 
-from rulewood.arrays import Ints
+from rulewood.arrays import Floats, Ints
 from rulewood.config import RulesConfig
 from rulewood.dataset import Dataset, check_label_count, dataset_of, with_reading_notes
 from rulewood.errors import RulewoodError
@@ -18,6 +20,7 @@ from rulewood.frames.features import Feature
 from rulewood.frames.schema import infer_feature
 from rulewood.frames.targets import NO_LABEL, encode_labels
 from rulewood.learners.validation import check_columns, checked_array
+from rulewood.learners.weights import with_weights
 from rulewood.mine import mine_dataset
 from rulewood.rules import Label, Rule, RuleSet
 from rulewood.rules.columns import as_frame, converted_table, plain_label
@@ -25,8 +28,11 @@ from rulewood.rules.columns import as_frame, converted_table, plain_label
 DEFAULTS = RulesConfig()
 """Every estimator takes its defaults from here, so that it agrees with its engine."""
 
+# An array's columns are x0, x1 and so on. Quoted labels are matched too, so that they are passed over.
+_ARRAY_COLUMN = re.compile(r"""'[^']*'|"[^"]*"|\bx\d+\b""")
 
-class RuleLearner(BaseEstimator):  # type: ignore[misc]
+
+class RuleLearner(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Takes tables with text and missing values, and arrays.
 
     `fit` reads its rows with `_fit_rows` and sets `ruleset_`. Every other method reads them with `_rows`.
@@ -40,17 +46,35 @@ class RuleLearner(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         return self.ruleset_.rules
 
+    def transform(self, X: Any) -> Floats:
+        """Give a column for each of `rules_`: 1 where its own conditions hold, whatever other rules fire."""
+        rows = self._rows(X)
+        return self.ruleset_.fires(rows).astype(np.float64)
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        """Name the columns of `transform` by their conditions, in which `input_features` name an array's columns."""
+        check_is_fitted(self)
+        given = _check_feature_names_in(self, input_features, generate_names=False)
+        renamed = {} if given is None else dict(zip(self._columns, map(str, given), strict=True))
+        names: dict[str, None] = {}
+        for place, rule in enumerate(self.rules_, start=1):
+            text = rule.condition_text if rule.conditions else "default"
+            text = _ARRAY_COLUMN.sub(lambda found: renamed.get(found[0], found[0]), text)
+            names[f"{text} (rule {place})" if text in names else text] = None
+        return np.array(list(names), dtype=object)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "ruleset_")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.transformer_tags.preserves_dtype = []
         return tags
 
     def _more_tags(self) -> dict[str, Any]:
         """The same tags, as scikit-learn 1.5 asks for them."""
-        return {"allow_nan": True, "X_types": ["2darray", "string"]}
+        return {"allow_nan": True, "X_types": ["2darray", "string"], "preserves_dtype": []}
 
     def __str__(self) -> str:
         return "\n".join([repr(self), *(self._lines() if self.__sklearn_is_fitted__() else ())])
@@ -142,9 +166,11 @@ class RuleClassifier(ClassifierMixin, RuleLearner):  # type: ignore[misc]
             name = next((parameter_of[part] for part in place[::-1] if part in parameter_of), ".".join(place))
             raise RulewoodError(f"{name}={problem['input']!r} is not allowed. {problem['msg']}.") from None
 
-    def _learn(self, frame: pd.DataFrame, labels: Ints, config: RulesConfig) -> RuleSet:
+    def _learn(
+        self, frame: pd.DataFrame, labels: Ints, weights: Floats | None, config: RulesConfig
+    ) -> RuleSet:
         """Run an engine that needs no model."""
-        return mine_dataset(self._dataset(frame, labels), config).rulesets[0]
+        return mine_dataset(*with_weights(self._dataset(frame, labels), config, weights)).rulesets[0]
 
     def _dataset(self, frame: pd.DataFrame, labels: Ints) -> Dataset:
         return with_reading_notes(dataset_of(self._features, [(frame, self.classes_[labels])]), frame)

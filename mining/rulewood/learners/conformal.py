@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
 from sklearn.model_selection import train_test_split
 from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
@@ -13,9 +13,10 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 from rulewood.arrays import Bools, Floats
 from rulewood.errors import RulewoodError
 from rulewood.learners.ferl import FERLClassifier
+from rulewood.learners.weights import refuse_weights
 
 
-class ConformalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class ConformalClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Adds `predict_set` to a classifier that has `predict_proba`; None stands for FERL.
 
     `fit` keeps the share `calibration_size` of the rows from a clone of `estimator`, and calibrates on them.
@@ -35,7 +36,8 @@ class ConformalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.class_conditional = class_conditional
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+        refuse_weights(self, fit_params, "its guarantee holds for rows that count alike")
         _check_share("calibration_size", self.calibration_size)
         labels = self._labels(y)
         X = X if hasattr(X, "shape") else np.asarray(X, dtype=object)
@@ -78,6 +80,13 @@ class ConformalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         return np.asarray(self.estimator_.predict(X))
 
+    def transform(self, X: Any) -> Any:
+        """The classifier's own: for a rule learner, its rules as columns."""
+        return self._transformer().transform(X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        return np.asarray(self._transformer().get_feature_names_out(input_features))
+
     @property
     def n_features_in_(self) -> int:
         return int(self.estimator_.n_features_in_)
@@ -89,12 +98,19 @@ class ConformalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), self._unfitted().__sklearn_tags__()
         tags.input_tags, tags.classifier_tags = inner.input_tags, inner.classifier_tags
+        tags.transformer_tags.preserves_dtype = []
         return tags
 
     def _more_tags(self) -> dict[str, Any]:
         """The same tags, as scikit-learn 1.5 asks for them."""
         inner = self._unfitted()._get_tags()
         return {name: inner[name] for name in ("allow_nan", "X_types", "binary_only")}
+
+    def _transformer(self) -> Any:
+        check_is_fitted(self)
+        if not hasattr(self.estimator_, "transform"):
+            raise RulewoodError(f"{type(self.estimator_).__name__} has no transform. Wrap a rule learner.")
+        return self.estimator_
 
     def _unfitted(self) -> Any:
         return FERLClassifier() if self.estimator is None else self.estimator

@@ -4,17 +4,19 @@ from typing import Any, ClassVar, Self
 
 from rulewood.learners.base import DEFAULTS
 from rulewood.learners.lists import ListClassifier
+from rulewood.learners.weights import weighted
 
 
 class _CoveringClassifier(ListClassifier):
     _prunes: ClassVar[bool]
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y, weights = weighted(X, y, sample_weight)
         frame = self._fit_rows(X)
         classes, labels = self._fit_labels(frame, y)
         config = self._config(engine="ripper", reduced_error_pruning=self._prunes)
-        self.ruleset_ = self._learn(frame, labels, config)
-        self._count_classes(X, classes, labels)
+        self.ruleset_ = self._learn(frame, labels, weights, config)
+        self._count_classes(X, classes, labels, weights)
         return self
 
 

@@ -10,6 +10,7 @@ from rulewood.engines import Job
 from rulewood.engines.cba.engine import mine_associations
 from rulewood.learners.base import DEFAULTS
 from rulewood.learners.lists import ListClassifier
+from rulewood.learners.weights import weighted
 from rulewood.rules import Rule
 from rulewood.search.items import Items, LabelledRows
 
@@ -17,11 +18,12 @@ from rulewood.search.items import Items, LabelledRows
 class _CrispClassifier(ListClassifier):
     _engine: ClassVar[str]
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y, weights = weighted(X, y, sample_weight)
         frame = self._fit_rows(X)
         classes, labels = self._fit_labels(frame, y)
-        self.ruleset_ = self._learn(frame, labels, self._config(engine=self._engine))
-        self._count_classes(X, classes, labels)
+        self.ruleset_ = self._learn(frame, labels, weights, self._config(engine=self._engine))
+        self._count_classes(X, classes, labels, weights)
         return self
 
 

@@ -15,6 +15,7 @@ from rulewood.engines.fuzzy.terms import Term
 from rulewood.engines.fuzzy.tree import strengths
 from rulewood.errors import RulewoodError, listing
 from rulewood.learners.base import DEFAULTS, RuleClassifier
+from rulewood.learners.weights import weighted, with_weights
 from rulewood.mine import mine_with
 from rulewood.rules import Columns, Fuzzy, Rule
 from rulewood.rules.evidence import Evidence, combine_evidence
@@ -68,7 +69,8 @@ class FERLClassifier(RuleClassifier):
         self.weigh_up_rare_classes = weigh_up_rare_classes
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y, weights = weighted(X, y, sample_weight)
         frame = self._fit_rows(X)
         classes, labels = self._fit_labels(frame, y)
         config = self._config(engine="ferl")
@@ -78,7 +80,7 @@ class FERLClassifier(RuleClassifier):
             self.tree_, proposal = tree_and_list(job, self._given_terms())
             return proposal
 
-        self.ruleset_ = mine_with(self._dataset(frame, labels), config, propose)
+        self.ruleset_ = mine_with(*with_weights(self._dataset(frame, labels), config, weights), propose)
         tree, self.fuzzy_partitions_ = self.tree_, self.tree_.partitions
         names = tuple(self._columns)
         self.nodes_: tuple[Rule, ...] = tuple(

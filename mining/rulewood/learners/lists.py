@@ -14,14 +14,17 @@ class ListClassifier(RuleClassifier):
     """The first rule of `ruleset_` that fires gives a row its class. The last rule is a default.
 
     Once fitted, `class_counts_` holds the classes of the Train rows that each rule decides, shaped
-    (rules, classes).
+    (rules, classes), under any weights.
     """
 
-    def _count_classes(self, X: Any, classes: tuple[Label, ...], labels: Ints) -> None:
+    def _count_classes(
+        self, X: Any, classes: tuple[Label, ...], labels: Ints, weights: Floats | None
+    ) -> None:
         """The last step of `fit`, once `ruleset_` is set."""
         self._predicted = np.array([classes.index(rule.target_class) for rule in self.rules_])
-        self.class_counts_ = np.zeros((len(self.rules_), len(classes)), dtype=np.int64)
-        np.add.at(self.class_counts_, (self._deciding(X), labels), 1)
+        shape = len(self.rules_), len(classes)
+        cells = np.ravel_multi_index((self._deciding(X), labels), shape)
+        self.class_counts_ = np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape)
         self._shares = np.array(list(map(shares_led_by, self.class_counts_, self._predicted)))
 
     def predict(self, X: Any) -> NDArray[Any]:

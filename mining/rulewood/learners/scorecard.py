@@ -13,6 +13,7 @@ from rulewood.engines.scorecard.logistic import Cells
 from rulewood.errors import RulewoodError
 from rulewood.learners.base import DEFAULTS
 from rulewood.learners.mined import MinedClassifier
+from rulewood.learners.weights import weighted
 
 
 class ScorecardClassifier(MinedClassifier):
@@ -48,7 +49,8 @@ class ScorecardClassifier(MinedClassifier):
     def _more_tags(self) -> dict[str, Any]:
         return {"binary_only": True}
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y, weights = weighted(X, y, sample_weight)
         frame = self._fit_rows(X, reads_all=self.estimator is None)
         classes, labels = self._fit_labels(frame, y)
         if len(classes) > 2:
@@ -56,10 +58,12 @@ class ScorecardClassifier(MinedClassifier):
                 f"Only binary classification is supported, but y has {len(classes)} classes. "
                 "Use AllClassRuleClassifier, or a yes/no target."
             )
-        self.ruleset_ = self._mine(X, frame, classes, labels, engine="scorecard", target_class=classes[1])
-        points = self.points(X)
-        self.intercept_, self.slope_ = _calibrate(points, labels == 1)
-        self.cutoff_ = _cutoff(points, labels == 1)
+        self.ruleset_ = self._mine(
+            X, frame, classes, labels, weights, engine="scorecard", target_class=classes[1]
+        )
+        points, mass = self.points(X), np.ones(len(labels)) if weights is None else weights
+        self.intercept_, self.slope_ = _calibrate(points, labels == 1, mass)
+        self.cutoff_ = _cutoff(points, labels == 1, mass)
         return self
 
     def points(self, X: Any) -> Ints:
@@ -107,27 +111,29 @@ class ScorecardClassifier(MinedClassifier):
         ]
 
 
-def _cutoff(points: Ints, positive: Bools) -> int:
+def _cutoff(points: Ints, positive: Bools, mass: Floats) -> int:
     """The least score of the positive class that gives the rarer class its best F1."""
     scores, level = np.unique(points, return_inverse=True)
+    hits, total = mass[positive].sum(), mass.sum()
+    is_rarer = 2 * hits <= total
     if len(scores) == 1:
-        return int(scores[0]) + int(positive.mean() <= 0.5)
-    rows_below, hits_below = np.bincount(level).cumsum()[:-1], np.bincount(level, positive).cumsum()[:-1]
-    if positive.mean() <= 0.5:
-        half_f1 = (positive.sum() - hits_below) / (len(points) - rows_below + positive.sum())
+        return int(scores[0]) + int(is_rarer)
+    rows_below, hits_below = (np.bincount(level, each).cumsum()[:-1] for each in (mass, mass * positive))
+    if is_rarer:
+        half_f1 = (hits - hits_below) / (total - rows_below + hits)
     else:
-        half_f1 = (rows_below - hits_below) / (rows_below + (~positive).sum())
+        half_f1 = (rows_below - hits_below) / (rows_below + total - hits)
     return int(scores[1 + half_f1.argmax()])
 
 
-def _calibrate(points: Ints, positive: Bools) -> tuple[float, float]:
+def _calibrate(points: Ints, positive: Bools, mass: Floats) -> tuple[float, float]:
     """The intercept and slope of Platt's curve, which never falls. His softened targets keep it finite."""
-    n_positive, n_negative = positive.sum(), (~positive).sum()
+    n_positive, n_negative = mass[positive].sum(), mass[~positive].sum()
     target = np.where(positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
     scores, level = np.unique(points, return_inverse=True)
     if len(scores) > 1:
         centre, spread = points.mean(), points.std()
-        hits, rows = np.bincount(level, target), np.bincount(level)
+        hits, rows = np.bincount(level, mass * target), np.bincount(level, mass)
         design = np.column_stack([np.ones(len(scores)), (scores - centre) / spread])
         # Counted a million times over, the rows leave the fit's ridge no say.
         (intercept, steepness), _ = Cells(design, 1e6 * np.array([hits, rows], dtype=np.float64).T).fit(
@@ -135,4 +141,4 @@ def _calibrate(points: Ints, positive: Bools) -> tuple[float, float]:
         )
         if (slope := steepness / spread) > 0:
             return float(intercept - slope * centre), float(slope)
-    return float(logit(positive.mean())), 0.0
+    return float(logit(n_positive / mass.sum())), 0.0

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import ClusterMixin, RegressorMixin
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import _check_sample_weight, check_array, check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from rulewood.arrays import Floats, Ints
 from rulewood.cache import ID_DIGITS
@@ -24,6 +24,7 @@ from rulewood.errors import RulewoodError
 from rulewood.hashing import content_hash
 from rulewood.learners.base import DEFAULTS, RuleClassifier, RuleLearner
 from rulewood.learners.lists import shares_led_by
+from rulewood.learners.weights import checked_weights, refuse_weights
 from rulewood.rules import Columns, Label, Rule, RuleSet, merge_conditions
 
 
@@ -148,13 +149,6 @@ class _StumpTree(RuleLearner):
         )
 
 
-def _weights(sample_weight: Any, frame: pd.DataFrame) -> Floats:
-    weights = _check_sample_weight(sample_weight, np.empty((len(frame), 1)), dtype=np.float64)
-    if (weights < 0).any() or not weights.any():
-        raise RulewoodError("sample_weight is negative or all zero. Give at least one row a positive weight.")
-    return np.asarray(weights)
-
-
 class StumpTreeClassifier(_StumpTree, RuleClassifier):
     """A tree whose nodes are split by `base_stumps`, by default on a threshold or a category.
 
@@ -189,7 +183,7 @@ class StumpTreeClassifier(_StumpTree, RuleClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         frame = self._fit_rows(X)
         classes, labels = self._fit_labels(frame, y)
-        weights, factors = _weights(sample_weight, frame), np.ones(len(classes))
+        weights, factors = checked_weights(sample_weight, len(frame)), np.ones(len(classes))
         if self.weigh_up_rare_classes:
             factors = factors_for(np.bincount(labels, weights, len(classes)))
         self._grow(frame, Target(labels.astype(np.int64), weights * factors[labels], len(classes)), classes)
@@ -217,7 +211,7 @@ class StumpTreeRegressor(RegressorMixin, _StumpTree):  # type: ignore[misc]
             raise RulewoodError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"), warn=True)
         check_label_count(frame, y)
-        self._grow(frame, Target(y, _weights(sample_weight, frame)))
+        self._grow(frame, Target(y, checked_weights(sample_weight, len(frame))))
         self._set_rules(self._values[:, 0].tolist())
         return self
 
@@ -257,7 +251,8 @@ class StumpTreeCluster(ClusterMixin, _StumpTree):  # type: ignore[misc]
         )
         self.bic_eps = bic_eps
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, **fit_params: Any) -> Self:
+        refuse_weights(self, fit_params, "its components and its BIC count each row once")
         frame = self._fit_rows(X)
         self._grow(frame, Target(np.zeros(len(frame)), np.ones(len(frame))), bic_eps=self.bic_eps)
         self.n_clusters_ = len(self._values)

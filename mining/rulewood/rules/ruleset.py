@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -38,6 +38,9 @@ from rulewood.rules.summary import headline
 from rulewood.rules.text import ColumnWords, worded
 from rulewood.scope import Scope
 from rulewood.text import TEXT
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FORMAT_VERSION = 1
 
@@ -324,6 +327,18 @@ class RuleSet:
                 ]
                 table[f"{side}_agreement"] = pd.Series(agreed, dtype="float64")
         return pd.DataFrame(table)
+
+    def plot(self, max_rules: int = 30) -> "Figure":
+        """Draw the first rules with matplotlib: their precision and coverage, or a scorecard's points and bands."""
+        from rulewood.report.plots import plot_ruleset
+
+        return plot_ruleset(self, max_rules)
+
+    def to_html(self, title: str | None = None) -> str:
+        """The report on this set: a whole page, with no script, to be saved as UTF-8."""
+        from rulewood.report.page import report_on
+
+        return report_on(self, title)
 
     def to_json(self, indent: int | None = None) -> str:
         return _adapter().dump_json(self, indent=indent).decode()

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from rulewood.errors import RulewoodError
+from rulewood.report.batches import ChangedColumn, History, SetOnBatch, ShownBatch
 from rulewood.rules import RuleSet
 from rulewood.scoring.drift import Shift
-from rulewood_sql.exports.report.batches import ChangedColumn, History, SetOnBatch, ShownBatch
 from rulewood_sql.operations.batch_comparison import Comparison, stored_comparisons, watched_sets
 from rulewood_sql.operations.drift_sides import columns_read, row_times
 from rulewood_sql.results.replies import Change

@@ -1,3 +1,4 @@
+import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from rulewood.learners import (
@@ -30,4 +31,8 @@ from rulewood.learners import (
     ]
 )
 def test_scikit_learn_conventions(estimator, check):
+    if getattr(estimator, "split_mode", "") == "learned" and "sample_weight_equivalence" in repr(check):
+        pytest.xfail(
+            "The check shuffles the rows, which changes a bootstrap's draws with or without weights."
+        )
     check(estimator)

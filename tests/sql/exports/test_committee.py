@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from rulewood.report.old_and_new import changed_rules
+from rulewood.report.over_time import Timeline, period_for
 from rulewood.review.findings import Backtest, Series
 from rulewood.rules import Interval, Rule, RuleSet
 from rulewood_sql import Workspace
-from rulewood_sql.exports.report.old_and_new import changed_rules
-from rulewood_sql.exports.report.over_time import Timeline, period_for
 from rulewood_sql.store.model import StoredModel
 from tests.sql.exports.test_report import MARKUP
 

@@ -151,7 +151,7 @@ def test_several_sets(mined):
 def test_the_report_gets_the_overlaps_on_test_rows(mined, published, monkeypatch):
     ruleset, fired, decisions = published
     monkeypatch.setattr(
-        "rulewood_sql.exports.report.stored.render_report", lambda *given: json.dumps(given[3])
+        "rulewood_sql.exports.stored_report.render_report", lambda *given: json.dumps(given[3])
     )
     test = fired[decisions["split"] == "test"].astype(int)
     assert json.loads(exported(mined[0], "html", ruleset)) == {ruleset.ruleset_id: (test.T @ test).tolist()}

@@ -18,13 +18,13 @@ import pytest
 from mcp import Client, MCPError
 
 from rulewood.mine import MiningResult, Outcome
+from rulewood.report import render_report
 from rulewood.rules import RuleSet
 from rulewood_server.runtime.service import Service
 from rulewood_server.serving.instructions import INSTRUCTIONS
 from rulewood_server.serving.server import RulewoodServer
 from rulewood_server.serving.tools import TOOLS
 from rulewood_sql import Workspace
-from rulewood_sql.exports.report import render_report
 
 MARKUP = "<img src=/leak onerror=alert(1)></style><script>é</script>"
 COLUMN = "age" + MARKUP + "w" * 80

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from rulewood.formatting import percent
+from rulewood.report.batches import SetOnBatch, ShownBatch, finding, unfolded
 from rulewood_sql import Workspace
-from rulewood_sql.exports.report.batches import SetOnBatch, ShownBatch, finding, unfolded
 
 AMOUNT = "amount<b>"
 

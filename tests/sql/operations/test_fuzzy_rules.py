@@ -14,11 +14,11 @@ from typer.testing import CliRunner
 
 from rulewood.config import RulesConfig
 from rulewood.errors import RulewoodError
+from rulewood.report.page import render_report
 from rulewood.rules import Fuzzy, FuzzyLabel, InSet, Interval, Missing, Rule, RuleSet, merge_conditions
 from rulewood.rules.evidence import combine_evidence
 from rulewood_server.cli.main import app
 from rulewood_sql import Workspace, predicate, strength_sql, to_python, to_sql
-from rulewood_sql.exports.report.page import render_report
 from tests.sql.exports.test_exports import load, run_sql
 from tests.sql.helpers import customers, read
 from tests.sql.operations.test_explaining import GIVEN, use_sets

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from rulewood.frames.targets import NO_LABEL
+from rulewood.report.batches import History
+from rulewood.report.page import Reviewed, render_report
 from rulewood.rules import Columns, RuleSet
-from rulewood_sql.exports.report.batches import History
-from rulewood_sql.exports.report.page import Reviewed, render_report
 from rulewood_sql.store.model import StoredModel
 
 # A larger matrix cannot be read, and a review names the rules that cover each rule.

@@ -10,11 +10,11 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rulewood import formatting
+from rulewood.report import batches, charts, contribution, old_and_new, over_time
 from rulewood.review.findings import Review
 from rulewood.rules import Label, Rule, RuleSet, display
 from rulewood.rules.changes import Change
 from rulewood.rules.summary import headline
-from rulewood_sql.exports.report import batches, charts, contribution, old_and_new, over_time
 
 # With more sets than this, each starts folded and the overview leads to it.
 _MOST_OPEN_SETS = 6
@@ -79,6 +79,11 @@ def render_report(
     )
 
 
+def report_on(ruleset: RuleSet, title: str | None = None) -> str:
+    """The page on one set, from what the set itself holds."""
+    return render_report(title or set_name(ruleset), [ruleset], lambda _, position: "", {})
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -97,7 +102,7 @@ def _environment() -> Environment:
         "called": lambda rule, position: (
             f"{position + 1}. {rule.name}" if rule.name else f"Rule {position + 1}"
         ),
-        "set_name": _set_name,
+        "set_name": set_name,
     }
     environment.globals |= {
         "batches": batches,
@@ -109,7 +114,7 @@ def _environment() -> Environment:
     return environment
 
 
-def _set_name(ruleset: RuleSet) -> str:
+def set_name(ruleset: RuleSet) -> str:
     if ruleset.engine == "book":
         return f"Rule book {ruleset.name}" + (f", version {ruleset.version}" if ruleset.version else "")
     name = _ENGINE_NAMES.get(ruleset.engine, ruleset.engine)
