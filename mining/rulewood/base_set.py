@@ -81,5 +81,10 @@ class Base:
     def _check_improvable(self, config: RulesConfig) -> None:
         if self.ruleset.shape == "scorecard":
             raise RulewoodError("improve needs rules that flag by themselves, not a scorecard's points.")
+        for name in config.constraints:
+            raise RulewoodError(
+                f"improve keeps rules as they were written, so it cannot promise {name}. Mine a new set, "
+                "or add to this one with on_top_of."
+            )
         if config.engine != "all" and config.engines != ("sequential",):
             raise RulewoodError("improve has one search, built on 'sequential'. Leave out engine.")

@@ -18,6 +18,7 @@ from rulewood.change.search import changed_segments, search_config
 from rulewood.config import ALL_CLASS_ENGINES, DESCRIBING_KINDS, LEARNER_ENGINES, RulesConfig
 from rulewood.dataset import Dataset, build_dataset
 from rulewood.engines import Job, Proposal, run_engine
+from rulewood.engines.directions import check_directions, held_to
 from rulewood.engines.trade_off import rerun, trade_off
 from rulewood.error_settings import of_outcomes
 from rulewood.errors import RulewoodError, is_out_of_memory, listing, suggestion
@@ -219,6 +220,7 @@ def mine_dataset(
             "folder or Spark table. Add a part of it as one file, and use that."
         )
     _check_config(dataset, config)
+    check_directions(dataset, config, base)
     tasks = plan_tasks(dataset.fingerprint, dataset.classes, dataset.default_class, config, base)
     results: dict[str, RuleSet | Exception] = {}
     for task in tasks:
@@ -405,6 +407,8 @@ class _ClassMiner:
             proposal = run_engine(task.engine, self.job)
             # How far a search gets in its time depends on the machine.
             found = self.measure(task, proposal, follows_from_task=proposal.stopped != "time_budget")
+            if task.config.constraints:
+                found = held_to(found, self.job.constraints, self.job.train.columns, self._base)
             # A sample's lines would be estimates.
             if self._dataset.recount or not (run := rerun(task.engine, proposal)):
                 return found

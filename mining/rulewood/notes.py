@@ -11,6 +11,7 @@ from typing import Self
 NEAR_CHANCE, SPLITS_OUT_OF_RANGE = "near_chance", "splits_out_of_range"
 NO_LABELS, NO_TEST_LABELS = "no_labels", "no_test_labels"
 ERRORS_DEFINED = "errors_defined"
+DIRECTIONS_CHOSEN, BLANK_HELPS, UNCONSTRAINED_BASE = "directions_chosen", "blank_helps", "unconstrained_base"
 MODEL_READS_PROTECTED = "model_reads_protected"
 
 # They change what every number means.

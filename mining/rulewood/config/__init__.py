@@ -124,6 +124,11 @@ class RulesConfig(Settings):
         """Whether the search starts from a tree model's splits, and not from the rows alone."""
         return self.kind != "errors" and not LEARNER_ENGINES.issuperset(self.engines)
 
+    @property
+    def constraints(self) -> list[str]:
+        """The names of the settings, if any are set, that say how a score may move."""
+        return [name for name in ("monotone", "missing_never_helps") if getattr(self, name)]
+
     def most_rules(self, engine: Engine) -> int:
         """`max_rules`, or else the engine's default."""
         return self.max_rules or (20 if engine == "scorecard" else 10)
@@ -194,6 +199,13 @@ class RulesConfig(Settings):
                 f"{listing(engines)} covers all classes, but a score threshold, value, alert budget or "
                 "precision floor is about one. Use 'sequential' or 'scorecard' for those."
             )
+        for name in self.constraints:
+            if engines := ALL_CLASS_ENGINES.intersection(self.engines):
+                raise ValueError(
+                    f"{listing(engines)} cannot keep {name}. Use 'sequential', 'positive_miner' or 'scorecard'."
+                )
+            if self.kind in DESCRIBING_KINDS:
+                raise ValueError(f"Kind {self.kind!r} describes rows and gives no score. Leave out {name}.")
         return self
 
 

@@ -41,10 +41,17 @@ class Stakes:
         return Stakes(self.amounts * np.array([factor, factor, factor * factor]))
 
 
-def settled(rule: Rule, rows: Columns, stakes: Stakes, allowed: Callable[[Rule], bool] | None = None) -> Rule:
+def settled(
+    rule: Rule,
+    rows: Columns,
+    stakes: Stakes,
+    allowed: Callable[[Rule], bool] | None = None,
+    *,
+    keep_missing: bool = False,
+) -> Rule:
     """The rule with each condition settled in turn. Stakes are in units of the cost of a condition.
 
-    A bound changes only to one that is `allowed`.
+    A bound changes only to one that is `allowed`. With `keep_missing`, a missing value stays on its side.
     """
     masks = [condition.mask(rows) for condition in rule.conditions]
     for place, condition in enumerate(rule.conditions):
@@ -53,7 +60,7 @@ def settled(rule: Rule, rows: Columns, stakes: Stakes, allowed: Callable[[Rule],
         def with_condition(new: Condition, rule: Rule = rule, place: int = place) -> Rule:
             return replace(rule, conditions=(*rule.conditions[:place], new, *rule.conditions[place + 1 :]))
 
-        if isinstance(condition, Interval | InSet) and condition.missing:
+        if isinstance(condition, Interval | InSet) and condition.missing and not keep_missing:
             condition = _on_evidence(condition, rows, stakes.amounts, others & masks[place])
         if isinstance(condition, Interval):
             for is_low in (True, False):

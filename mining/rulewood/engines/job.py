@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -12,6 +12,8 @@ from rulewood.arrays import Bools, Floats, Ints, Map
 from rulewood.base_set import Base
 from rulewood.config import RulesConfig, Value, Wilson
 from rulewood.dataset import Dataset
+from rulewood.engines.bounds import Stakes, settled
+from rulewood.engines.directions import constraints_of
 from rulewood.engines.limits import Limits
 from rulewood.engines.missing_evidence import needs_evidence
 from rulewood.engines.rows_left import rows_left
@@ -25,6 +27,7 @@ from rulewood.scoring.metrics import Scorer
 from rulewood.scoring.tally import tally_rows
 from rulewood.scoring.truth import Side, decision_threshold, hit_values
 from rulewood.search.business_splits import business_splits
+from rulewood.search.constraints import Constraints
 from rulewood.search.encoding import encode
 from rulewood.search.kernels import Encoded
 from rulewood.search.pool import Literals, SplitPool
@@ -244,11 +247,32 @@ class Job:
         deadline = self.deadline()
         return Search(self._encoded, self._pool.paths, self.config, deadline, self.each)
 
-    def rule(self, literals: Literals, label: Label | None = None) -> Rule:
+    @cached_property
+    def constraints(self) -> Constraints:
+        """What `monotone` and `missing_never_helps` ask. Trends are of all Train rows, whatever set is in force."""
+        truth = self._whole or self.truth
+        hit = (truth.label if truth.decided is None else truth.decided) == 1
+        return constraints_of(self.config, self.features, self.train.columns, hit * 1.0, truth.full_weight)
+
+    def constrained(self, search: Search, sign: int = 1) -> Search:
+        """The search among the literals that the constraints leave to a rule for the class, or with -1 against."""
+        if not self.constraints:
+            return search
+        least = self.config.acceptance.min_support
+        return search.only(
+            self.constraints.allowed_literals(self._pool, self.search_rows, self.mass, least, sign)
+        )
+
+    def rule(self, literals: Literals, label: Label | None = None, *, sign: int = 1) -> Rule:
         """Turn literals into a rule. Only a job for all classes needs the `label`."""
         label = self.target_class if label is None else label
         assert label is not None
-        return Rule(self._pool.conditions(literals), label)
+        rule = Rule(self._pool.conditions(literals), label)
+        return self.constraints.with_safe_blanks(rule, sign) if self.config.missing_never_helps else rule
+
+    def settled(self, rule: Rule, stakes: Stakes, allowed: Callable[[Rule], bool] | None = None) -> Rule:
+        """The rule settled on the search rows, within the constraints."""
+        return settled(rule, self.search_rows, stakes, allowed, keep_missing=self.config.missing_never_helps)
 
     def fires(self, rules: Sequence[Rule]) -> Bools:
         """Mark where the rules fire among all the labelled Train rows, shaped (rows, rules)."""

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from rulewood.arrays import Bools, Floats
-from rulewood.engines.bounds import settled
 from rulewood.engines.job import Job, Proposal
 from rulewood.rules import Condition, InSet, Interval, Metrics, Missing, Rule
 from rulewood.search import kernels
@@ -49,7 +48,7 @@ class _Accepted:
 
 
 def run_positive_miner(job: Job) -> Proposal:
-    search = job.start_search()
+    search = job.constrained(job.start_search())
     miner = _Miner(job, search)
     miner.run()
     miner.find_alternatives()
@@ -205,7 +204,7 @@ class _Miner:
 
         # Counting all the rows for each bound pays only where a gate is likely to bind.
         is_gated = job.limits.text or self._rate_to_beat() > self._base_rate
-        return settled(rule, job.search_rows, stakes, passes_gates if is_gated else None)
+        return job.settled(rule, stakes, passes_gates if is_gated else None)
 
     def _failed_gate(self, metrics: Metrics, fired: Bools) -> str | None:
         gates, limits = self._job.config.acceptance, self._job.limits

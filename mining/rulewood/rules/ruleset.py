@@ -75,7 +75,8 @@ class RuleSet:
     match_rates: tuple[float, ...] = ()
     """A row's score: the Train precision of the rows that each rule is first to fire on, then of the rest.
 
-    Rows that an `allow` rule exempts count among the rest, and have its score.
+    Rows that an `allow` rule exempts count among the rest, and have its score. Under `monotone` or
+    `missing_never_helps`, neighbours are pooled so that no rate is above the one before it.
     """
     score_cutoff: int | None = None
     """Scorecards only: the score from which a row is flagged."""
@@ -117,7 +118,7 @@ class RuleSet:
     directions: Annotated[dict[str, Direction], STORED_IF_SET] = field(
         default_factory=dict, hash=False, kw_only=True
     )
-    """Under `monotone`: each column that is held to a direction, with `auto` resolved."""
+    """Under `monotone`: the direction of each column that it names or that a rule reads, with `auto` resolved."""
     calibration: Annotated[Calibration | None, STORED_IF_SET] = field(default=None, kw_only=True)
     """Scorecards only: the probability of each score, fitted on Train."""
     scale: Annotated[Scale | None, STORED_IF_SET] = field(default=None, kw_only=True)

@@ -10,7 +10,7 @@ from rulewood.rules import Label, Metrics, Rule, RuleSet, SetMetrics
 from rulewood.rules.numbers import ClassMetrics, ScoreBand
 from rulewood.rules.ruleset import first_fired
 from rulewood.scoring.calibration import calibrated
-from rulewood.scoring.metrics import Scorer, average_precision
+from rulewood.scoring.metrics import Scorer, average_precision, falling_rates
 from rulewood.scoring.ranking import mean_probability, measure_ranking
 from rulewood.scoring.tally import Tally
 
@@ -74,7 +74,11 @@ class _Measurement:
             rest if rule.exempts else self._scorer(rule.target_class).rate(self.first == position, fired)
             for position, (rule, fired) in enumerate(zip(self.ruleset, self.fired.T, strict=True))
         )
-        return (*rates, rest)
+        if not self.ruleset.config.constraints:
+            return (*rates, rest)
+        # A row that fires one more rule can only match earlier, and must not score lower there.
+        mass = np.roll(np.bincount(self.first + 1, self.tally.weight, len(self.ruleset) + 1), -1)
+        return tuple(falling_rates(np.array([*rates, rest]), mass + 1e-12 * mass.sum()).tolist())
 
     def _code(self, label: Label) -> int:
         return self.tally.classes.index(label) if self.ruleset.covers_all_classes else 1

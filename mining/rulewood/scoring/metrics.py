@@ -179,3 +179,11 @@ class Scorer:
 def _ratio(part: float, whole: float) -> float | None:
     # Sums of weights in different orders can put a part a rounding error above its whole.
     return min(float(part / whole), 1.0) if whole > 0 else None
+
+
+def falling_rates(rates: Floats, mass: Floats) -> Floats:
+    """The nearest rates that never rise: neighbours that are out of order are pooled."""
+    # scikit-learn is slow to import, and only constraints need it here.
+    from sklearn.isotonic import isotonic_regression
+
+    return np.asarray(isotonic_regression(rates, sample_weight=mass, increasing=False))

@@ -12,7 +12,7 @@ from rulewood.arrays import Bools, Floats, Ints, Map
 from rulewood.frames.features import Feature
 from rulewood.rules import Columns, InSet, Missing
 from rulewood.rules.columns import Label, plain_label
-from rulewood.search.pool import NO_LITERAL, SplitPool, Tests, Thresholds, reading_cost
+from rulewood.search.pool import BARRED, NO_LITERAL, SplitPool, Tests, Thresholds, reading_cost
 from rulewood.search.sample import Sample
 from rulewood.search.splits import SPLITS_PER_AXIS
 
@@ -23,8 +23,6 @@ _MOST_LABEL_SETS = 12
 # Imagined rows at the base rate, which keep a rare label from the ends of the ranking.
 _PRIOR_ROWS = 10.0
 _OR_MISSING_COST = 0.5
-# More than any rule is worth. It is finite, since costs are multiplied by zero.
-BARRED = 1e9
 
 
 def business_splits(

@@ -11,6 +11,8 @@ from rulewood.frames.features import Feature
 from rulewood.rules import Condition, InSet, Interval, InTuples, Label, Missing, merge_conditions
 
 NO_LITERAL = -1
+# More than any rule is worth. It is finite, since costs are multiplied by zero.
+BARRED = 1e9
 
 Literals = tuple[int, ...]
 """A rule during the search: sorted literals, all of which must hold."""

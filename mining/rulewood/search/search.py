@@ -1,5 +1,6 @@
 """One search: its rows and literals, its budgets, and the step that every engine is built from."""
 
+import copy
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from rulewood.config import RulesConfig
 from rulewood.rules.ruleset import StopReason
 from rulewood.search import kernels
 from rulewood.search.kernels import MASS_BITS, Bitset, Encoded, Goal
-from rulewood.search.pool import NO_LITERAL, Literals
+from rulewood.search.pool import BARRED, NO_LITERAL, Literals
 
 Segments = NDArray[np.uint8]
 
@@ -66,6 +67,20 @@ class Search:
             paths = np.arange(len(encoded.axis), dtype=np.int32)[:, None]
         self._paths = paths[: None if most is None else max(most // 2, 1)]
         self._held: set[Literals] = set()
+        self._allowed: Bools | None = None
+
+    def only(self, allowed: Bools) -> "Search":
+        """The same search, with the same budgets and random numbers, among the allowed literals alone."""
+        narrowed = copy.copy(self)
+        narrowed._allowed = allowed
+        narrowed.encoded = self.encoded._replace(cost=np.where(allowed, self.encoded.cost, BARRED))
+        paths = -np.sort(-np.where(allowed[self._paths], self._paths, NO_LITERAL), axis=1)
+        usable = paths[:, 0] != NO_LITERAL
+        narrowed._paths = paths[usable] if usable.any() else paths[:1]
+        return narrowed
+
+    def allows(self, rule: Literals) -> bool:
+        return self._allowed is None or bool(self._allowed[list(rule)].all())
 
     def has_budget(self) -> bool:
         """Whether the search may go on. If not, `stopped` says why."""
@@ -155,7 +170,9 @@ class Search:
         climbed = {found.literals: found for found in self._each(climb, [*starts, *draws])}
         self._held.update(climbed)
         allowed = [
-            found for found in climbed.values() if found.literals and found.score > kernels.REFUSED / 2
+            found
+            for found in climbed.values()
+            if found.literals and found.score > kernels.REFUSED / 2 and self.allows(found.literals)
         ]
         return sorted(allowed, key=lambda found: -found.score)
 

@@ -1,6 +1,6 @@
 """The search for rules whose weights add up to the log-odds of the target."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -28,13 +28,18 @@ _RULES_PER_SHAKE = 3
 class AdditiveSearch:
     """Newton gains on the residuals propose rules. A refit of all the weights decides between them."""
 
-    def __init__(self, search: Search, target: Floats, mass: Floats) -> None:
+    def __init__(
+        self, search: Search, target: Floats, mass: Floats, by_sign: Mapping[int, Search] | None = None
+    ) -> None:
+        """Under constraints, `by_sign` has the search that is left to rules with plus points, and with minus."""
+        self._by_sign = by_sign
         self._search, self._target, self._max_rules = search, target, search.config.most_rules("scorecard")
         self._weigh(mass, mass)
         self._base_rate = float(np.average(target, weights=mass))
         self.literal_cost = _LEAST_LITERAL_COST + _LITERAL_COST_PER_POSITIVE * float(mass @ target)
         self._intercept = float(np.log(self._base_rate / (1 - self._base_rate)))
         self._weight_of: dict[Literals, float] = {}
+        self._sign_of: dict[Literals, int] = {}
 
     def run(self) -> tuple[list[Literals], Floats]:
         """The rules, and the intercept followed by the weight of each."""
@@ -45,6 +50,7 @@ class AdditiveSearch:
             rules = refine(search, self._step, rules, max_rules, passes=1)
         for _ in range(_SHAKEN_RULES * search.config.growth.effort // max_rules):
             rules = self._shaken(rules) if search.has_budget() else rules
+        rules = [rule for rule in rules if self._weight_of[rule]]
         return rules, self._weights(rules)
 
     def cells(self, rules: Sequence[Literals]) -> tuple[Cells, Ints]:
@@ -80,7 +86,7 @@ class AdditiveSearch:
         """Replace several rules at once, which can leave an optimum that no single change does."""
 
         def worth(rules: Sequence[Literals]) -> float:
-            weights, score = self._judged(self.cells(rules)[0], self._weights(rules))
+            weights, score = self._judged(self.cells(rules)[0], self._weights(rules), rules)
             return score - sum(map(self._cost, rules, weights[1:]))
 
         before, fitted = worth(rules), (self._intercept, self._weight_of)
@@ -95,24 +101,40 @@ class AdditiveSearch:
 
     def _step(self, others: list[Literals], taken_out: Literals | None, fresh: int) -> list[Literals]:
         cells, cell = self.cells(others)
-        weights, best = self._judged(cells, self._weights(others))
+        weights, best = self._judged(cells, self._weights(others), others)
         start, rules = np.append(weights, 0.0), others
-        found = self._search.improve(self._goal(cells, cell, weights), [taken_out or ()], fresh)
+        found = [
+            each
+            for sign, search in (self._by_sign or {1: self._search}).items()
+            for each in search.improve(
+                self._goal(cells, cell, weights, sign),
+                [taken_out if taken_out and search.allows(taken_out) else ()],
+                fresh,
+            )
+        ]
         for rule in dict.fromkeys([*([taken_out] if taken_out else []), *(each.literals for each in found)]):
             inside = kernels.cell_sums(self._search.bitset(rule), cell, len(cells.sums), self._amounts)
             if rule in others or inside[:, 3].sum() < self._search.config.acceptance.min_support:
                 continue
-            tried, score = self._judged(cells.split(inside), start)
+            tried, score = self._judged(cells.split(inside), start, [*others, rule])
             if (score := score - self._cost(rule, tried[-1])) > best:
                 rules, weights, best = [*others, rule], tried, score
         self._intercept = float(weights[0])
         self._weight_of = dict(zip(rules, weights[1:].tolist(), strict=True))
         return rules
 
-    def _judged(self, cells: Cells, weights: Floats) -> tuple[Floats, float]:
+    def _judged(self, cells: Cells, weights: Floats, rules: Sequence[Literals]) -> tuple[Floats, float]:
         """Refitted weights and their worth. Average precision is what counts, but likelihood is steadier."""
-        weights, likelihood = cells.fit(weights)
+        weights, likelihood = cells.fit_signed(weights, self._signs(rules))
         return weights, likelihood / 2 + cells.ranking_gain(cells.design @ weights)
+
+    def _signs(self, rules: Sequence[Literals]) -> Ints | None:
+        """The sign that the constraints leave to each rule's weight, or 0 for either."""
+        if self._by_sign is None:
+            return None
+        for rule in set(rules) - self._sign_of.keys():
+            self._sign_of[rule] = sum(sign for sign, search in self._by_sign.items() if search.allows(rule))
+        return np.array([self._sign_of[rule] for rule in rules], dtype=np.int64)
 
     def _weights(self, rules: Sequence[Literals]) -> Floats:
         return np.array([self._intercept, *(self._weight_of[rule] for rule in rules)])
@@ -120,7 +142,8 @@ class AdditiveSearch:
     def _cost(self, rule: Literals, weight: float) -> float:
         return self.literal_cost * (self._search.length(rule) + _MINUS_COST * (weight < 0))
 
-    def _goal(self, cells: Cells, cell: Ints, weights: Floats) -> kernels.Goal:
+    def _goal(self, cells: Cells, cell: Ints, weights: Floats, sign: int) -> kernels.Goal:
+        """Under constraints, only a rule whose weight would have this sign gains anything."""
         expected = sigmoid(cells.design @ weights)
         variance = expected * (1 - expected)
         curvature = cells.sums[:, 1] * variance
@@ -130,9 +153,10 @@ class AdditiveSearch:
         return self._search.goal(
             kernels.NEWTON,
             Amounts.of(
-                self._fitted_gain - self.fitted_mass * expected[cell], self.fitted_mass * variance[cell]
+                sign * (self._fitted_gain - self.fitted_mass * expected[cell]),
+                self.fitted_mass * variance[cell],
             ),
-            [RIDGE, _MINUS_FACTOR, *basis.ravel().tolist()],
+            [RIDGE, 0.0 if self._by_sign else _MINUS_FACTOR, *basis.ravel().tolist()],
             min_mass=0,
             condition_cost=self.literal_cost,
             segments=(segment.astype(np.uint8)[cell], np.zeros(len(design), dtype=np.int64)),

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rulewood.arrays import Floats, Ints
-from rulewood.engines.bounds import Stakes, settled
+from rulewood.engines.bounds import Stakes
 from rulewood.engines.job import Job, Proposal
 from rulewood.engines.scorecard.additive import AdditiveSearch
 from rulewood.rules import Rule
@@ -25,9 +25,12 @@ _LEAST_EVIDENCE, _CHANCE_EVIDENCE, _CLEAR_EVIDENCE = 0.3, 3.0, 7.0
 
 def run_scorecard(job: Job) -> Proposal:
     search, least = job.start_search(), job.config.acceptance.min_support
-    additive = AdditiveSearch(search, job.target, job.mass)
+    additive = AdditiveSearch(search, job.target, job.mass, _searches_by_sign(job, search))
     found, weights = additive.run()
-    rules = [job.rule(literals) for literals in found]
+    signs = np.sign(weights[1:]).astype(np.int64)
+    rules = [job.rule(literals, sign=sign) for literals, sign in zip(found, signs.tolist(), strict=True)]
+    # Without constraints, a refit may turn a rule round.
+    signs *= bool(job.constraints)
     if job.follows_the_rows:
         rules = _settled(job, additive, rules, weights)
     # The search sees support through its sample, so the gate is applied again on all the rows.
@@ -37,14 +40,14 @@ def run_scorecard(job: Job) -> Proposal:
     parts_enough = np.minimum(support, np.count_nonzero(job.truth.labelled) - support) >= least
     # Rounding can bring two rules to the same rows, and one then takes the weight of both.
     distinct = {covers[position].tobytes(): position for position in np.flatnonzero(parts_enough)}
-    kept = _borne_out(job, search, covers, np.array([*distinct.values()], dtype=np.intp), rules)
+    kept = _borne_out(job, search, covers, np.array([*distinct.values()], dtype=np.intp), rules, signs)
     if not len(kept):
         reason = f"No rule that covers min_support={least} Train rows stands out from chance."
         return Proposal((), ordered=False, stopped=search.stopped, empty_reason=reason)
 
     points = np.zeros(len(rules), dtype=np.int64)
     cells, _ = additive.cells_of([covers[position] for position in kept])
-    weights, _ = cells.fit(np.append(weights[0], weights[1:][kept]))
+    weights, _ = cells.fit_signed(np.append(weights[0], weights[1:][kept]), signs[kept])
     points[kept] = cells.whole_points(weights[1:], job.config.scorecard.max_points)
     order = [position for position in np.argsort(-points, kind="stable") if points[position]]
     scored = tuple(replace(rules[position], points=int(points[position])) for position in order)
@@ -67,6 +70,14 @@ def _on_scale(job: Job, rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
     )
 
 
+def _searches_by_sign(job: Job, search: Search) -> dict[int, Search] | None:
+    if not job.constraints:
+        return None
+    # Minus points on one condition say no more than plus points on its opposite.
+    signs = (1,) if job.config.max_conditions == 1 else (1, -1)
+    return {sign: job.constrained(search, sign) for sign in signs}
+
+
 def with_cutoff(job: Job, card: Proposal) -> Proposal:
     """Choose the cutoff and the bands, which are all of a scorecard that depends on the limits."""
     points = np.array([rule.points for rule in card.rules], dtype=np.int64)
@@ -84,12 +95,14 @@ def _settled(job: Job, additive: AdditiveSearch, rules: list[Rule], weights: Flo
         if_miss = np.logaddexp(0, without) - np.logaddexp(0, without + weight)
         stakes = Stakes.of(if_miss + weight * label, if_miss + weight * target, if_miss * (if_miss + weight))
         stakes = stakes.times(additive.fitted_mass / additive.literal_cost)
-        rules[place] = settled(rules[place], job.search_rows, stakes)
+        rules[place] = job.settled(rules[place], stakes)
         fired[:, place] = rules[place].fires(job.search_rows)
     return rules
 
 
-def _borne_out(job: Job, search: Search, covers: list[Bitset], kept: Ints, rules: list[Rule]) -> Ints:
+def _borne_out(
+    job: Job, search: Search, covers: list[Bitset], kept: Ints, rules: list[Rule], signs: Ints
+) -> Ints:
     """The rules that the labels themselves bear out, given the others. The weakest goes first.
 
     Where evidence fades gradually, many weak rules together still rank new rows better. But where a few strong ones
@@ -100,7 +113,7 @@ def _borne_out(job: Job, search: Search, covers: list[Bitset], kept: Ints, rules
     least = _LEAST_EVIDENCE
     while len(kept):
         cells, _ = by_labels.cells_of([covers[position] for position in kept])
-        weights, _ = cells.fit(weights)
+        weights, _ = cells.fit_signed(weights, signs[kept])
         evidence = cells.evidence(weights)
         each, weak = evidence / lengths[kept], evidence < _STRONG_RULE
         if 0 < weak.sum() < len(kept) and np.median(each[weak]) < _CHANCE_EVIDENCE:

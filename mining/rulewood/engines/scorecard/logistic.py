@@ -44,6 +44,16 @@ class Cells:
         log_odds = design @ weights
         return weights, float(gain @ log_odds - mass @ np.logaddexp(0, log_odds) - 0.5 * penalty @ weights**2)
 
+    def fit_signed(self, weights: Floats, signs: Ints | None) -> tuple[Floats, float]:
+        """As `fit`, but a rule whose weight would go against its sign gets none. A sign of 0 leaves it free."""
+        fitted, likelihood = self.fit(weights)
+        free = np.ones(len(weights), dtype=np.bool_)
+        while signs is not None and (agreement := fitted[1:] * signs).min(initial=0) < 0:
+            free[1 + agreement.argmin()] = False
+            fitted[~free] = 0
+            fitted[free], likelihood = Cells(self.design[:, free], self.sums).fit(fitted[free])
+        return fitted, likelihood
+
     def evidence(self, weights: Floats) -> Floats:
         """About the log-likelihood that each rule adds to the others: half of Wald's statistic."""
         expected = sigmoid(self.design @ weights)
@@ -64,7 +74,7 @@ class Cells:
     def whole_points(self, weights: Floats, max_points: int) -> Ints:
         """Round the rules' weights, then move one rule's points at a time while that ranks the rows better."""
         fired, unit = self.design[:, 1:], max(1, max_points // 25)
-        points = np.rint(weights / np.abs(weights).max() * max_points)
+        points = np.rint(weights / (np.abs(weights).max() or 1) * max_points)
         best = self.ranking_gain(fired @ points)
         for size, rule, sign in product((unit, unit, 1), range(len(points)), (1, -1)):
             tried = points.copy()

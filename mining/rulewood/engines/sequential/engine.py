@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rulewood.engines.bounds import settled
 from rulewood.engines.job import Job, Proposal
 from rulewood.rules import Rule
 from rulewood.rules.ruleset import fire_rules, first_fired
@@ -34,7 +33,7 @@ class _Found:
 
 
 def run_sequential(job: Job) -> Proposal:
-    search = job.start_search()
+    search = job.constrained(job.start_search())
     by_f1 = not (job.seeks_value or job.config.value.has_limits)
     found = _best_f1(job, search) if by_f1 else _most_worth(job, search)
     rules = [job.rule(literals) for literals in found.rules]
@@ -157,7 +156,7 @@ def _settled(job: Job, rules: list[Rule], found: _Found) -> list[Rule]:
             return not job.limits.text or job.limits.allow_rows(job.flags([*others, new]))
 
         alone = first_fired(np.delete(fired, place, axis=1)) < 0
-        rules[place] = settled(rule, job.search_rows, stakes.times(alone), keeps_limits)
+        rules[place] = job.settled(rule, stakes.times(alone), keeps_limits)
         fired[:, place] = rules[place].fires(job.search_rows)
     return rules
 

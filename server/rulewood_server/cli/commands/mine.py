@@ -74,6 +74,13 @@ def mine(
     exclude: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="A column that no rule may use; may be repeated.")
     ] = None,
+    monotone: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COLUMN=up|down|auto",
+            help="How the score may move as a column rises; may be repeated. Or auto, for all columns.",
+        ),
+    ] = None,
     value_column: Annotated[str | None, Option(help="What catching each positive row is worth.")] = None,
     alert_budget: Annotated[
         float | None,
@@ -102,6 +109,7 @@ def mine(
         "max_rules": max_rules,
         "max_conditions": max_conditions,
         "exclude_columns": exclude or None,
+        "monotone": _directions(monotone or []),
         "value_column": value_column,
         "alert_budget": alert_budget,
         "alerts_per_day": alerts_per_day,
@@ -152,6 +160,21 @@ def _derived(assignment: str) -> tuple[str, str]:
     if not equals:
         raise RulewoodError(f"--derive takes NAME=SQL, such as share=amount/income, but got {assignment!r}.")
     return name.strip(), expression.strip()
+
+
+def _directions(assignments: list[str]) -> str | dict[str, str] | None:
+    if assignments == ["auto"]:
+        return "auto"
+    directions: dict[str, str] = {}
+    for assignment in assignments:
+        name, equals, direction = (part.strip() for part in assignment.rpartition("="))
+        if not equals:
+            raise RulewoodError(
+                f"--monotone takes COLUMN=DIRECTION, such as debt=up, or auto alone, but got {assignment!r}."
+            )
+        if directions.setdefault(name, direction) != direction:
+            raise RulewoodError(f"--monotone gives {name!r} two directions. Give it one.")
+    return directions or None
 
 
 def setting_of(assignment: str) -> tuple[str, Any]:

@@ -42,6 +42,10 @@ class GetRules(Tool):
     max_rules: int | None = Field(None, description="Per set; default 10")
     max_conditions: int | None = Field(None, description="Per rule; default 4")
     exclude_columns: list[str] | None = None
+    monotone: str | dict[str, str] | None = Field(
+        None,
+        description='How the score may move as a column rises: {column: up|down|auto}, or "auto" for all',
+    )
     value_column: str | None = Field(None, description="Catch the most of this amount")
     alert_budget: float | None = Field(None, description="Most Train rows to flag: share (0.02) or count")
     alerts_per_day: float | None = None
