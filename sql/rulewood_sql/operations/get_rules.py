@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from rulewood.base_set import Base, one_base
 from rulewood.cache import RuleCache, plan_tasks
 from rulewood.config import DESCRIBING_KINDS, RulesConfig
-from rulewood.errors import Keyword, RulewoodError
+from rulewood.errors import Keyword, RulewoodError, listing
 from rulewood.frames.leakage import (
     amount_columns,
     amount_notes,
@@ -335,8 +335,28 @@ def _for_model(config: RulesConfig, record: ModelRecord) -> RulesConfig:
         update={
             "exclude_columns": tuple(sorted(excluded.intersection(source.features))),
             "value": config.value.model_copy(update=amounts),
+            "monotone": _directions(config, record, set(source.features) - excluded),
         }
     )
+
+
+def _directions(config: RulesConfig, record: ModelRecord, usable: set[str]) -> str | dict[str, str] | None:
+    """`monotone` for the columns that rules may read. None of them may carry a named column past its direction."""
+    if not isinstance(config.monotone, dict):
+        return config.monotone
+    given = {record.named_column("monotone", name): way for name, way in config.monotone.items()}
+    if computed := record.computed:
+        free = [name for name in computed.names if name in usable and name not in given]
+        for name in given:
+            readers = [
+                each for each in free if any(name in c.reads for c in computed.needed_by([each]).columns)
+            ]
+            if readers:
+                raise RulewoodError(
+                    f"monotone names {name!r}, but a rule could go against that through {listing(readers)}, "
+                    "computed from it. Name each in monotone too, or in exclude_columns."
+                )
+    return {name: way for name, way in given.items() if name in usable} or None
 
 
 def _with_sets(entry: Entry, rulesets: Sequence[RuleSet]) -> Entry:
