@@ -75,7 +75,11 @@ def test_a_series_is_refused_where_single_values_are_needed(tmp_path):
         with pytest.raises(RulewoodError, match="holds lists"):
             workspace.add_model("m", frame, target)
     workspace.add_model("m", frame, "y")
-    with pytest.raises(RulewoodError, match="holds lists"):
+    with pytest.raises(RulewoodError, match=r"Cannot compare values of type DOUBLE\[\]"):
         workspace.test_rule("m", "s > 0")
+    first_above_0 = workspace.test_rule("m", "s[1] > 0")
+    assert first_above_0.train.support + first_above_0.test.support == sum(
+        cell[0] > 0 for cell in frame["s"].dropna() if len(cell)
+    )
     with pytest.raises(RulewoodError, match="no trees"):
         workspace.inspect_tree("m")
