@@ -6,7 +6,7 @@ It imports nothing slow, so the command line starts quickly.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 
 def percent(rate: float | None) -> str:
@@ -107,14 +107,23 @@ def tables_html(tables: Sequence[TextTable]) -> str:
     return "".join(table.html() for table in tables)
 
 
+def counted_cell(rows: Counted | None) -> str:
+    return precision_cell(rows.precision, rows.tp, rows.support) if rows else ""
+
+
+def precision_cell(precision: float | None, tp: int, support: int) -> str:
+    return f"{percent(precision):>6}\n({tp:,}/{support:,})"
+
+
+def share_of(share: float | None, rows: int | None) -> str:
+    return "n/a" if rows is None else f"{percent(share)} of {rows:,}"
+
+
 def rule_cells(
     rank: str, text: str, train: Counted | None, test: Counted | None, verdict: str, **others: str
 ) -> dict[str, str]:
     """Lay out one rule's row of a table. `others` are further cells, by heading."""
-    on_train, on_test = (
-        f"{percent(side.precision):>6}\n({side.tp:,}/{side.support:,})" if side else "n/a"
-        for side in (train, test)
-    )
+    on_train, on_test = (counted_cell(side) or "n/a" for side in (train, test))
     numbers = {"Train precision": on_train, "Test precision": on_test, **others}
     return {"#": rank, **numbers, "Verdict": verdict.replace(", ", ",\n"), "Rule": text}
 
@@ -129,6 +138,100 @@ def set_title(engine: str, target_class: object, *details: str) -> str:
 def set_notes(empty_reason: str | None, score_cutoff: int | None) -> list[str]:
     cutoff = None if score_cutoff is None else f"A row is flagged from a score of {score_cutoff}."
     return [note for note in (empty_reason, cutoff) if note]
+
+
+class PointsLine(NamedTuple):
+    """A line of a points table: one band of one column, with its rows and the class's rate among them."""
+
+    column: str
+    band: str
+    points: int
+    scaled_points: int | None
+    train_rows: int | None
+    train_rate: float | None
+    test_rows: int | None
+    test_rate: float | None
+
+
+def points_tables(lines: Sequence[PointsLine]) -> list[TextTable]:
+    """Lay out a points table, if there is one."""
+    rows = [
+        {
+            "Points": f"{line.points:+d}" if line.points else "0",
+            "Scaled points": "" if line.scaled_points is None else str(line.scaled_points),
+            "Train rate": share_of(line.train_rate, line.train_rows),
+            "Test rate": share_of(line.test_rate, line.test_rows),
+            "Band": line.band,
+        }
+        for line in lines
+    ]
+    return [TextTable("Points table: add one line for each column", rows)] if rows else []
+
+
+class Scaled(Protocol):
+    @property
+    def base_score(self) -> int: ...
+    @property
+    def base_odds(self) -> float: ...
+    @property
+    def points_to_double_odds(self) -> float: ...
+    @property
+    def base_points(self) -> int: ...
+
+
+def scale_sentences(scale: Scaled | None, score_cutoff: int | None) -> list[str]:
+    if scale is None or score_cutoff is None:
+        return []
+    return [
+        f"The scaled score is {scale.base_points} minus the score, so a row is flagged at a scaled score of "
+        f"{scale.base_points - score_cutoff} or less.",
+        f"At {scale.base_score} the odds are {scale.base_odds:g} good to 1 bad, and they double every "
+        f"{scale.points_to_double_odds:g} points.",
+    ]
+
+
+class Estimated(Protocol):
+    @property
+    def value(self) -> float: ...
+    @property
+    def lower(self) -> float: ...
+    @property
+    def upper(self) -> float: ...
+
+
+class Ranked(Protocol):
+    @property
+    def auc(self) -> Estimated: ...
+    @property
+    def gini(self) -> Estimated: ...
+    @property
+    def ks(self) -> Estimated: ...
+    @property
+    def brier(self) -> Estimated | None: ...
+    @property
+    def calibration_slope(self) -> Estimated | None: ...
+    @property
+    def mean_probability(self) -> float | None: ...
+
+
+def ranking_sentences(test: Ranked, base_rate: float | None, confidence: float) -> list[str]:
+    """Say how well a scorecard ranks the Test rows, and how true its probabilities are there."""
+
+    def listed(estimates: Mapping[str, Estimated | None], style: str) -> str:
+        return ", ".join(
+            f"{name} {each.value:{style}} ({each.lower:{style}} to {each.upper:{style}})"
+            for name, each in estimates.items()
+            if each
+        )
+
+    ranks = listed({"AUC": test.auc, "Gini": test.gini, "KS": test.ks}, ".3f")
+    sentences = [f"On Test, with {100 * confidence:g}% intervals: {ranks}."]
+    if test.brier:
+        fit = listed({"slope": test.calibration_slope, "Brier score": test.brier}, "#.3g")
+        sentences.append(
+            f"Calibration: {percent(test.mean_probability)} predicted against {percent(base_rate)} observed, {fit}."
+        )
+    return sentences
 
 
 class Effect(Protocol):

@@ -29,7 +29,7 @@ from rulewood.model_errors import error_search_config, held_out_errors
 from rulewood.notes import Note
 from rulewood.review.changes import measure_changes
 from rulewood.rules import Label, Rule, RuleSet
-from rulewood.rules.display import improvement_tables, ruleset_table
+from rulewood.rules.display import improvement_tables, ruleset_tables
 from rulewood.rules.ruleset import StopReason
 from rulewood.rules.summary import headline
 from rulewood.scoring.additions import evaluate_on_top, followed_by
@@ -92,7 +92,8 @@ class MiningResult:
         ]
         rulesets = sorted(self.rulesets, key=lambda ruleset: reading_order(ruleset.engine))
         changes = [table for ruleset in rulesets for table in improvement_tables(ruleset)]
-        return [TextTable(self.message, []), *map(ruleset_table, rulesets), *changes, *failures]
+        sets = [table for ruleset in rulesets for table in ruleset_tables(ruleset)]
+        return [TextTable(self.message, []), *sets, *changes, *failures]
 
 
 def extract_rules(

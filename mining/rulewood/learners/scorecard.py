@@ -9,11 +9,11 @@ from scipy.special import expit, logit
 from sklearn.utils.validation import check_is_fitted
 
 from rulewood.arrays import Bools, Floats, Ints
-from rulewood.engines.scorecard.logistic import Cells
 from rulewood.errors import RulewoodError
 from rulewood.learners.base import DEFAULTS
 from rulewood.learners.mined import MinedClassifier
 from rulewood.learners.weights import weighted
+from rulewood.rules.scaling import Calibration
 
 
 class ScorecardClassifier(MinedClassifier):
@@ -62,7 +62,8 @@ class ScorecardClassifier(MinedClassifier):
             X, frame, classes, labels, weights, engine="scorecard", target_class=classes[1]
         )
         points, mass = self.points(X), np.ones(len(labels)) if weights is None else weights
-        self.intercept_, self.slope_ = _calibrate(points, labels == 1, mass)
+        fitted = self.ruleset_.calibration or Calibration(float(logit(np.average(labels, weights=mass))), 0.0)
+        self.intercept_, self.slope_ = fitted.intercept, fitted.slope
         self.cutoff_ = _cutoff(points, labels == 1, mass)
         return self
 
@@ -124,21 +125,3 @@ def _cutoff(points: Ints, positive: Bools, mass: Floats) -> int:
     else:
         half_f1 = (rows_below - hits_below) / (rows_below + total - hits)
     return int(scores[1 + half_f1.argmax()])
-
-
-def _calibrate(points: Ints, positive: Bools, mass: Floats) -> tuple[float, float]:
-    """The intercept and slope of Platt's curve, which never falls. His softened targets keep it finite."""
-    n_positive, n_negative = mass[positive].sum(), mass[~positive].sum()
-    target = np.where(positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
-    scores, level = np.unique(points, return_inverse=True)
-    if len(scores) > 1:
-        centre, spread = points.mean(), points.std()
-        hits, rows = np.bincount(level, mass * target), np.bincount(level, mass)
-        design = np.column_stack([np.ones(len(scores)), (scores - centre) / spread])
-        # Counted a million times over, the rows leave the fit's ridge no say.
-        (intercept, steepness), _ = Cells(design, 1e6 * np.array([hits, rows], dtype=np.float64).T).fit(
-            np.zeros(2)
-        )
-        if (slope := steepness / spread) > 0:
-            return float(intercept - slope * centre), float(slope)
-    return float(logit(n_positive / mass.sum())), 0.0

@@ -4,16 +4,22 @@ import re
 from typing import TYPE_CHECKING
 
 from rulewood.formatting import (
+    PointsLine,
     TextTable,
     changes_tables,
+    counted_cell,
     percent,
+    points_tables,
     printable,
+    ranking_sentences,
     rule_cells,
+    scale_sentences,
     set_notes,
     set_title,
     verdict_text,
 )
 from rulewood.rules.columns import Label
+from rulewood.rules.numbers import Metrics
 from rulewood.rules.text import label_text, name_text
 
 if TYPE_CHECKING:
@@ -54,7 +60,30 @@ def ruleset_table(ruleset: "RuleSet", *opening: str) -> TextTable:
     notes = [*opening, *_agreement(ruleset), *set_notes(ruleset.empty_reason, ruleset.score_cutoff), *unsaid]
     subject = f"book {book_text(ruleset)}" if ruleset.engine == "book" else ruleset.engine
     title = set_title(subject, ruleset.target_class, ruleset.kind, ruleset.ruleset_id)
-    return TextTable(title, [_row(rule) for rule in ruleset], notes)
+    notes += scale_sentences(ruleset.scale, ruleset.score_cutoff)
+    test, confidence = ruleset.test, 1 - ruleset.config.wilson.alpha
+    ranking = ranking_sentences(test.ranking, test.base_rate, confidence) if test and test.ranking else []
+    return TextTable(title, list(map(_row, ruleset, _added_on_test(ruleset))), notes, ranking)
+
+
+def ruleset_tables(ruleset: "RuleSet", *opening: str) -> list[TextTable]:
+    """Lay out a set's rules, and a classic card's points table after them."""
+    return [ruleset_table(ruleset, *opening), *points_tables(classic_lines(ruleset))]
+
+
+def classic_lines(ruleset: "RuleSet") -> list[PointsLine]:
+    """The points table of a card that was asked for as one. Another may happen to have one, and does not show it."""
+    return [band.line for band in ruleset.column_bands] if ruleset.config.max_conditions == 1 else []
+
+
+def _added_on_test(ruleset: "RuleSet") -> list[Metrics | None]:
+    """The Test rows that each rule adds, where earlier rules or a set in force take some of its rows."""
+    if ruleset.test and ruleset.test.addition:
+        return [*ruleset.test.addition.by_rule]
+    overlap = any(
+        rule.test and rule.test_cascade and rule.test_cascade.support < rule.test.support for rule in ruleset
+    )
+    return [rule.test_cascade if overlap else None for rule in ruleset]
 
 
 def improvement_tables(ruleset: "RuleSet") -> list[TextTable]:
@@ -69,7 +98,8 @@ def _agreement(ruleset: "RuleSet") -> list[str]:
     return [f"{opening} F1 {percent(whole.agreement.f1)}."] if whole and whole.agreement else []
 
 
-def _row(rule: "Rule") -> dict[str, str]:
+def _row(rule: "Rule", added: Metrics | None = None) -> dict[str, str]:
     sides = {"Train agreement": rule.train_agreement, "Test agreement": rule.test_agreement}
-    agreement = {heading: percent(side.precision) if side else "" for heading, side in sides.items()}
-    return rule_cells(str(rule.rank or ""), rule.text, rule.train, rule.test, verdict_text(rule), **agreement)
+    others = {"Test adds": counted_cell(added)}
+    others |= {heading: percent(side.precision) if side else "" for heading, side in sides.items()}
+    return rule_cells(str(rule.rank or ""), rule.text, rule.train, rule.test, verdict_text(rule), **others)

@@ -74,6 +74,10 @@ class Estimate:
     upper: float
 
 
+ESTIMATES = ("auc", "gini", "ks", "brier", "calibration_slope")
+"""The numbers of a `Ranking` that have an interval."""
+
+
 @dataclass(frozen=True)
 class Ranking:
     """How well a scorecard's score ranks rows, and how true its probabilities are."""

@@ -4,12 +4,14 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rulewood.arrays import Bools
 from rulewood.config import Text
+from rulewood.formatting import PointsLine
 from rulewood.rules.column_tests import ColumnTest
 from rulewood.rules.columns import Columns, Label
 from rulewood.rules.conditions import InSet, Interval, Missing
@@ -19,6 +21,11 @@ from rulewood.rules.scaling import Scale
 from rulewood.rules.spans import spans
 from rulewood.rules.text import missing_text, name_text
 from rulewood.text import TEXT
+
+NO_POINTS_TABLE = (
+    "A points table needs a scorecard whose rules each test one column. Mine with the engine 'scorecard' and "
+    "max_conditions=1."
+)
 
 _Pattern = tuple[bool, ...]
 """Which of a column's rules fire."""
@@ -41,6 +48,13 @@ class Band:
     """These include the column's share of the scale's base points."""
     train: Metrics | None = None
     test: Metrics | None = None
+
+    @property
+    def line(self) -> PointsLine:
+        train, test = (
+            (side.support, side.precision) if side else (None, None) for side in (self.train, self.test)
+        )
+        return PointsLine(self.column, self.text, self.points, self.scaled_points, *train, *test)
 
     def mask_of(self, fired: Bools) -> Bools:
         """The rows in the band, from the result of `RuleSet.fires`."""
@@ -70,17 +84,10 @@ def bands_of(rules: Sequence[Rule], scale: Scale | None = None) -> tuple[Band, .
 
 
 def bands_frame(bands: Sequence[Band]) -> pd.DataFrame:
-    table = {
-        "column": pd.Series([band.column for band in bands], dtype=TEXT),
-        "band": pd.Series([band.text for band in bands], dtype=TEXT),
-        "points": pd.Series([band.points for band in bands], dtype="Int64"),
-        "scaled_points": pd.Series([band.scaled_points for band in bands], dtype="Int64"),
-    }
-    for side in ("train", "test"):
-        measured = [getattr(band, side) for band in bands]
-        table[f"{side}_rows"] = pd.Series([each and each.support for each in measured], dtype="Int64")
-        table[f"{side}_rate"] = pd.Series([each and each.precision for each in measured], dtype="float64")
-    return pd.DataFrame(table)
+    types: list[Any] = [TEXT, TEXT, "Int64", "Int64", "Int64", "float64", "Int64", "float64"]
+    return pd.DataFrame([band.line for band in bands]).astype(
+        dict(zip(PointsLine._fields, types, strict=True))
+    )
 
 
 def _column_bands(name: str, rules: Sequence[Rule]) -> list[Band]:
@@ -109,13 +116,17 @@ def _number_parts(name: str, rules: Sequence[Rule], tests: Sequence[ColumnTest])
         row = Columns(pd.DataFrame({name: [number]}))
         return tuple(bool(rule.fires(row)[0]) for rule in rules)
 
-    pieces: dict[_Pattern, list[ColumnTest]] = {}
+    pieces: dict[_Pattern, list[Interval | Missing]] = {}
     for pattern, span in spans(name, pattern_at, {edge for each in tests for edge in _edges(each)}):
-        pieces.setdefault(pattern, []).append(span)
+        is_any_number = span.low is None and span.high is None
+        pieces.setdefault(pattern, []).append(
+            Missing(name, negated=True, of_numbers=True) if is_any_number else span
+        )
     with_missing = pieces.setdefault(pattern_at(math.nan), [])
-    with_missing[-1:] = [replace(span, missing=True) for span in with_missing[-1:]] or [  # type: ignore[call-arg]
-        Missing(name, of_numbers=True)
-    ]
+    if with_missing and isinstance(with_missing[-1], Interval):
+        with_missing[-1] = replace(with_missing[-1], missing=True)
+    else:
+        with_missing.append(Missing(name, of_numbers=True))
     return {
         pattern: (tuple(own), " or ".join(each.render(rules[0].style) for each in own))
         for pattern, own in pieces.items()

@@ -26,11 +26,11 @@ from rulewood.formatting import TextTable, tables_html, tables_text
 from rulewood.notes import code_of, with_codes
 from rulewood.rules.changes import Improvement
 from rulewood.rules.columns import Columns, Label, NumberFormats
-from rulewood.rules.display import improvement_tables, ruleset_table
+from rulewood.rules.display import improvement_tables, ruleset_tables
 from rulewood.rules.expression import answer_together
 from rulewood.rules.fairness import Fairness
 from rulewood.rules.numbers import SetMetrics, TradeOff
-from rulewood.rules.points_table import Band, bands_frame, bands_of
+from rulewood.rules.points_table import NO_POINTS_TABLE, Band, bands_frame, bands_of
 from rulewood.rules.reasons import Reason, first_reasons, ranked_reasons
 from rulewood.rules.rule import STORED_IF_SET, Rule
 from rulewood.rules.scaling import Calibration, Scale
@@ -201,7 +201,7 @@ class RuleSet:
         return tables_html(self._tables())
 
     def _tables(self) -> list[TextTable]:
-        return [ruleset_table(self, headline([self])), *improvement_tables(self)]
+        return [*ruleset_tables(self, headline([self])), *improvement_tables(self)]
 
     def fires(self, rows: Any) -> Bools:
         """Which rules fire on which rows, shaped (rows, rules)."""
@@ -247,10 +247,7 @@ class RuleSet:
     def points_table(self) -> pd.DataFrame:
         """A row per column and band, with its points, rows and rates. A score is the sum of one for each column."""
         if not self.column_bands:
-            raise RulewoodError(
-                "A points table needs a scorecard whose rules each test one column. Mine with the engine "
-                "'scorecard' and max_conditions=1."
-            )
+            raise RulewoodError(NO_POINTS_TABLE)
         return bands_frame(self.column_bands)
 
     def flags(self, rows: Any) -> Bools:

@@ -47,13 +47,6 @@ class Scale:
         slope = log_odds_per_point(self.points_to_double_odds)
         return Calibration(-math.log(self.base_odds) - slope * (self.base_points - self.base_score), slope)
 
-    @property
-    def text(self) -> str:
-        return (
-            f"A scaled score of {self.base_score} means odds of {self.base_odds:g} good to 1 bad, and "
-            f"{self.points_to_double_odds:g} more points double them."
-        )
-
 
 def logistic(log_odds: Floats) -> Floats:
     return np.exp(-np.logaddexp(0, -log_odds))

@@ -181,7 +181,7 @@ def _overruns(ruleset: "RuleSet", name: str) -> Iterator[str]:
     if budget is not None and alerts.coverage is not None and alerts.coverage > budget + _ROUNDING:
         yield f"{name} overruns alert_budget, flagging {_beside(alerts.coverage, budget)}"
     if (most := value.alerts_per_day) and (per_day := test.per_day(alerts) or 0) > most + _ROUNDING:
-        yield f"{name} overruns alerts_per_day, at {per_day:,.2f} against {most:,g}"
+        yield f"{name} overruns alerts_per_day, at {_rows_beside(per_day, most)}"
     if (most := value.max_false_positive_rate) and (
         rate := test.false_positive_rate(alerts) or 0
     ) > most + _ROUNDING:
@@ -194,6 +194,12 @@ def _beside(rate: float, limit: float) -> str:
     """Show a rate and its limit with enough digits to tell them apart."""
     digits = next((n for n in range(3, 12) if f"{100 * rate:.{n}g}" != f"{100 * limit:.{n}g}"), 12)
     return f"{100 * rate:.{digits}g}% against {100 * limit:.{digits}g}%"
+
+
+def _rows_beside(rows: float, limit: float) -> str:
+    """Show a number of rows and its limit with enough decimals to tell them apart."""
+    places = next((n for n in range(2, 10) if round(rows, n) > limit), 10)
+    return f"{rows:,.{places}f} against {limit:,.12g}"
 
 
 def _falls(ruleset: "RuleSet", name: str) -> Iterator[str]:

@@ -11,7 +11,7 @@ from rich.progress import Progress as ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from rulewood.formatting import TextTable, amount, percent, printable, verdict_text
+from rulewood.formatting import TextTable, amount, percent, printable, share_of, verdict_text
 from rulewood_sql.results.replies import (
     ModelInfo,
     ModelList,
@@ -20,7 +20,7 @@ from rulewood_sql.results.replies import (
     ScoredBatch,
     Shift,
 )
-from rulewood_sql.results.rules_result import RulesResult, set_tables, share_of
+from rulewood_sql.results.rules_result import RulesResult, set_tables
 
 if TYPE_CHECKING:
     from rulewood_sql.results.explanation import Check, Decision, ExplainedRule, ExplainedSet, Explanation

@@ -1,4 +1,4 @@
-"""The table of rules, for a spreadsheet."""
+"""The table of rules and the points table, for a spreadsheet."""
 
 import csv
 import io
@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from rulewood.rules import RuleSet
 from rulewood_sql.exports.own_table import OwnTable
 from rulewood_sql.store.catalog import Entry
-from rulewood_sql.tables.schema import RULES
-from rulewood_sql.tables.set_tables import set_tables
+from rulewood_sql.tables.schema import POINTS, RULES
+from rulewood_sql.tables.set_tables import points_rows, set_tables
 
 _FORMULA_SIGNS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # The last four are the full-width forms.
 _BOOK_COLUMNS = ("name", "action", "locked", "where")
@@ -28,6 +28,21 @@ def to_csv(entry: Entry, rulesets: Sequence[RuleSet], own: OwnTable) -> str:
             row |= {"name": rule.name, "action": rule.action, "locked": rule.locked}
             row["where"] = _inert_sql(rule.where or row["sql"])
             writer.writerow({name: _inert(row.get(name)) for name in columns})
+    return text.getvalue()
+
+
+def points_csv(rulesets: Sequence[RuleSet], own: OwnTable) -> str:
+    text = io.StringIO()
+    columns = [*POINTS, "score_cutoff", "scaled_cutoff"]
+    writer = csv.DictWriter(text, columns, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writeheader()
+    for ruleset in rulesets:
+        for row in points_rows(ruleset, own.predicate):
+            row["sql"] = _inert_sql(row["sql"])
+            # What a line does not say is the same for its whole set.
+            writer.writerow(
+                {name: _inert(row[name] if name in row else getattr(ruleset, name)) for name in columns}
+            )
     return text.getvalue()
 
 

@@ -12,10 +12,11 @@ from pydantic import BaseModel
 from rulewood.durable import write_unless_taken
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.rules import Expression, RuleSet
+from rulewood.rules.points_table import NO_POINTS_TABLE
 from rulewood.rules.python.export import python_functions, to_python
 from rulewood.rules.reading import NumberReading
 from rulewood_sql.computed.definitions import Computed, ComputedColumn
-from rulewood_sql.exports.as_csv import to_csv
+from rulewood_sql.exports.as_csv import points_csv, to_csv
 from rulewood_sql.exports.as_sql import TABLE, select_sql, unnameable
 from rulewood_sql.exports.computed_python import computed_in_python, expression_python, row_python
 from rulewood_sql.exports.computed_sql import Computing
@@ -148,6 +149,8 @@ def export_rules(
     if not rulesets:
         which = "rules that predict its label" if entry.published else "rules"
         raise RulewoodError(f"The model {entry.name!r} has no published {which}. Call get_rules first.")
+    if format == "points_csv" and not (rulesets := [each for each in rulesets if each.column_bands]):
+        raise RulewoodError(NO_POINTS_TABLE)
     if form.runs and len(rulesets) > 1:
         raise RulewoodError(
             f"A {format} export runs one rule set, and {entry.name!r} has {len(rulesets)}. "
@@ -267,9 +270,22 @@ def _json(subject: _Subject) -> tuple[str, str]:
 def _csv(subject: _Subject) -> tuple[str, str]:
     text = to_csv(subject.model.entry, subject.rulesets, subject.table)
     usage = "A row per rule. Its sql column is a WHERE for your own table."
-    if made := [name for name in subject.tested if name in subject.computed.names]:
-        usage += f" That must hold {listing(made)}, which the sql export computes."
-    return text, usage + _sql_advice(subject)
+    return text, usage + _computed_advice(subject) + _sql_advice(subject)
+
+
+def _computed_advice(subject: _Subject) -> str:
+    made = [name for name in subject.tested if name in subject.computed.names]
+    return f" That must hold {listing(made)}, which the sql export computes." if made else ""
+
+
+def _points_csv(subject: _Subject) -> tuple[str, str]:
+    usage = (
+        "A row per column and band. A row's score is the sum of the points of one band for each column. The sql "
+        "column is a WHERE for your own table."
+    )
+    return points_csv(subject.rulesets, subject.table), usage + _computed_advice(subject) + _sql_advice(
+        subject
+    )
 
 
 def _html(subject: _Subject) -> tuple[str, str]:
@@ -285,5 +301,6 @@ _FORMATS = {
     "json": _Format(".json", _json),
     # Without a byte order mark, Excel reads a file in the system's code page.
     "csv": _Format(".csv", _csv, encoding="utf-8-sig"),
+    "points_csv": _Format("_points.csv", _points_csv, encoding="utf-8-sig"),
     "html": _Format(".html", _html),
 }

@@ -11,7 +11,17 @@ from rulewood_sql.store.book_records import MANUAL, Book
 from rulewood_sql.store.catalog import Entry, ModelRecord
 from rulewood_sql.store.folder import Store
 
-TABLE_SUFFIXES = ("rules", "rules_fired", "decisions", "rows", "train", "rulesets", "curve", "alternatives")
+TABLE_SUFFIXES = (
+    "rules",
+    "rules_fired",
+    "decisions",
+    "rows",
+    "train",
+    "rulesets",
+    "curve",
+    "points",
+    "alternatives",
+)
 
 _MOST_CLASSES = 50
 _MOST_LISTED = 20

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from rulewood.notes import said_first
 from rulewood.rules import Label, Metrics, RuleSet, SetMetrics
+from rulewood.rules.display import classic_lines
 from rulewood.rules.error_summary import rate_elsewhere
+from rulewood.rules.numbers import ESTIMATES
 from rulewood.rules.summary import headline
 from rulewood_sql.results.improvement import change_cards, improvement_card, offer_to_save
 from rulewood_sql.results.replies import (
@@ -23,6 +25,7 @@ from rulewood_sql.results.replies import (
     rounded_amount,
 )
 from rulewood_sql.results.rules_result import RulesResult
+from rulewood_sql.results.scorecards import EstimateCard, PointsTable, RankingCard, ScaleCard
 from rulewood_sql.results.shares import shares_query, with_shares
 from rulewood_sql.results.trade_off import budget_cards, in_budget_units
 from rulewood_sql.store.catalog import Entry
@@ -90,6 +93,8 @@ def _set_card(entry: Entry, ruleset: RuleSet) -> RuleSetCard:
         train=set_numbers(ruleset, ruleset.train),
         test=set_numbers(ruleset, ruleset.test),
         score_cutoff=ruleset.score_cutoff,
+        scale=_scale_card(ruleset),
+        points_table=_points_table(ruleset),
         score_table=score_table(ruleset),
         mined_on=ruleset.scope.rows if ruleset.scope else None,
         on_top_of=ruleset.on_top_of or None,
@@ -136,7 +141,32 @@ def set_numbers(ruleset: RuleSet, whole: SetMetrics | None) -> SetNumbers | None
         macro_f1=rounded(whole.f1) if whole.classes else None,
         agreement_f1=rounded(whole.agreement.f1) if whole.agreement and not whole.classes else None,
         agreement_accuracy=rounded(whole.accuracy_against_model),
+        ranking=_ranking_card(ruleset) if whole is ruleset.test else None,
     )
+
+
+def _ranking_card(ruleset: RuleSet) -> RankingCard | None:
+    if ruleset.test is None or (ranking := ruleset.test.ranking) is None:
+        return None
+    return RankingCard(
+        confidence=round(1 - ruleset.config.wilson.alpha, 12),
+        mean_probability=rounded(ranking.mean_probability),
+        **{name: EstimateCard.of(each) for name in ESTIMATES if (each := getattr(ranking, name))},
+    )
+
+
+def _scale_card(ruleset: RuleSet) -> ScaleCard | None:
+    if ruleset.scale is None or ruleset.scaled_cutoff is None:
+        return None
+    return ScaleCard(**vars(ruleset.scale), flagged_up_to=ruleset.scaled_cutoff)
+
+
+def _points_table(ruleset: RuleSet) -> PointsTable | None:
+    lines = [
+        line._replace(train_rate=rounded(line.train_rate), test_rate=rounded(line.test_rate))
+        for line in classic_lines(ruleset)
+    ]
+    return PointsTable(lines=lines) if lines else None
 
 
 def score_table(ruleset: RuleSet) -> list[BandCard]:
@@ -145,6 +175,8 @@ def score_table(ruleset: RuleSet) -> list[BandCard]:
         BandCard(
             min_score=band.low,
             max_score=band.high,
+            scaled=(scale.scaled(band.high), scale.scaled(band.low)) if (scale := ruleset.scale) else None,
+            probability=rounded(band.probability),
             train_rows=band.metrics.support,
             train_rate=rounded(band.metrics.precision),
             test_rows=test[position].metrics.support if test else None,
@@ -194,13 +226,16 @@ def _numbers(
         # Bounds and running totals on all rows would draw the eye from what the rule adds.
         return Numbers.of(alone, ())
     so_far = whole.curve[position] if cascade and not whole.classes else None
-    return Numbers.of(
+    numbers = Numbers.of(
         alone,
         agreement=agreeing,
         cascade_precision=cascade.precision if cascade else None,
         cumulative_precision=so_far.precision if so_far else None,
         cumulative_recall=so_far.recall if so_far else None,
     )
+    if numbers and cascade and cascade.support < numbers.support:
+        numbers.cascade_support, numbers.cascade_tp = cascade.support, cascade.tp
+    return numbers
 
 
 def _message(answer: Answer) -> str:

@@ -7,9 +7,11 @@ from typing import Generic, NamedTuple, TypeVar
 from pydantic_core import to_json
 
 from rulewood.errors import RulewoodError
+from rulewood.formatting import PointsLine
 from rulewood_sql.results.improvement import ChangeCard
 from rulewood_sql.results.replies import ClassCard, Label, RuleCard, RuleSetCard, ScoredBatch
 from rulewood_sql.results.rules_result import RulesResult
+from rulewood_sql.results.scorecards import PointsTable
 
 # In bytes of JSON. That which is full of numbers takes a token for about three, and long numbers for two.
 RULES_BYTES = 12_000
@@ -114,7 +116,10 @@ def rules_page(whole: RulesResult, number: int | None) -> RulesResult:
     result.rulesets = [card for card in page if isinstance(card, RuleSetCard)]
     result.changes = [card for card in page if isinstance(card, ChangeCard)]
     result.classes = [card for card in page if isinstance(card, ClassCard)]
-    texts = " ".join(rule.text for card in result.rulesets for rule in card.rules)
+    lines = [line for card in result.rulesets if card.points_table for line in card.points_table.lines]
+    texts = " ".join(
+        [*(rule.text for card in result.rulesets for rule in card.rules), *(line.band for line in lines)]
+    )
     result.computed_columns = {name: each for name, each in whole.computed_columns.items() if name in texts}
     result.next_page = number + 1 if number < len(pages) else None
     result.replaced = whole.replaced[:_MOST_REPLACED]
@@ -144,7 +149,8 @@ def _improvement_pages(whole: RulesResult, taken: int) -> list[list[RuleSetCard 
 def _rules_pages(cards: list[RuleSetCard], taken: int) -> list[list[RuleSetCard] | list[ClassCard]]:
     if taken + json_size(*cards) <= BRIEF_RULES_BYTES:
         return [cards]
-    room = RULES_BYTES - taken
+    # A points table says all that its rules do, so they may wait for the next page.
+    room = (BRIEF_RULES_BYTES if any(card.points_table for card in cards) else RULES_BYTES) - taken
     cards = [
         card.model_copy(
             update={"rules": [rule.model_copy(update={"alternatives": []}) for rule in card.rules]}
@@ -162,6 +168,7 @@ def _rules_pages(cards: list[RuleSetCard], taken: int) -> list[list[RuleSetCard]
         bare = {
             "train": None,
             "test": None,
+            "points_table": None,
             "score_table": [],
             "trade_off": [],
             "trade_off_by": None,
@@ -176,18 +183,32 @@ def _rules_pages(cards: list[RuleSetCard], taken: int) -> list[list[RuleSetCard]
 
 
 def _set_pages(cards: list[RuleSetCard], room: int) -> list[list[RuleSetCard]]:
-    """Page the sets' rules. A set that runs over a page's end goes on at the top of the next."""
-    heads = [card.model_copy(update={"rules": []}) for card in cards]
-    items: list[tuple[RuleSetCard, RuleCard | None]] = []
-    for head, card in zip(heads, cards, strict=True):
-        items += [(head, rule) for rule in card.rules] or [(head, None)]
+    """Page each set's points table and rules. A set that runs over a page's end goes on at the top of the next."""
+    items: list[tuple[RuleSetCard, PointsLine | RuleCard | None]] = []
+    for card in cards:
+        head = card.model_copy(
+            update={"rules": [], "points_table": card.points_table and PointsTable(lines=[])}
+        )
+        parts: list[PointsLine | RuleCard] = [
+            *(card.points_table.lines if card.points_table else ()),
+            *card.rules,
+        ]
+        items += [(head, part) for part in parts] or [(head, None)]
     return [
         [
-            head.model_copy(update={"rules": [rule for _, rule in own if rule]})
+            _filled(head, [part for _, part in own])
             for head, own in groupby(page.items, key=lambda item: item[0])
         ]
         for page in pack(items, room, parts=lambda item: item)
     ]
+
+
+def _filled(head: RuleSetCard, parts: Sequence[PointsLine | RuleCard | None]) -> RuleSetCard:
+    lines = [part for part in parts if isinstance(part, PointsLine)]
+    rules = [part for part in parts if isinstance(part, RuleCard)]
+    return head.model_copy(
+        update={"rules": rules, "points_table": PointsTable(lines=lines) if lines else None}
+    )
 
 
 def _best_sets(cards: list[RuleSetCard]) -> dict[Label | None, RuleSetCard]:

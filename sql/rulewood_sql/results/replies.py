@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 from pydantic import BaseModel, Field
 
 from rulewood.formatting import percent
+from rulewood_sql.results.scorecards import PointsTable, RankingCard, ScaleCard
 from rulewood_sql.store.catalog import ClassCount as ClassCount
 from rulewood_sql.store.catalog import Label as Label
 
@@ -61,6 +62,9 @@ class Numbers(_Result):
     """Kind `model`: the share of the covered rows on which the model decides likewise."""
     cascade_precision: Sparse[float | None] = None
     """Ordered lists: precision on the rows that earlier rules leave."""
+    cascade_support: Sparse[int | None] = None
+    """Those rows, if they are fewer than `support`. So too the next."""
+    cascade_tp: Sparse[int | None] = None
     cumulative_precision: Sparse[float | None] = None
     """Lists for one class: of this rule and the earlier ones together, as is the next."""
     cumulative_recall: Sparse[float | None] = None
@@ -185,6 +189,8 @@ class SetNumbers(_Result):
     macro_f1: Sparse[float | None] = None
     agreement_f1: Sparse[float | None] = None
     agreement_accuracy: Sparse[float | None] = None
+    ranking: Sparse[RankingCard | None] = None
+    """Scorecards, on Test."""
 
 
 class BandCard(_Result):
@@ -192,6 +198,10 @@ class BandCard(_Result):
 
     min_score: int
     max_score: int
+    scaled: Sparse[tuple[int, int] | None] = None
+    """The lowest and the highest scaled score."""
+    probability: Sparse[float | None] = None
+    """The mean calibrated probability of the Train rows."""
     train_rows: int
     train_rate: float | None
     test_rows: int | None
@@ -215,6 +225,9 @@ class RuleSetCard(_Result):
     test: Sparse[SetNumbers | None] = None
     score_cutoff: Sparse[int | None] = None
     """Scorecards: a row is flagged when its points add up to this or more."""
+    scale: Sparse[ScaleCard | None] = None
+    points_table: Sparse[PointsTable | None] = None
+    """For a scorecard with `max_conditions=1`: the lines on this page."""
     score_table: Sparse[list[BandCard]] = []
     mined_on: Sparse[str | None] = None
     """The rows that its numbers rest on, unless they are the model's Train and Test rows."""

@@ -7,17 +7,33 @@ from pydantic import BaseModel
 from rulewood.formatting import (
     TextTable,
     changes_tables,
+    counted_cell,
     percent,
+    points_tables,
+    precision_cell,
+    ranking_sentences,
     reading_order,
     rule_cells,
+    scale_sentences,
     set_notes,
     set_title,
+    share_of,
     tables_html,
     tables_text,
     verdict_text,
 )
 from rulewood_sql.results.improvement import ChangeCard, ImprovementCard
-from rulewood_sql.results.replies import Added, ClassCard, RuleCard, RuleSetCard, SetNumbers, Sparse, Status
+from rulewood_sql.results.replies import (
+    Added,
+    BandCard,
+    ClassCard,
+    Numbers,
+    RuleCard,
+    RuleSetCard,
+    SetNumbers,
+    Sparse,
+    Status,
+)
 from rulewood_sql.results.trade_off import budget_table
 
 
@@ -66,20 +82,18 @@ def set_tables(result: RulesResult) -> Iterator[TextTable]:
     """Lay out each set's rules, and a scorecard's bands after them. Last comes what their computed columns mean."""
     for card in sorted(result.rulesets, key=lambda card: reading_order(card.engine)):
         title = set_title(card.engine, card.target_class, card.kind, card.ruleset_id or "failed")
-        together = _set_sentences(card.test, ranks=bool(card.score_table)) if card.test and card.rules else ()
-        if card.adds and card.adds.test and card.rules:
+        shows_rules = bool(card.rules or card.points_table)
+        together = (
+            _set_sentences(card.test, ranks=bool(card.score_table)) if card.test and shows_rules else ()
+        )
+        if card.adds and card.adds.test and shows_rules:
             together = _added_sentences(card.adds.test, card.on_top_of)
-        yield TextTable(title, [_rule_row(rule) for rule in card.rules], _notes(card), [*together])
-        bands = [
-            {
-                "Score": " to ".join(map(str, sorted({band.min_score, band.max_score}))),
-                "Train rate": share_of(band.train_rate, band.train_rows),
-                "Test rate": share_of(band.test_rate, band.test_rows),
-            }
-            for band in card.score_table
-        ]
-        if bands:
-            yield TextTable("", bands)
+        overlap = any(rule.test and rule.test.cascade_support is not None for rule in card.rules)
+        rows = [_rule_row(rule, overlap=overlap) for rule in card.rules]
+        yield TextTable(title, rows, _notes(card), [*together])
+        yield from points_tables(card.points_table.lines if card.points_table else ())
+        if card.score_table:
+            yield TextTable("", [_score_row(band) for band in card.score_table])
         if card.trade_off:
             yield budget_table(card)
     yield from changes_tables(result.changes)
@@ -88,24 +102,34 @@ def set_tables(result: RulesResult) -> Iterator[TextTable]:
         yield TextTable("Computed columns", notes=meanings)
 
 
-def share_of(share: float | None, rows: int | None) -> str:
-    return "n/a" if rows is None else f"{percent(share)} of {rows:,}"
+def _score_row(band: BandCard) -> dict[str, str]:
+    return {
+        "Score": " to ".join(map(str, sorted({band.min_score, band.max_score}))),
+        "Scaled score": " to ".join(map(str, sorted(set(band.scaled or ())))),
+        "Probability": "" if band.probability is None else percent(band.probability),
+        "Train rate": share_of(band.train_rate, band.train_rows),
+        "Test rate": share_of(band.test_rate, band.test_rows),
+    }
 
 
 def _notes(card: RuleSetCard) -> list[str]:
     stopped = [f"The search was cut short by {card.stopped}."] if card.stopped else []
-    basis = [f"Held-out basis: {card.holdout_basis}"] if card.rules else []
-    return [*basis, *set_notes(card.reason, card.score_cutoff), *stopped]
+    basis = [f"Held-out basis: {card.holdout_basis}"] if card.rules or card.points_table else []
+    scale = scale_sentences(card.scale, card.score_cutoff)
+    return [*basis, *set_notes(card.reason, card.score_cutoff), *scale, *stopped]
 
 
-def _rule_row(rule: RuleCard) -> dict[str, str]:
+def _rule_row(rule: RuleCard, *, overlap: bool) -> dict[str, str]:
+    """`overlap` says that the rule is in a list where earlier rules take some rows of later ones."""
     recall, value = (rule.test.cumulative_recall, rule.test.net_value) if rule.test else (None, None)
     if rule.adds and rule.adds.test:
         value = rule.adds.test.net_value
     others = {
         "Elsewhere": percent(rule.test.elsewhere) if rule.test and rule.test.elsewhere is not None else "",
-        "Train adds": _added_cell(rule.adds.train if rule.adds else None),
-        "Test adds": _added_cell(rule.adds.test if rule.adds else None),
+        "Train adds": counted_cell(rule.adds.train if rule.adds else None),
+        "Test adds": _cascade_cell(rule.test)
+        if overlap
+        else counted_cell(rule.adds.test if rule.adds else None),
         "Cumulative recall": "" if recall is None else percent(recall),
         "Test value added" if rule.adds else "Test value": "" if value is None else f"{value:,.2f}",
     }
@@ -131,8 +155,10 @@ def _added_sentences(test: Added, in_force: str | None) -> Iterator[str]:
     )
 
 
-def _added_cell(added: Added | None) -> str:
-    return f"{percent(added.precision):>6}\n({added.tp:,}/{added.support:,})" if added else ""
+def _cascade_cell(test: Numbers | None) -> str:
+    if test is None or test.cascade_support is None:
+        return counted_cell(test)
+    return precision_cell(test.cascade_precision, test.cascade_tp or 0, test.cascade_support)
 
 
 def _set_sentences(test: SetNumbers, *, ranks: bool) -> Iterator[str]:
@@ -155,6 +181,8 @@ def _set_sentences(test: SetNumbers, *, ranks: bool) -> Iterator[str]:
         yield f"Their Test average precision is {ours}, above the model's {theirs}."
     elif ranks and test.average_precision_kept is not None:
         yield f"They keep {percent(test.average_precision_kept)} of the model's Test average precision."
+    if test.ranking:
+        yield from ranking_sentences(test.ranking, test.base_rate, test.ranking.confidence)
     for name, agreement in (("F1", test.agreement_f1), ("accuracy", test.agreement_accuracy)):
         if agreement is not None:
             yield f"Against the model's decisions on Test: {name} {percent(agreement)}."

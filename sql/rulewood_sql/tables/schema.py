@@ -75,6 +75,22 @@ def _part(prefix: str, which_rows: str) -> Schema:
     return _sided({f"{prefix}_{name}": f"{which_rows}, {NUMBERS[name]}" for name in PART_NUMBERS})
 
 
+_ESTIMATES = {
+    "auc": "a scorecard's area under the ROC curve, with ties counted half",
+    "gini": "twice the AUC, less 1",
+    "ks": "the widest gap between the distributions of the score in the class and outside it",
+    "brier": "the mean squared error of a scorecard's probabilities",
+    "calibration_slope": "1 if the probabilities are as extreme as they should be, and less if overconfident",
+}
+_RANKING: Schema = {
+    **_sided(_ESTIMATES | {"mean_probability": "a scorecard's mean calibrated probability"}),
+    **{
+        f"test_{name}_{end}": ("DOUBLE", f"The {end} end of a two-sided interval, by default of 95%.")
+        for name in _ESTIMATES
+        for end in ("lower", "upper")
+    },
+}
+
 ROWS: Schema = {
     "row_id": _ROW_ID,
     "_split": _SPLIT,
@@ -157,6 +173,14 @@ RULESETS: Schema = {
     ),
     "test_model_average_precision": ("DOUBLE", "The model's own; null if it may have seen the Test rows."),
     "test_average_precision_kept": ("DOUBLE", "The set's Test average precision over the model's."),
+    **_RANKING,
+    "base_score": ("INTEGER", "For a scaled scorecard, the scaled score at which the odds are base_odds."),
+    "base_odds": ("DOUBLE", "Other rows to one row of the class: good to bad."),
+    "points_to_double_odds": ("DOUBLE", "The rise in the scaled score that doubles the odds."),
+    "base_points": ("INTEGER", "A row's scaled score is this minus its score, so higher is safer."),
+    "scaled_cutoff": ("INTEGER", "A row is flagged if its scaled score is this or less."),
+    "calibration_intercept": ("DOUBLE", "For a scorecard, the log-odds of the class at a score of 0."),
+    "log_odds_per_point": ("DOUBLE", "What each point of the score adds to them. Both are fitted on Train."),
     "name": ("VARCHAR", "A rule book's name; null for a mined set."),
     "version": ("INTEGER", "A rule book's version, from 1."),
     **_SCOPE,
@@ -175,6 +199,24 @@ CURVE: Schema = {
     "max_score": ("INTEGER", "The highest score of that band."),
     **_sided({name: f"up to this step, {comment}" for name, comment in NUMBERS.items()}),
     **_part("band", "in this band of scores alone"),
+    **_sided(
+        {"band_probability": "the mean calibrated probability in this band, to set against its precision"}
+    ),
+    "min_scaled_score": ("INTEGER", "For a scaled scorecard, the lowest scaled score of that band."),
+    "max_scaled_score": ("INTEGER", "The highest scaled score of that band."),
+}
+POINTS: Schema = {
+    **_SET,
+    "line": ("INTEGER", "The band's place in the table, from 1."),
+    "column_name": (
+        "VARCHAR",
+        "Each value of this column, even a missing or unseen one, is in exactly one band.",
+    ),
+    "band": ("VARCHAR", "The band, for people to read."),
+    "sql": ("VARCHAR", "The band, to run as a WHERE on the rows table. Never null."),
+    "points": ("INTEGER", "A row's score is the sum of these over its bands."),
+    "scaled_points": ("INTEGER", "Its scaled score is the sum of these; null without a scale."),
+    **_sided({"rows": "labelled rows in the band", "rate": "the class's share of them"}),
 }
 FIRED: Schema = {
     "row_id": _ROW_ID,
@@ -208,6 +250,11 @@ _TABLES = {
         CURVE,
         "One row per set and step, with cumulative numbers. For a scorecard, also its score-to-rate table. "
         "In a list over all classes, tp counts right predictions, and recall is their share of all rows.",
+    ),
+    "points": (
+        "TABLE",
+        POINTS,
+        "One row per column and band of each scorecard whose rules each test one column.",
     ),
     "alternatives": (
         "TABLE",

@@ -1,9 +1,11 @@
 """The rows of the small tables that describe published sets, keyed by the columns of `schema`."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from rulewood.rules import Metrics, Rule, RuleSet, SetMetrics
+from rulewood.rules.numbers import ESTIMATES, Ranking
 from rulewood_sql.sqltext.predicates import predicate
 from rulewood_sql.store.catalog import Entry
 from rulewood_sql.tables.schema import NUMBERS, PART_NUMBERS, SIDES
@@ -15,7 +17,13 @@ def set_tables(
     entry: Entry, rulesets: Iterable[RuleSet], column_names: Mapping[str, str]
 ) -> dict[str, list[Row]]:
     """Each table's rows, by its suffix. A row leaves out the columns that do not apply to it."""
-    tables: dict[str, list[Row]] = {"rules": [], "alternatives": [], "rulesets": [], "curve": []}
+    tables: dict[str, list[Row]] = {
+        "rules": [],
+        "alternatives": [],
+        "rulesets": [],
+        "curve": [],
+        "points": [],
+    }
     for ruleset in rulesets:
         shared = _picked(ruleset, "ruleset_id", "kind", "engine", "target_class", "holdout_basis")
         shared["mined_on"] = ruleset.scope and ruleset.scope.rows
@@ -24,6 +32,8 @@ def set_tables(
         shared |= found
         tables["rulesets"].append(shared | _set_row(ruleset))
         tables["curve"] += [shared | step for step in _steps(entry, ruleset)]
+        bands = points_rows(ruleset, partial(predicate, column_names=column_names))
+        tables["points"] += [shared | band for band in bands]
         for position, rule in enumerate(ruleset):
             place = shared | {"rule_id": entry.rule_id(ruleset.ruleset_id, position), "rank": position + 1}
             tables["rules"].append(
@@ -33,6 +43,14 @@ def set_tables(
                 place | _rule_row(other, column_names) | found for other in rule.alternatives
             ]
     return tables
+
+
+def points_rows(ruleset: RuleSet, sql_of: Callable[[Rule], str]) -> Iterator[Row]:
+    """The lines of a set's points table, if it has one."""
+    for number, band in enumerate(ruleset.column_bands, start=1):
+        tests = [sql_of(Rule((each,), ruleset.rules[0].target_class)) for each in band.conditions]
+        sql = tests[0] if len(tests) == 1 else f"(({') OR ('.join(tests)}))"
+        yield band.line._asdict() | {"line": number, "column_name": band.column, "sql": sql}
 
 
 def _rule_row(rule: Rule, column_names: Mapping[str, str]) -> Row:
@@ -59,7 +77,12 @@ def _added_by(ruleset: RuleSet, position: int) -> Row:
 def _set_row(ruleset: RuleSet) -> Row:
     row = _picked(ruleset, "ordered", "score_cutoff", "stopped", "version")
     row |= {"n_rules": len(ruleset), "name": ruleset.name or None}
+    if ruleset.scale:
+        row |= vars(ruleset.scale) | {"scaled_cutoff": ruleset.scaled_cutoff}
+    if calibration := ruleset.calibration:
+        row |= {"calibration_intercept": calibration.intercept, "log_odds_per_point": calibration.slope}
     for side, whole in _sides(ruleset):
+        row |= _ranking_numbers(side, whole.ranking) if whole.ranking else {}
         row |= _numbers(
             side, whole, ["rows", "base_rate", "coverage", "precision", "recall", "f1", "accuracy"]
         )
@@ -77,6 +100,19 @@ def _set_row(ruleset: RuleSet) -> Row:
     return row
 
 
+def _ranking_numbers(side: str, ranking: Ranking) -> Row:
+    row: Row = {f"{side}_mean_probability": ranking.mean_probability}
+    for name in ESTIMATES:
+        if estimate := getattr(ranking, name):
+            column = f"{side}_{name}"
+            row |= {
+                column: estimate.value,
+                f"{column}_lower": estimate.lower,
+                f"{column}_upper": estimate.upper,
+            }
+    return row
+
+
 def _steps(entry: Entry, ruleset: RuleSet) -> Iterator[Row]:
     for position in range(len(ruleset.score_bands or ruleset.rules)):
         row: Row = {"step": position + 1}
@@ -88,6 +124,12 @@ def _steps(entry: Entry, ruleset: RuleSet) -> Iterator[Row]:
                 band = whole.score_table[position]
                 row |= {"min_score": band.low, "max_score": band.high}
                 row |= _numbers(f"{side}_band", band.metrics, PART_NUMBERS)
+                row[f"{side}_band_probability"] = band.probability
+                if scale := ruleset.scale:
+                    row |= {
+                        "min_scaled_score": scale.scaled(band.high),
+                        "max_scaled_score": scale.scaled(band.low),
+                    }
         yield row
 
 

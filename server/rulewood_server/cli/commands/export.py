@@ -12,7 +12,7 @@ from rulewood_server.cli.commands.options import WorkspaceOption, workspace_fold
 
 def export(
     model: Annotated[str, Argument(help="The model's name in the workspace.")],
-    format: Annotated[str, Argument(help="sql, python, json, csv or html.")],
+    format: Annotated[str, Argument(help="sql, python, json, csv, points_csv or html.")],
     ruleset_id: Annotated[str | None, Option(help="One set; sql and python need it among several.")] = None,
     dialect: Annotated[
         str, Option(help="duckdb, spark, postgres, sqlite, bigquery, snowflake or trino.")

@@ -21,7 +21,7 @@ class ExportRules(Tool):
     hints = PUBLISHES
 
     model: str
-    format: Literal["sql", "python", "json", "csv", "html"]
+    format: Literal["sql", "python", "json", "csv", "points_csv", "html"]
     ruleset_id: str | None = None
     dialect: _Dialect | None = Field(None, description="Where the SQL runs. Default duckdb.")
     table: str | None = Field(None, description="The table that the SQL reads.")
