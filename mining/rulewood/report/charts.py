@@ -59,6 +59,8 @@ def _curve(
         return None
     names = [str(name) for name in ruleset.score_bands or range(1, count + 1)]
     x_title = "Lowest score flagged" if ruleset.score_bands else "Rules taken"
+    if scale := ruleset.scale:
+        names, x_title = [str(scale.scaled(low)) for low in ruleset.score_bands], "Highest score flagged"
     low, high = (min(0, *known), max(0, *known)) if field == "net_value" else (0, 1)
     span = high - low or 1
     across = [round(100 * (step + 0.5) / count, 2) for step in range(count)]

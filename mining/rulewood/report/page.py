@@ -5,15 +5,18 @@ import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from importlib.metadata import version
 from importlib.resources import files
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rulewood import formatting
-from rulewood.report import batches, charts, contribution, old_and_new, over_time
+from rulewood.report import batches, charts, contribution, old_and_new, over_time, validation
 from rulewood.review.findings import Review
 from rulewood.rules import Label, Rule, RuleSet, display
 from rulewood.rules.changes import Change
+from rulewood.rules.fairness import FEW_ROWS
 from rulewood.rules.summary import headline
 
 # With more sets than this, each starts folded and the overview leads to it.
@@ -56,6 +59,7 @@ def render_report(
     sentences: Mapping[str, str] | None = None,
     reviews: Mapping[str, Reviewed] | None = None,
     history: batches.History | None = None,
+    used: validation.DataUsed | None = None,
 ) -> str:
     """The page. `overlaps` holds, by ruleset_id, the number of Test rows on which both of two rules fire."""
     style = files(__package__).joinpath("report.css").read_text(encoding="utf-8")
@@ -67,6 +71,8 @@ def render_report(
         ),
         reviews=reviews or {},
         history=history or batches.History(),
+        used=used or validation.DataUsed(),
+        version=version("rulewood"),
         rule_id=rule_id,
         overlaps=overlaps,
         sentences=sentences or {},
@@ -79,9 +85,13 @@ def render_report(
     )
 
 
-def report_on(ruleset: RuleSet, title: str | None = None) -> str:
-    """The page on one set, from what the set itself holds."""
-    return render_report(title or set_name(ruleset), [ruleset], lambda _, position: "", {})
+def report_on(ruleset: RuleSet, title: str | None, test_rows: Any) -> str:
+    """The page on one set, from what the set itself holds. Only its reasons are counted on `test_rows`."""
+    counts = {}
+    if test_rows is not None and validation.gives_reasons(ruleset):
+        counts[ruleset.ruleset_id] = validation.count_reasons(ruleset, test_rows)
+    used = validation.DataUsed(reasons=counts)
+    return render_report(title or set_name(ruleset), [ruleset], lambda _, position: "", {}, used=used)
 
 
 @cache
@@ -110,6 +120,8 @@ def _environment() -> Environment:
         "contribution": contribution,
         "old_and_new": old_and_new,
         "over_time": over_time,
+        "validation": validation,
+        "few_rows": FEW_ROWS,
     }
     return environment
 

@@ -332,11 +332,11 @@ class RuleSet:
 
         return plot_ruleset(self, max_rules)
 
-    def to_html(self, title: str | None = None) -> str:
-        """The report on this set: a whole page, with no script, to be saved as UTF-8."""
+    def to_html(self, title: str | None = None, *, X_holdout: Any = None) -> str:
+        """The report on this set: a whole page, to be saved as UTF-8. Given the Test rows, it counts reasons."""
         from rulewood.report.page import report_on
 
-        return report_on(self, title)
+        return report_on(self, title, X_holdout)
 
     def to_json(self, indent: int | None = None) -> str:
         return _adapter().dump_json(self, indent=indent).decode()
