@@ -31,7 +31,8 @@ def test_the_plot_draws_the_numbers_of_the_set(sets):
         figure.draw_without_rendering()
         left, right = figure.axes
         if ruleset.shape == "scorecard":
-            assert [bar.get_width() for bar in left.patches] == [rule.points for rule in ruleset]
+            lines = ruleset.column_bands or ruleset.rules
+            assert [bar.get_width() for bar in left.patches] == [line.points for line in lines]
             axes, measured = right, [band.metrics for band in ruleset.test.score_table]
         else:
             axes, measured = left, [rule.test_cascade or rule.test for rule in ruleset]

@@ -8,8 +8,10 @@ import numpy as np
 from rulewood.errors import RulewoodError
 from rulewood.formatting import printable
 from rulewood.report.page import set_name
+from rulewood.report.validation import score_range
 from rulewood.rules import Metrics, Rule, RuleSet
 from rulewood.rules.display import class_text
+from rulewood.rules.points_table import Band
 
 try:
     from matplotlib import pyplot, rc_context
@@ -34,17 +36,23 @@ def plot_ruleset(ruleset: RuleSet, max_rules: int) -> Figure:
         raise RulewoodError(f"The set has no rules to plot. {ruleset.empty_reason or ''}".strip())
     if ruleset.train is None and ruleset.test is None:
         raise RulewoodError("The set has no measured numbers to plot. Mine it with extract_rules.")
-    rules = ruleset.rules[:max_rules]
-    names = [_name(rule, with_class=ruleset.covers_all_classes) for rule in rules]
-    height = 1.8 + len(rules) * (0.14 + 0.14 * max(name.count("\n") + 1 for name in names))
+    rules, bands = ruleset.rules[:max_rules], ruleset.column_bands if len(ruleset) <= max_rules else ()
+    names = [_wrapped(band.text) for band in bands] or [
+        _name(rule, with_class=ruleset.covers_all_classes) for rule in rules
+    ]
+    height = 1.8 + len(names) * (0.14 + 0.14 * max(name.count("\n") + 1 for name in names))
     # Two dollar signs in a rule would otherwise be set as a formula.
     with rc_context({"text.parse_math": False, "text.usetex": False}):
         figure, (left, right) = pyplot.subplots(
             1, 2, figsize=(11, max(height, 3.5)), width_ratios=(3, 2), layout="constrained"
         )
-        left.set_yticks(range(len(rules)), names, fontsize="small")
-        left.set_ylim(len(rules) - 0.5, -0.5)
-        (_draw_scorecard if ruleset.shape == "scorecard" else _draw_rules)(left, right, ruleset, rules)
+        left.set_yticks(range(len(names)), names, fontsize="small")
+        left.set_ylim(len(names) - 0.5, -0.5)
+        if ruleset.shape == "scorecard":
+            _draw_points(left, ruleset, bands or rules)
+            _draw_score_bands(right, ruleset)
+        else:
+            _draw_rules(left, right, ruleset, rules)
         about = "" if ruleset.target_class is None else f" for class {class_text(ruleset.target_class)}"
         part = f": the first {len(rules)} of {len(ruleset)} rules" * (len(rules) < len(ruleset))
         figure.suptitle(printable(set_name(ruleset) + about + part))
@@ -53,29 +61,40 @@ def plot_ruleset(ruleset: RuleSet, max_rules: int) -> Figure:
     return figure
 
 
+def _wrapped(text: str) -> str:
+    return textwrap.fill(printable(text), _LINE_CHARS, max_lines=_MOST_LINES, placeholder=" ...")
+
+
 def _name(rule: Rule, *, with_class: bool) -> str:
-    text = rule.name or (rule.condition_text if rule.conditions else "else")
-    lines = textwrap.wrap(printable(text), _LINE_CHARS, max_lines=_MOST_LINES, placeholder=" ...")
+    text = _wrapped(rule.name or (rule.condition_text if rule.conditions else "else"))
     outcome = class_text(rule.target_class) if with_class else rule.action
-    return "\n".join(lines) + (f" → {printable(outcome)[:_LINE_CHARS]}" if outcome else "")
+    return text + (f" → {printable(outcome)[:_LINE_CHARS]}" if outcome else "")
 
 
-def _draw_scorecard(left: Axes, right: Axes, ruleset: RuleSet, rules: Sequence[Rule]) -> None:
-    points = [rule.points or 0 for rule in rules]
-    bars = left.barh(range(len(rules)), points, color=[_RAISES if each > 0 else _LOWERS for each in points])
-    left.bar_label(bars, fmt="%+d", padding=3, fontsize="small")
-    left.margins(x=0.12)
-    left.set_xlabel(f"Points (flagged from a sum of {ruleset.score_cutoff})")
+def _draw_points(axes: Axes, ruleset: RuleSet, lines: Sequence[Rule | Band]) -> None:
+    """Draw the points of each rule, or of each band of a classic card, coloured by its column."""
+    points = [line.points or 0 for line in lines]
+    colours = [_RAISES if each > 0 else _LOWERS for each in points]
+    if bands := [line for line in lines if isinstance(line, Band)]:
+        columns = list(dict.fromkeys(band.column for band in bands))
+        colours = [f"C{columns.index(band.column)}" for band in bands]
+    if ruleset.scale:
+        points = [band.scaled_points or 0 for band in bands] or [-each for each in points]
+        start = "" if bands else f"start at {ruleset.scale.base_points}; "
+        axes.set_xlabel(f"Points ({start}flagged at a score of {ruleset.scaled_cutoff} or less)")
+    else:
+        axes.set_xlabel(f"Points (flagged at a score of {ruleset.score_cutoff} or more)")
+    axes.bar_label(axes.barh(range(len(lines)), points, color=colours), fmt="%d", padding=3, fontsize="small")
+    axes.margins(x=0.12)
+
+
+def _draw_score_bands(axes: Axes, ruleset: RuleSet) -> None:
     wholes = {"Train": ruleset.train, "Test": ruleset.test}
     tables = {side: whole.score_table for side, whole in wholes.items() if whole}
     bands = next(iter(tables.values()))
-    names = [f"{band.low} to {band.high}" if band.low < band.high else str(band.low) for band in bands]
-    right.set_yticks(range(len(bands)), names, fontsize="small")
-    right.set(ylabel="Sum of points", ylim=(len(bands) - 0.5, -0.5))
-    _draw_precision(
-        right, {side: [band.metrics for band in table] for side, table in tables.items()}, ruleset
-    )
-    right.set_xlabel("Rate of the class")
+    axes.set_yticks(range(len(bands)), [score_range(ruleset, band) for band in bands], fontsize="small")
+    axes.set(xlabel="Rate of the class", ylabel="Score", ylim=(len(bands) - 0.5, -0.5))
+    _draw_precision(axes, {side: [band.metrics for band in table] for side, table in tables.items()}, ruleset)
 
 
 def _draw_rules(left: Axes, right: Axes, ruleset: RuleSet, rules: Sequence[Rule]) -> None:

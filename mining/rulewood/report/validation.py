@@ -5,9 +5,9 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
-from rulewood.config import GROUP_OF, RulesConfig
+from rulewood.config import GROUP_OF, Engine, RulesConfig
 from rulewood.rules import Columns, RuleSet
 from rulewood.rules.numbers import ScoreBand
 from rulewood.rules.reasons import Reason
@@ -19,9 +19,9 @@ HELD_OUT = {
     "none": "There are no Test rows.",
 }
 ROUTES = {
-    "model_trees": "The splits come from the trees of the model that was given.",
-    "fitted_to_scores": "The splits come from a LightGBM fitted to the model's Train scores.",
-    "fitted_to_labels": "The splits come from a LightGBM fitted to the Train labels.",
+    "model_trees": "The search starts from the splits of the model that was given.",
+    "fitted_to_scores": "The search starts from the splits of a LightGBM fitted to the model's Train scores.",
+    "fitted_to_labels": "The search starts from the splits of a LightGBM fitted to the Train labels.",
 }
 
 
@@ -87,8 +87,10 @@ def calibration_top(bands: list[ScoreBand]) -> float:
 def settings(ruleset: RuleSet) -> list[tuple[str, str, bool]]:
     """List each setting that can shape the set, its value as JSON, and whether it differs from the default."""
     defaults = dict(_flat(RulesConfig().settings_of(ruleset.engine)))
+    # Mining fills this one in.
+    defaults["max_rules"] = RulesConfig().most_rules(cast(Engine, ruleset.engine))
     listed = [
-        (name, json.dumps(value, ensure_ascii=False), value != defaults.get(name))
+        (name, json.dumps(value, ensure_ascii=False), value not in (None, defaults.get(name)))
         for name, value in _flat(ruleset.config.settings_of(ruleset.engine))
     ]
     return sorted(listed, key=lambda each: (not each[2], each[0]))
