@@ -196,11 +196,15 @@ class Workspace:
         *,
         values: Mapping[str, Any] | None = None,
         ruleset_id: str | None = None,
+        fixed_columns: Sequence[str] = (),
     ) -> Explanation:
-        """The rules that a stored row, or one with these values, fires, and those that it just misses."""
+        """The rules that a stored row, or one with these values, fires, its reasons, and the rules that it just misses.
+
+        No advice changes one of `fixed_columns`, or a protected column.
+        """
         from rulewood_sql.operations.explain_row import explain_row
 
-        return explain_row(self._store, model, row_id, values, ruleset_id)
+        return explain_row(self._store, model, row_id, values, ruleset_id, fixed_columns)
 
     def test_rule(
         self,

@@ -81,8 +81,7 @@ class Job:
         self.route, self._dataset = dataset.route, replace(dataset, test=None)
         self.config, self.target_class, self.classes, self.each = config, target_class, dataset.classes, each
         train = Side(dataset.train, target_class, dataset.classes, dataset.group_column)
-        # A threshold that the caller gives is on the model's own output.
-        self.train = train.oriented() if config.score_threshold is None else train
+        self.train = train.oriented()
         turned = (f"The model's output is lower on {target_class!r}, so its score is minus that output.",)
         self.threshold, notes = decision_threshold(self.train, config)
         self.notes = turned + notes if self.train.score_sign < 0 else notes

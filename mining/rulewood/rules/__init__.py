@@ -8,6 +8,7 @@ from rulewood.rules.kinds import Condition
 from rulewood.rules.linear import SQL_METRICS, Distance, Element, Linear, Shapelet, Term, Value
 from rulewood.rules.merging import merge_conditions
 from rulewood.rules.numbers import Metrics, SetMetrics
+from rulewood.rules.reasons import Reason
 from rulewood.rules.rule import Rule
 from rulewood.rules.ruleset import RuleSet
 from rulewood.rules.tuples import InTuples
@@ -29,6 +30,7 @@ __all__ = [
     "Marker",
     "Metrics",
     "Missing",
+    "Reason",
     "Rule",
     "RuleSet",
     "SetMetrics",

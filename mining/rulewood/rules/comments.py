@@ -18,6 +18,11 @@ def book_parts(ruleset: RuleSet) -> list[str]:
     return [part for part in ("name", "action") if any(getattr(rule, part) for rule in ruleset)]
 
 
+def about_reasons(ruleset: RuleSet) -> list[str]:
+    """The words for each reason code."""
+    return [_one_line(f"Reason {each.code}: {each.text}") for each in ruleset.possible_reasons]
+
+
 def about_rule(rule: Rule) -> list[str]:
     lines = [rule.text]
     if rule.test and rule.test.precision is not None:

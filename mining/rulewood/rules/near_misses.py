@@ -1,8 +1,9 @@
 """Finds the conditions that a row fails, and proposes changes that may meet them, nearest first."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import singledispatch
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ from rulewood.rules.text import label_text, name_text, number_text
 
 class CellChange(NamedTuple):
     text: str
-    values: dict[str, Label | None]
+    values: dict[str, Label]
 
 
 def membership(condition: Condition, row: Columns) -> float:
@@ -47,13 +48,22 @@ def failing(rule: Rule, row: Columns) -> list[int]:
     return failed
 
 
+def changes(condition: Condition, row: OneRow, fixed: Collection[str] = ()) -> Iterator[CellChange]:
+    """Propose changes of one value, but none that blanks a cell or touches a `fixed` column.
+
+    The caller fires the rule to see whether one works.
+    """
+    for change in _changes(condition, row):
+        if all(name not in fixed and str(value).strip() for name, value in change.values.items()):
+            yield change
+
+
 @singledispatch
-def changes(condition: object, row: OneRow) -> Iterator[CellChange]:
-    """Propose changes of one value. The caller fires the rule to see whether one works."""
+def _changes(condition: object, row: OneRow) -> Iterator[CellChange]:
     yield from ()
 
 
-@changes.register
+@_changes.register
 def _interval(condition: Interval, row: OneRow) -> Iterator[CellChange]:
     column, name, condition = condition.column, name_text(condition.column), condition.as_written
     ends = []
@@ -73,7 +83,7 @@ def _interval(condition: Interval, row: OneRow) -> Iterator[CellChange]:
     yield from _stored_values(column, row)
 
 
-@changes.register
+@_changes.register
 def _in_set(condition: InSet, row: OneRow) -> Iterator[CellChange]:
     if not condition.negated:
         yield from (_set_to(condition.column, label) for label in condition.labels)
@@ -82,29 +92,27 @@ def _in_set(condition: InSet, row: OneRow) -> Iterator[CellChange]:
     yield from (change for change in stored if change.values[condition.column] not in listed)
 
 
-@changes.register
+@_changes.register
 def _missing(condition: Missing, row: OneRow) -> Iterator[CellChange]:
     if condition.negated:
         yield from _stored_values(condition.column, row)
-    else:
-        yield _set_to(condition.column, None)
 
 
-@changes.register
+@_changes.register
 def _in_tuples(condition: InTuples, row: OneRow) -> Iterator[CellChange]:
     for position, part in enumerate(condition.parts):
         if isinstance(part, str):
             listed = dict.fromkeys(member[position] for member in condition.tuples)
-            yield from (_set_to(part, label) for label in listed)
+            yield from (_set_to(part, label) for label in listed if label is not None)
         elif not part.mask(row)[0]:
-            yield next(changes(part, row))
+            yield from islice(changes(part, row), 1)
         elif isinstance(part, InSet) or (part.low is None) != (part.high is None):
-            yield next(changes(part.negate(), row))
+            yield from islice(changes(part.negate(), row), 1)
     for column in condition.columns:
         yield from _stored_values(column, row)
 
 
-@changes.register
+@_changes.register
 def _fuzzy(condition: Fuzzy, row: OneRow) -> Iterator[CellChange]:
     """How far up a slope is far enough depends on the rule's other memberships, so each step is proposed."""
     column, (a, b, c, d) = condition.column, condition.corners
@@ -130,12 +138,12 @@ def _slope_steps(foot: float, top: float) -> list[float]:
     return [top, *(round(value, digits) for value in np.linspace(foot, top, 101).tolist())]
 
 
-@changes.register
+@_changes.register
 def _fuzzy_label(condition: FuzzyLabel, row: OneRow) -> Iterator[CellChange]:
     yield from changes(condition.crisp(), row)
 
 
-@changes.register
+@_changes.register
 def _linear(condition: Linear, row: OneRow) -> Iterator[CellChange]:
     """A column of a sum goes just past the bound. One of a distance takes the pivot's value, the farthest first."""
     gap, inward = condition.bound - float(condition.values(row)[0]), 1 if condition.above else -1
@@ -163,8 +171,12 @@ def _round_past(now: float, step: float, upwards: bool, whole: bool) -> float:
     return past if whole else float(f"{past}e{-min(digits, 300)}")
 
 
-def shortfall(condition: Condition, row: OneRow) -> str:
-    """Say how far the row is from the condition, for when no proposed change works."""
+def shortfall(condition: Condition, row: OneRow, fixed: Collection[str] = ()) -> str:
+    """Say why no proposed change works, or how far the row is from the condition."""
+    if kept := [name for name in condition.columns if name in fixed]:
+        return f"no change is advised, since {name_text(kept[0])} is fixed"
+    if isinstance(condition, Missing) and not condition.negated and not condition.marker:
+        return "no change is advised, since no value would do"
     if not isinstance(condition, Linear) or math.isnan(now := condition.values(row)[0]):
         return "no change of one value was found"
     verb, words = ("raise", "above") if condition.above else ("lower", "at most")
@@ -177,10 +189,7 @@ def _verb(now: float, value: float) -> str:
 
 def _stored_values(column: str, row: OneRow) -> Iterator[CellChange]:
     yield from (_set_to(column, value) for value in row.some_values(column))
-    yield _set_to(column, None)
 
 
-def _set_to(column: str, value: Label | None) -> CellChange:
-    name = name_text(column)
-    text = f"leave {name} missing" if value is None else f"set {name} to {label_text(value)}"
-    return CellChange(text, {column: value})
+def _set_to(column: str, value: Label) -> CellChange:
+    return CellChange(f"set {name_text(column)} to {label_text(value)}", {column: value})

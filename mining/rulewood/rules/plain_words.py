@@ -6,10 +6,12 @@ from rulewood.rules.kinds import Condition
 from rulewood.rules.rule import Rule
 from rulewood.rules.text import label_text, missing_text, name_text, number_text, words_of
 
+_LONGEST = 500
+
 
 def rule_words(rule: Rule) -> str:
-    words = [condition_words(condition, rule.style) for condition in rule.conditions]
-    return "; and ".join(words)
+    words = "; and ".join(condition_words(condition, rule.style) for condition in rule.conditions)
+    return words if len(words) <= _LONGEST else words[:_LONGEST] + "..."
 
 
 def condition_words(condition: Condition, style: Text) -> str:

@@ -31,7 +31,7 @@ from rulewood.rules.expression import answer_together
 from rulewood.rules.fairness import Fairness
 from rulewood.rules.numbers import SetMetrics, TradeOff
 from rulewood.rules.points_table import NO_POINTS_TABLE, Band, bands_frame, bands_of
-from rulewood.rules.reasons import Reason, first_reasons, ranked_reasons
+from rulewood.rules.reasons import Reason, first_reasons, outcomes, ranked_reasons
 from rulewood.rules.rule import STORED_IF_SET, Rule
 from rulewood.rules.scaling import Calibration, Scale
 from rulewood.rules.summary import headline
@@ -259,7 +259,7 @@ class RuleSet:
 
     def reasons(self, rows: Any) -> list[tuple[Reason, ...]]:
         """For each row, up to four reasons that push it towards the set's class, the costliest first."""
-        return first_reasons(self.possible_reasons, self.fires(rows))
+        return self.reasons_of(self.fires(rows))
 
     @cached_property
     def possible_reasons(self) -> tuple[Reason, ...]:
@@ -289,6 +289,13 @@ class RuleSet:
             return self.scores_of(fired) >= self.score_cutoff
         flagging = [bool(rule.conditions) and not rule.exempts for rule in self.rules]
         return np.array([*flagging, False])[first_fired(fired)]
+
+    def reasons_of(self, fired: Bools) -> list[tuple[Reason, ...]]:
+        """As `reasons`, from the result of `fires`."""
+        if self.shape != "scorecard" and self.rules:
+            outcome = np.array(outcomes(self.rules))
+            fired = fired & (outcome == outcome[first_fired(fired)][:, None])
+        return first_reasons(self.possible_reasons, fired)
 
     def decides_of(self, fired: Bools) -> Bools:
         """From the result of `fires`, the rows that the set flags or exempts. Rules placed after it get the rest."""

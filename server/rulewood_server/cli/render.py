@@ -210,6 +210,9 @@ def _explained_lines(explained: "ExplainedSet") -> Iterator[str]:
     if band := explained.band:
         rate = "" if band.test_rate is None else f", with a Test rate of {percent(band.test_rate)}"
         yield f"  The cutoff is {explained.score_cutoff}. Band {band.min_score} to {band.max_score}{rate}."
+    for rank, reason in enumerate(explained.reasons, 1):
+        cost = "" if reason.points is None else f", costing {reason.points}"
+        yield f"  Reason {rank} ({reason.code}{cost}): {reason.text}"
     if evidence := explained.evidence:
         spans = (
             f"{each.label!r} {percent(each.belief)} to {percent(each.plausibility)}"
@@ -231,6 +234,10 @@ def _decision(decision: "Decision") -> str:
         text = f"predicted {decision.predicted_class!r}"
     if decision.score is not None:
         text += f" with a score of {decision.score}"
+    if decision.scaled_score is not None:
+        text += f", scaled to {decision.scaled_score}"
+    if decision.probability is not None:
+        text += f" (probability {percent(decision.probability)})"
     if decision.exempted_by:
         return f"exempted by {decision.exempted_by}"
     if decision.action and not decision.flagged:

@@ -1,5 +1,6 @@
 """A rule set as one SELECT on the user's own table."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -8,8 +9,9 @@ from itertools import count
 from sqlglot import exp
 
 from rulewood.rules import RuleSet
-from rulewood.rules.comments import about_rule, about_set, book_parts
+from rulewood.rules.comments import about_reasons, about_rule, about_set, book_parts
 from rulewood_sql.exports.own_table import OwnTable
+from rulewood_sql.exports.reason_columns import NUMBERS, reason_columns, reason_endings, reason_numbers
 from rulewood_sql.sources.columns import OUR_COLUMNS, renamed_for_sql
 from rulewood_sql.sqltext.dialects import Dialect, dialect_named
 from rulewood_sql.sqltext.predicates import label_expression, strength_expression
@@ -50,7 +52,7 @@ def select_sql(
     read = {name for rule in ruleset for name in rule.columns}
     sql, endings = own.sql, _read_endings(name for name in own.readings if name in read)
     taken = [*ruleset.feature_columns, *own.column_names.values(), *other_columns]
-    prefix = _free_prefix(taken, len(ruleset), [*endings.values(), *book_parts(ruleset)])
+    prefix = _free_prefix(taken, len(ruleset), [*endings.values(), *_optional_endings(ruleset)])
 
     def spell(name: str) -> str:
         return prefix + endings[name] if name in endings else own.value(name)
@@ -68,19 +70,37 @@ def select_sql(
                 f", {strength_expression(rule, spell, sql).sql(sql.name)} AS {prefix}{rank}_strength"
             )
     fired = [exp.column(f"{prefix}{rank}") for rank in range(1, len(ruleset) + 1)]
-    decision = _decision(ruleset, fired, sql)
+    added = {name: value.sql(sql.name) for name, value in _decision(ruleset, fired, sql).items()}
+    if ruleset.possible_reasons:
+        added[NUMBERS] = reason_numbers(ruleset, [each.name for each in fired])
     lines = [
-        *map(comment, [about_set(ruleset), *notes]),
-        *([comment(NEEDS_NEW_DUCKDB)] if any(", LAMBDA " in text for text in tests) else []),
         "SELECT decided.*",
-        *(f"  , {value.sql(sql.name)} AS {prefix}{name}" for name, value in decision.items()),
+        *(f"  , {value} AS {prefix}{name}" for name, value in added.items()),
         "FROM (",
         "  SELECT given.*",
         *(f"    {text}" for text in tests),
         *_source(table, [f"{own.value(name)} AS {spell(name)}" for name in endings], sql, computing),
         ") AS decided",
     ]
-    return "\n".join(lines) + "\n"
+    if ruleset.possible_reasons:
+        reasons = reason_columns(ruleset, prefix + NUMBERS, sql)
+        lines = [
+            "SELECT explained.*",
+            # A scorecard's words are in its columns.
+            *(f"  {comment(text)}" for text in about_reasons(ruleset) if ruleset.shape != "scorecard"),
+            *(f"  , {value} AS {prefix}{name}" for name, value in reasons.items()),
+            "FROM (",
+            *lines,
+            ") AS explained",
+        ]
+    needs = [NEEDS_NEW_DUCKDB] if any(", LAMBDA " in text for text in tests) else []
+    return "\n".join([*map(comment, [about_set(ruleset), *notes, *needs]), *lines]) + "\n"
+
+
+def _optional_endings(ruleset: RuleSet) -> list[str]:
+    """The names, less their prefix, of the columns that only some sets add."""
+    scores = ["scaled_score"] * bool(ruleset.scale) + ["probability"] * bool(ruleset.calibration)
+    return [*book_parts(ruleset), *scores, *reason_endings(ruleset)]
 
 
 def _source(
@@ -133,6 +153,21 @@ def _free_prefix(columns: Iterable[str], n_rules: int, others: Iterable[str]) ->
     return prefix
 
 
+def _scaled(ruleset: RuleSet, score: exp.Expr, fired: list[exp.Column], sql: Dialect) -> dict[str, exp.Expr]:
+    """A scorecard's scaled score and probability, for those that it has."""
+    columns: dict[str, exp.Expr] = {}
+    if scale := ruleset.scale:
+        columns["scaled_score"] = exp.Sub(this=exp.convert(scale.base_points), expression=exp.paren(score))
+    if calibration := ruleset.calibration:
+        # Each rule multiplies the odds against the class. That needs no EXP, which some builds of SQLite lack.
+        odds = [sql.double(math.exp(-calibration.intercept))]
+        for test, rule in zip(fired, ruleset, strict=True):
+            factor = sql.double(math.exp(-calibration.slope * (rule.points or 0)))
+            odds.append(f"CASE WHEN {test.name} THEN {factor} ELSE 1 END")
+        columns["probability"] = exp.Var(this=f"1 / (1 + {sql.as_double(' * '.join(odds))})")
+    return columns
+
+
 def _decision(ruleset: RuleSet, fired: list[exp.Column], sql: Dialect) -> dict[str, exp.Expr]:
     def first_of(values: Iterable[exp.Expr]) -> exp.Expr:
         branches = [exp.If(this=test.copy(), true=value) for test, value in zip(fired, values, strict=True)]
@@ -146,7 +181,9 @@ def _decision(ruleset: RuleSet, fired: list[exp.Column], sql: Dialect) -> dict[s
         score: exp.Expr = terms[0] if terms else exp.convert(0)
         for term in terms[1:]:
             score = exp.Add(this=score, expression=term)
-        return {"score": score, "flagged": score >= ruleset.score_cutoff}
+        return {"score": score, "flagged": score >= ruleset.score_cutoff} | _scaled(
+            ruleset, score, fired, sql
+        )
     decision = {"first": first_of(map(exp.convert, range(1, len(ruleset) + 1)))}
     if ruleset.covers_all_classes:
         decision["class"] = first_of(label_expression(rule.target_class, sql) for rule in ruleset)

@@ -1,7 +1,7 @@
 """`explain_row`: fire every rule on one row, and show as much as an answer has room for."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from numbers import Integral
@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from rulewood.arrays import Bools
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.rules import Condition, FuzzyLabel, InSet, InTuples, Label, Linear, Rule, RuleSet
 from rulewood.rules.evidence import rule_evidence
 from rulewood.rules.expression import answer_together
 from rulewood.rules.near_misses import changes, failing, membership, shortfall
+from rulewood_sql.operations.advice import agrees_with_directions, unchangeable_columns
 from rulewood_sql.operations.explained_rows import Row, given_row
 from rulewood_sql.operations.publishing import open_model
 from rulewood_sql.results.cards import score_table
@@ -25,6 +27,7 @@ from rulewood_sql.results.explanation import (
     ExplainedSet,
     Explanation,
     NearMiss,
+    ReasonCard,
     RowEvidence,
 )
 from rulewood_sql.results.paging import COLUMNS_BYTES, EXPLANATION_BYTES, RESERVED_BYTES, fit, json_size
@@ -34,6 +37,8 @@ from rulewood_sql.store.folder import Store
 from rulewood_sql.store.sources import stored_row
 
 _SETS_ALWAYS_SHOWN = 12
+_SETS_WITH_REASONS = 4
+"""More would leave no room for the rules."""
 _MOST_HEADS = 40
 """No more sets than this fit in an answer with a rule each."""
 _MOST_TRIES = 300
@@ -44,7 +49,12 @@ _MOST_CLASSES = 10
 
 
 def explain_row(
-    store: Store, model: str, row_id: int | None, values: Mapping[str, Any] | None, ruleset_id: str | None
+    store: Store,
+    model: str,
+    row_id: int | None,
+    values: Mapping[str, Any] | None,
+    ruleset_id: str | None,
+    fixed_columns: Collection[str] = (),
 ) -> Explanation:
     if (row_id is None) == (values is None):
         raise RulewoodError("Give either row_id, for a stored row, or values, by column name.")
@@ -57,6 +67,7 @@ def explain_row(
     if not rulesets:
         raise RulewoodError(f"The model {entry.name!r} has no published rules. Call get_rules first.")
     rulesets = [each for each in rulesets if not each.describes] or rulesets
+    fixed = unchangeable_columns(stored.record, fixed_columns)
     answer = Explanation(model=entry.name, row_id=row_id)
     conditions = [condition for ruleset in rulesets for rule in ruleset for condition in rule.conditions]
     columns = dict.fromkeys(name for condition in conditions for name in condition.columns)
@@ -71,7 +82,7 @@ def explain_row(
         if absent:
             answer.notes.append(f"Not given, so counted as missing: {listing(absent, 20)}.")
     answer_together(conditions, row)
-    firings = [_Firing(entry, ruleset, row) for ruleset in rulesets]
+    firings = [_Firing(entry, ruleset, row, fixed) for ruleset in rulesets]
     read = {name for each in firings for place in each.fired for name in each.ruleset.rules[place].columns}
     answer.computed_columns = dict(fit(stored.record.sentences(read).items(), COLUMNS_BYTES).items)
     _fill(answer, firings)
@@ -81,8 +92,8 @@ def explain_row(
 class _Firing:
     """Fires one set on one row, and builds the cards that explain it."""
 
-    def __init__(self, entry: Entry, ruleset: RuleSet, row: Row) -> None:
-        self.entry, self.ruleset, self.row = entry, ruleset, row
+    def __init__(self, entry: Entry, ruleset: RuleSet, row: Row, fixed: Collection[str]) -> None:
+        self.entry, self.ruleset, self.row, self.fixed = entry, ruleset, row, fixed
         self.failed = [failing(rule, row) for rule in ruleset]
         self.fired = [position for position, failed in enumerate(self.failed) if not failed]
         self.missed = [position for position, failed in enumerate(self.failed) if len(failed) == 1]
@@ -108,6 +119,15 @@ class _Firing:
             n_near_misses=len(self.missed),
         )
 
+    def reasons(self) -> list[ReasonCard]:
+        (reasons,) = self.ruleset.reasons_of(self._as_fired(self.fired))
+        return [ReasonCard(code=each.code, text=each.text, points=each.points) for each in reasons]
+
+    def _as_fired(self, positions: list[int]) -> Bools:
+        fired = np.zeros((1, len(self.ruleset)), dtype=np.bool_)
+        fired[0, positions] = True
+        return fired
+
     def card(self, position: int) -> ExplainedRule:
         rule, failed = self.ruleset.rules[position], self.failed[position]
         cascade = rule.test_cascade
@@ -129,8 +149,12 @@ class _Firing:
         return self._near_miss(card, rule, rule.conditions[failed[0]]) if failed else card
 
     def _near_miss(self, card: ExplainedRule, rule: Rule, failed: Condition) -> NearMiss:
-        miss = NearMiss(**dict(card), failed=self._check(rule, failed), change=shortfall(failed, self.row))
-        for change in islice(changes(failed, self.row), _MOST_TRIES):
+        miss = NearMiss(
+            **dict(card), failed=self._check(rule, failed), change=shortfall(failed, self.row, self.fixed)
+        )
+        for change in islice(changes(failed, self.row, self.fixed), _MOST_TRIES):
+            if not agrees_with_directions(change, self.row.cells, rule, failed, self.ruleset.directions):
+                continue
             if rule.fires(changed := self.row.changed(change.values))[0]:
                 after = self._decide(np.flatnonzero(self.ruleset.fires(changed)[0]).tolist())
                 field = "predicted_class" if self.ruleset.covers_all_classes else "flagged"
@@ -142,11 +166,14 @@ class _Firing:
         return miss
 
     def _decide(self, positions: list[int]) -> Decision:
-        ruleset, fired = self.ruleset, np.zeros((1, len(self.ruleset)), dtype=np.bool_)
-        fired[0, positions] = True
+        ruleset, fired = self.ruleset, self._as_fired(positions)
         decision = Decision(flagged=bool(ruleset.flags_of(fired)[0]))
         if ruleset.shape == "scorecard":
             decision.score = int(ruleset.scores_of(fired)[0])
+            if ruleset.scale:
+                decision.scaled_score = ruleset.scale.scaled(decision.score)
+            if ruleset.calibration:
+                decision.probability = rounded(float(ruleset.calibration.probability(decision.score)))
         if ruleset.shape == "first_match" and positions:
             decision.deciding_rule = self._rule_id(positions[0])
         if positions:
@@ -179,6 +206,8 @@ class _Firing:
 def _fill(answer: Explanation, firings: list[_Firing]) -> None:
     """Add what fits: sets that decide the row first, and fired rules before near misses, from each set in turn."""
     firings = sorted(firings, key=lambda each: not (each.decision.flagged or each.decision.exempted_by))
+    for firing in firings[:_SETS_WITH_REASONS]:
+        firing.head.reasons = firing.reasons()
     steps: list[tuple[_Firing, int | None]] = [(firing, None) for firing in firings[:_SETS_ALWAYS_SHOWN]]
     for group in ("fired", "missed"):
         turns = [(turn, each, place) for each in firings for turn, place in enumerate(getattr(each, group))]
@@ -207,6 +236,8 @@ def _message(firings: list[_Firing], shown: list[ExplainedSet], *, is_whole: boo
         f"Rules that fire: {sum(len(each.fired) for each in firings)}. "
         f"Missed by one condition: {sum(len(each.missed) for each in firings)}."
     )
+    if any(each.reasons() for each in firings[_SETS_WITH_REASONS:]):
+        message += f" Only the first {_SETS_WITH_REASONS} sets show reasons."
     if is_whole:
         return message
     return (

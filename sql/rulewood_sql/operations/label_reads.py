@@ -163,7 +163,7 @@ def _splits_left(entry: Entry, select: Node, source: Node, splits: set[str]) -> 
     if not any(node.get("ref_type") in ("NATURAL", "ASOF") for node in nodes_of(joined)):
         columns.append(["_split"])
     if _joins_on_row_id(joined):
-        per_row = {entry.table(suffix).lower() for suffix in ("decisions", "rules_fired")}
+        per_row = {entry.table(suffix).lower() for suffix in ("decisions", "rules_fired", "reasons")}
         for side in (joined["left"], joined["right"]):
             if side.get("table_name", "").lower() in per_row and not side.get("column_name_alias"):
                 columns += [[_alias(side), "split"], ["split"]]

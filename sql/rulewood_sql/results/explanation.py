@@ -32,6 +32,10 @@ class Decision(BaseModel):
     """Lists over all classes."""
     score: Sparse[int | None] = None
     """Scorecards: the sum of the points."""
+    scaled_score: Sparse[int | None] = None
+    """Scaled scorecards: the score on the lender's scale, where higher is safer."""
+    probability: Sparse[float | None] = None
+    """Scorecards: the calibrated probability of the class."""
 
 
 class ExplainedRule(BaseModel):
@@ -55,11 +59,18 @@ class NearMiss(ExplainedRule):
 
     failed: Check
     change: str
-    new_values: Sparse[dict[str, Label | None]] = {}
+    new_values: Sparse[dict[str, Label]] = {}
     """The nearest value that fires the rule. The next two are for the row with it, all rules fired anew."""
     changes_decision: Sparse[bool | None] = None
     """Whether the flag, the action or the predicted class would differ."""
     new_decision: Sparse[Decision | None] = None
+
+
+class ReasonCard(BaseModel):
+    code: str
+    text: str
+    points: Sparse[int | None] = None
+    """Scorecards: the points that it costs."""
 
 
 class ClassEvidence(BaseModel):
@@ -88,6 +99,8 @@ class ExplainedSet(BaseModel):
     score_cutoff: Sparse[int | None] = None
     band: Sparse[BandCard | None] = None
     """Scorecards: the band of the row's score, with the class's rate in it."""
+    reasons: Sparse[list[ReasonCard]] = []
+    """Up to four, the costliest first."""
     evidence: Sparse[RowEvidence | None] = None
     n_fired: int
     n_near_misses: int

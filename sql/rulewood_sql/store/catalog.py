@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from rulewood.rules.ruleset import Route
 
 # Raise it when the same stored sets give other tables. An older rules.duckdb is then rebuilt.
-TABLES_VERSION = 7
+TABLES_VERSION = 8
 MAX_NAME_LENGTH = 48
 
 

@@ -79,7 +79,7 @@ def _edit_model(connection: Connection, model: StoredModel, shown: Entry | None)
         update={"published": tuple(held for held in entry.published if held.ruleset_id in ids)}
     )
 
-    _run(connection, schema.drop(entry, "decisions"))
+    _run(connection, schema.drop(entry, "decisions", "reasons"))
     for suffix, rows in set_tables(entry, rulesets, record.renamed_columns).items():
         _run(connection, schema.drop(entry, suffix) + schema.create_table(entry, record, suffix))
         if rows:
@@ -94,7 +94,7 @@ def _edit_model(connection: Connection, model: StoredModel, shown: Entry | None)
         cells = Columns(model.frame(_columns_read(unfired)))
         _insert_fired(connection, entry, unfired, cells, model.row_ids(), model.splits())
     _edit_batches(connection, model, set(shown.batches if shown else ()), rulesets, unfired)
-    _run(connection, schema.create_decisions_view(entry, record))
+    _run(connection, schema.create_decisions_view(entry, record) + schema.create_reasons_view(entry, record))
     return entry
 
 

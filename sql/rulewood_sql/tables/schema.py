@@ -2,6 +2,7 @@
 
 import re
 
+from rulewood.rules.reasons import MOST_REASONS
 from rulewood.rules.ruleset import COUNT_COLUMNS
 from rulewood_sql.sqltext.predicates import quote_name, text_literal
 from rulewood_sql.store.catalog import Entry, Label, ModelRecord
@@ -44,7 +45,7 @@ _SCOPE: Schema = {
 }
 _BASE_RATE = ("DOUBLE", "The class's share of the labelled Test rows.")
 
-ROW_TABLES = ("rows", "train", "rules_fired", "decisions")
+ROW_TABLES = ("rows", "train", "rules_fired", "decisions", "reasons")
 SIDES = ("train", "test")
 NUMBERS = {
     "support": "labelled rows covered",
@@ -240,6 +241,27 @@ DECISIONS: Schema = {
     "n_fired": ("BIGINT", "How many rules of the set fire on the row, a default rule included."),
     "score": ("DOUBLE", "A scorecard's sum of points, 0 when no rule fires; null for other sets."),
     "action": ("VARCHAR", "In a rule book, the action of the first rule that fires, if it has one."),
+    "scaled_score": ("INTEGER", "A scaled scorecard's score, where higher is safer; else null."),
+    "probability": ("DOUBLE", "A scorecard's calibrated probability of the class; else null."),
+}
+_REASON: Schema = {
+    "code": ("VARCHAR", "On a classic card the column. Else the rule's name, or a hash of its conditions."),
+    "text": ("VARCHAR", "What is true of the row, in words."),
+    "points": ("INTEGER", "The points that it costs on a scorecard; else null."),
+}
+REASON_CODES: Schema = {
+    "ruleset_id": _SET["ruleset_id"],
+    "priority": ("INTEGER", "Its place among the set's reasons, from 1. A row gets the first that apply."),
+    **_REASON,
+    "fired": ("INTEGER[]", "The ranks of the rules that must all fire for it to apply."),
+    "not_fired": ("INTEGER[]", "The ranks of the rules of which none may fire."),
+}
+REASONS: Schema = {
+    "row_id": _ROW_ID,
+    "ruleset_id": _SET["ruleset_id"],
+    "split": _SPLIT,
+    "rank": ("BIGINT", "The reason's place among the row's, from 1 for the costliest."),
+    **_REASON,
 }
 
 _TABLES = {
@@ -273,6 +295,12 @@ _TABLES = {
         "For each set with a mined_on, one row per row that its Train and Test numbers count.",
     ),
     "decisions": ("VIEW", DECISIONS, "One row per row and rule set. Filter to one ruleset_id, then count."),
+    "reason_codes": ("TABLE", REASON_CODES, "One row per reason that a set can give."),
+    "reasons": (
+        "VIEW",
+        REASONS,
+        f"For each row and rule set, up to {MOST_REASONS} reasons that push the row towards the set's class.",
+    ),
     "rows": ("TABLE", ROWS, "One row per source row, with the source columns."),
     "train": ("VIEW", ROWS, "The Train rows. Explore these, so that the Test rows stay a fair check."),
 }
@@ -321,7 +349,9 @@ def create_decisions_view(entry: Entry, record: ModelRecord) -> list[str]:
                 false
             ) AS flagged,
             best.rule_id AS first_rule_id, coalesce(f.n_fired, 0) AS n_fired,
-            CASE WHEN s.score_cutoff IS NOT NULL THEN coalesce(f.points, 0) END AS score, best.action
+            CASE WHEN s.score_cutoff IS NOT NULL THEN coalesce(f.points, 0) END AS score, best.action,
+            CAST(s.base_points - coalesce(f.points, 0) AS INTEGER) AS scaled_score,
+            1 / (1 + exp(-s.calibration_intercept - s.log_odds_per_point * coalesce(f.points, 0))) AS probability
         FROM {entry.table("rows")} AS r
         CROSS JOIN {entry.table("rulesets")} AS s
         LEFT JOIN (
@@ -334,6 +364,34 @@ def create_decisions_view(entry: Entry, record: ModelRecord) -> list[str]:
         LEFT JOIN {entry.table("rules")} AS best ON best.ruleset_id = f.ruleset_id AND best.rank = f.first_rank
         """
     return [view, *_comments(entry, record, "decisions")]
+
+
+def create_reasons_view(entry: Entry, record: ModelRecord) -> list[str]:
+    """The SQL form of `RuleSet.reasons`. Nothing is stored for each row, so publishing pays nothing for it."""
+    rules = entry.table("rules")
+    view = f"""
+        CREATE VIEW {entry.table("reasons")} AS
+        SELECT r.row_id, c.ruleset_id, r._split AS split,
+            row_number() OVER (PARTITION BY c.ruleset_id, r.row_id ORDER BY c.priority) AS rank,
+            c.code, c.text, c.points
+        FROM {entry.table("rows")} AS r
+        CROSS JOIN (SELECT DISTINCT ruleset_id FROM {entry.table("reason_codes")}) AS s
+        LEFT JOIN (
+            SELECT fired.ruleset_id, fired.row_id, list(rules.rank) AS ranks, min(rules.rank) AS first_rank
+            FROM {entry.table("rules_fired")} AS fired
+            JOIN {rules} AS rules ON rules.rule_id = fired.rule_id
+            GROUP BY fired.ruleset_id, fired.row_id
+        ) AS f ON f.ruleset_id = s.ruleset_id AND f.row_id = r.row_id
+        JOIN {entry.table("reason_codes")} AS c ON c.ruleset_id = s.ruleset_id
+        LEFT JOIN {rules} AS own ON own.ruleset_id = c.ruleset_id AND own.rank = c.fired[1]
+        LEFT JOIN {rules} AS best ON best.ruleset_id = f.ruleset_id AND best.rank = f.first_rank
+        WHERE list_has_all(coalesce(f.ranks, []), c.fired)
+            AND NOT list_has_any(coalesce(f.ranks, []), c.not_fired)
+            AND (c.points IS NOT NULL
+                OR best.target_class = own.target_class AND best.action IS DISTINCT FROM 'allow')
+        QUALIFY row_number() OVER (PARTITION BY c.ruleset_id, r.row_id ORDER BY c.priority) <= {MOST_REASONS}
+        """
+    return [view, *_comments(entry, record, "reasons")]
 
 
 def _comments(entry: Entry, record: ModelRecord, suffix: str) -> list[str]:

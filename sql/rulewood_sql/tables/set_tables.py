@@ -1,6 +1,7 @@
 """The rows of the small tables that describe published sets, keyed by the columns of `schema`."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -23,6 +24,7 @@ def set_tables(
         "rulesets": [],
         "curve": [],
         "points": [],
+        "reason_codes": [],
     }
     for ruleset in rulesets:
         shared = _picked(ruleset, "ruleset_id", "kind", "engine", "target_class", "holdout_basis")
@@ -34,6 +36,7 @@ def set_tables(
         tables["curve"] += [shared | step for step in _steps(entry, ruleset)]
         bands = points_rows(ruleset, partial(predicate, column_names=column_names))
         tables["points"] += [shared | band for band in bands]
+        tables["reason_codes"] += _reason_rows(ruleset)
         for position, rule in enumerate(ruleset):
             place = shared | {"rule_id": entry.rule_id(ruleset.ruleset_id, position), "rank": position + 1}
             tables["rules"].append(
@@ -64,6 +67,14 @@ def _rule_row(rule: Rule, column_names: Mapping[str, str]) -> Row:
         if agreement := getattr(rule, f"{side}_agreement"):
             row[f"{side}_agreement"] = agreement.precision
     return row
+
+
+def _reason_rows(ruleset: RuleSet) -> Iterator[Row]:
+    for priority, reason in enumerate(ruleset.possible_reasons, 1):
+        ranks = {
+            name: [position + 1 for position in getattr(reason, name)] for name in ("fired", "not_fired")
+        }
+        yield {"ruleset_id": ruleset.ruleset_id, "priority": priority} | asdict(reason) | ranks
 
 
 def _added_by(ruleset: RuleSet, position: int) -> Row:

@@ -70,9 +70,13 @@ def test_sql(saved, dialect):
     sql = exported(dialect)
     if dialect not in ("duckdb", "sqlite"):
         # Only the decision is translated, as some dialects' guards have no form in DuckDB.
-        select = sqlglot.parse_one(sql, read=dialect)
-        fired = sqlglot.parse_one(exported("duckdb"), read="duckdb").find(sqlglot.exp.From).this
-        sql = select.from_(fired).sql("duckdb", comments=False)
+        select, own = sqlglot.parse_one(sql, read=dialect), sqlglot.parse_one(exported("duckdb"), "duckdb")
+        theirs, fired = (
+            next(each for each in tree.find_all(sqlglot.exp.Subquery) if each.alias == "decided")
+            for tree in (select, own)
+        )
+        theirs.replace(fired)
+        sql = select.sql("duckdb", comments=False)
     with closing(sqlite3.connect(":memory:") if dialect == "sqlite" else duckdb.connect()) as database:
         if dialect == "sqlite":
             table.to_sql("your_table", database)

@@ -172,3 +172,11 @@ def test_kind_model_needs_no_labels(workspace, rows, given):
     assert workspace.score_data("m", X[:100], "new").n_rows == 100
     with pytest.raises(RulewoodError, match=r"has no labels.*kind='model'"):
         workspace.get_rules("m")
+
+
+def test_a_threshold_on_a_score_whose_low_end_is_the_class_takes_a_minus_sign(workspace, rows):
+    points = (600 - 50 * rows.a).round()
+    workspace.add_model("m", rows.assign(points=points), "y", score_column="points")
+    workspace.get_rules("m", kind="model", engine="sequential", score_threshold=-560)
+    (ruleset,) = workspace.rulesets("m")
+    assert (ruleset.flags(rows) == (points <= 560)).mean() > 0.98

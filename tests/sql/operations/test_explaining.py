@@ -78,6 +78,9 @@ def test_each_change_fires_its_rule_and_decides_as_said(mined):
             (shown,) = workspace.explain_row("m", row_id, ruleset_id=ruleset.ruleset_id).rulesets
             near = [rule for rule in ruleset if fires_but_for_one(rule, frame)]
             for rule, miss in zip(near, shown.near_misses, strict=True):
+                if not miss.new_values:
+                    assert miss.failed.condition.endswith("is missing")
+                    continue
                 changed = frame.assign(**miss.new_values)
                 assert rule.fires(changed)[0]
                 assert miss.changes_decision == (outcome(ruleset, changed) != outcome(ruleset, frame))
@@ -96,7 +99,7 @@ def test_each_change_fires_its_rule_and_decides_as_said(mined):
         (Interval("charge", 10, 90), "lower charge to at most 90", {"charge": 90}),
         (InSet("plan", ("yearly",)), 'set plan to "yearly"', {"plan": "yearly"}),
         (InSet("plan", ("monthly", "yearly"), True), 'set plan to "biennial"', {"plan": "biennial"}),
-        (Missing("charge"), "leave charge missing", {"charge": None}),
+        (Missing("charge"), "no change is advised, since no value would do", {}),
         (
             InTuples(("plan", Interval("tenure", 5)), (("monthly", True),)),
             "raise tenure to above 5",

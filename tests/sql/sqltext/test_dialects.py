@@ -232,6 +232,12 @@ def test_every_engines_export_agrees_with_the_fired_table(engine, mined):
             assert list(got["rule_first"]) == [row.argmax() + 1 if row.any() else None for row in fired]
         else:
             assert list(got["rule_score"]) == list(decisions["score"])
+            assert list(got["rule_probability"]) == pytest.approx(list(decisions["probability"]), rel=1e-12)
+        for part in ("code", "text", "points") if ruleset.score_cutoff is not None else ("code",):
+            names = [f"rule_reason_{rank}_{part}".removesuffix("_code") for rank in range(1, 5)]
+            assert [[cell for cell in row if cell is not None] for row in got[names].to_numpy()] == [
+                [getattr(reason, part) for reason in row] for row in ruleset.reasons(mined.table)
+            ]
         if ruleset.target_class is None:
             assert list(got["rule_class"]) == list(decisions["target_class"])
 

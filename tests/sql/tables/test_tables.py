@@ -148,7 +148,7 @@ def test_our_tables_and_columns_have_comments(churn):
     commented = (
         "SELECT comment FROM duckdb_tables() UNION ALL SELECT comment FROM duckdb_views() WHERE NOT internal"
     )
-    assert [bool(row["comment"]) for row in read(churn, commented)] == [True] * 10
+    assert [bool(row["comment"]) for row in read(churn, commented)] == [True] * 12
 
 
 def test_another_process_reads_while_we_publish(churn):

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from functools import singledispatch
 
 from rulewood.errors import RulewoodError, listing
@@ -32,6 +32,7 @@ from rulewood.rules.comments import about_rule, about_set, book_parts
 from rulewood.rules.fuzzy import FIRING_STRENGTH
 from rulewood.rules.python import computing_helpers, linear_helpers, python_helpers, reading_helpers
 from rulewood.rules.reading import BooleanReading, DurationReading, LabelReading, NumberReading, Reading
+from rulewood.rules.reasons import MOST_REASONS, outcomes
 
 _CELLS = "_cells(row, COLUMNS)"
 
@@ -80,6 +81,36 @@ _REACHES_CUTOFF = '''def flagged(row):
     """Whether the score reaches the cutoff."""
     return score(row) >= {}'''
 
+_SCALED_SCORE = '''def scaled_score(row):
+    """The score on the lender's scale, where higher is safer."""
+    return {} - score(row)'''
+
+_PROBABILITY = '''def probability(row):
+    """The calibrated probability of the class."""
+    from math import exp
+
+    log_odds = {!r} + {!r} * score(row)
+    return exp(min(log_odds, 0)) / (1 + exp(-abs(log_odds)))'''
+
+_REASONS = '''def reasons(row):
+    """Up to {most} reasons, the costliest first. Each is a dict of a code, a text and the points lost."""
+    fired = fires(row){agreeing}
+    return [
+        {{"code": code, "text": text, "points": points}}
+        for code, text, points, needed, barred in REASONS
+        if all(fired[position] for position in needed) and not any(fired[position] for position in barred)
+    ][:{most}]
+
+
+# Beside each reason, the positions of the rules that must fire, and of those that must not.
+REASONS = [
+{listed}]'''
+
+_AGREEING = """
+    # A rule counts if it has the same outcome as the first that fires.
+    outcomes = {}
+    deciding = outcomes[fired.index(True)] if any(fired) else None
+    fired = [each and outcome == deciding for each, outcome in zip(fired, outcomes)]"""
 
 _CONVERTED = '''def _converted(cells):
     """The cells as the rules read them."""
@@ -121,7 +152,9 @@ def to_python(
     comments = "".join(f"# {line}\n" for line in [about_set(ruleset), *notes])
     functions = list(python_functions(ruleset).values())
     cells = f"_converted({_CELLS})" if readings else _CELLS
-    functions = [text.replace(_CELLS, f"_computed({cells})" if formulas else cells) for text in functions]
+    call = f"_computed({cells})" if formulas else cells
+    # With its line's start, since a reason's text could hold the call itself.
+    functions = [text.replace(f"\n    cells = {_CELLS}", f"\n    cells = {call}") for text in functions]
     blocks = [
         f"{heading}\n\n{comments}\n{helpers.strip()}",
         *(_readers(readings) if readings else []),
@@ -157,6 +190,22 @@ def _computing(formulas: Mapping[str, str]) -> str:
 
 def python_functions(ruleset: RuleSet) -> dict[str, str]:
     """The source of each public function that a set of this shape has."""
+    functions = _deciding_functions(ruleset)
+    if scale := ruleset.scale:
+        functions["scaled_score"] = _SCALED_SCORE.format(scale.base_points)
+    if calibration := ruleset.calibration:
+        functions["probability"] = _PROBABILITY.format(float(calibration.intercept), float(calibration.slope))
+    return functions | {"reasons": _reasons_function(ruleset)}
+
+
+def _reasons_function(ruleset: RuleSet) -> str:
+    outcome = outcomes(ruleset.rules)
+    is_mixed = ruleset.shape != "scorecard" and len(set(outcome)) > 1
+    listed = "".join(f"    {astuple(reason)!r},\n" for reason in ruleset.possible_reasons)
+    return _REASONS.format(most=MOST_REASONS, agreeing=_AGREEING.format(outcome) * is_mixed, listed=listed)
+
+
+def _deciding_functions(ruleset: RuleSet) -> dict[str, str]:
     is_fuzzy = any(rule.is_fuzzy for rule in ruleset)
     functions = {"strengths": _STRENGTHS, "fires": _FUZZY_FIRES} if is_fuzzy else {"fires": _FIRES}
     if ruleset.shape == "scorecard":

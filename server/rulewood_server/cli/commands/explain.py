@@ -15,6 +15,9 @@ def explain(
         list[str] | None, Option(help="COLUMN=VALUE, in place of a stored row. Repeat it.")
     ] = None,
     ruleset_id: Annotated[str | None, Option(help="Only this set.")] = None,
+    fixed_column: Annotated[
+        list[str] | None, Option(help="A column that advice must not change. Repeat it.")
+    ] = None,
     as_json: JsonOption = False,
     spark: SparkOption = None,
     workspace: WorkspaceOption = None,
@@ -27,7 +30,9 @@ def explain(
         raise typer.BadParameter("Write each --value as COLUMN=VALUE.")
     values = dict(pair.split("=", 1) for pair in value) if value else None
     store = Workspace(workspace_folder(workspace), spark=spark)
-    answer = store.explain_row(model, row_id, values=values, ruleset_id=ruleset_id)
+    answer = store.explain_row(
+        model, row_id, values=values, ruleset_id=ruleset_id, fixed_columns=fixed_column or ()
+    )
     if as_json:
         typer.echo(answer.model_dump_json())
     else:

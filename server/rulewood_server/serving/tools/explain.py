@@ -11,7 +11,7 @@ from rulewood_server.serving.tools.base import READS, Tool
 
 
 class ExplainRow(Tool):
-    """For a row_id or values: the rules that fire, each set's decision, and near misses with what to change."""
+    """For a row_id or values: fired rules, each set's decision and reasons, and near misses with what to change."""
 
     tool_name = "explain_row"
     hints = READS
@@ -20,6 +20,7 @@ class ExplainRow(Tool):
     row_id: int | None = None
     values: dict[str, Any] | None = Field(None, description="A new row, as {column: value}")
     ruleset_id: str | None = Field(None, description="Default: every published set")
+    fixed_columns: list[str] = Field([], description="Advice never changes these")
 
     async def run(self, service: Service, progress: AsyncProgress) -> BaseModel:
         return await asyncio.to_thread(service.workspace.explain_row, **dict(self))

@@ -1,0 +1,42 @@
+"""Which changes `explain_row` may advise."""
+
+from collections.abc import Collection, Mapping
+
+from rulewood.config import Direction
+from rulewood.rules import Condition, Label, Rule
+from rulewood.rules.near_misses import CellChange
+from rulewood_sql.computed.definitions import Computed
+from rulewood_sql.store.catalog import ModelRecord
+
+
+def unchangeable_columns(record: ModelRecord, fixed_columns: Collection[str]) -> frozenset[str]:
+    """The fixed and the protected columns, those computed from one, and those that one is computed from."""
+    fixed = [fixed_columns] if isinstance(fixed_columns, str) else fixed_columns
+    named = {record.named_column("fixed_columns", name) for name in fixed}
+    named |= set(record.protected_columns)
+    computed = record.computed or Computed()
+
+    def behind(names: Collection[str]) -> set[str]:
+        needed = computed.needed_by(names)
+        return {*names, *needed.names, *needed.source_columns}
+
+    return frozenset(behind(named) | {name for name in computed.names if behind([name]) & named})
+
+
+def agrees_with_directions(
+    change: CellChange,
+    cells: Mapping[str, Label | None],
+    rule: Rule,
+    failed: Condition,
+    directions: Mapping[str, Direction],
+) -> bool:
+    """Whether each column that has a direction moves the way that the rule's own sign calls for."""
+    order = getattr(failed, "order", ())
+    for column, new in change.values.items():
+        ends = [order.index(value) if value in order else value for value in (cells[column], new)]
+        before, after = ends
+        if column in directions and isinstance(before, int | float) and isinstance(after, int | float):
+            towards_class = (after > before) == (directions[column] == "up")
+            if towards_class == rule.speaks_against:
+                return False
+    return True
