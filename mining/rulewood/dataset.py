@@ -9,7 +9,7 @@ import pandas as pd
 
 from rulewood.arrays import Bools, Floats, Ints
 from rulewood.config import RulesConfig
-from rulewood.errors import RulewoodError, listing
+from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.frames.align import align_frame, label_meaning
 from rulewood.frames.features import Feature
 from rulewood.frames.reading_notes import frame_notes
@@ -22,7 +22,7 @@ from rulewood.models.doubts import near_chance_note, out_of_range_note
 from rulewood.models.opening import from_trees, own_features
 from rulewood.models.training import fit_to_scores, train_model
 from rulewood.models.unlabelled import NO_LABELS_NOTE, decided_labels, flagged_class
-from rulewood.notes import Note
+from rulewood.notes import MODEL_READS_PROTECTED, Note, code_of, protected_model_note
 from rulewood.rules import Columns, Label, RuleSet
 from rulewood.rules.columns import as_frame
 from rulewood.rules.ruleset import HoldoutBasis, Route
@@ -94,6 +94,8 @@ class Dataset:
     route: Route | None = None
     """Where `split_source` came from."""
     scope: Scope | None = None
+    protected_columns: tuple[str, ...] = ()
+    """In the frames, and barred by the config. Sets that predict are measured by their groups."""
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -112,6 +114,7 @@ def build_dataset(
     group_column: str | None = None,
     class_labels: Sequence[Label] | None = None,
     missing_value: float | None = None,
+    protected_columns: Sequence[str] = (),
     config: RulesConfig | None = None,
 ) -> Dataset:
     """Build a dataset from any model, its scores or neither, the rows to mine, and any rows that it never saw.
@@ -129,23 +132,48 @@ def build_dataset(
     given = [(X, y)] if X_holdout is None else [(X, y), (X_holdout, y_holdout)]
     if not has_model:
         frame = as_frame(X)
-        dataset = with_reading_notes(
-            dataset_of(own_features(frame, [group_column]), given, group_column), frame
-        )
+        dataset = dataset_of(own_features(frame, [group_column, *protected_columns]), given, group_column)
+        dataset = _with_protected(with_reading_notes(dataset, frame), protected_columns, config)
         return dataset if config is None else with_own_trees(dataset, config)
     opened = open_any_model(
         model,
         X,
         y=y,
         scores=scores,
-        ignored=[group_column],
+        ignored=[group_column, *protected_columns],
         class_labels=class_labels,
         missing_value=missing_value,
     )
     dataset = dataset_of(opened, given, group_column, scores_holdout, config)
     test = dataset.test or dataset.train
     doubts = model_doubts(opened, dataset.train, test, dataset.classes)
-    return with_own_trees(replace(dataset, notes=doubts + dataset.notes), config or RulesConfig())
+    dataset = _with_protected(replace(dataset, notes=doubts + dataset.notes), protected_columns, config)
+    return with_own_trees(dataset, config or RulesConfig())
+
+
+def _with_protected(dataset: Dataset, names: Sequence[str], config: RulesConfig | None) -> Dataset:
+    """Name the protected columns, which `config` must exclude. Kind `business` follows no model that reads one."""
+    if not names:
+        return dataset
+    for side, rows in (("X", dataset.train), ("X_holdout", dataset.test)):
+        columns = list(rows.frame.columns) if rows else names
+        if unknown := [name for name in names if name not in columns]:
+            raise RulewoodError(
+                f"protected_columns names {unknown[0]!r}, which is not a column of {side}."
+                f"{suggestion(str(unknown[0]), columns)}"
+            )
+    dataset = replace(
+        dataset,
+        protected_columns=tuple(names),
+        fingerprint=content_hash(dataset.fingerprint, "protected", names),
+    )
+    if not (read := [name for name in names if name in dataset.feature_names]):
+        return dataset
+    is_followed = config is None or config.kind != "business"
+    dataset = replace(dataset, notes=(*dataset.notes, protected_model_note(read, is_followed=is_followed)))
+    if is_followed:
+        return dataset
+    return replace(dataset, split_source=None, route=None, train=replace(dataset.train, scores=None))
 
 
 def with_reading_notes(dataset: Dataset, given: pd.DataFrame) -> Dataset:
@@ -198,9 +226,14 @@ def with_own_trees(dataset: Dataset, config: RulesConfig) -> Dataset:
         train=on_trees(train),
         test=dataset.test and on_trees(dataset.test),
         fingerprint=content_hash(dataset.fingerprint, fitted.ensemble.digest),
-        notes=(*dataset.notes, Note(_ROUTE_NOTES[route], route)),
+        notes=(*dataset.notes, *_route_note(dataset, route)),
         route=route,
     )
+
+
+def _route_note(dataset: Dataset, route: Route) -> tuple[Note, ...]:
+    is_said = route == "fitted_to_labels" and MODEL_READS_PROTECTED in map(code_of, dataset.notes)
+    return () if is_said else (Note(_ROUTE_NOTES[route], route),)
 
 
 def dataset_of(

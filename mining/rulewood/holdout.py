@@ -16,6 +16,7 @@ from rulewood.dataset import (
     scored_frames,
 )
 from rulewood.errors import RulewoodError
+from rulewood.fairness.measure import probe, with_figures
 from rulewood.frames.targets import encode_labels
 from rulewood.hashing import content_hash
 from rulewood.models import Scores, open_any_model
@@ -98,7 +99,19 @@ def measure_holdout(
     # Without a model, the rows need hold only the columns that the rules read.
     features = [name for name in ruleset.feature_columns if all(name in f.columns for f in frames)]
     counter = RowCounter(train, test, ruleset.config, features, ruleset.score_threshold)
-    return adjust_p_values([evaluate(unmeasured, counter.count(unmeasured))])[0]
+    return adjust_p_values([_by_group(evaluate(unmeasured, counter.count(unmeasured)), counter, frames)])[0]
+
+
+def _by_group(ruleset: RuleSet, counter: RowCounter, frames: Sequence[pd.DataFrame]) -> RuleSet:
+    """Count the protected groups on the new rows. Where that cannot be done, the old Test figures go."""
+    if ruleset.fairness is None:
+        return ruleset
+    counted = probe(ruleset)
+    read = {name for rule in counted for name in rule.columns}
+    if not ruleset.fairness.with_set_in_force and all(read <= set(frame.columns) for frame in frames):
+        return with_figures(ruleset, counter.count(counted))
+    note = "There are no figures by group: they need the protected columns, and a set that stands alone."
+    return replace(ruleset, fairness=None, notes=(*ruleset.notes, note))
 
 
 def _with_numbers(rows: Any, ruleset: RuleSet) -> pd.DataFrame:

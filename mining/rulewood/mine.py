@@ -22,6 +22,7 @@ from rulewood.engines.directions import check_directions, held_to
 from rulewood.engines.trade_off import rerun, trade_off
 from rulewood.error_settings import of_outcomes
 from rulewood.errors import RulewoodError, is_out_of_memory, listing, suggestion
+from rulewood.fairness.measure import probe, with_figures, with_groups
 from rulewood.formatting import TextTable, reading_order, set_title, tables_html, tables_text
 from rulewood.frames.leakage import find_leakage, leakage_warning
 from rulewood.hashing import content_hash
@@ -30,6 +31,8 @@ from rulewood.notes import Note
 from rulewood.review.changes import measure_changes
 from rulewood.rules import Label, Rule, RuleSet
 from rulewood.rules.display import improvement_tables, ruleset_tables
+from rulewood.rules.fairness import LimitCost
+from rulewood.rules.fairness_text import fairness_tables
 from rulewood.rules.ruleset import StopReason
 from rulewood.rules.summary import headline
 from rulewood.scoring.additions import evaluate_on_top, followed_by
@@ -91,8 +94,10 @@ class MiningResult:
             if outcome.failed
         ]
         rulesets = sorted(self.rulesets, key=lambda ruleset: reading_order(ruleset.engine))
+        sets = [
+            table for each in rulesets for table in (*ruleset_tables(each), *fairness_tables(each.fairness))
+        ]
         changes = [table for ruleset in rulesets for table in improvement_tables(ruleset)]
-        sets = [table for ruleset in rulesets for table in ruleset_tables(ruleset)]
         return [TextTable(self.message, []), *sets, *changes, *failures]
 
 
@@ -110,6 +115,7 @@ def extract_rules(
     config = (
         base.with_own_amounts(config) if base else config.model_copy(update={"engine": config.engines[0]})
     )
+    config, options = _with_protection(config, options, base)
     dataset = build_dataset(model, X, y, config=config, **options)
     if (
         base is None
@@ -140,7 +146,8 @@ def mine_rules(
 
     `options` are those of `build_dataset`: `X_holdout` and `y_holdout`, rows that the model never trained on;
     `scores` and `scores_holdout`, which stand for a model or replace its own; `group_column`; `class_labels`;
-    `missing_value`. Kind `model` needs no `y`. With `cache_dir`, sets are kept there and read back.
+    `missing_value`; `protected_columns`, which are in no rule, and by whose groups each set is measured.
+    Kind `model` needs no `y`. With `cache_dir`, sets are kept there and read back.
     `on_top_of` is a set that stays in force: the rules are those that add most to it. `improve` is one to
     make better: the answer is one set, whose `improvement` lists the changes. Kind `errors` searches one half of
     the holdout, and checks on the other.
@@ -148,6 +155,7 @@ def mine_rules(
     config = config or RulesConfig()
     if base := _base_of(on_top_of, improve):
         config = base.with_own_amounts(config)
+    config, options = _with_protection(config, options, base)
     if config.kind == "errors":
         datasets = _error_datasets(model, X, y, config, options)
         cache = None if cache_dir is None else RuleCache(cache_dir)
@@ -155,6 +163,23 @@ def mine_rules(
         return MiningResult.joined([mine(dataset) for dataset in datasets])
     dataset = build_dataset(model, X, y, config=config, **options)
     return _mine_and_warn(dataset, config, base, cache_dir, progress)
+
+
+def _with_protection(
+    config: RulesConfig, options: dict[str, Any], base: Base | None
+) -> tuple[RulesConfig, dict[str, Any]]:
+    """Bar the protected columns from every rule and from our LightGBM."""
+    given = options.get("protected_columns")
+    names = sorted({given} if isinstance(given, str) else set(map(str, () if given is None else given)))
+    if base and (read := [name for rule in base.ruleset for name in rule.columns if name in names]):
+        raise RulewoodError(
+            f"The set of {base.purpose} reads {read[0]!r}, which is protected. Take that rule out."
+        )
+    if names:
+        config = config.model_copy(
+            update={"exclude_columns": tuple(sorted({*config.exclude_columns, *names}))}
+        )
+    return config, options | {"protected_columns": names}
 
 
 def _error_datasets(
@@ -408,6 +433,7 @@ class _ClassMiner:
             proposal = run_engine(task.engine, self.job)
             # How far a search gets in its time depends on the machine.
             found = self.measure(task, proposal, follows_from_task=proposal.stopped != "time_budget")
+            found = self._by_group(found)
             if task.config.constraints:
                 found = held_to(found, self.job.constraints, self.job.train.columns, self._base)
             # A sample's lines would be estimates.
@@ -465,6 +491,23 @@ class _ClassMiner:
             self._base, measured, proposal.origins, self._counter, by_value=job.seeks_value
         )
         return replace(measured, improvement=changes)
+
+    def _by_group(self, found: RuleSet, limit: LimitCost | None = None) -> RuleSet:
+        dataset, counter = self._dataset, self._counter
+        if not dataset.protected_columns or found.describes:
+            return found
+        found = with_groups(
+            found,
+            dataset.protected_columns,
+            *counter.train_rows,
+            dataset.classes,
+            dataset.default_class,
+            limit,
+        )
+        if found.fairness is None:
+            return found
+        in_force = self._base.ruleset if self._base and self._base.purpose == "on_top_of" else None
+        return with_figures(found, counter.count(probe(found, in_force), self._each), in_force)
 
     def _evaluated(self, found: RuleSet) -> RuleSet:
         if self._base is None or self._base.purpose != "on_top_of":

@@ -75,3 +75,15 @@ def of_sample(notes: Iterable[str]) -> tuple[str, ...]:
         Note(f"In the sample: {note}", _SAMPLED + code_of(note)) if code_of(note) in _ROW_COUNTS else note
         for note in notes
     )
+
+
+def protected_model_note(columns: Sequence[str], *, is_followed: bool) -> Note:
+    """Say that the user's model reads protected columns. It `is_followed` where its splits and scores are mined."""
+    then = (
+        "No rule does, so rules that mirror it can differ from it, or use what stands in for them."
+        if is_followed
+        else "No rule does, and the splits come from our own LightGBM, trained without them."
+    )
+    return Note(
+        f"Your model reads protected columns: {', '.join(map(repr, columns))}. {then}", MODEL_READS_PROTECTED
+    )

@@ -89,6 +89,8 @@ class RulesConfig(Settings):
     """By column, how the class's score may move as the column rises. `auto` takes the direction from Train."""
     missing_never_helps: bool = Field(False, exclude_if=lambda given: not given)
     """Blanking a field never lowers a row's score for the class, or unflags it."""
+    favourable: Literal["pass", "flag"] | None = Field(None, exclude_if=lambda given: given is None)
+    """Which outcome a person wants, for the impact ratio. By default, not to be flagged as the positive class."""
     exact_bounds: bool = False
     """Keep to the model's own splits, with its bounds and its side for a missing value."""
     score_threshold: float | None = None

@@ -5,6 +5,7 @@ from typing import Literal
 
 from rulewood.rules.kinds import Condition
 from rulewood.rules.numbers import Metrics
+from rulewood.rules.rule import Rule
 
 FOUR_FIFTHS = 0.8
 FEW_ROWS = 30
@@ -52,10 +53,13 @@ class GroupFigures:
         return self.rows >= FEW_ROWS and upper is not None and upper < FOUR_FIFTHS
 
     @property
-    def is_clearly_burdened(self) -> bool:
-        """Whether the whole interval of the adverse ratio is over five fourths."""
-        ratio = self.adverse_ratio
-        return self.rows >= FEW_ROWS and ratio is not None and ratio.lower > 1 / FOUR_FIFTHS
+    def fares_worse(self) -> bool:
+        """Whether it clearly has the good outcome less often, and by a margin on one of the two ratios."""
+        impact, adverse = self.impact_ratio, self.adverse_ratio
+        if self.rows < FEW_ROWS or impact is None or impact.upper is None or impact.upper >= 1:
+            return False
+        # With no adverse ratio, the reference group never has the bad outcome.
+        return impact.value < FOUR_FIFTHS or adverse is None or adverse.lower > 1 / FOUR_FIFTHS
 
 
 @dataclass(frozen=True)
@@ -92,8 +96,10 @@ class LimitCost:
     """What the same search flags without `min_impact_ratio`."""
 
     min_impact_ratio: float
-    unlimited_train: Metrics
-    unlimited_test: Metrics | None
+    unlimited_rules: tuple[Rule, ...]
+    unlimited_cutoff: int | None
+    unlimited_train: Metrics | None = None
+    unlimited_test: Metrics | None = None
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ from rulewood.rules.columns import Columns, Label, NumberFormats
 from rulewood.rules.display import improvement_tables, ruleset_tables
 from rulewood.rules.expression import answer_together
 from rulewood.rules.fairness import Fairness
+from rulewood.rules.fairness_text import fairness_tables
 from rulewood.rules.numbers import SetMetrics, TradeOff
 from rulewood.rules.points_table import NO_POINTS_TABLE, Band, bands_frame, bands_of
 from rulewood.rules.reasons import Reason, first_reasons, outcomes, ranked_reasons
@@ -201,7 +202,11 @@ class RuleSet:
         return tables_html(self._tables())
 
     def _tables(self) -> list[TextTable]:
-        return [*ruleset_tables(self, headline([self])), *improvement_tables(self)]
+        return [
+            *ruleset_tables(self, headline([self])),
+            *fairness_tables(self.fairness),
+            *improvement_tables(self),
+        ]
 
     def fires(self, rows: Any) -> Bools:
         """Which rules fire on which rows, shaped (rows, rules)."""

@@ -9,6 +9,7 @@ from rulewood.formatting import amount, percent
 from rulewood.notes import said_first
 from rulewood.rules.display import book_text, class_text
 from rulewood.rules.error_summary import errors_headline
+from rulewood.rules.fairness_text import alarms, limit_sentences
 from rulewood.rules.numbers import Addition, Metrics, SetMetrics
 from rulewood.rules.shares import change_headline
 from rulewood.rules.text import name_text
@@ -27,7 +28,27 @@ _ROUNDING = 1e-9
 
 
 def headline(rulesets: Sequence["RuleSet"]) -> str:
-    """Sum up sets whose p-values are adjusted. Any doubt about the model comes first, then the decision."""
+    """Sum up sets whose p-values are adjusted: any doubt about the model, the decision, and whom it falls on."""
+    return " ".join(filter(None, [_outcome(rulesets), *impact_sentences(rulesets)]))
+
+
+def impact_sentences(rulesets: Sequence["RuleSet"]) -> list[str]:
+    """Speak of any protected group that a set clearly treats worse, and of what a limit on that cost."""
+    leading, sentences, n_said = _leading(rulesets), list[str](), 0
+    with_class = len({each.target_class for each in rulesets}) > 1
+    for each in sorted(rulesets, key=lambda each: not any(each is lead for lead in leading)):
+        if each.fairness and each.train and n_said < _MOST_NAMED:
+            name = _name(each, with_class=with_class)
+            own = [*alarms(each.fairness, name, in_brief=n_said > 0)]
+            limited = " ".join(
+                limit_sentences(each.fairness, each.train.flagged, each.test and each.test.flagged)
+            )
+            own += [f"For {name}, {limited}" if len(rulesets) > 1 else limited] * bool(limited)
+            sentences, n_said = sentences + own, n_said + bool(own)
+    return sentences
+
+
+def _outcome(rulesets: Sequence["RuleSet"]) -> str:
     if not rulesets:
         return ""
     if all(each.kind == "errors" for each in rulesets):

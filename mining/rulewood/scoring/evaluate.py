@@ -19,7 +19,7 @@ from rulewood.config import RulesConfig
 from rulewood.frames.repeats import copy_groups, row_hashes
 from rulewood.frames.splits import group_numbers
 from rulewood.notes import code_of
-from rulewood.rules import RuleSet
+from rulewood.rules import Columns, RuleSet
 from rulewood.scoring.leaks import group_leakage_note, leaking_group_cells
 from rulewood.scoring.measure import with_test_numbers, with_train_numbers
 from rulewood.scoring.tally import Tally, Truth, tally_set
@@ -86,6 +86,11 @@ class RowCounter:
                 self._truths[side] = replace(self._truths[side], group=group)
         self._train, self._test = train, test
         self._of_model = None if test is None else test.model_average_precision(self._truths[test])
+
+    @property
+    def train_rows(self) -> tuple[Columns, Truth]:
+        assert self._train is not None
+        return self._train.columns, self._truths[self._train]
 
     def count(self, ruleset: RuleSet, each: Map = map) -> Counts:
         train, test = (

@@ -11,6 +11,7 @@ from rulewood.rules import Columns, Label, Rule, RuleSet
 from rulewood.scoring.evaluate import Counts, evaluate
 from rulewood.scoring.truth import coded_labels, make_truth
 from rulewood_sql.books.evidence import Evidence
+from rulewood_sql.books.fairness import with_fairness
 from rulewood_sql.books.judging import (
     VERDICT_FIELDS,
     judge,
@@ -109,7 +110,7 @@ def measure_version(evidence: Evidence, book: Book, number: int) -> tuple[list[M
         own, readable = zip(*members, strict=True)
         ruleset = replace(written_set(evidence, readable, label, own[-1].value, book.name), version=number)
         [counts] = open_source(evidence.model).count([ruleset])
-        measured.append(Measured(evaluate(ruleset, counts), label, own, counts))
+        measured.append(Measured(with_fairness(evidence, evaluate(ruleset, counts)), label, own, counts))
     return measured, problems[:_MOST_PROBLEMS]
 
 

@@ -10,14 +10,13 @@ from rulewood.arrays import Floats
 from rulewood.config import Kind
 from rulewood.dataset import features_digest
 from rulewood.errors import Keyword, RulewoodError, listing
-from rulewood.fairness.notes import protected_model_note
 from rulewood.frames.leakage import find_leakage, stored_leakage_warning
 from rulewood.frames.schema import TableSchema
 from rulewood.frames.targets import NO_LABEL
 from rulewood.hashing import content_hash
 from rulewood.models.storage import NO_LIBRARY
 from rulewood.models.unlabelled import NO_LABELS_NOTE
-from rulewood.notes import Note, code_of, said_first, with_codes
+from rulewood.notes import Note, code_of, protected_model_note, said_first, with_codes
 from rulewood.rules import Label
 from rulewood.scoring.metrics import average_precision
 from rulewood_sql.arguments import AddModelSpec

@@ -229,11 +229,17 @@ class _Call:
     def _dataset(self, subject: Subject) -> "Dataset":
         from rulewood_sql.store.sources import open_sql_source
 
-        config = subject.config
+        config, protected = subject.config, self._protected(subject)
         with self.model.reading():
             dataset = subject.load(
-                [*amount_columns(config).values(), *(self._base.columns if self._base else ())]
+                [*amount_columns(config).values(), *(self._base.columns if self._base else ()), *protected]
             )
+        dataset = replace(dataset, protected_columns=protected)
+        if config.kind not in DESCRIBING_KINDS and (
+            lacking := set(self._record.protected_columns) - set(protected)
+        ):
+            note = f"There are no figures by {listing(sorted(lacking))}, which the batch lacks."
+            dataset = replace(dataset, notes=(*dataset.notes, note))
         train = dataset.train
         if config.kind not in DESCRIBING_KINDS:
             refuse_leaking_amounts(
@@ -243,6 +249,14 @@ class _Call:
             recount = partial(open_sql_source(self.model).recount, in_force=self._in_force)
             dataset = replace(dataset, recount=recount)
         return dataset
+
+    def _protected(self, subject: Subject) -> tuple[str, ...]:
+        """The protected columns by which the subject's sets can be measured."""
+        if subject.config.kind in DESCRIBING_KINDS:
+            return ()
+        batch = self._entry.batch(subject.scope.batch) if subject.scope else None
+        lacking = batch.lacking or () if batch else ()
+        return tuple(name for name in self._record.protected_columns if name not in lacking)
 
 
 def _columns_read(rulesets: Sequence[RuleSet]) -> set[str]:

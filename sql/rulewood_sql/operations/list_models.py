@@ -76,6 +76,7 @@ def describe_model(store: Store, entry: Entry, record: ModelRecord, *, detailed:
         holdout_basis={kind: source.holdout_basis for kind, source in record.kinds.items()},
         route={kind: record.route(kind) for kind in record.kinds},
         tables=[entry.table(suffix) for suffix in TABLE_SUFFIXES]
+        + [entry.table("fairness")] * bool(record.protected_columns)
         + [entry.table("mined_rows")] * any(held.scope for held in entry.published),
         rulesets=rulesets,
         test_average_precision=rounded(record.test_average_precision),

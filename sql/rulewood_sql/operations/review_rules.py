@@ -1,6 +1,7 @@
 """`review_rules`: what each rule of a set is worth, how it holds over time, and how it differs from another."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,6 +9,7 @@ from rulewood.errors import RulewoodError
 from rulewood.review.findings import Period, Review
 from rulewood.rules import RuleSet
 from rulewood_sql.books.evidence import Evidence
+from rulewood_sql.books.fairness import with_fairness
 from rulewood_sql.books.judging import count_version
 from rulewood_sql.books.settings import amounts_text, followed_amounts
 from rulewood_sql.operations.get_rules import with_settings
@@ -54,7 +56,9 @@ def review_rules(
         )
     if ruleset.kind == "model":
         notes.append("This set mirrors the model, but is reviewed against the labels.")
-    return review_result(model.entry, review, notes, brief=brief)
+    reviewed = replace(ruleset, config=ruleset.config.model_copy(update={"value": value}))
+    fairness = with_fairness(Evidence(model), reviewed).fairness
+    return review_result(model.entry, review, notes, fairness, brief=brief)
 
 
 def _one_set(model: StoredModel, reference: str) -> RuleSet:

@@ -13,6 +13,7 @@ from rulewood.config import Value
 from rulewood.errors import RulewoodError, listing
 from rulewood.formatting import percent
 from rulewood.rules import Label, Rule, RuleSet
+from rulewood.rules.summary import impact_sentences
 from rulewood_sql.books import editing
 from rulewood_sql.books.editing import Draft
 from rulewood_sql.books.evidence import Evidence
@@ -25,6 +26,7 @@ from rulewood_sql.books.versions import find_version
 from rulewood_sql.operations.get_rules import with_settings
 from rulewood_sql.operations.publishing import open_model, publish
 from rulewood_sql.results.cards import set_numbers
+from rulewood_sql.results.fairness import fairness_cards, in_brief, reading_help
 from rulewood_sql.results.paging import fit
 from rulewood_sql.results.saved_book import BookChanges, SavedBook, SavedRule
 from rulewood_sql.store.book_files import stored_rules, with_version
@@ -228,6 +230,8 @@ def _result(
             f"On {'Test' if ruleset.test else 'Train'} it flags {whole.flagged.support:,} of {whole.rows:,} rows, "
             f"with precision {percent(whole.precision)} and recall {percent(whole.recall)}."
         )
+    sentences += impact_sentences([ruleset])
+    notes = [reading_help(model.entry.table("fairness"))] * bool(ruleset.fairness) + notes
     cards = fit(map(_card, ruleset), _RULES_BYTES).items
     if len(cards) < len(ruleset):
         sentences.append(
@@ -248,6 +252,7 @@ def _result(
         train=set_numbers(ruleset, ruleset.train),
         test=set_numbers(ruleset, ruleset.test),
         versions_tried=tried,
+        fairness=in_brief(fairness_cards(ruleset.fairness)),
         rules=cards,
         notes=fit([*_warnings(model, ruleset), *notes, *ruleset.notes], _NOTES_BYTES).items,
     )

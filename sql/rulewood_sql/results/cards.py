@@ -11,6 +11,7 @@ from rulewood.rules.display import classic_lines
 from rulewood.rules.error_summary import rate_elsewhere
 from rulewood.rules.numbers import ESTIMATES
 from rulewood.rules.summary import headline
+from rulewood_sql.results.fairness import fairness_cards, limit_card, reading_help
 from rulewood_sql.results.improvement import change_cards, improvement_card, offer_to_save
 from rulewood_sql.results.replies import (
     BOUNDS,
@@ -63,7 +64,13 @@ def rules_result(answer: Answer, replaced: Sequence[str] = ()) -> RulesResult:
         route=answer.route,
         improvement=improvement_card(answer.rulesets[0]),
         changes=change_cards(answer.rulesets[0]),
-        notes=[*answer.notes, *_notes(answer.rulesets), *_fired_note(answer), *_combining_note(answer)],
+        notes=[
+            *answer.notes,
+            *_notes(answer.rulesets),
+            *_fired_note(answer),
+            *_fairness_note(answer),
+            *_combining_note(answer),
+        ],
         rulesets=_set_cards(answer),
         computed_columns=dict(answer.computed_columns),
         replaced=list(replaced),
@@ -101,6 +108,8 @@ def _set_card(entry: Entry, ruleset: RuleSet) -> RuleSetCard:
         adds=_adds(ruleset),
         trade_off_by=ruleset.trade_off.setting if ruleset.trade_off else None,
         trade_off=budget_cards(ruleset),
+        fairness=fairness_cards(ruleset.fairness),
+        impact_limit=limit_card(ruleset),
         rules=[_rule_card(entry, ruleset, position) for position in range(len(ruleset))],
     )
 
@@ -272,6 +281,10 @@ def _combining_note(answer: Answer) -> list[str]:
     return [
         f"To keep both as one book: save_rules(model={answer.entry.name!r}, name={name!r}, from_ruleset={sets!r})."
     ]
+
+
+def _fairness_note(answer: Answer) -> list[str]:
+    return [reading_help(answer.entry.table("fairness"))] * any(each.fairness for each in answer.rulesets)
 
 
 def _fired_note(answer: Answer) -> list[str]:

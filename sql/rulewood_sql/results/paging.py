@@ -8,6 +8,7 @@ from pydantic_core import to_json
 
 from rulewood.errors import RulewoodError
 from rulewood.formatting import PointsLine
+from rulewood_sql.results.fairness import in_brief
 from rulewood_sql.results.improvement import ChangeCard
 from rulewood_sql.results.replies import ClassCard, Label, RuleCard, RuleSetCard, ScoredBatch
 from rulewood_sql.results.rules_result import RulesResult
@@ -107,6 +108,11 @@ def rules_page(whole: RulesResult, number: int | None) -> RulesResult:
     """Cut one page from a result, or none if `number` is None. Over all pages, every rule has one card."""
     if number is None:
         return whole
+    sets = [
+        each.model_copy(update={"fairness": in_brief(each.fairness, len(whole.rulesets))})
+        for each in whole.rulesets
+    ]
+    whole = whole.model_copy(update={"rulesets": sets})
     result = whole.model_copy(update={"rulesets": [], "changes": [], "replaced": [], "notes": [*whole.notes]})
     taken = json_size(result) + RESERVED_BYTES
     pages: Sequence[Sequence[object]] = (
@@ -171,6 +177,7 @@ def _rules_pages(cards: list[RuleSetCard], taken: int) -> list[list[RuleSetCard]
             "points_table": None,
             "score_table": [],
             "trade_off": [],
+            "fairness": [],
             "trade_off_by": None,
             "rules": card.rules[:shown],
         }

@@ -208,6 +208,43 @@ class BandCard(_Result):
     test_rate: float | None
 
 
+class GroupCard(_Result):
+    """One protected group. Each rate and ratio is its value, then the two ends of its interval."""
+
+    group: str
+    rows: int
+    flag_rate: Sparse[list[float | None]] = []
+    false_positive_rate: Sparse[list[float | None]] = []
+    false_negative_rate: Sparse[list[float | None]] = []
+    impact_ratio: Sparse[list[float | None]] = []
+    """Its rate of the favourable outcome over the reference group's."""
+    adverse_ratio: Sparse[list[float | None]] = []
+    """The same for the other outcome."""
+
+
+class FairnessCard(_Result):
+    column: str
+    on: str
+    """Which rows and flags are counted."""
+    flagged_class: Label
+    favourable: Literal["pass", "flag"]
+    reference: str
+    groups: list[GroupCard]
+    more_groups: Sparse[int | None] = None
+    stand_ins: Sparse[list[str]] = []
+
+
+class LimitCard(_Result):
+    """The lowest impact ratios under a limit, and what it cost on Test, or without Test rows on Train."""
+
+    min_impact_ratio: float
+    train_ratio: float | None
+    test_ratio: float | None
+    catches_lost: int
+    unlimited_catches: int
+    unlimited_precision: float | None
+
+
 class RuleSetCard(_Result):
     ruleset_id: str | None
     """None when the search failed."""
@@ -237,6 +274,8 @@ class RuleSetCard(_Result):
     trade_off_by: Sparse[str | None] = None
     """The setting whose values are the budgets of `trade_off`."""
     trade_off: Sparse[list[BudgetCard]] = []
+    fairness: Sparse[list[FairnessCard]] = []
+    impact_limit: Sparse[LimitCard | None] = None
     rules: list[RuleCard] = []
 
 

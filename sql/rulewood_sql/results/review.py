@@ -5,7 +5,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from rulewood.formatting import TextTable, amount, percent, tables_html, tables_text
-from rulewood_sql.results.replies import Sparse, Status
+from rulewood_sql.results.fairness import card_tables
+from rulewood_sql.results.replies import FairnessCard, Sparse, Status
 
 
 class _Result(BaseModel, defer_build=True):
@@ -80,6 +81,7 @@ class ReviewResult(_Result):
     """The set once all the advice is followed."""
     against: Sparse[SwapCard | None] = None
     backtest: Sparse[BacktestCard | None] = None
+    fairness: Sparse[list[FairnessCard]] = []
     rules: list[ReviewedRule] = []
     """Those that matter most first."""
     notes: Sparse[list[str]] = []
@@ -103,6 +105,7 @@ def review_text(result: ReviewResult) -> list[TextTable]:
         }
     rows = [{"Rows": name, **_cells(sides)} for name, sides in parts.items() if sides]
     tables = [TextTable(f"Review of {result.ruleset_id}", rows, [result.message])]
+    tables += card_tables(result.fairness)
     if card := result.backtest:
         periods = zip(card.starts, card.alerts, card.precision, card.recall, strict=True)
         rows = [

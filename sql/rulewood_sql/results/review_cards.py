@@ -7,6 +7,9 @@ from itertools import zip_longest
 from rulewood.formatting import amount, percent
 from rulewood.review.findings import Backtest, Comparison, Review, RuleReview, Sided, Totals
 from rulewood.rules import RuleSet
+from rulewood.rules.fairness import Fairness
+from rulewood.rules.fairness_text import alarms
+from rulewood_sql.results.fairness import fairness_cards, in_brief, reading_help
 from rulewood_sql.results.paging import REVIEW_BYTES, fit, json_size
 from rulewood_sql.results.replies import rounded, rounded_amount
 from rulewood_sql.results.review import Alerts, BacktestCard, BothSides, ReviewedRule, ReviewResult, SwapCard
@@ -24,10 +27,12 @@ _OUTCOMES = {
 }
 
 
-def review_result(entry: Entry, review: Review, notes: Sequence[str], *, brief: bool) -> ReviewResult:
+def review_result(
+    entry: Entry, review: Review, notes: Sequence[str], fairness: Fairness | None, *, brief: bool
+) -> ReviewResult:
     backtest, comparison, ruleset = review.backtest, review.comparison, review.ruleset
     result = ReviewResult(
-        message=" ".join(_sentences(review)),
+        message=" ".join([*_sentences(review), *(alarms(fairness, "the set") if fairness else ())]),
         model=entry.name,
         ruleset_id=ruleset.ruleset_id,
         n_rules=len(ruleset),
@@ -35,7 +40,8 @@ def review_result(entry: Entry, review: Review, notes: Sequence[str], *, brief: 
         advised=_sides(review.advised),
         against=comparison and _swap_card(comparison),
         backtest=backtest and _backtest_card(review, backtest, brief),
-        notes=[*review.notes, *notes],
+        fairness=in_brief(fairness_cards(fairness)) if brief else fairness_cards(fairness),
+        notes=[*review.notes, *notes, *[reading_help(entry.table("fairness"))] * bool(fairness)],
         example_query=f"SELECT rank, name, advice, reason, new_where FROM {entry.table('review')} "
         f"WHERE ruleset_id = '{ruleset.ruleset_id}' ORDER BY rank",
     )

@@ -22,6 +22,7 @@ from rulewood.formatting import (
     tables_text,
     verdict_text,
 )
+from rulewood_sql.results.fairness import card_tables
 from rulewood_sql.results.improvement import ChangeCard, ImprovementCard
 from rulewood_sql.results.replies import (
     Added,
@@ -96,6 +97,7 @@ def set_tables(result: RulesResult) -> Iterator[TextTable]:
             yield TextTable("", [_score_row(band) for band in card.score_table])
         if card.trade_off:
             yield budget_table(card)
+        yield from card_tables(card.fairness)
     yield from changes_tables(result.changes)
     if result.computed_columns:
         meanings = [f"{name}: {sentence}" for name, sentence in result.computed_columns.items()]

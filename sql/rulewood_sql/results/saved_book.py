@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from rulewood_sql.results.replies import Label, SetNumbers, Sparse, Status
+from rulewood_sql.results.replies import FairnessCard, Label, SetNumbers, Sparse, Status
 from rulewood_sql.store.book_records import WrittenRule as WrittenRule
 
 
@@ -51,6 +51,7 @@ class SavedBook(BaseModel):
     test: SetNumbers | None
     versions_tried: Sparse[int | None] = None
     """The distinct versions of any set that were tried on these Test rows."""
+    fairness: Sparse[list[FairnessCard]] = []
     rules: list[SavedRule] = []
     """The first few. `NAME__rules` has them all."""
     notes: Sparse[list[str]] = []

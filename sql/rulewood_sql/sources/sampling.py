@@ -251,7 +251,11 @@ def _plan_of(table: SqlTable, request: CheckedSpec, sample: Sample, split: Split
             for name in (*read, *computed.source_columns)
             if name not in (*computed.names, plan.time_column)
         ]
-    check_read_as_stored(sample.rows, plan.frame, read)
+    check_read_as_stored(
+        sample.rows,
+        plan.frame,
+        [*read, *(name for name in plan.protected_columns if name not in request.derive)],
+    )
     return plan
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from rulewood.config import Value
+from rulewood.fairness.measure import probe, with_figures
 from rulewood.rules import Label, RuleSet
 from rulewood.scoring.additions import followed_by
 from rulewood.scoring.evaluate import Counts
@@ -55,7 +56,10 @@ class SqlRows:
     def recount(self, rulesets: Sequence[RuleSet], in_force: RuleSet | None = None) -> list[RuleSet]:
         """Measure and judge, on all rows, the sets that were found on a sample of them, on top of any `in_force`."""
         counted = rulesets if in_force is None else [followed_by(each, in_force) for each in rulesets]
-        return [recounted(*pair, in_force) for pair in zip(rulesets, self.count(counted), strict=True)]
+        counts = self.count([*counted, *(probe(each, in_force) for each in rulesets if each.fairness)])
+        exact = [recounted(*pair, in_force) for pair in zip(rulesets, counts, strict=False)]
+        of_groups = iter(counts[len(rulesets) :])
+        return [with_figures(each, next(of_groups), in_force) if each.fairness else each for each in exact]
 
     def drift_tallies(self, rulesets: Sequence[RuleSet]) -> list[Tally]:
         """Count where each set's rules fire on the Test rows or the batch, by the codes of `drift_truth`."""

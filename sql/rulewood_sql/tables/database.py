@@ -20,6 +20,7 @@ from rulewood_sql.store.folder import Store
 from rulewood_sql.store.mined_rows import read_mined_rows
 from rulewood_sql.store.model import StoredModel
 from rulewood_sql.tables import schema
+from rulewood_sql.tables.fairness_table import fairness_rows
 from rulewood_sql.tables.review_tables import drop_reviews, write_reviews
 from rulewood_sql.tables.set_tables import set_tables
 
@@ -80,7 +81,8 @@ def _edit_model(connection: Connection, model: StoredModel, shown: Entry | None)
     )
 
     _run(connection, schema.drop(entry, "decisions", "reasons"))
-    for suffix, rows in set_tables(entry, rulesets, record.renamed_columns).items():
+    by_group = {"fairness": list(fairness_rows(rulesets))} if record.protected_columns else {}
+    for suffix, rows in (set_tables(entry, rulesets, record.renamed_columns) | by_group).items():
         _run(connection, schema.drop(entry, suffix) + schema.create_table(entry, record, suffix))
         if rows:
             columns = {name: [row.get(name) for row in rows] for name in schema.column_names(suffix)}

@@ -263,8 +263,45 @@ REASONS: Schema = {
     "rank": ("BIGINT", "The reason's place among the row's, from 1 for the costliest."),
     **_REASON,
 }
+_BY_GROUP = {
+    "flag_rate": "the share of the group that is flagged",
+    "false_positive_rate": "the share that is flagged of the group's rows of other classes",
+    "false_negative_rate": "the share that is not flagged of the group's rows of the class",
+    "impact_ratio": "the group's rate of the favourable outcome over the reference group's; null for that group",
+    "adverse_ratio": "the same ratio for the other outcome",
+}
+FAIRNESS: Schema = {
+    **_SET,
+    "target_class": (LABEL, "A row counts as flagged when the set gives it this class."),
+    "name": RULESETS["name"],
+    "protected_column": ("VARCHAR", "The column whose groups these are."),
+    "group_name": ("VARCHAR", "A label, a band of numbers, (missing), or (other) for rare and new labels."),
+    "split": ("VARCHAR", "train or test. Filter to one."),
+    "is_reference": (
+        "BOOLEAN",
+        "Of the large groups, the one with the favourable outcome most often on Train.",
+    ),
+    "favourable": ("VARCHAR", "The outcome that a person wants: pass, which is not to be flagged, or flag."),
+    "with_set_in_force": (
+        "BOOLEAN",
+        "Whether the flags include those of the set that this one is on top of.",
+    ),
+    "n_rows": ("BIGINT", "The group's labelled rows."),
+    "n_flagged": ("BIGINT", "Those of them that are flagged."),
+    **{
+        name + end: (
+            "DOUBLE",
+            f"The {end[1:]} end of the interval of {name}." if end else f"{text.capitalize()}.",
+        )
+        for name, text in _BY_GROUP.items()
+        for end in ("", "_lower", "_upper")
+    },
+    "under_four_fifths": ("BOOLEAN", "Whether the group has 30 rows, and impact_ratio_upper is under 0.8."),
+    "stand_ins": ("VARCHAR", "The set's conditions that tell this group from the other Train rows."),
+}
 
 _TABLES = {
+    "fairness": ("TABLE", FAIRNESS, "One row per set, protected column, group and split."),
     "rules": ("TABLE", RULES, "One row per published rule, with its Train and Test numbers."),
     "rulesets": ("TABLE", RULESETS, "One row per published rule set, with its numbers as a whole."),
     "curve": (

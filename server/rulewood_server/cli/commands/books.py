@@ -75,7 +75,8 @@ def _written(rules: list[str], actions: list[str]) -> list[dict[str, str]]:
 
 
 def _show(saved: "SavedBook") -> None:
-    from rulewood_server.cli.render import say, show_table
+    from rulewood_server.cli.render import say, show_table, show_text_tables
+    from rulewood_sql.results.fairness import card_tables
 
     say(saved.message)
     if changes := saved.changes:
@@ -103,4 +104,5 @@ def _show(saved: "SavedBook") -> None:
             for rule in saved.rules
         ),
     )
+    show_text_tables(card_tables(saved.fairness))
     say(f"Its id is {saved.ruleset_id}.", *saved.notes)

@@ -1,0 +1,115 @@
+"""Figures by group as cards, in full or in brief, and how they print."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rulewood.formatting import TextTable
+from rulewood_sql.results.replies import FairnessCard, GroupCard, LimitCard, rounded
+
+# The server imports this module before it lists its tools, and must not wait for pandas.
+if TYPE_CHECKING:
+    from rulewood.rules import RuleSet
+    from rulewood.rules.fairness import ColumnFairness, Fairness, GroupFigures
+
+_BRIEF_COLUMNS, _BRIEF_GROUPS = 3, 6
+
+
+def fairness_cards(fairness: "Fairness | None") -> list[FairnessCard]:
+    """A card for each protected column. The reference group leads, and the worst treated follow it."""
+    return [_card(fairness, column) for column in fairness.columns] if fairness else []
+
+
+def _card(fairness: "Fairness", column: "ColumnFairness") -> FairnessCard:
+    from rulewood.rules.fairness import FEW_ROWS
+    from rulewood.rules.fairness_text import stand_in_text
+
+    def urgency(each: "GroupFigures") -> tuple[bool, bool, bool, float]:
+        ratio = each.impact_ratio.value if each.impact_ratio else 1
+        return each.group != column.reference, not each.is_clearly_under, each.rows < FEW_ROWS, ratio
+
+    return FairnessCard(
+        column=column.column,
+        on=fairness.side + ", with the set in force" * fairness.with_set_in_force,
+        flagged_class=fairness.flagged_class,
+        favourable=fairness.favourable,
+        reference=column.reference,
+        groups=[_group_card(each) for each in sorted(column.shown, key=urgency)],
+        stand_ins=[stand_in_text(column.column, each) for each in column.stand_ins],
+    )
+
+
+def _group_card(figures: "GroupFigures") -> GroupCard:
+    from rulewood.rules.fairness_text import estimates, triple
+
+    numbers = {name: [*map(rounded, triple(each))] for name, each in estimates(figures).items()}
+    return GroupCard.model_validate({"group": figures.group, "rows": figures.rows, **numbers})
+
+
+def limit_card(ruleset: "RuleSet") -> LimitCard | None:
+    from rulewood.rules.fairness import lowest
+
+    if not (fairness := ruleset.fairness) or not (limit := fairness.limit):
+        return None
+    whole, unlimited = ruleset.test or ruleset.train, limit.unlimited_test or limit.unlimited_train
+    assert whole is not None and unlimited is not None
+
+    def least(side: str) -> float | None:
+        worst = (lowest(getattr(column, side)) for column in fairness.columns)
+        return rounded(
+            min((each.impact_ratio.value for each in worst if each and each.impact_ratio), default=None)
+        )
+
+    return LimitCard(
+        min_impact_ratio=limit.min_impact_ratio,
+        train_ratio=least("train"),
+        test_ratio=least("test"),
+        catches_lost=unlimited.tp - whole.flagged.tp,
+        unlimited_catches=unlimited.tp,
+        unlimited_precision=rounded(unlimited.precision),
+    )
+
+
+def in_brief(cards: Sequence[FairnessCard], n_sets: int = 1) -> list[FairnessCard]:
+    """Keep the columns and groups that fare worst, and the strongest stand-ins. `n_sets` share the room."""
+
+    def least_ratio(card: FairnessCard) -> float:
+        return next((each.impact_ratio[0] or 0 for each in card.groups if each.impact_ratio), 1)
+
+    kept = sorted(cards, key=least_ratio)[: _BRIEF_COLUMNS if n_sets <= 2 else 1]
+    room = max(_BRIEF_GROUPS // (len(kept) * n_sets or 1), 2)
+    return [
+        card.model_copy(
+            update={
+                "groups": card.groups[:room],
+                "more_groups": len(card.groups[room:]) or None,
+                "stand_ins": card.stand_ins[: room - 1],
+            }
+        )
+        for card in kept
+    ]
+
+
+def reading_help(table: str) -> str:
+    return (
+        f"Rates and ratios by group are [value, lower, upper]. {table} has every column, group and stand-in."
+    )
+
+
+def card_tables(cards: Sequence[FairnessCard]) -> list[TextTable]:
+    from rulewood.rules.fairness_text import group_cells, reading_note
+
+    def cells(group: GroupCard, card: FairnessCard) -> dict[str, str]:
+        rates = [group.flag_rate, group.false_positive_rate, group.false_negative_rate]
+        return group_cells(
+            group.group, group.rows, [*rates, group.impact_ratio, group.adverse_ratio], card.favourable
+        )
+
+    return [
+        TextTable(
+            f"By {card.column}, on {card.on}",
+            [cells(group, card) for group in card.groups],
+            [reading_note(card.favourable, card.flagged_class, card.reference)],
+            [*card.stand_ins, *([f"Groups not shown: {card.more_groups}."] if card.more_groups else [])],
+        )
+        for card in cards
+    ]
