@@ -19,17 +19,19 @@ from rulewood.config import ALL_CLASS_ENGINES, DESCRIBING_KINDS, LEARNER_ENGINES
 from rulewood.dataset import Dataset, build_dataset
 from rulewood.engines import Job, Proposal, run_engine
 from rulewood.engines.directions import check_directions, held_to
+from rulewood.engines.impact.engine import within_impact_limit
 from rulewood.engines.trade_off import rerun, trade_off
 from rulewood.error_settings import of_outcomes
 from rulewood.errors import RulewoodError, is_out_of_memory, listing, suggestion
-from rulewood.fairness.measure import probe, with_figures, with_groups
+from rulewood.fairness.groups import groups_of
+from rulewood.fairness.measure import favourable_outcome, probe, with_figures, with_groups
 from rulewood.formatting import TextTable, reading_order, set_title, tables_html, tables_text
 from rulewood.frames.leakage import find_leakage, leakage_warning
 from rulewood.hashing import content_hash
 from rulewood.model_errors import error_search_config, held_out_errors
 from rulewood.notes import Note
 from rulewood.review.changes import measure_changes
-from rulewood.rules import Label, Rule, RuleSet
+from rulewood.rules import Columns, Label, Rule, RuleSet
 from rulewood.rules.display import improvement_tables, ruleset_tables
 from rulewood.rules.fairness import LimitCost
 from rulewood.rules.fairness_text import fairness_tables
@@ -246,6 +248,7 @@ def mine_dataset(
             "folder or Spark table. Add a part of it as one file, and use that."
         )
     _check_config(dataset, config)
+    _check_impact_limit(dataset, config, base)
     check_directions(dataset, config, base)
     tasks = plan_tasks(dataset.fingerprint, dataset.classes, dataset.default_class, config, base)
     results: dict[str, RuleSet | Exception] = {}
@@ -304,6 +307,19 @@ def _check_config(dataset: Dataset, config: RulesConfig) -> None:
                 f"exclude_columns names {name!r}, which is not a column.{suggestion(name, columns)} "
                 f"The model's columns are {listing(dataset.feature_names)}."
             )
+
+
+def _check_impact_limit(dataset: Dataset, config: RulesConfig, base: Base | None) -> None:
+    if config.min_impact_ratio is None:
+        return
+    if not any(groups_of(Columns(dataset.train.frame), name) for name in dataset.protected_columns):
+        raise RulewoodError(
+            "min_impact_ratio needs groups to compare. Name their column in protected_columns."
+        )
+    if base:
+        raise RulewoodError(
+            f"min_impact_ratio is kept only for a new set, so leave out that or {base.purpose}."
+        )
 
 
 def _run_tasks(
@@ -430,20 +446,33 @@ class _ClassMiner:
 
     def try_task(self, task: Task) -> RuleSet | Exception:
         try:
-            proposal = run_engine(task.engine, self.job)
+            proposal, limit = self._proposed(task)
             # How far a search gets in its time depends on the machine.
             found = self.measure(task, proposal, follows_from_task=proposal.stopped != "time_budget")
-            found = self._by_group(found)
+            found = self._by_group(found, limit)
             if task.config.constraints:
                 found = held_to(found, self.job.constraints, self.job.train.columns, self._base)
-            # A sample's lines would be estimates.
-            if self._dataset.recount or not (run := rerun(task.engine, proposal)):
+            # A sample's lines would be estimates, and each line under a limit would take a search for it.
+            if self._dataset.recount or limit or not (run := rerun(task.engine, proposal)):
                 return found
             measure = partial(self.measure, task, follows_from_task=True)
             return replace(found, trade_off=trade_off(self.job, found, run, measure))
         except Exception as error:
             _log.debug("%s failed", task.engine, exc_info=True)
             return error
+
+    def _proposed(self, task: Task) -> tuple[Proposal, LimitCost | None]:
+        """Run the engine. Under `min_impact_ratio`, its own answer becomes what the cost is measured against."""
+        job, dataset, run = self.job, self._dataset, partial(run_engine, task.engine)
+        proposal = run(job)
+        if (least := job.config.min_impact_ratio) is None or task.target_class is None:
+            return proposal, None
+        favourable = favourable_outcome(
+            job.config.favourable, task.target_class, dataset.default_class, len(dataset.classes)
+        )
+        rules = tuple(map(self._rank_and_round, enumerate(proposal.rules, start=1)))
+        limited = within_impact_limit(job, proposal, run, dataset.protected_columns, favourable)
+        return limited, LimitCost(least, rules, proposal.score_cutoff)
 
     def measure(self, task: Task, proposal: Proposal, *, follows_from_task: bool) -> RuleSet:
         """Rank and measure the rules. Unless the task alone decides them, they get an id of their own."""
@@ -492,7 +521,7 @@ class _ClassMiner:
         )
         return replace(measured, improvement=changes)
 
-    def _by_group(self, found: RuleSet, limit: LimitCost | None = None) -> RuleSet:
+    def _by_group(self, found: RuleSet, limit: LimitCost | None) -> RuleSet:
         dataset, counter = self._dataset, self._counter
         if not dataset.protected_columns or found.describes:
             return found

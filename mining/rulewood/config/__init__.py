@@ -89,6 +89,8 @@ class RulesConfig(Settings):
     """By column, how the class's score may move as the column rises. `auto` takes the direction from Train."""
     missing_never_helps: bool = Field(False, exclude_if=lambda given: not given)
     """Blanking a field never lowers a row's score for the class, or unflags it."""
+    min_impact_ratio: float | None = Field(None, gt=0, lt=1, exclude_if=lambda given: given is None)
+    """The least impact ratio on Train of any protected group, for a list or a scorecard."""
     favourable: Literal["pass", "flag"] | None = Field(None, exclude_if=lambda given: given is None)
     """Which outcome a person wants, for the impact ratio. By default, not to be flagged as the positive class."""
     exact_bounds: bool = False
@@ -117,6 +119,8 @@ class RulesConfig(Settings):
 
     @property
     def engines(self) -> tuple[Engine, ...]:
+        if self.engine == "all" and self.min_impact_ratio is not None:
+            return ("sequential",)
         if self.engine == "all":
             return ("positive_miner",) if self.kind == "errors" else ("positive_miner", "sequential")
         return (self.engine,) if isinstance(self.engine, str) else self.engine
@@ -195,6 +199,13 @@ class RulesConfig(Settings):
             raise ValueError(
                 "base_score, base_odds and points_to_double_odds scale a scorecard. Add engine='scorecard'."
             )
+        if self.min_impact_ratio is not None:
+            if self.kind in DESCRIBING_KINDS:
+                raise ValueError(f"Kind {self.kind!r} only describes rows, so leave out min_impact_ratio.")
+            if others := set(self.engines) - {"sequential", "scorecard"}:
+                raise ValueError(
+                    f"{listing(sorted(others))} cannot keep min_impact_ratio. Use 'sequential' or 'scorecard'."
+                )
         of_one_class = self.score_threshold is not None or self.value.has_money or self.value.has_limits
         if of_one_class and (engines := ALL_CLASS_ENGINES.intersection(self.engines)):
             raise ValueError(

@@ -186,6 +186,13 @@ class Job:
         vars(other).pop("limits", None)
         return other
 
+    def with_target(self, target: Floats) -> "Job":
+        """The same job with another target for the search. Its gates and constraints still read the labels."""
+        other = copy.copy(self)
+        vars(other)["target"] = target
+        vars(other).pop("worth", None)
+        return other
+
     def on_top_of(self, in_force: RuleSet) -> "Job":
         """A job with the same settings, on the rows that a set leaves."""
         return Job(self._dataset, self.config, self.target_class, self.each, Base("on_top_of", in_force))

@@ -184,7 +184,7 @@ def test_the_library_measures_groups_on_any_held_out_rows():
     ("name", "cells", "names"),
     [
         ("sex", [1.0, 2.0, None], ["1", "2"]),
-        ("veteran", [True, False], ["false", "true"]),
+        ("veteran", [True, False], ["False", "True"]),
         ("wage", range(101), ["under 25", "25 to under 50", "50 to under 75", "75 and over"]),
         ("benefit", [0] * 90 + [*range(10, 25)], ["under 10", "10 and over"]),
     ],
