@@ -340,7 +340,7 @@ class Workspace:
         column_names: Mapping[str, str] | None = None,
         guarded: bool = False,
     ) -> Export:
-        """Write rules as sql, python, json, csv or an html report, to a new file in the folder `exports`.
+        """Write rules as sql, python, dbt, pmml, jsonlogic, json, csv or html, to a new file in the folder `exports`.
 
         The SQL reads `table`. Names are folded to a `letter_case` (lower, upper or keep; by default the dialect's),
         unless `column_names` gives the table's own. `guarded` SQL assumes no column's type.

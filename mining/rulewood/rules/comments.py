@@ -10,7 +10,7 @@ def about_set(ruleset: RuleSet) -> str:
     subject = "all classes" if label is None else f"the class {label_text(label)}"
     origin = f"book {book_text(ruleset)}" if ruleset.engine == "book" else f"{ruleset.kind}, {ruleset.engine}"
     rows = f" Its numbers rest on {ruleset.scope.rows}." if ruleset.scope else ""
-    return _one_line(f"Rulewood rule set {ruleset.ruleset_id} ({origin}) for {subject}.{rows}")
+    return one_line(f"Rulewood rule set {ruleset.ruleset_id} ({origin}) for {subject}.{rows}")
 
 
 def book_parts(ruleset: RuleSet) -> list[str]:
@@ -20,7 +20,7 @@ def book_parts(ruleset: RuleSet) -> list[str]:
 
 def about_reasons(ruleset: RuleSet) -> list[str]:
     """The words for each reason code."""
-    return [_one_line(f"Reason {each.code}: {each.text}") for each in ruleset.possible_reasons]
+    return [one_line(f"Reason {each.code}: {each.text}") for each in ruleset.possible_reasons]
 
 
 def about_rule(rule: Rule) -> list[str]:
@@ -28,8 +28,8 @@ def about_rule(rule: Rule) -> list[str]:
     if rule.test and rule.test.precision is not None:
         verdict = f"; {rule.holds_up.replace('_', ' ')}" if rule.holds_up else ""
         lines.append(f"Test precision {rule.test.precision:.1%} on {rule.test.support:,} rows{verdict}.")
-    return [_one_line(line) for line in lines]
+    return [one_line(line) for line in lines]
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

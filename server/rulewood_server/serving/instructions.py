@@ -10,7 +10,7 @@ Test. Exclude any column that gives the target away.
 3. Dig in: query runs SQL, explain_row says why a row is flagged or just missed, inspect_tree shows a tree.
 4. test_rule measures your own SQL WHERE; save_rules stores a book of them. Each distinct try makes the test stricter.
 review_rules says which rules of a set to keep, retune or retire.
-5. export_rules writes SQL, Python, JSON, CSV or an HTML report for people.
+5. export_rules writes SQL, Python, dbt, PMML, JsonLogic, JSON, CSV or an HTML report for people.
 6. score_data runs the rules on a new file, and says what changed and what to call.
 remove_model deletes a model: only when the user asks.
 Reading the numbers: rules are found on Train, so Train flatters them. Quote Test precision with its \

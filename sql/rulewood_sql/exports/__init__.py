@@ -1,1 +1,1 @@
-"""Rules as files that work without Rulewood: SQL, Python, JSON, CSV and an HTML report."""
+"""Rules as files that work without Rulewood: code, data, models for decision engines, and an HTML report."""

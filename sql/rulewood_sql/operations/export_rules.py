@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -17,9 +17,13 @@ from rulewood.rules.python.export import python_functions, to_python
 from rulewood.rules.reading import NumberReading
 from rulewood_sql.computed.definitions import Computed, ComputedColumn
 from rulewood_sql.exports.as_csv import points_csv, to_csv
+from rulewood_sql.exports.as_dbt import dbt_relation, to_dbt
+from rulewood_sql.exports.as_jsonlogic import to_jsonlogic
+from rulewood_sql.exports.as_pmml import to_pmml
 from rulewood_sql.exports.as_sql import TABLE, select_sql, unnameable
 from rulewood_sql.exports.computed_python import computed_in_python, expression_python, row_python
 from rulewood_sql.exports.computed_sql import Computing
+from rulewood_sql.exports.logic import Translation, input_notes
 from rulewood_sql.exports.own_table import LETTER_CASES, OwnTable, folded
 from rulewood_sql.exports.readings import OwnColumns, own_columns
 from rulewood_sql.operations.batch_reading import target_condition
@@ -105,13 +109,18 @@ class _Subject:
         return {name: renamed[name] for name in self.read if name in renamed}
 
     @cached_property
+    def renamed(self) -> dict[str, str]:
+        """The names that the user gave for columns, by the rules' name for each."""
+        record = self.model.record
+        return {
+            name if record.outputs_among([name]) else record.named_column("column_names", name): theirs
+            for name, theirs in self.options.column_names.items()
+        }
+
+    @cached_property
     def table(self) -> OwnTable:
-        record, renamed = self.model.record, self.unnameable
-        names = {name: folded(renamed.get(name, name), self.letter_case) for name in self.read}
-        for name, theirs in self.options.column_names.items():
-            names[name if record.outputs_among([name]) else record.named_column("column_names", name)] = (
-                theirs
-            )
+        renamed = self.unnameable
+        names = {name: folded(renamed.get(name, name), self.letter_case) for name in self.read} | self.renamed
         types = {} if self.options.guarded else self.columns.types
         return OwnTable(dialect_named(self.options.dialect), names, self.columns.readings, types)
 
@@ -217,16 +226,34 @@ def _sql(subject: _Subject) -> tuple[str, str]:
     if subject.options.table:
         table = ".".join(folded(part, subject.letter_case) for part in subject.options.table.split("."))
         usage = f"Run it where the table {table!r} is."
+    return _select(subject, table), usage + _select_advice(subject)
+
+
+def _dbt(subject: _Subject) -> tuple[str, str]:
+    relation = dbt_relation(subject.options.table or TABLE)
+    usage = (
+        f"Put the file in the models folder of a dbt project on {subject.table.sql.name}. It reads {relation}"
+    )
+    usage += "." if subject.options.table else ", so put your model's name there."
+    return to_dbt(partial(_select, subject), relation, subject.table.sql), usage + _select_advice(subject)
+
+
+def _select(subject: _Subject, table: str) -> str:
     others = subject.model.record.column_types
     computing, notes = None, subject.notes
     if subject.computed.columns:
         computing = Computing(subject.model, subject.computed, subject.table, subject.condition).source
         notes = [*notes, *_definitions(subject.computed, subject.computed.columns)]
-        usage += f" It computes {listing(subject.computed.names)} from the raw table."
+    return select_sql(subject.rulesets[0], table, subject.table, others, notes, computing)
+
+
+def _select_advice(subject: _Subject) -> str:
+    advice = ""
+    if subject.computed.columns:
+        advice += f" It computes {listing(subject.computed.names)} from the raw table."
     if subject.computed.history:
-        usage += " The table must hold the earlier events too, so filter the result and not the table."
-    text = select_sql(subject.rulesets[0], table, subject.table, others, notes, computing)
-    return text, usage + _sql_advice(subject)
+        advice += " The table must hold the earlier events too, so filter the result and not the table."
+    return advice + _sql_advice(subject)
 
 
 def _definitions(computed: Computed, columns: Iterable[ComputedColumn]) -> list[str]:
@@ -255,6 +282,32 @@ def _python(subject: _Subject) -> tuple[str, str]:
     conditions = (condition for rule in ruleset for condition in rule.conditions)
     written = {each: expression_python(each) for each in conditions if isinstance(each, Expression)}
     return to_python(ruleset, readings, notes, formulas, given, written), usage + _reading_advice(subject)
+
+
+def _translated(subject: _Subject, format: str) -> tuple[Translation, list[str]]:
+    """The set for a decision engine, and what must be known of its inputs."""
+    kinds = {name: column.kind for name, column in subject.model.schema().columns.items()}
+    translation = Translation(format, subject.rulesets[0], kinds, subject.columns.readings, subject.renamed)
+    notes = [*subject.notes, *input_notes(translation)]
+    if made := [column for column in subject.computed.columns if column.name in subject.tested]:
+        definitions = "; ".join(_definitions(subject.computed, made))
+        notes.append(f"Each row must hold these columns, which the sql export computes: {definitions}")
+    return translation, notes
+
+
+def _pmml(subject: _Subject) -> tuple[str, str]:
+    translation, notes = _translated(subject, "PMML")
+    text, outputs = to_pmml(translation, notes)
+    return text, " ".join([f"Load it in a PMML 4.4 engine. It gives {', '.join(outputs)}.", *notes])
+
+
+def _jsonlogic(subject: _Subject) -> tuple[str, str]:
+    translation, notes = _translated(subject, "JsonLogic")
+    text, outputs = to_jsonlogic(translation)
+    usage = (
+        f"Apply it to a row, with null for missing. It gives [name, value] pairs for {', '.join(outputs)}."
+    )
+    return text, " ".join([usage, *notes])
 
 
 def _json(subject: _Subject) -> tuple[str, str]:
@@ -298,6 +351,9 @@ def _html(subject: _Subject) -> tuple[str, str]:
 _FORMATS = {
     "sql": _Format(".sql", _sql, runs=True),
     "python": _Format(".py", _python, runs=True),
+    "dbt": _Format(".sql", _dbt, runs=True),
+    "pmml": _Format(".pmml", _pmml, runs=True),
+    "jsonlogic": _Format(".logic.json", _jsonlogic, runs=True),
     "json": _Format(".json", _json),
     # Without a byte order mark, Excel reads a file in the system's code page.
     "csv": _Format(".csv", _csv, encoding="utf-8-sig"),

@@ -12,13 +12,16 @@ from rulewood_server.cli.commands.options import WorkspaceOption, workspace_fold
 
 def export(
     model: Annotated[str, Argument(help="The model's name in the workspace.")],
-    format: Annotated[str, Argument(help="sql, python, json, csv, points_csv or html.")],
-    ruleset_id: Annotated[str | None, Option(help="One set; sql and python need it among several.")] = None,
+    format: Annotated[
+        str, Argument(help="sql, python, dbt, pmml, jsonlogic, json, csv, points_csv or html.")
+    ],
+    ruleset_id: Annotated[str | None, Option(help="One set; formats that run need it among several.")] = None,
     dialect: Annotated[
         str, Option(help="duckdb, spark, postgres, sqlite, bigquery, snowflake or trino.")
     ] = "duckdb",
     table: Annotated[
-        str | None, Option(help="The table that the SQL reads, such as sales.customers.")
+        str | None,
+        Option(help="The table that the SQL reads, such as sales.customers; in dbt, a model or source."),
     ] = None,
     letter_case: Annotated[
         str | None, Option(help="Of names in SQL: lower (postgres), upper (snowflake) or keep (the others).")

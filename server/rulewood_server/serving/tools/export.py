@@ -15,13 +15,13 @@ _Dialect = Annotated[str, WithJsonSchema({"type": "string", "enum": _DIALECTS})]
 
 
 class ExportRules(Tool):
-    """Write rules to a new file; html is a report. sql and python take one set."""
+    """Write rules to a new file; html is a report. Formats that run take one set."""
 
     tool_name = "export_rules"
     hints = PUBLISHES
 
     model: str
-    format: Literal["sql", "python", "json", "csv", "points_csv", "html"]
+    format: Literal["sql", "python", "dbt", "pmml", "jsonlogic", "json", "csv", "points_csv", "html"]
     ruleset_id: str | None = None
     dialect: _Dialect | None = Field(None, description="Where the SQL runs. Default duckdb.")
     table: str | None = Field(None, description="The table that the SQL reads.")

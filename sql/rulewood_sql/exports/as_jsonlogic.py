@@ -1,0 +1,82 @@
+"""A rule set as one JsonLogic rule, which gives a list of [name, value] pairs."""
+
+import json
+from typing import Any
+
+from rulewood.errors import Keyword, RulewoodError
+from rulewood.rules.reasons import MOST_REASONS, Reason
+from rulewood_sql.exports.logic import Absent, Among, Compare, Group, Logic, Translation, outcomes
+
+
+def to_jsonlogic(translation: Translation) -> tuple[str, list[str]]:
+    """The text, and the names in its result. JsonLogic has no way to build an object, hence the pairs."""
+    for column, source in translation.fields.items():
+        if source.name == "" or ("." in source.name and column not in translation.names):
+            raise RulewoodError(
+                f"JsonLogic cannot name the column {column!r}, since it reads a dot as a path. "
+                "Give its key or path with ",
+                Keyword("column_names", {column: "its_key"}),
+                ".",
+            )
+    rule, names = _scorecard(translation) if translation.ruleset.shape == "scorecard" else _list(translation)
+    return json.dumps(rule, ensure_ascii=False, allow_nan=False) + "\n", names
+
+
+def _list(translation: Translation) -> tuple[Any, list[str]]:
+    given = outcomes(translation.ruleset)
+    *results, otherwise = (
+        list(zip(given, values, strict=True)) for values in zip(*given.values(), strict=True)
+    )
+    branches = [
+        part
+        for test, result in zip(translation.tests, results, strict=True)
+        for part in (_test(test), result)
+    ]
+    return {"if": [*(branches or [False, otherwise]), otherwise]}, list(given)
+
+
+def _scorecard(translation: Translation) -> tuple[Any, list[str]]:
+    ruleset = translation.ruleset
+    terms = [{"if": [_item(position), rule.points or 0, 0]} for position, rule in enumerate(ruleset)]
+    codes = [{"if": [_applies(reason), [reason.code], []]} for reason in ruleset.possible_reasons]
+    score_and_codes = {"merge": [[{"+": [0, *terms]}], *codes]}
+    given = {"flagged": {">=": [_item(0), ruleset.score_cutoff]}, "score": _item(0)}
+    if ruleset.scale:
+        given["scaled_score"] = {"-": [ruleset.scale.base_points, _item(0)]}
+    given |= {f"reason_{rank}": _item(rank) for rank in range(1, MOST_REASONS + 1)}
+    fired = list(map(_test, translation.tests))
+    return _with_list(_with_list(fired, score_and_codes), list(given.items())), list(given)
+
+
+def _with_list(values: Any, result: Any) -> Any:
+    """Work out `values` once, for `result` to read by `_item`. JsonLogic has no variables, but `reduce` sets one."""
+    return {"reduce": [[values], result, None]}
+
+
+def _item(position: int) -> Any:
+    return {"var": f"current.{position}"}
+
+
+def _applies(reason: Reason) -> Any:
+    return {"and": [*map(_item, reason.fired), *({"!": [_item(position)]} for position in reason.not_fired)]}
+
+
+def _test(test: Logic) -> Any:
+    if isinstance(test, bool):
+        return test
+    if isinstance(test, Group):
+        return {test.operator: list(map(_test, test.members))}
+    value = {"var": test.field.name}
+    if isinstance(test, Compare):
+        return {test.operator: [value, test.bound]}
+    # `in` on a list is strict, where `==` would take 0, false and blank text for each other.
+    found = {
+        "in": [value, [None, *test.field.missing_words]] if isinstance(test, Absent) else _among(test, value)
+    }
+    return {"!": [found]} if test.negated else found
+
+
+def _among(test: Among, value: Any) -> list[Any]:
+    # `+` reads a number that came as text, as the comparisons do, and `cat` gives a boolean's text.
+    read = {"number": {"+": [value]}, "boolean": {"cat": [value]}, "text": value}
+    return [read[test.field.type], test.labels]
