@@ -53,13 +53,19 @@ class GroupFigures:
         return self.rows >= FEW_ROWS and upper is not None and upper < FOUR_FIFTHS
 
     @property
+    def is_clearly_burdened(self) -> bool:
+        """Whether the whole interval of the adverse ratio is over five fourths."""
+        lower = self.adverse_ratio.lower if self.adverse_ratio else 0
+        return self.rows >= FEW_ROWS and lower > 1 / FOUR_FIFTHS
+
+    @property
     def fares_worse(self) -> bool:
         """Whether it clearly has the good outcome less often, and by a margin on one of the two ratios."""
         impact, adverse = self.impact_ratio, self.adverse_ratio
         if self.rows < FEW_ROWS or impact is None or impact.upper is None or impact.upper >= 1:
             return False
         # With no adverse ratio, the reference group never has the bad outcome.
-        return impact.value < FOUR_FIFTHS or adverse is None or adverse.lower > 1 / FOUR_FIFTHS
+        return impact.value < FOUR_FIFTHS or adverse is None or self.is_clearly_burdened
 
 
 @dataclass(frozen=True)
