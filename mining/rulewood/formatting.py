@@ -3,10 +3,17 @@
 It imports nothing slow, so the command line starts quickly.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from typing import NamedTuple, Protocol
+
+
+def shortened(number: float, written: Callable[[float], object]) -> float:
+    """Keep four significant digits, or more where the number would be `written` differently."""
+    # 0.92551 prints as 92.6%, but 0.9255 as 92.5%.
+    shorter = (float(f"{number:.{digits}g}") for digits in range(4, 17))
+    return next((each for each in shorter if written(each) == written(number)), number)
 
 
 def percent(rate: float | None) -> str:
@@ -166,6 +173,13 @@ def points_tables(lines: Sequence[PointsLine]) -> list[TextTable]:
         for line in lines
     ]
     return [TextTable("Points table: add one line for each column", rows)] if rows else []
+
+
+def few_rows_note(rows: Sequence[Mapping[str, str]], score_cutoff: int | None) -> list[str]:
+    """A card's top points often go to a small, pure band, and beside 17 of 18 this verdict reads as a failure."""
+    if score_cutoff is None or not any(row.get("Verdict") == "too few rows" for row in rows):
+        return []
+    return ["A rule with too few rows has not failed: Test is too small to judge it. Its points still count."]
 
 
 class Scaled(Protocol):

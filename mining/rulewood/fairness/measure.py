@@ -81,34 +81,56 @@ def with_figures(ruleset: RuleSet, counts: Counts, in_force: RuleSet | None = No
     fairness = ruleset.fairness
     assert fairness is not None
     train, test = (tally and _Cells(ruleset, tally, in_force) for tally in (counts.train, counts.test))
+    measured = replace(_counted(fairness, train, test), with_set_in_force=in_force is not None)
+    if limit := fairness.limit:
+        train, test = (
+            tally and _Cells(ruleset, tally, in_force, is_unlimited=True)
+            for tally in (counts.train, counts.test)
+        )
+        free = _counted(fairness, train, test)
+        if train:
+            limit = replace(
+                limit,
+                unlimited_train=train.flagged(),
+                unlimited_train_ratio=free.lowest_ratio("Train"),
+            )
+        limit = replace(
+            limit, unlimited_test=test and test.flagged(), unlimited_test_ratio=free.lowest_ratio("Test")
+        )
+    return replace(ruleset, fairness=replace(measured, limit=limit))
+
+
+def _counted(fairness: Fairness, train: "_Cells | None", test: "_Cells | None") -> Fairness:
     columns = []
     for position, column in enumerate(fairness.columns):
         if train:
             column = replace(column, reference=train.reference(position))
             column = replace(column, train=train.figures(position, column.reference))
         columns.append(replace(column, test=test.figures(position, column.reference) if test else ()))
-    if limit := fairness.limit:
-        on_train, on_test = (cells and cells.unlimited(limit) for cells in (train, test))
-        limit = replace(limit, unlimited_train=on_train or limit.unlimited_train, unlimited_test=on_test)
-    measured = replace(fairness, columns=tuple(columns), with_set_in_force=in_force is not None, limit=limit)
-    return replace(ruleset, fairness=measured)
+    return replace(fairness, columns=tuple(columns))
 
 
 class _Cells:
     """One side's tally of a probe, taken apart."""
 
-    def __init__(self, ruleset: RuleSet, tally: Tally, in_force: RuleSet | None) -> None:
+    def __init__(
+        self, ruleset: RuleSet, tally: Tally, in_force: RuleSet | None, *, is_unlimited: bool = False
+    ) -> None:
+        """With `is_unlimited`, the flags are those of the set found without `min_impact_ratio`."""
         assert ruleset.fairness is not None
         self._ruleset, self._tally, self._fairness = ruleset, tally, ruleset.fairness
         limit, label = self._fairness.limit, self._fairness.flagged_class
         sizes = [len(ruleset), len(in_force or ()), len(limit.unlimited_rules) if limit else 0]
         sizes += [len(column.groups) - 1 for column in self._fairness.columns]
-        own, theirs, self._unlimited, *groups = np.split(tally.fired, np.cumsum(sizes)[:-1], axis=1)
+        own, theirs, unlimited, *groups = np.split(tally.fired, np.cumsum(sizes)[:-1], axis=1)
         self._codes: list[Ints] = [group_codes(list(members.T)) for members in groups]
         self._positive: Bools = tally.label == (
             tally.classes.index(label) if ruleset.covers_all_classes else 1
         )
-        if ruleset.covers_all_classes:
+        if limit and is_unlimited:
+            free = replace(ruleset, rules=limit.unlimited_rules, score_cutoff=limit.unlimited_cutoff)
+            flagged = free.flags_of(unlimited)
+        elif ruleset.covers_all_classes:
             flagged = np.array([*(rule.target_class == label for rule in ruleset), False])[first_fired(own)]
         else:
             flagged = ruleset.flags_of(own)
@@ -152,11 +174,8 @@ class _Cells:
             )
         return tuple(figures)
 
-    def unlimited(self, limit: LimitCost) -> Metrics:
-        other = replace(self._ruleset, rules=limit.unlimited_rules, score_cutoff=limit.unlimited_cutoff)
-        return Scorer(self._tally, self._positive, other.config.wilson).measure(
-            other.flags_of(self._unlimited)
-        )
+    def flagged(self) -> Metrics:
+        return Scorer(self._tally, self._positive, self._ruleset.config.wilson).measure(self._flagged)
 
     def _rate(self, cells: Bools) -> Estimate | None:
         """The share of these cells that is flagged."""

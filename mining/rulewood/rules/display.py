@@ -8,6 +8,7 @@ from rulewood.formatting import (
     TextTable,
     changes_tables,
     counted_cell,
+    few_rows_note,
     percent,
     points_tables,
     printable,
@@ -63,7 +64,8 @@ def ruleset_table(ruleset: "RuleSet", *opening: str) -> TextTable:
     notes += scale_sentences(ruleset.scale, ruleset.score_cutoff)
     test, confidence = ruleset.test, 1 - ruleset.config.wilson.alpha
     ranking = ranking_sentences(test.ranking, test.base_rate, confidence) if test and test.ranking else []
-    return TextTable(title, list(map(_row, ruleset, _added_on_test(ruleset))), notes, ranking)
+    rows = list(map(_row, ruleset, _added_on_test(ruleset)))
+    return TextTable(title, rows, notes, [*few_rows_note(rows, ruleset.score_cutoff), *ranking])
 
 
 def ruleset_tables(ruleset: "RuleSet", *opening: str) -> list[TextTable]:

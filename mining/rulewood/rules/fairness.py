@@ -106,6 +106,14 @@ class LimitCost:
     unlimited_cutoff: int | None
     unlimited_train: Metrics | None = None
     unlimited_test: Metrics | None = None
+    unlimited_train_ratio: float | None = None
+    """The lowest impact ratio of any group, as is the next."""
+    unlimited_test_ratio: float | None = None
+
+    @property
+    def unlimited_ratio(self) -> float | None:
+        """On Test, or on Train where there are no Test rows."""
+        return self.unlimited_test_ratio if self.unlimited_test else self.unlimited_train_ratio
 
 
 @dataclass(frozen=True)
@@ -122,6 +130,11 @@ class Fairness:
     def side(self) -> str:
         """Which rows the `shown` figures count."""
         return "Test" if any(each.test for each in self.columns) else "Train"
+
+    def lowest_ratio(self, side: str) -> float | None:
+        """The lowest impact ratio on `Train` or `Test`, over all columns and their groups with enough rows."""
+        worst = (lowest(each.test if side == "Test" else each.train) for each in self.columns)
+        return min((each.impact_ratio.value for each in worst if each and each.impact_ratio), default=None)
 
 
 def lowest(figures: tuple[GroupFigures, ...]) -> GroupFigures | None:

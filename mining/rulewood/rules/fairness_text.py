@@ -50,14 +50,16 @@ def _gap(fairness: Fairness, column: ColumnFairness, worst: GroupFigures, subjec
     [reference] = [each for each in column.shown if each.group == column.reference]
     assert worst.flag_rate and reference.flag_rate and worst.impact_ratio
     good, bad = ("passes", "flags") if fairness.favourable == "pass" else ("flags", "passes")
+    # 0.798 must not read as 0.80.
+    digits = 3 if worst.impact_ratio.value < FOUR_FIFTHS == round(worst.impact_ratio.value, 2) else 2
     gap = (
         f"By {name_text(column.column)}, {subject} flags {percent(worst.flag_rate.value)} of {_group(worst.group)} "
         f"and {percent(reference.flag_rate.value)} of {_group(reference.group)} on {fairness.side}: the impact "
-        f"ratio, of {good}, is {ratio_text(triple(worst.impact_ratio))}"
+        f"ratio, of {good}, is {ratio_text(triple(worst.impact_ratio), digits)}"
     )
     if worst.is_clearly_under:
         return f"{gap}, clearly under four fifths."
-    under = ", probably under four fifths" * (worst.impact_ratio.value < FOUR_FIFTHS)
+    under = ", under four fifths but not clearly" * (worst.impact_ratio.value < FOUR_FIFTHS)
     other = (
         f"; the ratio of {bad} is {ratio_text(triple(worst.adverse_ratio))}" if worst.adverse_ratio else ""
     )
@@ -83,6 +85,9 @@ def limit_sentences(fairness: Fairness, train: Metrics, test: Metrics | None) ->
             f"{setting} {change} catches on {fairness.side}: {ours.tp:,} at precision {percent(ours.precision)}, "
             f"against {theirs.tp:,} at {percent(theirs.precision)} without it."
         )
+    ratio, before = fairness.lowest_ratio(fairness.side), limit.unlimited_ratio
+    if ratio is not None and before is not None and ratio != before:
+        yield f"It takes the lowest impact ratio there from {before:.2f} to {ratio:.2f}."
     for side in ("train", "test"):
         for column in fairness.columns:
             worst = lowest(getattr(column, side))

@@ -356,7 +356,10 @@ def _message(entry: Entry, record: ModelRecord, action: Action) -> str:
     if record.unused_columns:
         sentences.append(f"No rule will use {listing(record.unused_columns, 6)}.")
     if record.protected_columns:
-        sentences.append(f"Every set is measured by the groups of {listing(record.protected_columns, 6)}.")
+        sentences.append(
+            f"Every set is measured by the groups of {listing(record.protected_columns, 6)}. Where people want "
+            "to be flagged, mine with the setting favourable='flag'."
+        )
     if record.kinds["model"].holdout_basis == "split_model_may_have_seen":
         sentences.append(
             "Give `holdout` rows that the model never trained on to get verdicts for kind 'model'."

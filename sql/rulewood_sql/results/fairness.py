@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from rulewood.formatting import TextTable
+from rulewood.formatting import TextTable, percent, shortened
 from rulewood_sql.results.replies import FairnessCard, GroupCard, LimitCard, rounded
 
 # The server imports this module before it lists its tools, and must not wait for pandas.
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from rulewood.rules import RuleSet
     from rulewood.rules.fairness import ColumnFairness, Fairness, GroupFigures
 
-_BRIEF_COLUMNS, _BRIEF_GROUPS = 3, 6
+BRIEF_COLUMNS, _BRIEF_GROUPS = 3, 6
 
 
 def fairness_cards(fairness: "Fairness | None") -> list[FairnessCard]:
@@ -41,42 +41,42 @@ def _card(fairness: "Fairness", column: "ColumnFairness") -> FairnessCard:
 def _group_card(figures: "GroupFigures") -> GroupCard:
     from rulewood.rules.fairness_text import estimates, triple
 
-    numbers = {name: [*map(rounded, triple(each))] for name, each in estimates(figures).items()}
+    numbers = {
+        name: [
+            number and shortened(number, "{:.2f}".format if name.endswith("ratio") else percent)
+            for number in triple(each)
+        ]
+        for name, each in estimates(figures).items()
+    }
     return GroupCard.model_validate({"group": figures.group, "rows": figures.rows, **numbers})
 
 
 def limit_card(ruleset: "RuleSet") -> LimitCard | None:
-    from rulewood.rules.fairness import lowest
-
     if not (fairness := ruleset.fairness) or not (limit := fairness.limit):
         return None
     whole, unlimited = ruleset.test or ruleset.train, limit.unlimited_test or limit.unlimited_train
     assert whole is not None and unlimited is not None
-
-    def least(side: str) -> float | None:
-        worst = (lowest(getattr(column, side)) for column in fairness.columns)
-        return rounded(
-            min((each.impact_ratio.value for each in worst if each and each.impact_ratio), default=None)
-        )
-
     return LimitCard(
         min_impact_ratio=limit.min_impact_ratio,
-        train_ratio=least("train"),
-        test_ratio=least("test"),
+        train_ratio=rounded(fairness.lowest_ratio("Train")),
+        test_ratio=rounded(fairness.lowest_ratio("Test")),
+        unlimited_ratio=rounded(limit.unlimited_ratio),
         catches_lost=unlimited.tp - whole.flagged.tp,
         unlimited_catches=unlimited.tp,
         unlimited_precision=rounded(unlimited.precision),
     )
 
 
-def in_brief(cards: Sequence[FairnessCard], n_sets: int = 1) -> list[FairnessCard]:
+def in_brief(
+    cards: Sequence[FairnessCard], n_sets: int = 1, n_columns: int = BRIEF_COLUMNS
+) -> list[FairnessCard]:
     """Keep the columns and groups that fare worst, and the strongest stand-ins. `n_sets` share the room."""
 
     def least_ratio(card: FairnessCard) -> float:
         return next((each.impact_ratio[0] or 0 for each in card.groups if each.impact_ratio), 1)
 
-    kept = sorted(cards, key=least_ratio)[: _BRIEF_COLUMNS if n_sets <= 2 else 1]
-    room = max(_BRIEF_GROUPS // (len(kept) * n_sets or 1), 2)
+    kept = sorted(cards, key=least_ratio)[: n_columns if n_sets <= 2 else 1]
+    room = max(_BRIEF_GROUPS // (min(len(cards), BRIEF_COLUMNS) * n_sets or 1), 2)
     return [
         card.model_copy(
             update={
@@ -90,9 +90,7 @@ def in_brief(cards: Sequence[FairnessCard], n_sets: int = 1) -> list[FairnessCar
 
 
 def reading_help(table: str) -> str:
-    return (
-        f"Rates and ratios by group are [value, lower, upper]. {table} has every column, group and stand-in."
-    )
+    return f"Each figure by group is followed by its interval. {table} has every column, group and stand-in."
 
 
 def card_tables(cards: Sequence[FairnessCard]) -> list[TextTable]:

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 
 from rulewood.errors import RulewoodError
 from rulewood.formatting import PointsLine
-from rulewood_sql.results.fairness import in_brief
+from rulewood_sql.results.fairness import BRIEF_COLUMNS, in_brief
 from rulewood_sql.results.improvement import ChangeCard
 from rulewood_sql.results.replies import ClassCard, Label, RuleCard, RuleSetCard, ScoredBatch
 from rulewood_sql.results.rules_result import RulesResult
@@ -108,13 +108,11 @@ def rules_page(whole: RulesResult, number: int | None) -> RulesResult:
     """Cut one page from a result, or none if `number` is None. Over all pages, every rule has one card."""
     if number is None:
         return whole
-    sets = [
-        each.model_copy(update={"fairness": in_brief(each.fairness, len(whole.rulesets))})
-        for each in whole.rulesets
-    ]
-    whole = whole.model_copy(update={"rulesets": sets})
     result = whole.model_copy(update={"rulesets": [], "changes": [], "replaced": [], "notes": [*whole.notes]})
     taken = json_size(result) + RESERVED_BYTES
+    whole = whole.model_copy(
+        update={"rulesets": _with_brief_groups(whole.rulesets, BRIEF_RULES_BYTES - taken)}
+    )
     pages: Sequence[Sequence[object]] = (
         _improvement_pages(whole, taken) if whole.improvement else _rules_pages(whole.rulesets, taken)
     )
@@ -132,6 +130,28 @@ def rules_page(whole: RulesResult, number: int | None) -> RulesResult:
     if len(whole.replaced) > _MOST_REPLACED:
         result.notes.append(f"{len(whole.replaced) - _MOST_REPLACED} more sets were replaced than are named.")
     return result
+
+
+def _with_brief_groups(cards: list[RuleSetCard], room: int) -> list[RuleSetCard]:
+    """Show as many protected columns as fit beside the rules or the points table, and at least the worst one."""
+    for n_columns in range(BRIEF_COLUMNS, 0, -1):
+        brief = [
+            card.model_copy(update={"fairness": in_brief(card.fairness, len(cards), n_columns)})
+            for card in cards
+        ]
+        needed = (
+            card.model_copy(update={"rules": []}) if card.points_table else _without_alternatives(card)
+            for card in brief
+        )
+        if not any(card.fairness for card in cards) or json_size(*needed) <= room:
+            break
+    return brief
+
+
+def _without_alternatives(card: RuleSetCard) -> RuleSetCard:
+    return card.model_copy(
+        update={"rules": [rule.model_copy(update={"alternatives": []}) for rule in card.rules]}
+    )
 
 
 def _improvement_pages(whole: RulesResult, taken: int) -> list[list[RuleSetCard | ChangeCard]]:
@@ -157,13 +177,12 @@ def _rules_pages(cards: list[RuleSetCard], taken: int) -> list[list[RuleSetCard]
         return [cards]
     # A points table says all that its rules do, so they may wait for the next page.
     room = (BRIEF_RULES_BYTES if any(card.points_table for card in cards) else RULES_BYTES) - taken
-    cards = [
-        card.model_copy(
-            update={"rules": [rule.model_copy(update={"alternatives": []}) for rule in card.rules]}
-        )
-        for card in cards
-    ]
+    cards = list(map(_without_alternatives, cards))
     full = _set_pages(cards, room)
+    if len(full) > 1 and len(cards) == 1 and cards[0].points_table:
+        # Under the whole table, the first few rules would read as the whole card.
+        table, rules = (cards[0].model_copy(update=each) for each in ({"rules": []}, {"points_table": None}))
+        return [*_set_pages([table], room), *_set_pages([rules], room)]
     if len(full) == 1 or len({card.target_class for card in cards} - {None}) <= 1:
         return [*full]
     # With many classes, page one has each class's status and best rule.

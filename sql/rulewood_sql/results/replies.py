@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, Field
 
-from rulewood.formatting import percent
+from rulewood.formatting import percent, shortened
 from rulewood_sql.results.scorecards import PointsTable, RankingCard, ScaleCard
 from rulewood_sql.store.catalog import ClassCount as ClassCount
 from rulewood_sql.store.catalog import Label as Label
@@ -28,12 +28,7 @@ def rounded(rate: float | None) -> float | None:
     """Four significant digits, or more where a rate would print differently. The tables keep every digit."""
     if rate is None:
         return None
-    for digits in range(4, 17):
-        short = float(f"{rate:.{digits}g}")
-        # Text is written from this number: 0.92551 prints as 92.6%, but 0.9255 as 92.5%.
-        if not 0 <= rate <= 1 or percent(short) == percent(rate):
-            return short
-    return rate
+    return shortened(rate, percent if 0 <= rate <= 1 else lambda _: None)
 
 
 def rounded_amount(amount: float | None) -> float | None:
@@ -240,6 +235,7 @@ class LimitCard(_Result):
     min_impact_ratio: float
     train_ratio: float | None
     test_ratio: float | None
+    unlimited_ratio: float | None
     catches_lost: int
     unlimited_catches: int
     unlimited_precision: float | None

@@ -8,6 +8,7 @@ from rulewood.formatting import (
     TextTable,
     changes_tables,
     counted_cell,
+    few_rows_note,
     percent,
     points_tables,
     precision_cell,
@@ -91,7 +92,7 @@ def set_tables(result: RulesResult) -> Iterator[TextTable]:
             together = _added_sentences(card.adds.test, card.on_top_of)
         overlap = any(rule.test and rule.test.cascade_support is not None for rule in card.rules)
         rows = [_rule_row(rule, overlap=overlap) for rule in card.rules]
-        yield TextTable(title, rows, _notes(card), [*together])
+        yield TextTable(title, rows, _notes(card), [*few_rows_note(rows, card.score_cutoff), *together])
         yield from points_tables(card.points_table.lines if card.points_table else ())
         if card.score_table:
             yield TextTable("", [_score_row(band) for band in card.score_table])

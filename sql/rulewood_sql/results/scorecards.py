@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import BaseModel
 
-from rulewood.formatting import PointsLine
+from rulewood.formatting import PointsLine, shortened
 
 if TYPE_CHECKING:
     from rulewood.rules.numbers import Estimate
@@ -35,7 +35,8 @@ class EstimateCard(BaseModel, defer_build=True):
 
     @classmethod
     def of(cls, estimate: "Estimate") -> Self:
-        return cls(**{name: float(f"{number:.4g}") for name, number in vars(estimate).items()})
+        printed = "{0:.3f} {0:.3g}".format
+        return cls(**{name: shortened(number, printed) for name, number in vars(estimate).items()})
 
 
 class RankingCard(BaseModel, defer_build=True):

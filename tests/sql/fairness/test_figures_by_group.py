@@ -1,4 +1,5 @@
 import math
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -127,6 +128,8 @@ def test_a_book_its_review_and_a_set_on_top_match_a_recount(workspace):
     [added] = workspace.get_rules("m", engine="sequential", on_top_of="policy").rulesets
     together = BOOK_FLAGS | (flags_by_sql(workspace, added.ruleset_id) & (ROWS["debt"] >= 5))
     assert_recounts(workspace, added.ruleset_id, together)
+    page = Path(workspace.export_rules("m", "html").path).read_text("utf-8")
+    assert page.count("Groups by race") == len(workspace.rulesets("m")) and "bad total" in page
 
 
 def test_a_tiny_group_raises_no_alarm(tmp_path):

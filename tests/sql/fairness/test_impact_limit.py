@@ -12,8 +12,8 @@ ROWS = applicants().drop(columns="age")
 TRAIN, TEST = (ROWS[ROWS["part"] == part].drop(columns="part") for part in ("train", "test"))
 
 
-def mined(**settings):
-    held_out = {"X_holdout": TEST.drop(columns="bad"), "y_holdout": TEST["bad"]}
+def mined(test=TEST, **settings):
+    held_out = {"X_holdout": test.drop(columns="bad"), "y_holdout": test["bad"]}
     config = RulesConfig(**settings)
     return extract_rules(
         None, TRAIN.drop(columns="bad"), TRAIN["bad"], config=config, protected_columns=["race"], **held_out
@@ -49,6 +49,22 @@ def test_the_limit_holds_on_train_and_beats_giving_up_flags(engine):
     rates = TEST.assign(passed=~limited.flags(TEST)).fillna({"race": "none"}).groupby("race")["passed"].mean()
     misses = rates.drop("tiny").min() / rates[limited.fairness.columns[0].reference] < 0.8
     assert ("Test misses the limit" in str(limited)) == misses
+
+    def lowest_on_test(ruleset):
+        passed = TEST.assign(passed=~ruleset.flags(TEST)).fillna({"race": "none"}).groupby("race")["passed"]
+        reference = ruleset.fairness.columns[0].reference
+        return f"{passed.mean().drop(['tiny', reference]).min() / passed.mean()[reference]:.2f}"
+
+    assert f"from {lowest_on_test(free)} to {lowest_on_test(limited)}" in str(limited)
+    page = limited.to_html()
+    assert "Groups by race" in page and "Conditions that stand in for it" in page
+    assert f"catches {after} in {limited.flags(TEST).sum()} flagged rows, against {before} in" in page
+    assert f"is {lowest_on_test(limited)}, against {lowest_on_test(free)}." in page
+
+    other_test = TEST.assign(bad=1 - TEST["bad"], race=TEST["race"].to_numpy()[::-1])
+    again = mined(other_test, engine=engine, min_impact_ratio=0.8)
+    assert [rule.text for rule in again] == [rule.text for rule in limited]
+    assert again.score_cutoff == limited.score_cutoff
 
 
 @pytest.mark.parametrize("engine", ["sequential", "scorecard"])

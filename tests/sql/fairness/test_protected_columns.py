@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 
 from rulewood.errors import RulewoodError
@@ -23,3 +24,16 @@ def test_what_is_computed_from_a_protected_column_is_in_no_model_or_rule(tmp_pat
 def test_an_unknown_protected_column_is_named(tmp_path):
     with pytest.raises(RulewoodError, match=r"protected_columns names 'rase'.*Did you mean 'race'"):
         Workspace(tmp_path).add_model("m", applicants(200), protected_columns=["rase"], **ROLES)
+
+
+def test_no_history_of_a_protected_column_is_a_feature(tmp_path):
+    rows = applicants(400).drop(columns="part")
+    rows = rows.assign(time=pd.date_range("2024-01-01", periods=400, freq="h"), branch=rows.index % 9)
+    derive = {"usual": "mean(age) by branch", "peers": "count by branch, race", "loud": "AGE * 2"}
+    workspace = Workspace(tmp_path)
+    roles = {"time_column": "time", "entity_columns": ["branch"], "protected_columns": ["age", "race"]}
+    workspace.add_model("m", rows, "bad", derive=derive, **roles)
+    workspace.get_rules("m", engine="sequential")
+    [ruleset] = workspace.rulesets("m")
+    words = {word for name in ruleset.feature_columns for word in name.split("_")}
+    assert "debt" in words and words.isdisjoint(["age", "race", *derive])

@@ -11,8 +11,10 @@ from sklearn.metrics import roc_auc_score
 
 from rulewood import measure_holdout
 from rulewood.errors import RulewoodError
+from rulewood.rules.numbers import Estimate
 from rulewood_sql import Workspace
 from rulewood_sql.results import paging
+from rulewood_sql.results.scorecards import EstimateCard
 from tests.sql.helpers import read
 
 CLASSIC = {"engine": "scorecard", "max_conditions": 1, "base_score": 600}
@@ -67,6 +69,7 @@ def test_pages_lead_with_the_table_and_leave_nothing_out(lender):
         pages.append(workspace.get_rules("m", **CLASSIC, page=pages[-1].next_page))
     assert max(len(page.model_dump_json()) for page in pages) <= paging.BRIEF_RULES_BYTES
     assert pages[0].rulesets[0].points_table == whole.rulesets[0].points_table
+    assert pages[0].rulesets[0].rules in ([], whole.rulesets[0].rules)
     assert [rule for page in pages for rule in page.rulesets[0].rules] == whole.rulesets[0].rules
 
 
@@ -103,3 +106,16 @@ def test_a_printed_list_shows_the_rows_that_each_rule_adds(workspace):
     later = [rule.test_cascade for rule in ruleset if rule.test_cascade.support < rule.test.support]
     for printed in (str(result), str(ruleset)):
         assert later and all(f"({added.tp}/{added.support})" in printed for added in later)
+
+
+def test_a_card_says_what_too_few_rows_means(lender):
+    workspace, whole = lender
+    strict = workspace.get_rules("m", **CLASSIC, min_test_rows=400, page=None)
+    assert "has not failed" in str(strict) and "has not failed" in str(workspace.rulesets("m")[0])
+    assert ("has not failed" in str(whole)) == ("too few rows" in str(whole))
+    workspace.get_rules("m", **CLASSIC)
+
+
+def test_a_figure_prints_alike_from_a_card_and_from_its_set():
+    card = EstimateCard.of(Estimate(0.53652, 0.123456, 1.21499))
+    assert (f"{card.value:.3f}", card.lower, f"{card.upper:.3g}") == ("0.537", 0.1235, "1.21")
