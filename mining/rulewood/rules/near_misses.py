@@ -27,6 +27,9 @@ from rulewood.rules.fuzzy import FIRING_STRENGTH, membership_of
 from rulewood.rules.one_row import OneRow
 from rulewood.rules.text import label_text, name_text, number_text
 
+# To advise one of these labels is to advise a blank. `NA` and `none` are often real answers.
+_BLANKS = frozenset({"", "?", "n/a", "null", "nan", "missing", "unknown"})
+
 
 class CellChange(NamedTuple):
     text: str
@@ -54,7 +57,8 @@ def changes(condition: Condition, row: OneRow, fixed: Collection[str] = ()) -> I
     The caller fires the rule to see whether one works.
     """
     for change in _changes(condition, row):
-        if all(name not in fixed and str(value).strip() for name, value in change.values.items()):
+        blanks = any(str(value).strip().lower() in _BLANKS for value in change.values.values())
+        if not blanks and all(name not in fixed for name in change.values):
             yield change
 
 

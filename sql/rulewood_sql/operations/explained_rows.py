@@ -1,6 +1,7 @@
 """One row, stored or given, in the form that conditions read."""
 
 from collections.abc import Collection, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -33,11 +34,15 @@ class Row(OneRow):
         self.stored = stored
 
     def holds_whole_numbers(self, name: str) -> bool:
-        return self.stored.record.column_types.get(self.stored.record.stored_name(name)) in _WHOLE_TYPES
+        stored_type = self.stored.record.column_types.get(self.stored.record.stored_name(name))
+        if stored_type != "DOUBLE":
+            return stored_type in _WHOLE_TYPES
+        # pandas holds a count as floats once it has a gap.
+        return all(float(value).is_integer() for value in self.some_values(name))
 
     def some_values(self, column: str) -> list[Label]:
         """Some of the values that the model's rows have in a column."""
-        return list(next(self.stored.distinct_values(column)))[:_SOME_VALUES]
+        return list(islice(next(self.stored.distinct_values(column)), _SOME_VALUES))
 
     def changed(self, values: Mapping[str, Label | None]) -> "Row":
         return Row({**self.cells, **values}, self.stored)

@@ -212,6 +212,16 @@ def test_advice_leaves_blanks_and_fixed_and_protected_columns_alone(workspace):
     assert "no change is advised, since debt is fixed" in CliRunner().invoke(app, command).output
 
 
+def test_advice_keeps_a_count_whole_and_sets_no_label_that_stands_for_a_blank(workspace):
+    table = applicants(300).replace({"home": {"own": "Unknown", "it's": "?"}})
+    workspace.add_model("m", table.assign(debt=table.debt / 8), "bad")
+    wheres = ["late > 0", "debt > 2", "home <> 'rent'", "home = 'Unknown'"]
+    workspace.save_rules("m", "book", rules=wheres)
+    (shown,) = workspace.explain_row("m", values={"late": 0, "debt": 1, "home": "rent"}).rulesets
+    advised = [miss.new_values for miss in shown.near_misses]
+    assert advised == [{"late": 1}, {"debt": math.nextafter(2, 3)}, {}, {}]
+
+
 @pytest.mark.parametrize(
     ("now", "points", "agrees"), [(5, 2, True), (25, 2, False), (25, -2, True), (None, 2, True)]
 )
