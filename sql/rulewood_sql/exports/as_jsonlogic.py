@@ -1,10 +1,13 @@
 """A rule set as one JsonLogic rule, which gives a list of [name, value] pairs."""
 
 import json
+import math
 from typing import Any
 
 from rulewood.errors import Keyword, RulewoodError
+from rulewood.rules import RuleSet
 from rulewood.rules.reasons import MOST_REASONS, Reason
+from rulewood.rules.scaling import Calibration
 from rulewood_sql.exports.logic import Absent, Among, Compare, Group, Logic, Translation, outcomes
 
 
@@ -39,13 +42,25 @@ def _scorecard(translation: Translation) -> tuple[Any, list[str]]:
     ruleset = translation.ruleset
     terms = [{"if": [_item(position), rule.points or 0, 0]} for position, rule in enumerate(ruleset)]
     codes = [{"if": [_applies(reason), [reason.code], []]} for reason in ruleset.possible_reasons]
-    score_and_codes = {"merge": [[{"+": [0, *terms]}], *codes]}
+    totals = [{"+": [0, *terms]}]
     given = {"flagged": {">=": [_item(0), ruleset.score_cutoff]}, "score": _item(0)}
     if ruleset.scale:
         given["scaled_score"] = {"-": [ruleset.scale.base_points, _item(0)]}
-    given |= {f"reason_{rank}": _item(rank) for rank in range(1, MOST_REASONS + 1)}
+    if ruleset.calibration:
+        given["probability"] = _item(1)
+        totals.append(_probability(ruleset, ruleset.calibration))
+    given |= {f"reason_{at + 1}": _item(len(totals) + at) for at in range(MOST_REASONS)}
     fired = list(map(_test, translation.tests))
-    return _with_list(_with_list(fired, score_and_codes), list(given.items())), list(given)
+    return _with_list(_with_list(fired, {"merge": [totals, *codes]}), list(given.items())), list(given)
+
+
+def _probability(ruleset: RuleSet, fitted: Calibration) -> Any:
+    """JsonLogic has no `exp`, but each rule that fires multiplies the odds by a constant."""
+    factors = [
+        {"if": [_item(position), math.exp(-fitted.slope * (rule.points or 0)), 1]}
+        for position, rule in enumerate(ruleset)
+    ]
+    return {"/": [1, {"+": [1, {"*": [math.exp(-fitted.intercept), *factors]}]}]}
 
 
 def _with_list(values: Any, result: Any) -> Any:

@@ -1,6 +1,5 @@
 """PMML, JsonLogic and dbt, run by independent engines on and beside every bound, against the set itself."""
 
-import json
 import math
 import random
 from dataclasses import replace
@@ -76,6 +75,8 @@ def expected(ruleset, rows):
         given["score"] = ruleset.score(frame).tolist()
         if ruleset.scale:
             given["scaled_score"] = ruleset.scaled_score(frame).tolist()
+        if ruleset.calibration:
+            given["probability"] = [pytest.approx(each, rel=1e-12) for each in ruleset.probability(frame)]
         codes = [[reason.code for reason in each] + [None] * MOST_REASONS for each in ruleset.reasons(frame)]
         given |= {f"reason_{at + 1}": [each[at] for each in codes] for at in range(MOST_REASONS)}
         return given
@@ -166,21 +167,14 @@ def loans(tmp_path_factory):
             "debt": np.where(rng.random(900) < 0.1, np.nan, rng.normal(0, 1, 900)),
             "job": rng.choice(["clerk", "cook", JINJA, "x\ry", None], 900),
             "owner": rng.random(900) < 0.5,
-            "town": rng.choice(["Ayr", "Ayr", "AYR", "Bath", "N/A"], 900),
             "fee.paid": [f"${fee:,}" for fee in rng.integers(0, 5000, 900)],
         }
     )
     risk = 0.05 + 0.4 * (table.debt > 0.5) + 0.3 * (table.job == JINJA) + 0.25 * table.owner
     workspace = Workspace(tmp_path_factory.mktemp("engines"))
-    workspace.add_model(
-        "loans", table.assign(bad=rng.random(900) < risk), "bad", derive={"twice": "debt * 2"}
-    )
+    workspace.add_model("loans", table.assign(bad=rng.random(900) < risk), "bad")
     workspace.get_rules(
-        "loans",
-        engine="scorecard",
-        max_conditions=1,
-        base_score=600,
-        exclude_columns=["fee.paid", "town", "twice"],
+        "loans", engine="scorecard", max_conditions=1, base_score=600, exclude_columns=["fee.paid"]
     )
     book = [
         {"name": JINJA, "where": f"job IN ('{JINJA}', 'x\ry') AND debt <= 0.1", "action": "review"},
@@ -189,11 +183,20 @@ def loans(tmp_path_factory):
     ]
     workspace.save_rules("loans", "policy", book)
     workspace.save_rules("loans", "fees", [{"name": "high", "where": '"fee.paid" > 1200'}])
-    workspace.save_rules("loans", "towns", ["town = 'Ayr'", "town IS NULL", "twice > 1"])
     workspace.save_rules("loans", "free", [{"name": "squared", "where": "debt * debt > 2"}])
-    stored = json.loads(Path(workspace.export_rules("loans", "json").path).read_text(encoding="utf-8"))
-    sets = [RuleSet.from_json(json.dumps(each)) for each in stored]
-    return workspace, {each.name or each.engine: each for each in sets}
+    return workspace, {each.name or each.engine: each for each in workspace.rulesets("loans")}
+
+
+@pytest.fixture(scope="module")
+def towns(tmp_path_factory):
+    """From a text file, since only there do several spellings become one label."""
+    rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("towns")
+    table = pd.DataFrame({"town": ["Ayr", "Ayr", "AYR", "Bath", ""] * 40, "debt": rng.normal(0, 1, 200)})
+    table.assign(bad=rng.random(200) < 0.3).to_csv(folder / "loans.csv", index=False)
+    workspace = Workspace(folder / "workspace")
+    workspace.add_model("loans", folder / "loans.csv", "bad", derive={"twice": "debt * 2"})
+    workspace.save_rules("loans", "towns", ["town = 'Ayr'", "town IS NULL", "twice > 1"])
+    return workspace, {"towns": workspace.rulesets("loans")[0]}
 
 
 def exported(loans, name, format, **options):
@@ -219,10 +222,8 @@ def test_an_engine_runs_a_workspace_export(engine, loans, name):
     rows = applicants(ruleset)
     wanted = expected(ruleset, rows)
     assert set(wanted["flagged"]) == {False, True}
-    found = run(exported(loans, name, format)[0], rows)
-    assert_agree(found, wanted, rows)
-    if (format, name) == ("pmml", "scorecard"):
-        assert [row["probability"] for row in found] == pytest.approx(ruleset.probability(pd.DataFrame(rows)))
+    assert ("probability" in wanted) == (name == "scorecard")
+    assert_agree(run(exported(loans, name, format)[0], rows), wanted, rows)
 
 
 def test_an_engine_takes_other_names_and_is_told_of_conversions(engine, loans):
@@ -233,11 +234,11 @@ def test_an_engine_takes_other_names_and_is_told_of_conversions(engine, loans):
     assert [row["flagged"] for row in found] == [False, True, True, False, False]
 
 
-def test_an_engine_reads_the_datas_spellings_and_is_given_computed_columns(engine, loans):
+def test_an_engine_reads_the_datas_spellings_and_is_given_computed_columns(engine, towns):
     format, run = engine
-    text, message = exported(loans, "towns", format)
+    text, message = exported(towns, "towns", format)
     assert "Each row must hold these columns, which the sql export computes: twice" in message
-    cells = [("Ayr", 0), ("AYR", 0), ("N/A", 0), (None, 0), ("Bath", 1.5), ("Bath", 1)]
+    cells = [("Ayr", 0), ("AYR", 0), ("", 0), (None, 0), ("Bath", 1.5), ("Bath", 1)]
     found = run(text, [{"town": town, "twice": twice} for town, twice in cells])
     assert [row["first"] for row in found] == [1, 1, 2, 2, 3, None]
 
