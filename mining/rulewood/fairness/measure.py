@@ -80,13 +80,16 @@ def with_figures(ruleset: RuleSet, counts: Counts, in_force: RuleSet | None = No
     """Fill in the figures from the counts of the set's `probe`. With no Train counts, those figures stay."""
     fairness = ruleset.fairness
     assert fairness is not None
-    train, test = (tally and _Cells(ruleset, tally, in_force) for tally in (counts.train, counts.test))
-    measured = replace(_counted(fairness, train, test), with_set_in_force=in_force is not None)
+
+    def sides(*, is_unlimited: bool) -> list[_Cells | None]:
+        tallies = counts.train, counts.test
+        return [
+            _Cells(ruleset, each, in_force, is_unlimited=is_unlimited) if each else None for each in tallies
+        ]
+
+    measured = replace(_counted(fairness, *sides(is_unlimited=False)), with_set_in_force=in_force is not None)
     if limit := fairness.limit:
-        train, test = (
-            tally and _Cells(ruleset, tally, in_force, is_unlimited=True)
-            for tally in (counts.train, counts.test)
-        )
+        train, test = sides(is_unlimited=True)
         free = _counted(fairness, train, test)
         if train:
             limit = replace(
@@ -95,7 +98,9 @@ def with_figures(ruleset: RuleSet, counts: Counts, in_force: RuleSet | None = No
                 unlimited_train_ratio=free.lowest_ratio("Train"),
             )
         limit = replace(
-            limit, unlimited_test=test and test.flagged(), unlimited_test_ratio=free.lowest_ratio("Test")
+            limit,
+            unlimited_test=test.flagged() if test else None,
+            unlimited_test_ratio=free.lowest_ratio("Test"),
         )
     return replace(ruleset, fairness=replace(measured, limit=limit))
 
@@ -114,7 +119,7 @@ class _Cells:
     """One side's tally of a probe, taken apart."""
 
     def __init__(
-        self, ruleset: RuleSet, tally: Tally, in_force: RuleSet | None, *, is_unlimited: bool = False
+        self, ruleset: RuleSet, tally: Tally, in_force: RuleSet | None, *, is_unlimited: bool
     ) -> None:
         """With `is_unlimited`, the flags are those of the set found without `min_impact_ratio`."""
         assert ruleset.fairness is not None
@@ -147,7 +152,7 @@ class _Cells:
         favoured = np.bincount(
             codes, tally.weight * (self._flagged == (self._fairness.favourable == "flag")), len(groups)
         )
-        eligible = np.flatnonzero(may_be_reference(rows, weight))
+        eligible = np.flatnonzero(may_be_reference(rows, weight.astype(np.float64)))
         return groups[max(eligible, key=lambda at: (favoured[at] / (weight[at] or 1), weight[at]))].name
 
     def figures(self, position: int, reference: str) -> tuple[GroupFigures, ...]:

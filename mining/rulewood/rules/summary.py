@@ -41,7 +41,7 @@ def impact_sentences(rulesets: Sequence["RuleSet"]) -> list[str]:
             name = _name(each, with_class=with_class)
             own = [*alarms(each.fairness, name, in_brief=n_said > 0)]
             limited = " ".join(
-                limit_sentences(each.fairness, each.train.flagged, each.test and each.test.flagged)
+                limit_sentences(each.fairness, each.train.flagged, each.test.flagged if each.test else None)
             )
             own += [f"For {name}, {limited}" if len(rulesets) > 1 else limited] * bool(limited)
             sentences, n_said = sentences + own, n_said + bool(own)

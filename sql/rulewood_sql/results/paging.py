@@ -181,7 +181,8 @@ def _rules_pages(cards: list[RuleSetCard], taken: int) -> list[list[RuleSetCard]
     full = _set_pages(cards, room)
     if len(full) > 1 and len(cards) == 1 and cards[0].points_table:
         # Under the whole table, the first few rules would read as the whole card.
-        table, rules = (cards[0].model_copy(update=each) for each in ({"rules": []}, {"points_table": None}))
+        table = cards[0].model_copy(update={"rules": []})
+        rules = cards[0].model_copy(update={"points_table": None})
         return [*_set_pages([table], room), *_set_pages([rules], room)]
     if len(full) == 1 or len({card.target_class for card in cards} - {None}) <= 1:
         return [*full]

@@ -7,7 +7,7 @@ from scipy import optimize, special, stats
 
 from rulewood import RulesConfig, measure_holdout
 from rulewood.rules import Columns, Interval, Rule, RuleSet
-from rulewood.rules.summary import headline
+from rulewood.rules.summary import _rows_beside, headline
 from rulewood.scoring.conditional import points_p_values
 from rulewood.scoring.evaluate import Counts, evaluate
 from rulewood.scoring.significance import adjust_p_values
@@ -191,3 +191,7 @@ def test_a_later_holdout_finds_remembered_groups_when_given_the_train_rows():
     given = {"group_column": "customer", "X_train": customers, "y_train": customers.y}
     checked = measure_holdout(ruleset, test, test.y, **given)
     assert checked.rules[0].holds_up == "too_few_rows" and "keep its label" in checked.notes[0]
+
+
+def test_a_count_just_over_its_limit_does_not_read_as_equal():
+    assert _rows_beside(3.004, 3) == "3.004 against 3"
