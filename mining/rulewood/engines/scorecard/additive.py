@@ -20,6 +20,8 @@ _MINUS_FACTOR, _MINUS_COST = 0.75, 1.0
 _LEAST_FOCUS, _MOST_FOCUS = 0.1, 10.0
 _FOCUS_PASSES = 2
 _MOST_SEGMENTS = 12
+# A classic card has single conditions that point one way. Among so few, chance gains far less.
+_CHANCE_IN_A_CLASSIC_CARD = 0.4
 # Each shake costs about a pass, so a smaller card gets more of them. It needs them: it is more often stuck.
 _SHAKEN_RULES = 40
 _RULES_PER_SHAKE = 3
@@ -36,7 +38,12 @@ class AdditiveSearch:
         self._search, self._target, self._max_rules = search, target, search.config.most_rules("scorecard")
         self._weigh(mass, mass)
         self._base_rate = float(np.average(target, weights=mass))
-        self.literal_cost = _LEAST_LITERAL_COST + _LITERAL_COST_PER_POSITIVE * float(mass @ target)
+        is_classic = search.config.max_conditions == 1 and search.config.monotone
+        self.chance = _CHANCE_IN_A_CLASSIC_CARD if is_classic else 1.0
+        """What a rule gains by chance, against one of a free card."""
+        self.literal_cost = self.chance * (
+            _LEAST_LITERAL_COST + _LITERAL_COST_PER_POSITIVE * float(mass @ target)
+        )
         self._intercept = float(np.log(self._base_rate / (1 - self._base_rate)))
         self._weight_of: dict[Literals, float] = {}
         self._sign_of: dict[Literals, int] = {}

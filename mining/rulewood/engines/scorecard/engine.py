@@ -116,7 +116,7 @@ def _borne_out(
         weights, _ = cells.fit_signed(weights, signs[kept])
         evidence = cells.evidence(weights)
         each, weak = evidence / lengths[kept], evidence < _STRONG_RULE
-        if 0 < weak.sum() < len(kept) and np.median(each[weak]) < _CHANCE_EVIDENCE:
+        if 0 < weak.sum() < len(kept) and np.median(each[weak]) < by_labels.chance * _CHANCE_EVIDENCE:
             least = _CLEAR_EVIDENCE
         if each.min() >= least:
             break
