@@ -12,6 +12,7 @@ NEAR_CHANCE, SPLITS_OUT_OF_RANGE = "near_chance", "splits_out_of_range"
 NO_LABELS, NO_TEST_LABELS = "no_labels", "no_test_labels"
 ERRORS_DEFINED = "errors_defined"
 DIRECTIONS_CHOSEN, BLANK_HELPS, UNCONSTRAINED_BASE = "directions_chosen", "blank_helps", "unconstrained_base"
+CONSTRAINED_AS_COMPUTED = "constrained_as_computed"
 MODEL_READS_PROTECTED = "model_reads_protected"
 
 # They change what every number means.
@@ -22,6 +23,8 @@ _SAID_FIRST = {
     NO_TEST_LABELS,
     ERRORS_DEFINED,
     MODEL_READS_PROTECTED,
+    CONSTRAINED_AS_COMPUTED,
+    UNCONSTRAINED_BASE,
 }
 # A stored note without a code may say anything, so it is not kept beside other Test rows.
 _ABOUT_TEST_ROWS = {

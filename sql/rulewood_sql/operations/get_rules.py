@@ -19,6 +19,7 @@ from rulewood.frames.leakage import (
     stored_leakage_warning,
 )
 from rulewood.hashing import content_hash
+from rulewood.notes import CONSTRAINED_AS_COMPUTED, Note
 from rulewood.rules import RuleSet
 from rulewood.scoring.significance import adjust_p_values
 from rulewood_sql.books.ledger import Ledger
@@ -240,6 +241,7 @@ class _Call:
         ):
             note = f"There are no figures by {listing(sorted(lacking))}, which the batch lacks."
             dataset = replace(dataset, notes=(*dataset.notes, note))
+        dataset = replace(dataset, notes=(*dataset.notes, *_computed_notes(config, self._record)))
         train = dataset.train
         if config.kind not in DESCRIBING_KINDS:
             refuse_leaking_amounts(
@@ -371,6 +373,21 @@ def _directions(config: RulesConfig, record: ModelRecord, usable: set[str]) -> s
                     "computed from it. Name each in monotone too, or in exclude_columns."
                 )
     return {name: way for name, way in given.items() if name in usable} or None
+
+
+def _computed_notes(config: RulesConfig, record: ModelRecord) -> list[Note]:
+    """Name the computed columns under a constraint, since their formulas may turn a move or fill a blank."""
+    usable = set(record.source(config.kind).features) - set(config.exclude_columns)
+    if isinstance(config.monotone, dict) and not config.missing_never_helps:
+        usable &= config.monotone.keys()
+    held = [name for name in record.computed.names if name in usable] if record.computed else []
+    if not (config.constraints and held):
+        return []
+    text = (
+        f"The constraints hold for {listing(held)} as computed, not for the columns behind: changing or blanking "
+        "one of those may still move the score either way. To rule that out, put each in exclude_columns."
+    )
+    return [Note(text, CONSTRAINED_AS_COMPUTED)]
 
 
 def _with_sets(entry: Entry, rulesets: Sequence[RuleSet]) -> Entry:

@@ -129,6 +129,36 @@ def test_rules_on_top_are_constrained_and_a_base_that_is_not_is_named(fitted):
         extract_rules(*fitted, improve=base, config=RulesConfig(monotone="auto"))
 
 
+@pytest.mark.parametrize("engine", ["sequential", "scorecard"])
+def test_a_constrained_set_on_top_of_another_keeps_the_flags_of_both(fitted, engine):
+    settings = {"monotone": DIRECTIONS, "missing_never_helps": True}
+    [base] = mined(fitted, engine="sequential", max_rules=1, **settings)
+    added = extract_rules(*fitted, on_top_of=base, config=RulesConfig(engine=engine, **settings))
+    assert added.rules and "unconstrained_base" not in added.note_codes
+    assert not violations(base, DIRECTIONS, fitted[1]) | violations(added, DIRECTIONS, fitted[1])
+
+
+@pytest.mark.parametrize("engine", ["sequential", "scorecard"])
+def test_a_limit_on_the_impact_ratio_keeps_the_constraints(fitted, engine):
+    model, X, y = fitted
+    sex = np.where(X.income.fillna(0) + np.random.default_rng(2).normal(size=len(X)) < 0, "f", "m")
+    free, limited = (
+        extract_rules(
+            model,
+            X.assign(sex=sex),
+            y,
+            protected_columns=["sex"],
+            config=RulesConfig(
+                engine=engine, monotone=DIRECTIONS, missing_never_helps=True, min_impact_ratio=least
+            ),
+        )
+        for least in (None, 0.85)
+    )
+    before, after = (pd.Series(~each.flags(X)).groupby(sex).mean() for each in (free, limited))
+    assert before.min() / before.max() < 0.85 <= after.min() / after.max() < 1
+    assert not violations(limited, DIRECTIONS, X)
+
+
 def test_a_set_that_breaks_a_direction_is_withheld(fitted, monkeypatch):
     monkeypatch.setattr(Job, "constrained", lambda job, search: search)
     with pytest.raises(RulewoodError, match="break the constraints on 'income'"):
