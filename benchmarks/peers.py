@@ -31,6 +31,8 @@ from benchmarks.tables import SUITE, cpu_time, load_table
 
 HERE = Path(__file__).resolve().parent
 ONE_CORE = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"], "1")
+BINNED_COLUMNS = 8
+OPTBINNING = f"optbinning, {BINNED_COLUMNS} columns"
 
 
 def environment(folder, pins):
@@ -44,11 +46,11 @@ def environment(folder, pins):
     return python
 
 
-def run_peers(splits):
-    """A record for each peer, table and split."""
+def run_peers(splits, *methods):
+    """A record for each peer, table and split. With no `methods`, every peer runs."""
     with tempfile.TemporaryDirectory() as folder:
         results = Path(folder, "results.json")
-        command = [environment(folder, "peers.txt"), "-m", "benchmarks.peers", str(splits), results]
+        command = [environment(folder, "peers.txt"), "-m", "benchmarks.peers", str(splits), results, *methods]
         subprocess.run(command, check=True, cwd=HERE.parent, env=os.environ | ONE_CORE, stdout=sys.stderr)
         return json.loads(results.read_text())
 
@@ -99,7 +101,7 @@ def binned_regression(X, y):
         list(X),
         categorical_variables=labelled,
         max_n_bins=5,
-        selection_criteria={"iv": {"strategy": "highest", "top": 8}},
+        selection_criteria={"iv": {"strategy": "highest", "top": BINNED_COLUMNS}},
     )
     as_text = dict.fromkeys(labelled, object)
     binning.fit(X.astype(as_text), y)
@@ -118,16 +120,17 @@ PEERS = {
     "iguanas, every leaf": ("lists", iguanas_leaves, flag_figures),
     "CART, depth 4": ("lists", cart, flag_figures),
     "FIGS, 20 splits": ("scores", figs, score_figures),
-    "optbinning, 8 columns": ("scores", binned_regression, score_figures),
+    OPTBINNING: ("scores", binned_regression, score_figures),
 }
 TAKE_LABELS = {binned_regression}
 
 
-def measure(name, split):
+def measure(name, split, methods):
     print(f"Peers: {name}, split {split}", flush=True)
     table = load_table(name, split)
     numbers = as_numbers(table.X, table.y, table.X_test)
-    for method, (part, fit, figures) in PEERS.items():
+    for method in methods:
+        part, fit, figures = PEERS[method]
         X, X_test = (table.X, table.X_test) if fit in TAKE_LABELS else numbers
         (predict, conditions), seconds = cpu_time(fit, X, table.y)
         run = {"part": part, "table": name, "split": split, "method": method, "seconds": seconds}
@@ -135,10 +138,13 @@ def measure(name, split):
 
 
 if __name__ == "__main__":
+    splits, results, methods = int(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:] or PEERS
     with warnings.catch_warnings(record=True):
-        list(measure("hmda", 0))  # Keeps the imports off the clock, and undoes their warning filters.
+        list(
+            measure("hmda", 0, methods)
+        )  # Keeps the imports off the clock, and undoes their warning filters.
     # optbinning uses deprecated parts of scikit-learn and pandas, thousands of times.
     warnings.filterwarnings("ignore", message=".*force_all_finite")
     warnings.filterwarnings("ignore", module="optbinning")
-    runs = [run for split in range(int(sys.argv[1])) for name in SUITE for run in measure(name, split)]
-    Path(sys.argv[2]).write_text(json.dumps(runs))
+    runs = [run for split in range(splits) for name in SUITE for run in measure(name, split, methods)]
+    results.write_text(json.dumps(runs))
