@@ -92,7 +92,7 @@ def _trend(values: Floats, hit: Floats, weight: Floats) -> Direction:
     shares = np.arange(_BINS) / _BINS
     edges = np.unique([np.quantile(some, shares, method="lower") for some in (values, values[hit > 0])])
     bins = np.searchsorted(edges, values)
-    mass, hits = np.bincount(bins, weight), np.bincount(bins, weight * hit)
+    mass, hits = np.bincount(bins, weight).astype(np.float64), np.bincount(bins, weight * hit)
     mass, rates = mass[mass > 0], hits[mass > 0] / mass[mass > 0]
     down, up = falling_rates(rates, mass), falling_rates(rates[::-1], mass[::-1])[::-1]
     return "up" if mass @ up**2 >= mass @ down**2 else "down"

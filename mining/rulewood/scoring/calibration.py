@@ -57,7 +57,7 @@ class _Evidence:
         size = max(sum(Scorer(tally, positive, Wilson()).effective_counts(counted)), 1)
         weight = tally.weight[counted] * size / (tally.weight.sum() or 1)
         self.scores, level = np.unique(scores[counted], return_inverse=True)
-        self.weight = np.bincount(level, weight)
+        self.weight = np.bincount(level, weight).astype(np.float64)
         # As in Platt's scaling, no row is taken as certain, which keeps the fit finite if scores part the classes.
         hits = float(weight @ positive[counted])
         targets = np.where(positive[counted], (hits + 1) / (hits + 2), 1 / (size - hits + 2))

@@ -102,7 +102,7 @@ class _Ranked:
         if not calibration.slope or of_hits[0] >= of_misses[-1] or of_misses[0] >= of_hits[-1]:
             return None
         design = np.column_stack([np.ones(len(self._scores)), calibration.log_odds(self._scores)])
-        weight = self._hits + self._misses
+        weight = (self._hits + self._misses).astype(np.float64)
         rates = np.divide(self._hits, weight, out=np.zeros(len(weight)), where=weight > 0)
         fitted = fit_logistic(design, rates, weight, start=np.zeros(2))
         predicted = logistic(design @ fitted)
