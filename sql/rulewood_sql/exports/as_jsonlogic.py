@@ -2,10 +2,11 @@
 
 import json
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from rulewood.errors import Keyword, RulewoodError
-from rulewood.rules import RuleSet
+from rulewood.rules import RuleSet, reasons
 from rulewood.rules.reasons import MOST_REASONS, Reason
 from rulewood.rules.scaling import Calibration
 from rulewood_sql.exports.logic import Absent, Among, Compare, Group, Logic, Translation, outcomes
@@ -21,27 +22,35 @@ def to_jsonlogic(translation: Translation) -> tuple[str, list[str]]:
                 Keyword("column_names", {column: "its_key"}),
                 ".",
             )
-    rule, names = _scorecard(translation) if translation.ruleset.shape == "scorecard" else _list(translation)
-    return json.dumps(rule, ensure_ascii=False, allow_nan=False) + "\n", names
-
-
-def _list(translation: Translation) -> tuple[Any, list[str]]:
-    given = outcomes(translation.ruleset)
-    *results, otherwise = (
-        list(zip(given, values, strict=True)) for values in zip(*given.values(), strict=True)
-    )
-    branches = [
-        part
-        for test, result in zip(translation.tests, results, strict=True)
-        for part in (_test(test), result)
-    ]
-    return {"if": [*(branches or [False, otherwise]), otherwise]}, list(given)
-
-
-def _scorecard(translation: Translation) -> tuple[Any, list[str]]:
     ruleset = translation.ruleset
+    # `parts` read which rules fire, and merge into one list, from which each of `given` is read.
+    given, parts = (_scorecard if ruleset.shape == "scorecard" else _list)(ruleset)
+    fired = list(map(_test, translation.tests))
+    rule = _with_list(_with_list(fired, {"merge": parts}), list(given.items()))
+    return json.dumps(rule, ensure_ascii=False, allow_nan=False) + "\n", list(given)
+
+
+def _list(ruleset: RuleSet) -> tuple[dict[str, Any], list[Any]]:
+    given = outcomes(ruleset)
+    *results, otherwise = zip(*given.values(), strict=True)
+    parts = [_first_of(results, otherwise)]
+    outcome = reasons.outcomes(ruleset.rules)
+    for own in dict.fromkeys(outcome):
+        if codes := [_code(each) for each in ruleset.possible_reasons if outcome[each.fired[0]] == own]:
+            decides = {"===": [_first_of(outcome, -1), own]}
+            parts.append({"if": [decides, {"merge": codes}, []]})
+    read = {name: _item(at) for at, name in enumerate(given)}
+    return read | (_reasons_from(len(given)) if ruleset.possible_reasons else {}), parts
+
+
+def _first_of(values: Sequence[Any], otherwise: Any) -> Any:
+    """The value of the first rule that fires."""
+    branches = [part for position, value in enumerate(values) for part in (_item(position), value)]
+    return {"if": [*branches, otherwise]} if branches else otherwise
+
+
+def _scorecard(ruleset: RuleSet) -> tuple[dict[str, Any], list[Any]]:
     terms = [{"if": [_item(position), rule.points or 0, 0]} for position, rule in enumerate(ruleset)]
-    codes = [{"if": [_applies(reason), [reason.code], []]} for reason in ruleset.possible_reasons]
     totals = [{"+": [0, *terms]}]
     given = {"flagged": {">=": [_item(0), ruleset.score_cutoff]}, "score": _item(0)}
     if ruleset.scale:
@@ -49,9 +58,7 @@ def _scorecard(translation: Translation) -> tuple[Any, list[str]]:
     if ruleset.calibration:
         given["probability"] = _item(1)
         totals.append(_probability(ruleset, ruleset.calibration))
-    given |= {f"reason_{at + 1}": _item(len(totals) + at) for at in range(MOST_REASONS)}
-    fired = list(map(_test, translation.tests))
-    return _with_list(_with_list(fired, {"merge": [totals, *codes]}), list(given.items())), list(given)
+    return given | _reasons_from(len(totals)), [totals, *map(_code, ruleset.possible_reasons)]
 
 
 def _probability(ruleset: RuleSet, fitted: Calibration) -> Any:
@@ -72,8 +79,14 @@ def _item(position: int) -> Any:
     return {"var": f"current.{position}"}
 
 
-def _applies(reason: Reason) -> Any:
-    return {"and": [*map(_item, reason.fired), *({"!": [_item(position)]} for position in reason.not_fired)]}
+def _code(reason: Reason) -> Any:
+    """A list that holds the reason's code if it applies."""
+    tests = [*map(_item, reason.fired), *({"!": [_item(position)]} for position in reason.not_fired)]
+    return {"if": [{"and": tests}, [reason.code], []]}
+
+
+def _reasons_from(start: int) -> dict[str, Any]:
+    return {f"reason_{at + 1}": _item(start + at) for at in range(MOST_REASONS)}
 
 
 def _test(test: Logic) -> Any:

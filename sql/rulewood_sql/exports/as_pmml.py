@@ -1,20 +1,24 @@
 """A rule set as PMML 4.4: a Scorecard, or a RuleSetModel in which the first hit decides."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import version
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from rulewood.rules import Label
+from rulewood.rules import Label, RuleSet, reasons
 from rulewood.rules.comments import about_rule, about_set
 from rulewood_sql.exports.logic import Field, Translation, label_type, outcomes
 from rulewood_sql.exports.pmml_elements import (
     DATA_TYPES,
+    apply,
+    constant,
     derived_output,
     description,
     element,
+    expression,
     predicate,
+    reference,
     typed,
     value_text,
 )
@@ -79,15 +83,55 @@ def _list(translation: Translation, prefix: str) -> tuple[Element, Element]:
         for rank, rule, test in zip(ranks, ruleset, translation.tests, strict=False)
     ]
     looked_up = (_looked_up(prefix + name, hit, ranks, values) for name, values in outcomes(ruleset).items())
+    # pypmml cannot load every test as part of an output, so the rules that give reasons become fields.
+    derived = [
+        typed("DerivedField", f"{prefix}{position + 1}", "boolean", expression(translation.tests[position]))
+        for reason in ruleset.possible_reasons
+        for position in reason.fired
+    ]
+    predicted = typed("OutputField", hit, "string", feature="predictedValue")
     method = element("RuleSelectionMethod", criterion="firstHit")
     model = element(
         "RuleSetModel",
-        element("Output", typed("OutputField", hit, "string", feature="predictedValue"), *looked_up),
+        element("Output", predicted, *looked_up, *_reason_outputs(ruleset, prefix, hit, ranks)),
+        *([element("LocalTransformations", *derived)] if derived else []),
         element("RuleSet", method, *rules, defaultScore="0", defaultConfidence=1),
         functionName="classification",
     )
     values = (element("Value", value=rank) for rank in ranks)
     return typed("DataField", prefix + "target", "string", *values), model
+
+
+def _reason_outputs(ruleset: RuleSet, prefix: str, hit: str, ranks: Sequence[str]) -> Iterator[Element]:
+    """A RuleSetModel has no reason codes. So number the reasons that apply, and take the lowest numbers in turn."""
+    possible = ruleset.possible_reasons
+    if not possible:
+        return
+
+    def step(output: Element) -> Element:
+        output.set("isFinalResult", "false")
+        return output
+
+    def number_if(test: Element, number: Element) -> Element:
+        return apply("if", test, number, constant(len(possible) + 1))
+
+    # As text, since to pypmml no integer equals a double.
+    outcome, deciding = list(map(str, reasons.outcomes(ruleset.rules))), prefix + "outcome"
+    yield step(_looked_up(deciding, hit, ranks, [*outcome, "none"]))
+    numbers = {f"{prefix}number_{number}": number for number in range(1, len(possible) + 1)}
+    for (name, number), reason in zip(numbers.items(), possible, strict=True):
+        (position,) = reason.fired
+        decides = apply("equal", reference(deciding), constant(outcome[position]))
+        applies = apply("and", decides, reference(f"{prefix}{position + 1}"))
+        yield step(derived_output(name, "double", number_if(applies, constant(number))))
+    # pypmml looks a computed number up only as a double.
+    last, keys = constant(0), [str(float(number)) for number in numbers.values()]
+    for rank in range(1, reasons.MOST_REASONS + 1):
+        later = (number_if(apply("greaterThan", reference(name), last), reference(name)) for name in numbers)
+        ranked = f"{prefix}ranked_{rank}"
+        yield step(derived_output(ranked, "double", apply("min", constant(len(possible) + 1), *later)))
+        yield _looked_up(f"{prefix}reason_{rank}", ranked, keys, [each.code for each in possible])
+        last = reference(ranked)
 
 
 def _looked_up(name: str, hit: str, ranks: Sequence[str], values: Sequence[Label | None]) -> Element:

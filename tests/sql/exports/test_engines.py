@@ -71,14 +71,15 @@ def probes(values, n_rows, rng):
 def expected(ruleset, rows):
     frame = pd.DataFrame(rows)
     given = {"flagged": ruleset.flags(frame).tolist()}
+    if ruleset.shape == "scorecard" or ruleset.possible_reasons:
+        codes = [[reason.code for reason in each] + [None] * MOST_REASONS for each in ruleset.reasons(frame)]
+        given |= {f"reason_{at + 1}": [each[at] for each in codes] for at in range(MOST_REASONS)}
     if ruleset.shape == "scorecard":
         given["score"] = ruleset.score(frame).tolist()
         if ruleset.scale:
             given["scaled_score"] = ruleset.scaled_score(frame).tolist()
         if ruleset.calibration:
             given["probability"] = [pytest.approx(each, rel=1e-12) for each in ruleset.probability(frame)]
-        codes = [[reason.code for reason in each] + [None] * MOST_REASONS for each in ruleset.reasons(frame)]
-        given |= {f"reason_{at + 1}": [each[at] for each in codes] for at in range(MOST_REASONS)}
         return given
     first = [ruleset.rules[at] if at >= 0 else None for at in ruleset.first_match(frame)]
     parts = {"first": "rank", "class": "target_class", "name": "name", "action": "action"}
@@ -127,7 +128,7 @@ def generated(shape, rng):
         classes = rng.choice([LABELS, [0, 1, 2], [False, True]])
         rules = [rule(at, size, label=rng.choice(classes)) for at, size in enumerate([2, 2, 1, 0], 1)]
         return replace(ruleset, rules=tuple(rules), target_class=None)
-    rules = [rule(at, 2) for at in range(1, 5)]
+    rules = [rule(at, size) for at, size in enumerate([2, 2, 2, 2, 1, 1, 1], 1)]
     if shape == "book":
         actions = ["allow", "block", None, "<b> & 'c'"]
         rules = [replace(each, name=f'"é" {each.rank}', action=rng.choice(actions)) for each in rules]
