@@ -1,4 +1,4 @@
-"""Mine, measure and publish Parquet tables that are larger than the memory allowed. See docs/large-tables.md."""
+"""Mine, measure and publish Parquet tables that are larger than the memory allowed. See docs/data.md."""
 
 import argparse
 import json
