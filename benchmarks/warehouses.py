@@ -1,4 +1,4 @@
-"""Count the same rules in DuckDB, Spark and PostgreSQL, and compare with memory. See docs/sizing.md."""
+"""Count the same rules in DuckDB, Spark and PostgreSQL, and compare with memory. See docs/benchmarks.md."""
 
 import argparse
 import tempfile
