@@ -19,6 +19,7 @@ from rulewood_server.cli.commands.query import query
 from rulewood_server.cli.commands.remove import remove
 from rulewood_server.cli.commands.review import review
 from rulewood_server.cli.commands.rules import rules
+from rulewood_server.cli.commands.samples import samples
 from rulewood_server.cli.commands.score import score
 from rulewood_server.cli.commands.serve import serve
 from rulewood_server.cli.commands.tree import tree
@@ -34,6 +35,7 @@ app = typer.Typer(
 
 for command in (
     demo,
+    samples,
     mine,
     rules,
     query,
