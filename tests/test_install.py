@@ -28,6 +28,7 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
         packed = {name for name in archive.namelist() if ".dist-info/" not in name}
     modules = {file.relative_to(source).as_posix() for source in SOURCES for file in source.rglob("*.py")}
     assert modules <= packed
+    assert {f"{name.split('/')[0]}/py.typed" for name in packed} <= packed
     assert {name.split("/")[0] for name in packed} == {"rulewood", "rulewood_sql", "rulewood_server"}
 
     environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from rulewood.config import RulesConfig as RulesConfig
     from rulewood.errors import RulewoodError as RulewoodError
     from rulewood.holdout import measure_holdout as measure_holdout
+    from rulewood.mine import MiningResult as MiningResult
     from rulewood.mine import extract_rules as extract_rules
     from rulewood.mine import mine_rules as mine_rules
     from rulewood.models import Tree as Tree
@@ -18,12 +19,14 @@ if TYPE_CHECKING:
     from rulewood.rules.conflicts import predict_with_rules as predict_with_rules
     from rulewood.rules.conflicts import set_coverage as set_coverage
 
+__version__ = "0.1.0"
+
 # Loaded on first use, so that the server can list its tools before pandas and numba are imported.
 _EXPORTS = {
     "config": ["RulesConfig"],
     "errors": ["RulewoodError"],
     "holdout": ["measure_holdout"],
-    "mine": ["extract_rules", "mine_rules"],
+    "mine": ["MiningResult", "extract_rules", "mine_rules"],
     "models": ["Tree", "bins_to_tree", "read_model"],
     "rules": ["Rule", "RuleSet"],
     "rules.conflicts": ["mutually_exclusive", "predict_with_rules", "set_coverage"],
@@ -36,3 +39,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'rulewood' has no attribute {name!r}")
     return getattr(import_module(f"rulewood.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, *(name for name in globals() if name.startswith("__"))]

@@ -12,6 +12,7 @@ from rulewood.config import RulesConfig
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.frames.align import align_frame, label_meaning
 from rulewood.frames.features import Feature
+from rulewood.frames.identifiers import is_date
 from rulewood.frames.reading_notes import frame_notes
 from rulewood.frames.repeats import count_repeats, repeats_note
 from rulewood.frames.targets import default_class, encode_labels
@@ -26,6 +27,7 @@ from rulewood.notes import MODEL_READS_PROTECTED, Note, code_of, protected_model
 from rulewood.rules import Columns, Label, RuleSet
 from rulewood.rules.columns import as_frame
 from rulewood.rules.ruleset import HoldoutBasis, Route
+from rulewood.rules.series import is_series
 from rulewood.scope import Scope
 
 _ROUTE_NOTES = {
@@ -114,6 +116,7 @@ def build_dataset(
     group_column: str | None = None,
     class_labels: Sequence[Label] | None = None,
     missing_value: float | None = None,
+    label_columns: Sequence[str] = (),
     protected_columns: Sequence[str] = (),
     config: RulesConfig | None = None,
 ) -> Dataset:
@@ -132,7 +135,9 @@ def build_dataset(
     given = [(X, y)] if X_holdout is None else [(X, y), (X_holdout, y_holdout)]
     if not has_model:
         frame = as_frame(X)
-        dataset = dataset_of(own_features(frame, [group_column, *protected_columns]), given, group_column)
+        features = own_features(frame, [group_column, *protected_columns])
+        features = _with_label_columns(features, frame, label_columns, [group_column, *protected_columns])
+        dataset = dataset_of(features, given, group_column)
         dataset = _with_protected(with_reading_notes(dataset, frame), protected_columns, config)
         return dataset if config is None else with_own_trees(dataset, config)
     opened = open_any_model(
@@ -144,11 +149,42 @@ def build_dataset(
         class_labels=class_labels,
         missing_value=missing_value,
     )
+    if label_columns:
+        opened = _model_with_label_columns(opened, X, label_columns, [group_column, *protected_columns])
     dataset = dataset_of(opened, given, group_column, scores_holdout, config)
     test = dataset.test or dataset.train
     doubts = model_doubts(opened, dataset.train, test, dataset.classes)
     dataset = _with_protected(replace(dataset, notes=doubts + dataset.notes), protected_columns, config)
     return with_own_trees(dataset, config or RulesConfig())
+
+
+def _with_label_columns(
+    features: Sequence[Feature], frame: pd.DataFrame, names: Sequence[str], ignored: Sequence[str | None]
+) -> tuple[Feature, ...]:
+    """Make these columns labels, even those that were left out because they look like ids."""
+    by_name = {each.name: each for each in features}
+    for name in names:
+        column = Columns(frame).series(name)
+        if is_series(column) or is_date(column):
+            raise RulewoodError(f"Column {name!r} holds times or lists. Take it out of label_columns.")
+        if name not in ignored:
+            by_name[name] = Feature(name, "label")
+    return tuple(by_name.values())
+
+
+def _model_with_label_columns(
+    model: AnyModel, X: Any, names: Sequence[str], ignored: Sequence[str | None]
+) -> AnyModel:
+    """A model's own trees settle how each column is read, so with trees the names are only checked."""
+    features = _with_label_columns(model.features, model.align(X), names, ignored)
+    if model.trees is None:
+        return replace(model, features=features)
+    if numbers := [each.name for each in model.features if each.name in names and each.kind == "number"]:
+        raise RulewoodError(
+            f"The model reads {numbers[0]!r} as a number, so its rules must too. Train it with that column as a "
+            "category, or take it out of label_columns."
+        )
+    return model
 
 
 def _with_protected(dataset: Dataset, names: Sequence[str], config: RulesConfig | None) -> Dataset:

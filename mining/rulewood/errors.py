@@ -31,6 +31,10 @@ class NotFoundError(RulewoodError):
     """There is no model or rule set of that name."""
 
 
+class UnknownKeywordError(RulewoodError, TypeError):
+    """A function was given a keyword that it does not take."""
+
+
 class UnreadableModelError(RulewoodError):
     """The model may be sound, but its structure cannot be stated as splits on the user's columns."""
 

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from rulewood.cache import ID_DIGITS
+from rulewood.config.keywords import checks_keywords
 from rulewood.dataset import (
     check_same_order,
     check_spelling,
@@ -29,6 +30,7 @@ from rulewood.scoring.significance import adjust_p_values
 from rulewood.scoring.truth import Side
 
 
+@checks_keywords
 def measure_holdout(
     ruleset: RuleSet,
     X: Any,

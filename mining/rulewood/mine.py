@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import joblib
 
@@ -16,6 +16,7 @@ from rulewood.base_set import Base, one_base
 from rulewood.cache import ID_DIGITS, RuleCache, Task, plan_tasks
 from rulewood.change.search import changed_segments, search_config
 from rulewood.config import ALL_CLASS_ENGINES, DESCRIBING_KINDS, LEARNER_ENGINES, RulesConfig
+from rulewood.config.keywords import SettingKeywords, checks_keywords, with_settings
 from rulewood.dataset import Dataset, build_dataset
 from rulewood.engines import Job, Proposal, run_engine
 from rulewood.engines.directions import check_directions, held_to
@@ -47,6 +48,16 @@ Progress = Callable[[str, float], None]
 
 # With fewer rows a task takes about as long as handing it to a thread.
 _THREADS_FROM_ROWS = 20_000
+
+_DATASET_OPTIONS = (
+    "X_holdout",
+    "y_holdout",
+    "scores",
+    "scores_holdout",
+    "group_column",
+    "class_labels",
+    "missing_value",
+)
 
 _log = logging.getLogger(__name__)
 
@@ -103,21 +114,40 @@ class MiningResult:
         return [TextTable(self.message, []), *sets, *changes, *failures]
 
 
+@checks_keywords
 def extract_rules(
-    model: Any, X: Any, y: Any = None, *, config: RulesConfig | None = None, **options: Any
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    X_holdout: Any = None,
+    y_holdout: Any = None,
+    scores: Any = None,
+    scores_holdout: Any = None,
+    group_column: str | None = None,
+    label_columns: Sequence[str] | None = None,
+    protected_columns: Sequence[str] | None = None,
+    class_labels: Sequence[Label] | None = None,
+    missing_value: float | None = None,
+    on_top_of: RuleSet | None = None,
+    improve: RuleSet | None = None,
+    cache_dir: str | Path | None = None,
+    progress: Progress | None = None,
+    config: RulesConfig | None = None,
+    **settings: Unpack[SettingKeywords],
 ) -> RuleSet:
     """Mine one engine for one class. It takes the same arguments as `mine_rules`."""
-    config = config or RulesConfig()
+    options = _dataset_options(locals())
+    config = with_settings(config, settings)
     if config.kind == "errors":
         raise RulewoodError("extract_rules gives one set, and kind 'errors' has two. Call mine_rules.")
     if isinstance(config.engine, tuple):
         raise RulewoodError("extract_rules runs one engine. Name one, or call mine_rules for several.")
-    cache_dir, progress = options.pop("cache_dir", None), options.pop("progress", None)
-    base = _base_of(options.pop("on_top_of", None), options.pop("improve", None))
+    base = _base_of(on_top_of, improve)
     config = (
         base.with_own_amounts(config) if base else config.model_copy(update={"engine": config.engines[0]})
     )
-    config, options = _with_protection(config, options, base)
+    config = _with_protection(config, options["protected_columns"], base)
     dataset = build_dataset(model, X, y, config=config, **options)
     if (
         base is None
@@ -132,17 +162,27 @@ def extract_rules(
     return _mine_and_warn(dataset, config, base, cache_dir, progress).rulesets[0]
 
 
+@checks_keywords
 def mine_rules(
     model: Any,
     X: Any,
     y: Any = None,
     *,
-    config: RulesConfig | None = None,
+    X_holdout: Any = None,
+    y_holdout: Any = None,
+    scores: Any = None,
+    scores_holdout: Any = None,
+    group_column: str | None = None,
+    label_columns: Sequence[str] | None = None,
+    protected_columns: Sequence[str] | None = None,
+    class_labels: Sequence[Label] | None = None,
+    missing_value: float | None = None,
     on_top_of: RuleSet | None = None,
     improve: RuleSet | None = None,
     cache_dir: str | Path | None = None,
     progress: Progress | None = None,
-    **options: Any,
+    config: RulesConfig | None = None,
+    **settings: Unpack[SettingKeywords],
 ) -> MiningResult:
     """Mine every engine and class of the config from any fitted model and rows. With None, one is trained.
 
@@ -154,10 +194,11 @@ def mine_rules(
     make better: the answer is one set, whose `improvement` lists the changes. Kind `errors` searches one half of
     the holdout, and checks on the other.
     """
-    config = config or RulesConfig()
+    options = _dataset_options(locals())
+    config = with_settings(config, settings)
     if base := _base_of(on_top_of, improve):
         config = base.with_own_amounts(config)
-    config, options = _with_protection(config, options, base)
+    config = _with_protection(config, options["protected_columns"], base)
     if config.kind == "errors":
         datasets = _error_datasets(model, X, y, config, options)
         cache = None if cache_dir is None else RuleCache(cache_dir)
@@ -167,12 +208,18 @@ def mine_rules(
     return _mine_and_warn(dataset, config, base, cache_dir, progress)
 
 
-def _with_protection(
-    config: RulesConfig, options: dict[str, Any], base: Base | None
-) -> tuple[RulesConfig, dict[str, Any]]:
+def _dataset_options(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Pick the keywords of `build_dataset` from a call's arguments. One column name stands for a list of one."""
+    options = {name: arguments[name] for name in _DATASET_OPTIONS}
+    for name in ("label_columns", "protected_columns"):
+        given = arguments[name]
+        names = {given} if isinstance(given, str) else set(map(str, () if given is None else given))
+        options[name] = sorted(names)
+    return options
+
+
+def _with_protection(config: RulesConfig, names: Sequence[str], base: Base | None) -> RulesConfig:
     """Bar the protected columns from every rule and from our LightGBM."""
-    given = options.get("protected_columns")
-    names = sorted({given} if isinstance(given, str) else set(map(str, () if given is None else given)))
     if base and (read := [name for rule in base.ruleset for name in rule.columns if name in names]):
         raise RulewoodError(
             f"The set of {base.purpose} reads {read[0]!r}, which is protected. Take that rule out."
@@ -181,7 +228,7 @@ def _with_protection(
         config = config.model_copy(
             update={"exclude_columns": tuple(sorted({*config.exclude_columns, *names}))}
         )
-    return config, options | {"protected_columns": names}
+    return config
 
 
 def _error_datasets(

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from rulewood import __version__ as __version__
+
 if TYPE_CHECKING:
     from rulewood.rules.python.export import to_python as to_python
     from rulewood_sql.exports.as_sql import to_sql as to_sql
@@ -30,3 +32,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'rulewood_sql' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, *(name for name in globals() if name.startswith("__"))]

@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
+from rulewood.config.keywords import SettingKeywords, checks_keywords, with_settings
 from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.sources.files.names import split_part
 from rulewood_sql.sources.parquet.listing import ParquetFiles, list_files, names_many
@@ -78,6 +79,7 @@ class Workspace:
         """Raise, with nothing touched, if the folder holds a workspace that is damaged or of a newer format."""
         Store(folder).refuse_unreadable()
 
+    @checks_keywords
     def add_model(
         self,
         name: str,
@@ -139,6 +141,7 @@ class Workspace:
 
         return list_models(self._store, name)
 
+    @checks_keywords
     def get_rules(
         self,
         model: str,
@@ -150,7 +153,7 @@ class Workspace:
         test_from: str | None = None,
         page: int | None = 1,
         progress: Progress | None = None,
-        **settings: Any,
+        **settings: Unpack[SettingKeywords],
     ) -> RulesResult:
         """Mine rules or read them from the cache, and publish them. `settings` override those of `config`.
 
@@ -158,7 +161,7 @@ class Workspace:
         stored batch to mine, split anew, in place of the model's own rows; `test_from` splits it at a time.
         The answer comes in pages that suit an agent. `page=None` gives it whole.
         """
-        from rulewood_sql.operations.get_rules import Question, get_rules, with_settings
+        from rulewood_sql.operations.get_rules import Question, get_rules
 
         question = Question(
             with_settings(config, settings),
@@ -170,18 +173,37 @@ class Workspace:
         return get_rules(self._store, model, question, page, progress or _silent)
 
     def published_rules(
-        self, model: str, config: RulesConfig, page: int = 1, **base: str | None
+        self,
+        model: str,
+        config: RulesConfig,
+        page: int = 1,
+        *,
+        on_top_of: str | None = None,
+        improve: str | None = None,
+        batch: str | None = None,
+        test_from: str | None = None,
     ) -> RulesResult | None:
         """What `get_rules` would return if that needs no mining and no publishing; else None."""
         from rulewood_sql.operations.get_rules import Question, published_rules
 
-        return published_rules(self._store, model, Question(config, **base), page)
+        return published_rules(
+            self._store, model, Question(config, on_top_of, improve, batch, test_from), page
+        )
 
-    def is_mined(self, model: str, config: RulesConfig, **base: str | None) -> bool:
+    def is_mined(
+        self,
+        model: str,
+        config: RulesConfig,
+        *,
+        on_top_of: str | None = None,
+        improve: str | None = None,
+        batch: str | None = None,
+        test_from: str | None = None,
+    ) -> bool:
         """Whether the cache has every set that `get_rules` would return."""
         from rulewood_sql.operations.get_rules import Question, is_mined
 
-        return is_mined(self._store, model, Question(config, **base))
+        return is_mined(self._store, model, Question(config, on_top_of, improve, batch, test_from))
 
     def rulesets(self, model: str, ruleset_id: str | None = None) -> list[RuleSet]:
         """The sets that are in the model's tables, or just the one of its cached sets that is named."""
@@ -189,6 +211,7 @@ class Workspace:
 
         return open_model(self._store, model).rulesets(ruleset_id)
 
+    @checks_keywords
     def explain_row(
         self,
         model: str,
@@ -206,6 +229,7 @@ class Workspace:
 
         return explain_row(self._store, model, row_id, values, ruleset_id, fixed_columns)
 
+    @checks_keywords
     def test_rule(
         self,
         model: str,
@@ -242,6 +266,7 @@ class Workspace:
             amounts=amounts,
         )
 
+    @checks_keywords
     def save_rules(
         self,
         model: str,
@@ -277,6 +302,7 @@ class Workspace:
         request = BookRequest(name, rules, file, from_ruleset, keep_first, drop, order, target_class, amounts)
         return save_rules(self._store, model, request)
 
+    @checks_keywords
     def review_rules(
         self,
         model: str,
@@ -305,6 +331,7 @@ class Workspace:
         }
         return review_rules(self._store, model, ruleset_id, against, period, amounts=amounts, brief=brief)
 
+    @checks_keywords
     def score_data(
         self,
         model: str,
@@ -328,6 +355,7 @@ class Workspace:
             progress=progress or _silent,
         )
 
+    @checks_keywords
     def export_rules(
         self,
         model: str,
@@ -362,6 +390,7 @@ class Workspace:
 
         return describe_tables(self.database, self._store.catalog().entry(model).table(""))
 
+    @checks_keywords
     def remove_model(self, name: str, *, book: str | None = None, confirm: bool = False) -> Removal:
         """Delete a model and its tables, or only one `book`. It takes `confirm` to delete books or batches."""
         from rulewood_sql.operations.remove import remove_book, remove_model
@@ -382,6 +411,7 @@ class Workspace:
 
         return load_tree(self._store, model, tree)
 
+    @checks_keywords
     def inspect_tree(
         self, model: str, tree: int = 0, *, node: int | None = None, page: int | None = 1
     ) -> TreeResult:
@@ -390,6 +420,7 @@ class Workspace:
 
         return inspect_tree(self._store, model, tree, node, page)
 
+    @checks_keywords
     def query(self, sql: str, max_rows: int = 100) -> QueryResult:
         """Run one read-only statement on the published tables."""
         from rulewood_sql.operations.query import query

@@ -5,13 +5,12 @@ import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.metadata import version
 from importlib.resources import files
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from rulewood import formatting
+from rulewood import __version__, formatting
 from rulewood.report import batches, charts, contribution, old_and_new, over_time, validation
 from rulewood.review.findings import Review
 from rulewood.rules import Label, Rule, RuleSet, display
@@ -72,7 +71,7 @@ def render_report(
         reviews=reviews or {},
         history=history or batches.History(),
         used=used or validation.DataUsed(),
-        version=version("rulewood"),
+        version=__version__,
         rule_id=rule_id,
         overlaps=overlaps,
         sentences=sentences or {},

@@ -1,6 +1,6 @@
 """A table's columns as conditions read them: as float64 numbers or as labels, each converted once."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import time
 from typing import Any
 from uuid import UUID
@@ -18,6 +18,9 @@ from rulewood.rules.series import as_matrix
 Label = bool | int | float | str
 NumberFormats = tuple[tuple[str, NumberFormat], ...]
 """The columns whose numbers the mined rows wrote as text, each with how."""
+
+Row = Mapping[str, Any]
+"""One row: its cells by column name."""
 
 _KNOWN_BY_TEXT = (pd.Interval, UUID, time)
 
@@ -80,6 +83,13 @@ def as_frame(rows: Any, names: Sequence[str] = ()) -> pd.DataFrame:
     return frame.infer_objects() if array.dtype == object else frame
 
 
+def shaped_like(rows: Any, answers: Any) -> Any:
+    """The answers for a table, or for a dict the answer for that one row, in Python's own types."""
+    if not isinstance(rows, Mapping):
+        return answers
+    return answers.tolist()[0] if isinstance(answers, np.ndarray) else answers[0]
+
+
 def is_duration(column: "pd.Series[Any]") -> bool:
     return column.dtype.kind == "m" or (
         column.dtype == object and pd.api.types.infer_dtype(column) == "timedelta"
@@ -131,7 +141,9 @@ class Columns:
 
     @classmethod
     def of(cls, rows: Any, names: Sequence[str] = (), formats: NumberFormats = ()) -> "Columns":
-        """Wrap a DataFrame, or an array whose columns are `names`."""
+        """Wrap a DataFrame, an array whose columns are `names`, or one row as a dict."""
+        if isinstance(rows, Mapping):
+            return _OneRow(as_frame(pd.DataFrame([dict(rows)], index=[0])), formats)
         return rows if isinstance(rows, Columns) else cls(as_frame(rows, names), formats)
 
     def __len__(self) -> int:
@@ -220,6 +232,24 @@ class Columns:
         if known is None or known[0] is not labels:
             known = self._code_of[name] = labels, {label: code for code, label in enumerate(labels)}
         return codes, known[1]
+
+
+class _OneRow(Columns):
+    """A dict of cells. A list in it is a series, so a dict of whole columns is refused where it is read."""
+
+    def numbers(self, name: str) -> Floats:
+        self._refuse_list(name)
+        return super().numbers(name)
+
+    def labels(self, name: str) -> tuple[Ints, list[Label]]:
+        self._refuse_list(name)
+        return super().labels(name)
+
+    def _refuse_list(self, name: str) -> None:
+        if pd.api.types.is_list_like(self.series(name).iloc[0]):
+            raise RulewoodError(
+                f"A dict is one row, but {name!r} holds several values. Pass a DataFrame for several rows."
+            )
 
 
 class _SomeRows(Columns):

@@ -2,14 +2,14 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, overload
 
 import numpy as np
 from pydantic import Field
 
 from rulewood.arrays import Bools, Floats
 from rulewood.config import Text
-from rulewood.rules.columns import Columns, Label, NumberFormats
+from rulewood.rules.columns import Columns, Label, NumberFormats, Row, shaped_like
 from rulewood.rules.display import class_text, rule_table, sql_text
 from rulewood.rules.fuzzy import FIRING_STRENGTH, Graded, membership_of
 from rulewood.rules.kinds import Condition
@@ -123,15 +123,23 @@ class Rule:
     def is_fuzzy(self) -> bool:
         return any(isinstance(condition, Graded) for condition in self.conditions)
 
-    def strength(self, rows: Any) -> Floats:
+    @overload
+    def strength(self, rows: Row) -> float: ...  # type: ignore[overload-overlap]
+    @overload
+    def strength(self, rows: object) -> Floats: ...
+    def strength(self, rows: Any) -> Any:
         """For each row, the product of the memberships in the conditions' order. A crisp one is 0 or 1."""
         columns = Columns.of(rows, self.array_columns, self.number_formats)
         strength = np.ones(len(columns))
         for condition in self.conditions:
             strength *= membership_of(condition, columns)
-        return strength
+        return shaped_like(rows, strength)
 
-    def fires(self, rows: Any) -> Bools:
+    @overload
+    def fires(self, rows: Row) -> bool: ...  # type: ignore[overload-overlap]
+    @overload
+    def fires(self, rows: object) -> Bools: ...
+    def fires(self, rows: Any) -> Any:
         """For each row of a DataFrame or array, whether every condition holds; if fuzzy, to a strength of 0.5."""
         if self.is_fuzzy:
             return self.strength(rows) >= FIRING_STRENGTH
@@ -139,7 +147,7 @@ class Rule:
         fired = np.ones(len(columns), dtype=np.bool_)
         for condition in self.conditions:
             fired &= condition.mask(columns)
-        return fired
+        return shaped_like(rows, fired)
 
     def __str__(self) -> str:
         return self.text

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, overload
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ from rulewood.errors import RulewoodError
 from rulewood.formatting import TextTable, tables_html, tables_text
 from rulewood.notes import code_of, with_codes
 from rulewood.rules.changes import Improvement
-from rulewood.rules.columns import Columns, Label, NumberFormats
+from rulewood.rules.columns import Columns, Label, NumberFormats, Row, shaped_like
 from rulewood.rules.display import improvement_tables, ruleset_tables
 from rulewood.rules.expression import answer_together
 from rulewood.rules.fairness import Fairness
@@ -186,6 +186,14 @@ class RuleSet:
     def __len__(self) -> int:
         return len(self.rules)
 
+    @overload
+    def __getitem__(self, position: int) -> Rule: ...
+    @overload
+    def __getitem__(self, position: slice) -> tuple[Rule, ...]: ...
+    def __getitem__(self, position: int | slice) -> Rule | tuple[Rule, ...]:
+        # A slice is no RuleSet, since the set's numbers and scores would not be those of its rules.
+        return self.rules[position]
+
     @property
     def with_alternatives(self) -> tuple[Rule, ...]:
         """The rules, and after them all their alternatives."""
@@ -208,32 +216,55 @@ class RuleSet:
             *improvement_tables(self),
         ]
 
-    def fires(self, rows: Any) -> Bools:
+    @overload
+    def fires(self, rows: Row) -> list[bool]: ...  # type: ignore[overload-overlap]
+    @overload
+    def fires(self, rows: object) -> Bools: ...
+    def fires(self, rows: Any) -> Any:
         """Which rules fire on which rows, shaped (rows, rules)."""
+        return shaped_like(rows, self._fired(rows))
+
+    def _fired(self, rows: Any) -> Bools:
         return fire_rules(self.rules, Columns.of(rows, self.feature_columns, self.number_formats))
 
-    def first_match(self, rows: Any) -> Ints:
+    @overload
+    def first_match(self, rows: Row) -> int: ...  # type: ignore[overload-overlap]
+    @overload
+    def first_match(self, rows: object) -> Ints: ...
+    def first_match(self, rows: Any) -> Any:
         """For each row, the position in `rules` of the first rule that fires on it, or -1."""
-        return first_fired(self.fires(rows))
+        return shaped_like(rows, first_fired(self._fired(rows)))
 
-    def score(self, rows: Any) -> Floats:
+    @overload
+    def score(self, rows: Row) -> float: ...  # type: ignore[overload-overlap]
+    @overload
+    def score(self, rows: object) -> Floats: ...
+    def score(self, rows: Any) -> Any:
         """A score per row, higher where the class is likelier: a scorecard's sum of points, else `match_rates`."""
-        return self.scores_of(self.fires(rows))
+        return shaped_like(rows, self.scores_of(self._fired(rows)))
 
-    def probability(self, rows: Any) -> Floats:
+    @overload
+    def probability(self, rows: Row) -> float: ...  # type: ignore[overload-overlap]
+    @overload
+    def probability(self, rows: object) -> Floats: ...
+    def probability(self, rows: Any) -> Any:
         """A scorecard's calibrated probability that each row is of the class."""
         if self.calibration is None:
             raise RulewoodError("This set has no calibration. Mine it again with the engine 'scorecard'.")
-        return self.calibration.probability(self.score(rows))
+        return shaped_like(rows, self.calibration.probability(self.scores_of(self._fired(rows))))
 
-    def scaled_score(self, rows: Any) -> Ints:
+    @overload
+    def scaled_score(self, rows: Row) -> int: ...  # type: ignore[overload-overlap]
+    @overload
+    def scaled_score(self, rows: object) -> Ints: ...
+    def scaled_score(self, rows: Any) -> Any:
         """A scorecard's score on the lender's scale, where higher is safer."""
         if self.scale is None:
             raise RulewoodError(
                 "This set has no scale. Mine it with the engine 'scorecard' and any of the settings base_score, "
                 "base_odds and points_to_double_odds."
             )
-        return self.scale.base_points - self.score(rows).astype(np.int64)
+        return shaped_like(rows, self.scale.base_points - self.scores_of(self._fired(rows)).astype(np.int64))
 
     @property
     def scaled_cutoff(self) -> int | None:
@@ -255,29 +286,42 @@ class RuleSet:
             raise RulewoodError(NO_POINTS_TABLE)
         return bands_frame(self.column_bands)
 
-    def flags(self, rows: Any) -> Bools:
+    @overload
+    def flags(self, rows: Row) -> bool: ...  # type: ignore[overload-overlap]
+    @overload
+    def flags(self, rows: object) -> Bools: ...
+    def flags(self, rows: Any) -> Any:
         """The rows that the set flags: those from a scorecard's cutoff up, else those that a rule fires on.
 
         In a rule book the first match decides, so an `allow` rule exempts its rows from the rules after it.
         """
-        return self.flags_of(self.fires(rows))
+        return shaped_like(rows, self.flags_of(self._fired(rows)))
 
-    def reasons(self, rows: Any) -> list[tuple[Reason, ...]]:
+    @overload
+    def reasons(self, rows: Row) -> tuple[Reason, ...]: ...  # type: ignore[overload-overlap]
+    @overload
+    def reasons(self, rows: object) -> list[tuple[Reason, ...]]: ...
+    def reasons(self, rows: Any) -> Any:
         """For each row, up to four reasons that push it towards the set's class, the costliest first."""
-        return self.reasons_of(self.fires(rows))
+        return shaped_like(rows, self.reasons_of(self._fired(rows)))
 
     @cached_property
     def possible_reasons(self) -> tuple[Reason, ...]:
         """Every reason that a row can get, in the order in which they are given."""
         return () if self.describes else ranked_reasons(self.rules, is_scorecard=self.shape == "scorecard")
 
-    def predict(self, rows: Any) -> NDArray[Any]:
+    @overload
+    def predict(self, rows: Row) -> Label: ...  # type: ignore[overload-overlap]
+    @overload
+    def predict(self, rows: object) -> NDArray[Any]: ...
+    def predict(self, rows: Any) -> Any:
         """The class of each row, by a list over all classes."""
         if not self.covers_all_classes:
             raise RulewoodError(
                 "This set is about one class. Use `flags` or `score`, or the engine 'all_class'."
             )
-        return np.array([rule.target_class for rule in self.rules])[self.first_match(rows)]
+        classes = np.array([rule.target_class for rule in self.rules])
+        return shaped_like(rows, classes[first_fired(self._fired(rows))])
 
     def scores_of(self, fired: Bools) -> Floats:
         """As `score`, from the result of `fires`."""

@@ -3,9 +3,11 @@
 import os
 import shlex
 import sys
+from typing import Annotated
 
 import typer
 
+from rulewood import __version__
 from rulewood.errors import Keyword, RulewoodError, is_out_of_memory
 from rulewood_server.cli.commands.books import save_rules
 from rulewood_server.cli.commands.demo import demo
@@ -32,6 +34,22 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"rulewood {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
 
 for command in (
     demo,

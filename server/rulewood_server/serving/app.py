@@ -4,10 +4,11 @@ The app is a fixed page that reads the model's report resource through the host.
 for every host, and the report is rendered only when someone looks at it.
 """
 
-from importlib.metadata import version
 from importlib.resources import files
 
 from mcp.server.apps import Apps
+
+from rulewood import __version__
 
 APP_URI = "ui://rulewood/report.html"
 TOOL_META = {"get_rules": {"ui": {"resourceUri": APP_URI}}}
@@ -18,7 +19,7 @@ def report_app() -> Apps:
     apps = Apps()
     apps.add_html_resource(
         APP_URI,
-        page.replace("RULEWOOD_VERSION", version("rulewood")),
+        page.replace("RULEWOOD_VERSION", __version__),
         name="report_app",
         description="Shows the report in hosts that support MCP Apps.",
         prefers_border=True,

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import time
-from importlib.metadata import version
 from typing import Any
 
 from mcp import types
@@ -11,6 +10,7 @@ from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 from pydantic import BaseModel
 
+from rulewood import __version__
 from rulewood.errors import Keyword, RulewoodError, listing
 from rulewood_server import health
 from rulewood_server.runtime.jobs import AsyncProgress, StillRunning
@@ -43,7 +43,7 @@ class RulewoodServer(MCPServer):
         super().__init__(
             "rulewood",
             instructions=INSTRUCTIONS,
-            version=version("rulewood"),
+            version=__version__,
             log_level="WARNING",
             extensions=[report_app()],
         )

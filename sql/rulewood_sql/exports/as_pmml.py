@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from importlib.metadata import version
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
+from rulewood import __version__
 from rulewood.rules import Label, RuleSet, reasons
 from rulewood.rules.comments import about_rule, about_set
 from rulewood_sql.exports.logic import Field, Translation, label_type, outcomes
@@ -40,7 +40,7 @@ def to_pmml(translation: Translation, notes: Iterable[str] = ()) -> tuple[str, l
         0,
         element("MiningSchema", *inputs, element("MiningField", name=target.get("name"), usageType="target")),
     )
-    application = element("Application", name="Rulewood", version=version("rulewood"))
+    application = element("Application", name="Rulewood", version=__version__)
     document = element(
         "PMML",
         element("Header", application, description=" ".join([about_set(ruleset), *notes])),

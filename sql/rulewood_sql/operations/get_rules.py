@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
-from pydantic import ValidationError
 
 from rulewood.base_set import Base, one_base
 from rulewood.cache import RuleCache, plan_tasks
@@ -269,17 +268,6 @@ def _leakage_warnings(record: ModelRecord, rulesets: Sequence[RuleSet]) -> list[
     used = _columns_read(rulesets)
     leaking = {name: reason for name, reason in record.leakage.items() if name in used}
     return [stored_leakage_warning(leaking, is_sample=record.large is not None)] if leaking else []
-
-
-def with_settings(config: RulesConfig | None, settings: dict[str, Any]) -> RulesConfig:
-    if config is not None and not settings:
-        return config
-    try:
-        return RulesConfig.model_validate({**(config.model_dump() if config else {}), **settings})
-    except ValidationError as error:
-        problem = error.errors()[0]
-        setting = f"{problem['loc'][-1]}: " if problem["loc"] else ""
-        raise RulewoodError(setting + problem["msg"].removeprefix("Value error, ")) from None
 
 
 def published_rules(store: Store, model: str, question: Question, page: int | None) -> RulesResult | None:

@@ -5,6 +5,7 @@ from typing import cast
 
 import numpy as np
 
+from rulewood.config.keywords import with_settings
 from rulewood.errors import RulewoodError
 from rulewood.report.over_time import period_for
 from rulewood.report.page import Reviewed
@@ -15,7 +16,6 @@ from rulewood_sql.books.ledger import Ledger
 from rulewood_sql.books.settings import followed_amounts
 from rulewood_sql.books.versions import ModelWithBooks
 from rulewood_sql.exports.stored_report import stored_report
-from rulewood_sql.operations.get_rules import with_settings
 from rulewood_sql.operations.report_batches import batch_history
 from rulewood_sql.results.review_cards import advice_sentences, comparison_sentences, decay_sentence
 from rulewood_sql.store.events import NO_TIME, event_times

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from rulewood.config.keywords import with_settings
 from rulewood.errors import RulewoodError
 from rulewood.review.findings import Period, Review
 from rulewood.rules import RuleSet
@@ -12,7 +13,6 @@ from rulewood_sql.books.evidence import Evidence
 from rulewood_sql.books.fairness import with_fairness
 from rulewood_sql.books.judging import count_version
 from rulewood_sql.books.settings import amounts_text, followed_amounts
-from rulewood_sql.operations.get_rules import with_settings
 from rulewood_sql.operations.publishing import open_model, publish
 from rulewood_sql.results.review import ReviewResult
 from rulewood_sql.results.review_cards import review_result

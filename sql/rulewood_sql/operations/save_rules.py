@@ -10,6 +10,7 @@ from typing import Any
 
 from rulewood.cache import is_ruleset_id
 from rulewood.config import Value
+from rulewood.config.keywords import with_settings
 from rulewood.errors import RulewoodError, listing
 from rulewood.formatting import percent
 from rulewood.rules import Label, Rule, RuleSet
@@ -23,7 +24,6 @@ from rulewood_sql.books.language import unseen_label_notes
 from rulewood_sql.books.sets import with_book_sets
 from rulewood_sql.books.settings import amounts_text, chosen_class, followed_amounts
 from rulewood_sql.books.versions import find_version
-from rulewood_sql.operations.get_rules import with_settings
 from rulewood_sql.operations.publishing import open_model, publish
 from rulewood_sql.results.cards import set_numbers
 from rulewood_sql.results.fairness import fairness_cards, in_brief, reading_help

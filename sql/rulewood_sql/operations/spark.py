@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from rulewood.cache import ID_DIGITS
 from rulewood.config import RulesConfig
+from rulewood.config.keywords import SettingKeywords, checks_keywords, refuse_unknown_keywords, with_settings
 from rulewood.dataset import Dataset, build_dataset
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.frames.clocks import clock_columns, clocks_note
@@ -54,10 +55,11 @@ def mine_spark(
     group_column: str | None = None,
     ordered_columns: Orders | None = None,
     time_column: str | None = None,
-    config: RulesConfig | None = None,
+    class_labels: Sequence[Label] | None = None,
+    missing_value: float | None = None,
     sample_rows: int = 200_000,
-    seed: int = 0,
-    **options: Any,
+    config: RulesConfig | None = None,
+    **settings: Unpack[SettingKeywords],
 ) -> MiningResult:
     """As `mine_rules`, searching about `sample_rows` Train rows and counting on all rows.
 
@@ -66,12 +68,13 @@ def mine_spark(
     No rule uses `time_column`, or a column that only counts its time.
     `options` are `class_labels` and `missing_value`.
     """
-    if of_logs := [name for name in _LOG_ARGUMENTS if name in options]:
+    if of_logs := [name for name in _LOG_ARGUMENTS if name in settings]:
         raise RulewoodError(
             f"mine_spark does not take {of_logs[0]}, as its result cannot hold computed columns or a gap. Give the "
             "DataFrame to Workspace.add_model, which does."
         )
-    config, asked = config or RulesConfig(), ordered_columns or {}
+    refuse_unknown_keywords(mine_spark, settings)
+    config, asked = with_settings(config, settings), ordered_columns or {}
     check_orders(asked)
     amounts = config.value.weight_column, config.value.value_column
     _check_columns(frame, target, group_column, time_column, *amounts, *asked)
@@ -81,8 +84,9 @@ def mine_spark(
             raise number_column_error(numbers[0])
         orders = checked_orders(table, asked)
         is_test = _is_test_sql(table, split_column, test_value)
-        sample = _sample(table, target, is_test, sample_rows, seed)
-        dataset, codes = _dataset(model, sample, target, split_column, group_column=group_column, **options)
+        sample = _sample(table, target, is_test, sample_rows, config.growth.seed)
+        options = {"group_column": group_column, "class_labels": class_labels, "missing_value": missing_value}
+        dataset, codes = _dataset(model, sample, target, split_column, **options)
         rows = SqlRows(
             table,
             "the DataFrame",
@@ -102,6 +106,7 @@ def mine_spark(
     return replace(mined, rulesets=tuple(map(_with_id_of_counts, mined.rulesets)))
 
 
+@checks_keywords
 def spark_tables(
     rulesets: MiningResult | RuleSet | Sequence[RuleSet],
     frame: "DataFrame",

@@ -7,6 +7,7 @@ import numpy as np
 
 from rulewood.arrays import Bools
 from rulewood.config import Value
+from rulewood.config.keywords import with_settings
 from rulewood.errors import RulewoodError, listing
 from rulewood.rules import Rule, RuleSet
 from rulewood.rules.ruleset import first_fired
@@ -18,7 +19,6 @@ from rulewood_sql.books.evidence import Evidence
 from rulewood_sql.books.judging import Judgement, judge, written_set
 from rulewood_sql.books.language import read_rule, unseen_label_notes
 from rulewood_sql.books.settings import amounts_text, chosen_class, followed_amounts
-from rulewood_sql.operations.get_rules import with_settings
 from rulewood_sql.operations.publishing import open_model, publish, with_books
 from rulewood_sql.results.replies import Added, Label, Numbers, rounded
 from rulewood_sql.results.tested_rule import Addition, SimilarRule, TestedRule
