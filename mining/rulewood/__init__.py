@@ -1,4 +1,19 @@
-"""Short IF-THEN rules from a fitted tree model, checked on held-out rows."""
+"""Short IF-THEN rules from a fitted tree model, checked on held-out rows.
+
+The examples of this package use the names that this one defines.
+
+Example:
+    >>> from rulewood import bins_to_tree, extract_rules, samples
+    >>> table = samples.subscribers()
+    >>> X, y = table.drop(columns=["customer_id", "churned"]), table["churned"]
+    >>> X_train, y_train, X_test, y_test = X[:3000], y[:3000], X[3000:], y[3000:]
+    >>> held_out = {"X_holdout": X_test, "y_holdout": y_test}
+    >>> rules = extract_rules(None, X_train, y_train, **held_out, engine="sequential")
+    >>> card = extract_rules(None, X_train, y_train, **held_out, engine="scorecard", base_score=600)
+    >>> loyal = dict(X.iloc[0], contract="two years", tenure_months=60, support_calls=0, days_since_login=1)
+    >>> restless = dict(loyal, contract="monthly", tenure_months=2, support_calls=6)
+    >>> tree = bins_to_tree([10, 20, 30], column="age")
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

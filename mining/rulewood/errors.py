@@ -16,14 +16,38 @@ class Keyword(NamedTuple):
 
 
 class RulewoodError(ValueError):
-    """Bad input. The message names the cause and the next step, and is safe to show as it is."""
+    """Bad input. The message names the cause and the next step, and is safe to show. It is a `ValueError`.
+
+    Args:
+        parts: The pieces of the message: text, and each `Keyword` that it tells the user to pass.
+
+    Example:
+        >>> from rulewood import RulewoodError
+        >>> try:
+        ...     extract_rules(None, X, y, max_rule=3)
+        ... except RulewoodError as error:
+        ...     print(error)
+        extract_rules has no argument or setting 'max_rule'. Did you mean 'max_rules'?
+    """
 
     def __init__(self, *parts: str | Keyword) -> None:
         super().__init__("".join(map(str, parts)))
         self.parts = parts
 
     def message(self, spell: Callable[[Keyword], str]) -> str:
-        """Write the message with each argument in a caller's own terms, such as a command's option."""
+        """Write the message with each argument in a caller's own terms, such as a command's option.
+
+        Args:
+            spell: A function from a `Keyword` to its text.
+
+        Returns:
+            The message.
+
+        Example:
+            >>> from rulewood.errors import Keyword, RulewoodError
+            >>> RulewoodError("Pass ", Keyword("replace"), ".").message(lambda keyword: f"--{keyword.name}")
+            'Pass --replace.'
+        """
         return "".join(spell(part) if isinstance(part, Keyword) else part for part in self.parts)
 
 

@@ -47,11 +47,30 @@ def measure_holdout(
 ) -> RuleSet:
     """Measure a set again, with these rows as Test. Neither the search nor the model may have seen them.
 
-    P-values are adjusted over this set alone. Any `model`, or its `scores`, adds its own average precision, and
-    for kind `model` the agreement with it, which needs no `y`.
+    Args:
+        ruleset: The set to measure.
+        X: The new Test rows.
+        y: Their labels. Kind `model` needs none if you give the model or its scores.
+        model: A fitted model. It adds its own average precision, and for kind `model` the agreement with it.
+        scores: A model's output for `X`, in place of the model.
+        group_column: The column of groups. By default it is the one that the set was mined with.
+        class_labels, missing_value: As in `add_model`.
+        X_train, y_train: The rows that were mined, and their labels. Give them if they may share groups or copies
+            with `X`, so that the verdicts allow for it.
+        scores_train: The model's output for `X_train`, if you give that and `scores`.
 
-    `group_column` is by default the one that the set was mined with. Give the mining rows as
-    `X_train` and `y_train` if they may share groups or copies with these, so that verdicts allow for it.
+    Returns:
+        A new `RuleSet` with Test numbers and verdicts. Its p-values are adjusted over this set alone.
+
+    Raises:
+        RulewoodError: The set is of kind `errors` or `change`, the rows lack a column that a rule reads, or an
+            argument comes without its partner.
+
+    Example:
+        >>> from rulewood import measure_holdout
+        >>> measured = measure_holdout(rules, X_test[:1000], y_test[:1000])
+        >>> measured.test.rows, measured[0].holds_up
+        (1000, 'holds_up')
     """
     if ruleset.describes:
         raise RulewoodError(f"Rules of kind {ruleset.kind!r} predict no label. Mine the new rows instead.")

@@ -77,6 +77,20 @@ class Outcome:
 
 @dataclass(frozen=True)
 class MiningResult:
+    """What `mine_rules` found. Print it to see every set with its numbers.
+
+    Attributes:
+        rulesets: A `RuleSet` for each engine and class, with p-values adjusted over all their rules.
+        outcomes: How each engine fared on each class. One that `failed` has a `reason` here, and no set.
+        cached: Whether every set came from the cache.
+
+    Example:
+        >>> from rulewood import mine_rules
+        >>> result = mine_rules(None, X_train, y_train, engine="sequential")
+        >>> [(outcome.engine, outcome.failed) for outcome in result.outcomes]
+        [('sequential', False)]
+    """
+
     rulesets: tuple[RuleSet, ...]
     """With p-values adjusted over all their rules. An engine that failed has an outcome and no set."""
     outcomes: tuple[Outcome, ...]
@@ -84,7 +98,20 @@ class MiningResult:
 
     @classmethod
     def joined(cls, results: Sequence["MiningResult"]) -> "MiningResult":
-        """One answer from several, with p-values adjusted over them all."""
+        """Make one result of several, with p-values adjusted over them all.
+
+        Args:
+            results: The results to join.
+
+        Returns:
+            A `MiningResult`.
+
+        Example:
+            >>> from rulewood import MiningResult
+            >>> first, second = (MiningResult((ruleset,), (), False) for ruleset in (rules, card))
+            >>> [ruleset.engine for ruleset in MiningResult.joined([first, second]).rulesets]
+            ['sequential', 'scorecard']
+        """
         rulesets = adjust_p_values([ruleset for each in results for ruleset in each.rulesets])
         outcomes = tuple(outcome for each in results for outcome in each.outcomes)
         return cls(tuple(rulesets), outcomes, all(each.cached for each in results))
@@ -136,7 +163,42 @@ def extract_rules(
     config: RulesConfig | None = None,
     **settings: Unpack[SettingKeywords],
 ) -> RuleSet:
-    """Mine one engine for one class. It takes the same arguments as `mine_rules`."""
+    """Mine one set of rules, by one engine for one class, from any fitted model and rows.
+
+    The engine is `positive_miner` unless you name another. Rules get Test numbers and verdicts only if you give a
+    holdout.
+
+    Args:
+        model: Any fitted model, pipeline or function of the rows. With None and no `scores`, a LightGBM is
+            trained. See docs/models.md#any-model.
+        X: The Train rows, as a DataFrame or an array.
+        y: Their labels. Kind `model` needs none.
+        X_holdout: The Test rows, on which the model must not have trained.
+        y_holdout: The labels of the Test rows.
+        scores: A model's output for `X`, in place of the model or of its own scores.
+        scores_holdout: The same output for `X_holdout`.
+        group_column: A column whose value is shared by rows that belong together. No rule uses it, and the
+            verdicts allow for the groups.
+        label_columns, protected_columns, class_labels, missing_value: As in `add_model`.
+        on_top_of: A `RuleSet` that stays in force. The rules are then those that add most to it.
+        improve: A `RuleSet` to make better. The new set's `improvement` lists the changes.
+        cache_dir: A folder in which sets are kept, and from which the same question is answered again.
+        progress: A function to call with each step's name and the share of the work that is done.
+        config: A `RulesConfig` to start from. Settings given as keywords override it.
+        settings: Any setting by name, such as `max_rules=3`.
+
+    Returns:
+        A `RuleSet`. If it has no rules, its `empty_reason` says why.
+
+    Raises:
+        RulewoodError: The model, rows and labels do not fit each other, an argument or setting is wrong, or the
+            question has several sets for an answer, and so needs `mine_rules`.
+
+    Example:
+        >>> best = extract_rules(None, X_train, y_train, X_holdout=X_test, y_holdout=y_test, max_rules=2)
+        >>> [rule.holds_up for rule in best]
+        ['holds_up', 'holds_up']
+    """
     options = _dataset_options(locals())
     config = with_settings(config, settings)
     if config.kind == "errors":
@@ -184,15 +246,27 @@ def mine_rules(
     config: RulesConfig | None = None,
     **settings: Unpack[SettingKeywords],
 ) -> MiningResult:
-    """Mine every engine and class of the config from any fitted model and rows. With None, one is trained.
+    """Mine a set for each engine and class, from any fitted model and rows.
 
-    `options` are those of `build_dataset`: `X_holdout` and `y_holdout`, rows that the model never trained on;
-    `scores` and `scores_holdout`, which stand for a model or replace its own; `group_column`; `class_labels`;
-    `missing_value`; `protected_columns`, which are in no rule, and by whose groups each set is measured.
-    Kind `model` needs no `y`. With `cache_dir`, sets are kept there and read back.
-    `on_top_of` is a set that stays in force: the rules are those that add most to it. `improve` is one to
-    make better: the answer is one set, whose `improvement` lists the changes. Kind `errors` searches one half of
-    the holdout, and checks on the other.
+    By default the engines are `positive_miner` and `sequential`. Kind `errors` searches one half of the holdout,
+    and checks its rules on the other.
+
+    Args:
+        model, X, y, X_holdout, y_holdout, scores, scores_holdout, group_column: As in `extract_rules`.
+        label_columns, protected_columns, class_labels, missing_value: As in `extract_rules`.
+        on_top_of, improve, cache_dir, progress, config, settings: As in `extract_rules`.
+
+    Returns:
+        A `MiningResult`.
+
+    Raises:
+        RulewoodError: The model, rows and labels do not fit each other, or an argument or setting is wrong.
+
+    Example:
+        >>> from rulewood import mine_rules
+        >>> result = mine_rules(None, X_train, y_train, X_holdout=X_test, y_holdout=y_test, max_rules=3)
+        >>> [ruleset.engine for ruleset in result.rulesets]
+        ['positive_miner', 'sequential']
     """
     options = _dataset_options(locals())
     config = with_settings(config, settings)

@@ -1,4 +1,18 @@
-"""The workspace: users' files in; checked rules out, as DuckDB tables."""
+"""The workspace: users' files in; checked rules out, as DuckDB tables.
+
+The examples of this package use the names that this one defines.
+
+Example:
+    >>> from rulewood import samples
+    >>> from rulewood_sql import Workspace
+    >>> workspace = Workspace("rules")
+    >>> added = workspace.add_model("churn", samples.subscribers(), "churned", id_column="customer_id")
+    >>> mined = workspace.get_rules("churn", engine="sequential")
+    >>> new = {"name": "new", "where": "tenure_months <= 6"}
+    >>> unhappy = {"name": "unhappy", "where": "support_calls >= 4"}
+    >>> saved = workspace.save_rules("churn", "production", [new, unhappy])
+    >>> [book] = workspace.rulesets("churn", "production")
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

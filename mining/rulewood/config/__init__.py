@@ -65,7 +65,22 @@ ALL_CLASS_ENGINES: frozenset[Engine] = LEARNER_ENGINES | {"all_class"}
 
 
 class RulesConfig(Settings):
-    """What to mine, and how. A setting of a group can also be given by its own name: `alpha=0.01`."""
+    """Settings for mining, kept together so that you can use them again. It cannot be changed once built.
+
+    Args:
+        settings: Any setting by name. One of a group can also be given in its group, as in `wilson={"alpha":
+            0.01}`, and is read from there.
+
+    Raises:
+        pydantic.ValidationError: A name or value is wrong, or two settings cannot go together. It is a
+            `ValueError`.
+
+    Example:
+        >>> from rulewood import RulesConfig
+        >>> config = RulesConfig(engine="sequential", max_rules=3, alpha=0.01)
+        >>> config.max_rules, config.wilson.alpha
+        (3, 0.01)
+    """
 
     engine: Literal["all"] | Engine | tuple[Engine, ...] = "all"
     """One engine or several. `all` is `positive_miner` and `sequential`, or for kind `errors` the first."""
@@ -79,14 +94,15 @@ class RulesConfig(Settings):
     max_conditions: int = Field(4, ge=1, le=12)
     """The greatest length, or depth, of a rule."""
     max_trees: int | None = Field(100, ge=1)
-    """The rounds whose splits and paths are read. It never limits the model's predictions."""
+    """How many of the model's rounds to read splits and paths from. It never limits the model's predictions."""
     exclude_columns: tuple[str, ...] = ()
     """Columns that no rule may use."""
     # These two are left out when unset, so that the ids of sets mined without them stay as they are.
     monotone: Literal["auto"] | dict[str, Literal["up", "down", "auto"]] | None = Field(
         None, exclude_if=lambda given: given is None
     )
-    """By column, how the class's score may move as the column rises. `auto` takes the direction from Train."""
+    """How the class's score may move as a column rises, as `{column: direction}`. A direction is `up`, `down`,
+    or `auto` to take it from Train. `auto` alone does that for every column."""
     missing_never_helps: bool = Field(False, exclude_if=lambda given: not given)
     """Blanking a field never lowers a row's score for the class, or unflags it."""
     min_impact_ratio: float | None = Field(None, gt=0, lt=1, exclude_if=lambda given: given is None)
@@ -119,6 +135,7 @@ class RulesConfig(Settings):
 
     @property
     def engines(self) -> tuple[Engine, ...]:
+        """The engines that will run, with `all` spelled out."""
         if self.engine == "all" and self.min_impact_ratio is not None:
             return ("sequential",)
         if self.engine == "all":
@@ -136,11 +153,33 @@ class RulesConfig(Settings):
         return [name for name in ("monotone", "missing_never_helps") if getattr(self, name)]
 
     def most_rules(self, engine: Engine) -> int:
-        """`max_rules`, or else the engine's default."""
+        """Give the most rules that a set of this engine may have.
+
+        Args:
+            engine: An engine's name.
+
+        Returns:
+            `max_rules`, or else the engine's default.
+
+        Example:
+            >>> card.config.most_rules("scorecard")
+            20
+        """
         return self.max_rules or (20 if engine == "scorecard" else 10)
 
     def settings_of(self, engine: str) -> dict[str, Any]:
-        """The settings that can shape a set of this engine, as JSON values."""
+        """Give the settings that can shape a set of this engine.
+
+        Args:
+            engine: An engine's name.
+
+        Returns:
+            A dict of JSON values, with a dict for each group.
+
+        Example:
+            >>> card.config.settings_of("scorecard")["scorecard"]["base_score"]
+            600
+        """
         return self.model_dump(mode="json", include=settings_read_by(engine))
 
     @model_validator(mode="before")

@@ -8,6 +8,8 @@ from rulewood.config.base import Settings
 
 
 class C45(Settings):
+    """How `c45rules` grows its tree and prunes its rules."""
+
     engines_reading = ("c45rules",)
 
     confidence_factor: float = Field(0.25, gt=0, le=0.5)
@@ -17,6 +19,8 @@ class C45(Settings):
 
 
 class Association(Settings):
+    """Which association rules `cba` starts from."""
+
     engines_reading = ("cba",)
 
     min_class_support: float = Field(0.01, gt=0, le=1)

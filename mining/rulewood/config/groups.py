@@ -30,9 +30,9 @@ class Acceptance(Settings):
     min_support: int = Field(10, ge=1)
     """The fewest Train rows that a rule covers."""
     min_lift: float = Field(1.2, ge=0)
-    """`positive_miner`: precision over the base rate."""
+    """For `positive_miner`, the least precision of a rule, as a multiple of the base rate."""
     min_precision_lower: float | None = Field(None, ge=0, le=1)
-    """`positive_miner`: the lower Wilson bound. None means above the base rate."""
+    """For `positive_miner`, the least lower bound on precision. By default it must be above the base rate."""
 
 
 class Duplicates(Settings):
@@ -43,7 +43,7 @@ class Duplicates(Settings):
     max_overlap: float = Field(0.6, gt=0, le=1)
     """Rules are near copies from this share of common rows among the rows that either covers."""
     max_alternatives: int = Field(3, ge=0, le=20)
-    """Near copies kept on a rule as its alternatives."""
+    """The most near copies to keep on a rule as its alternatives."""
 
 
 class Wilson(Settings):
@@ -112,6 +112,8 @@ class Value(Settings):
 
 
 class Scorecard(Settings):
+    """The points of `scorecard`, and their scale."""
+
     engines_reading = ("scorecard",)
 
     max_points: int = Field(100, ge=1, le=1000)
@@ -149,7 +151,7 @@ class Budget(Settings):
     """Limits on one search. None lifts a limit."""
 
     max_candidates: int | None = Field(20_000, ge=1)
-    """Rules held in memory."""
+    """The most candidate rules to hold in memory."""
     time_budget_s: float | None = Field(600, gt=0)
     """The timeout of one search, in seconds."""
 

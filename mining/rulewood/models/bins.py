@@ -32,7 +32,23 @@ class BinsTree(Tree):
 
 
 def bins_to_tree(bins: ArrayLike, right: bool = False, *, column: str = "x") -> BinsTree:
-    """A balanced tree whose `predict(x)` is `numpy.digitize(x, bins, right)`, with both read as float64."""
+    """Build a balanced tree that puts numbers into bins, with the edges and the numbers read as float64.
+
+    Args:
+        bins: The edges, rising or falling.
+        right: Whether each bin includes its right edge, in place of its left.
+        column: The name of the column that the tree reads.
+
+    Returns:
+        A `Tree` whose `predict(x)` equals `numpy.digitize(x, bins, right)`.
+
+    Raises:
+        RulewoodError: The edges are not a flat list of numbers in order, or one is NaN.
+
+    Example:
+        >>> bins_to_tree([10, 20, 30]).predict([5, 10, 25]).tolist()
+        [0, 1, 2]
+    """
     edges = _monotonic(bins)
     rising = np.sort(edges)
     # Nothing is below minus infinity. Above infinity there is NaN, so that cut stays.

@@ -158,7 +158,31 @@ def read_model(
     missing_value: float | None = None,
     check: bool = True,
 ) -> Ensemble:
-    """The trees of a fitted model, as `open_model` reads them. Without `X` there is nothing to check on."""
+    """Read the trees of a fitted model, with every split stated in your own columns and labels.
+
+    See docs/models.md#reading-trees.
+
+    Args:
+        model: A tree model of LightGBM, XGBoost, CatBoost or scikit-learn, or a pipeline or search around one.
+        X: Rows, which give the columns their names and labels.
+        y: Their labels, which name the classes of a model that has forgotten them.
+        class_labels, missing_value: As in `add_model`.
+        check: Whether to compare the routing of a sample of `X` with the library's own.
+
+    Returns:
+        An `Ensemble`, which has `n_trees`, `tree(index)`, `leaf_rules(index)` and `leaves(rows)`.
+
+    Raises:
+        RulewoodError: The model is not fitted, its trees cannot be read, or the check finds a difference.
+
+    Example:
+        >>> from sklearn.tree import DecisionTreeClassifier
+        >>> from rulewood import read_model
+        >>> numbers = X[["support_calls", "monthly_charge"]]
+        >>> stump = DecisionTreeClassifier(max_depth=1).fit(numbers, y)
+        >>> read_model(stump, numbers).tree(0).split(0).columns
+        ('support_calls',)
+    """
     return open_model(
         model, X, y=y, class_labels=class_labels, missing_value=missing_value, check=check
     ).ensemble

@@ -36,7 +36,21 @@ class Border:
 
 
 class Tree:
-    """Nodes are numbered from the root, 0. A row goes to the left child when the node's split holds."""
+    """One tree of a model. Node 0 is the root, and a row goes to the left child when the node's split holds.
+
+    Trees come from `read_model(model).tree(index)`, `Workspace.tree` and `bins_to_tree`.
+
+    Args:
+        ensemble: The model's trees, from `read_model`.
+        index: The tree's number among them, from 0.
+
+    Raises:
+        RulewoodError: The model has no such tree.
+
+    Example:
+        >>> tree.nodes, tree.leaves
+        ((0, 1, 3, 4, 2, 5, 6), (3, 4, 5, 6))
+    """
 
     def __init__(self, ensemble: "Ensemble", index: int) -> None:
         ensemble.check_tree(index)
@@ -51,6 +65,7 @@ class Tree:
 
     @property
     def n_nodes(self) -> int:
+        """The number of nodes, leaves included."""
         return len(self._left)
 
     @cached_property
@@ -64,7 +79,7 @@ class Tree:
 
     @cached_property
     def leaves(self) -> tuple[int, ...]:
-        """From left to right."""
+        """The leaves, from left to right."""
         return tuple(node for node in self.nodes if self._left[node] == LEAF)
 
     @cached_property
@@ -74,7 +89,7 @@ class Tree:
 
     @cached_property
     def depths(self) -> tuple[int, ...]:
-        """By node; the root's is 0."""
+        """The depth of each node. The root's is 0."""
         depths = [0] * self.n_nodes
         for child, parent in self.parents.items():
             depths[child] = depths[parent] + 1
@@ -89,16 +104,58 @@ class Tree:
         return classes[1] if len(classes) == 2 else None
 
     def children(self, node: int) -> tuple[int, ...]:
-        """Left and right, or nothing for a leaf."""
+        """Find a node's children.
+
+        Args:
+            node: A node's number.
+
+        Returns:
+            The left and the right one, or nothing for a leaf.
+
+        Raises:
+            RulewoodError: The tree has no such node.
+
+        Example:
+            >>> tree.children(0), tree.children(3)
+            ((1, 2), ())
+        """
         self._check(node)
         return () if self._left[node] == LEAF else (self._left[node], self._right[node])
 
     def split(self, node: int) -> Condition | None:
-        """The condition that sends a row left; None at a leaf."""
+        """Give a node's split.
+
+        Args:
+            node: A node's number.
+
+        Returns:
+            The condition that sends a row left, or None at a leaf.
+
+        Raises:
+            RulewoodError: The tree has no such node.
+
+        Example:
+            >>> tree.split(0).text
+            'age < 20'
+        """
         return self._split(node) if self.children(node) else None
 
     def branch(self, node: int) -> Condition:
-        """The condition that leads to a node from its parent."""
+        """Say what leads to a node from its parent.
+
+        Args:
+            node: A node's number.
+
+        Returns:
+            The parent's split, or its opposite.
+
+        Raises:
+            RulewoodError: The node is the root, or does not exist.
+
+        Example:
+            >>> tree.branch(2).text
+            'age >= 20 or missing'
+        """
         self._check(node)
         if node == 0:
             raise RulewoodError("No branch leads to the root. Give another node than 0.")
@@ -106,26 +163,103 @@ class Tree:
         return split if self._left[self.parents[node]] == node else split.negate()
 
     def value(self, node: int) -> float | None:
-        """A leaf's output, as `Ensemble.value` defines it."""
+        """Give a leaf's output.
+
+        Args:
+            node: A node's number.
+
+        Returns:
+            The number, or None for a node that is no leaf. If leaves score every class, it is the score of the
+            second of two classes, or of `best_class` among more.
+
+        Raises:
+            RulewoodError: The tree has no such node.
+
+        Example:
+            >>> [tree.value(leaf) for leaf in tree.leaves]
+            [0.0, 1.0, 2.0, 3.0]
+        """
         return None if self.children(node) else _known(self.ensemble.value[self._start + node])
 
     def weight(self, node: int) -> float | None:
-        """The training rows, or their hessian, that reached the node."""
+        """Say how much of the training data reached a node.
+
+        Args:
+            node: A node's number.
+
+        Returns:
+            The rows or their hessian, or None if the model does not keep it.
+
+        Raises:
+            RulewoodError: The tree has no such node.
+
+        Example:
+            >>> from sklearn.tree import DecisionTreeClassifier
+            >>> from rulewood import read_model
+            >>> stump = DecisionTreeClassifier().fit([[1], [2], [9]], ["no", "no", "yes"])
+            >>> read_model(stump).tree(0).weight(1)
+            2.0
+        """
         self._check(node)
         return _known(self.ensemble.weight[self._start + node])
 
     def best_class(self, node: int) -> Label | None:
-        """The class that a leaf favours, in trees whose leaves score every class."""
+        """Name the class that a leaf favours.
+
+        Args:
+            node: A node's number.
+
+        Returns:
+            The class, or None unless the node is a leaf that scores every class.
+
+        Raises:
+            RulewoodError: The tree has no such node.
+
+        Example:
+            >>> from sklearn.tree import DecisionTreeClassifier
+            >>> from rulewood import read_model
+            >>> stump = DecisionTreeClassifier().fit([[1], [2], [9]], ["no", "no", "yes"])
+            >>> read_model(stump).tree(0).best_class(2)
+            'yes'
+        """
         if self.children(node) or self.ensemble.leaf_class is None:
             return None
         return self.ensemble.classes[int(self.ensemble.leaf_class[self._start + node])]
 
     def leaf_of(self, rows: Any) -> Ints:
-        """The leaf that each row of a DataFrame or array reaches."""
+        """Send rows down the tree.
+
+        Args:
+            rows: A DataFrame or an array.
+
+        Returns:
+            The leaf that each row reaches.
+
+        Raises:
+            RulewoodError: The rows lack a column of the model.
+
+        Example:
+            >>> tree.leaf_of([[5], [25]]).tolist()
+            [3, 5]
+        """
         return self._alone.leaves(rows)[:, 0]
 
     def path_to_root(self, node: int) -> list[int]:
-        """The node, its parent, and so on to the root."""
+        """Walk up from a node.
+
+        Args:
+            node: A node's number.
+
+        Returns:
+            The node, its parent, and so on to the root.
+
+        Raises:
+            RulewoodError: The tree has no such node.
+
+        Example:
+            >>> tree.path_to_root(4)
+            [4, 1, 0]
+        """
         self._check(node)
         path = [int(node)]
         while path[-1]:
@@ -133,36 +267,133 @@ class Tree:
         return path
 
     def common_ancestor(self, first: int, second: int) -> tuple[int, list[int], list[int]]:
-        """The deepest node on both paths, and the nodes below it down to `first` and down to `second`."""
+        """Find where the paths to two nodes part.
+
+        Args:
+            first, second: The numbers of two nodes.
+
+        Returns:
+            The deepest node on both paths, the nodes below it down to `first`, and those down to `second`.
+
+        Raises:
+            RulewoodError: The tree has no such node.
+
+        Example:
+            >>> tree.common_ancestor(4, 5)
+            (0, [1, 4], [2, 5])
+        """
         to_first, to_second = self.path_to_root(first)[::-1], self.path_to_root(second)[::-1]
         shared = sum(one == other for one, other in zip(to_first, to_second, strict=False))
         return to_first[shared - 1], to_first[shared:], to_second[shared:]
 
     def conditions(self, node: int) -> tuple[Condition, ...]:
-        """What a row must pass to reach the node, merged by column."""
+        """Say what a row must pass to reach a node.
+
+        Args:
+            node: A node's number.
+
+        Returns:
+            The conditions, merged by column.
+
+        Raises:
+            RulewoodError: The tree has no such node.
+
+        Example:
+            >>> [condition.text for condition in tree.conditions(4)]
+            ['10 <= age < 20']
+        """
         return merge_conditions(self.branch(step) for step in self.path_to_root(node)[-2::-1])
 
     def ranges(self, node: int) -> dict[str, Range]:
-        """What reaches the node, for every column of the model in its order."""
+        """Say which cells can reach a node, for every column of the model in its order.
+
+        Args:
+            node: A node's number.
+
+        Returns:
+            For each column, its `low` and `high` or its `labels`, and whether a `missing` value passes.
+
+        Raises:
+            RulewoodError: The tree has no such node.
+
+        Example:
+            >>> ages = tree.ranges(4)["age"]
+            >>> ages.low, ages.high, ages.missing
+            (10.0, 20.0, False)
+        """
         return column_ranges(self.ensemble.features, self.conditions(node))
 
     def is_reachable(self, node: int) -> bool:
-        """False when the splits above the node contradict each other, as they may in a symmetric tree."""
+        """Tell whether any row can reach a node.
+
+        Args:
+            node: A node's number.
+
+        Returns:
+            False if the splits above it contradict each other, as they may in a symmetric tree.
+
+        Raises:
+            RulewoodError: The tree has no such node.
+
+        Example:
+            >>> tree.is_reachable(4)
+            True
+        """
         self._check(node)
         return self._boxes.is_reachable(node)
 
     def neighbours(self, leaf: int) -> list[int]:
-        """The leaves that touch this one in one column and overlap it in all others, in rising order."""
+        """Find the leaves that touch this one in one column, and overlap it in all the others.
+
+        Args:
+            leaf: A leaf's number.
+
+        Returns:
+            Their numbers, in rising order.
+
+        Raises:
+            RulewoodError: The node is not a leaf.
+
+        Example:
+            >>> tree.neighbours(4)
+            [3, 5]
+        """
         if self.children(leaf):
             raise RulewoodError(f"Node {leaf} is not a leaf, and only leaves have neighbours. Give a leaf.")
         return [*self._boxes.neighbours(leaf).tolist()]
 
     def neighbour_pairs(self) -> Ints:
-        """Every pair of neighbouring leaves, sorted and with the lower number first; shape (pairs, 2)."""
+        """Find every pair of neighbouring leaves.
+
+        Returns:
+            A sorted array shaped (pairs, 2), with the lower number first.
+
+        Raises:
+            RulewoodError: The tree has too many thresholds.
+
+        Example:
+            >>> tree.neighbour_pairs().tolist()
+            [[3, 4], [4, 5], [5, 6]]
+        """
         return self._boxes.neighbour_pairs()
 
     def border(self, first: int, second: int) -> Border:
-        """The border between two neighbours."""
+        """Describe where two neighbouring leaves meet.
+
+        Args:
+            first, second: The numbers of two leaves.
+
+        Returns:
+            The `split` between them, the leaves to its `left` and `right`, and the `shared` conditions on other
+            columns.
+
+        Raises:
+            RulewoodError: The nodes are not neighbouring leaves.
+
+        Example:
+            >>> tree.border(4, 5).split.text
+            'age < 20'
+        """
         ancestor, to_first, _ = self.common_ancestor(first, second)
         if not self._boxes.are_neighbours(first, second):
             raise RulewoodError(f"Nodes {first} and {second} are not neighbouring leaves. See `neighbours`.")
@@ -177,7 +408,15 @@ class Tree:
         return Border(int(left), int(right), split, merge_conditions(shared), not any(map(is_joint, both)))
 
     def table(self) -> pd.DataFrame:
-        """A row for each node, indexed by its number, in the order of `nodes`."""
+        """Lay the tree out as a table.
+
+        Returns:
+            A DataFrame with a row for each node, indexed by its number, in the order of `nodes`.
+
+        Example:
+            >>> tree.table()["depth"].tolist()
+            [0, 1, 2, 2, 1, 2, 2]
+        """
         nodes = self.nodes
         children = [self.children(node) or (None, None) for node in nodes]
         columns: dict[str, Any] = {
@@ -193,11 +432,33 @@ class Tree:
         return pd.DataFrame(columns, index=pd.Index(nodes, name="node"))
 
     def to_text(self, max_depth: int | None = None) -> str:
-        """An indented diagram, with a line for each node down to `max_depth`."""
+        """Draw the tree as text.
+
+        Args:
+            max_depth: The depth at which to cut the diagram.
+
+        Returns:
+            An indented diagram, with a line for each node.
+
+        Example:
+            >>> len(tree.to_text().splitlines())
+            7
+        """
         return diagrams.as_text(self, max_depth)
 
     def to_dot(self, max_depth: int | None = None) -> str:
-        """The diagram in Graphviz's DOT language."""
+        """Draw the tree for Graphviz.
+
+        Args:
+            max_depth: The depth at which to cut the diagram.
+
+        Returns:
+            The diagram in the DOT language.
+
+        Example:
+            >>> tree.to_dot().startswith("digraph")
+            True
+        """
         return diagrams.as_dot(self, max_depth)
 
     @cached_property

@@ -28,12 +28,31 @@ def predict_with_rules(
     class_order: Sequence[Label] | None = None,
     accuracies: Sequence[float] | None = None,
 ) -> NDArray[Any]:
-    """A class for each row. Where no rule fires it is `default`, or else that of a rule without conditions.
+    """Use any rules as a classifier, and choose who wins where they disagree.
 
-    "rule_order": the first rule that fires wins.
-    "class_order": the first class of `class_order` wins; by default, classes rank as their first rules do.
-    "vote": the class with most firing rules wins. A tie goes to the most accurate of their rules, by
-    `accuracies` or else Train precision, and then to the earliest.
+    See docs/learners.md#when-rules-disagree.
+
+    Args:
+        rules: A `RuleSet`, or any list of rules.
+        X: The rows to classify.
+        conflicts: With `rule_order`, the first rule that fires wins. With `class_order`, the first class wins.
+            With `vote`, the class with most firing rules wins, and a tie goes to the most accurate rule and then
+            to the earliest.
+        default: The class where no rule fires. Without it, that is the class of a rule with no conditions.
+        class_order: The classes from first to last. By default they rank as their first rules do.
+        accuracies: A number for each rule, to break a tied vote. By default it is the Train precision.
+
+    Returns:
+        An array with a class for each row.
+
+    Raises:
+        RulewoodError: There is no default, the rules are a scorecard's, or an argument does not suit `conflicts`.
+
+    Example:
+        >>> import pandas as pd
+        >>> from rulewood import predict_with_rules
+        >>> predict_with_rules(rules, pd.DataFrame([loyal, restless]), default="no").tolist()
+        ['no', 'yes']
     """
     rules = list(rules)
     _check(rules, conflicts, class_order, accuracies)
@@ -57,7 +76,24 @@ def predict_with_rules(
 
 
 def set_coverage(rules: Iterable[Rule], X: Any) -> float:
-    """The share of the rows on which any rule fires. A default rule covers nothing."""
+    """Measure how much of a table some rules cover. A default rule covers nothing.
+
+    Args:
+        rules: A `RuleSet`, or any list of rules.
+        X: The rows to count.
+
+    Returns:
+        The share of the rows on which any rule fires.
+
+    Raises:
+        RulewoodError: There are no rows, or they lack a column that a rule reads.
+
+    Example:
+        >>> import pandas as pd
+        >>> from rulewood import set_coverage
+        >>> set_coverage(rules, pd.DataFrame([loyal, restless]))
+        0.5
+    """
     rules = list(rules)
     fired = _fired([rule for rule in rules if rule.conditions], X, rules)
     if not len(fired):
@@ -66,9 +102,22 @@ def set_coverage(rules: Iterable[Rule], X: Any) -> float:
 
 
 def mutually_exclusive(rules: Iterable[Rule], X: Any = None) -> bool | None:
-    """Whether no two rules, defaults aside, fire on the same row of `X`.
+    """Tell whether no two rules, defaults aside, fire on the same row.
 
-    Without `X`, on any row at all. None then means that the conditions do not settle it.
+    Args:
+        rules: A `RuleSet`, or any list of rules.
+        X: The rows to try. Without them, the answer is about every possible row.
+
+    Returns:
+        True or False, or None if there are no rows and the conditions do not settle it.
+
+    Raises:
+        RulewoodError: The rows lack a column that a rule reads.
+
+    Example:
+        >>> from rulewood import mutually_exclusive
+        >>> mutually_exclusive(tree.ensemble.leaf_rules(0)), mutually_exclusive(rules, X)
+        (True, False)
     """
     rules = list(rules)
     proper = [rule for rule in rules if rule.conditions]

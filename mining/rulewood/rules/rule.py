@@ -27,7 +27,28 @@ STORED_IF_SET = Field(exclude_if=lambda value: not value)
 
 @dataclass(frozen=True, repr=False)
 class Rule:
-    """IF every condition holds THEN `target_class`. With no conditions it fires on every row."""
+    """IF every condition holds THEN `target_class`. With no conditions it fires on every row.
+
+    Rules come from a `RuleSet`, and cannot be changed. See docs/concepts.md#reading-the-numbers.
+
+    Attributes:
+        conditions: What must all hold. Each has a `text`.
+        target_class: The class that the rule predicts.
+        rank: Its place in its set, from 1.
+        points: In a scorecard, what it adds to the score.
+        train, test: Its numbers on each side, such as `support`, `precision`, `recall` and `lift`. `test` is None
+            without a holdout.
+        train_cascade, test_cascade: In a list, its numbers on the rows that earlier rules leave.
+        holds_up: Its verdict on Test: `holds_up`, `does_not_hold_up` or `too_few_rows`.
+        reliable: Whether it holds up, even allowing for the number of rules that were tested.
+        alternatives: Other rules that cover nearly the same rows.
+        name, action, where, locked: In a book, the fields that it was saved with.
+
+    Example:
+        >>> rule = rules[0]
+        >>> rule.rank, rule.target_class, rule.reliable
+        (1, 'yes', True)
+    """
 
     conditions: tuple[Condition, ...]
     target_class: Label
@@ -97,6 +118,7 @@ class Rule:
 
     @property
     def text(self) -> str:
+        """The whole rule on one line, with its class, points or action."""
         if self.points is not None:
             outcome = f"{self.points:+d} point{'s' * (abs(self.points) != 1)}"
         else:
@@ -121,6 +143,7 @@ class Rule:
 
     @property
     def is_fuzzy(self) -> bool:
+        """Whether a condition holds by degrees."""
         return any(isinstance(condition, Graded) for condition in self.conditions)
 
     @overload
@@ -128,7 +151,22 @@ class Rule:
     @overload
     def strength(self, rows: object) -> Floats: ...
     def strength(self, rows: Any) -> Any:
-        """For each row, the product of the memberships in the conditions' order. A crisp one is 0 or 1."""
+        """Measure how far the rule holds on each row.
+
+        Args:
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict. A dict gets one
+                answer in place of an array.
+
+        Returns:
+            The product of its conditions' memberships, from 0 to 1. A rule that is not fuzzy gives 0 or 1.
+
+        Raises:
+            RulewoodError: The rows lack a column that a rule reads, or hold words in place of its numbers.
+
+        Example:
+            >>> rules[0].strength(loyal)
+            0.0
+        """
         columns = Columns.of(rows, self.array_columns, self.number_formats)
         strength = np.ones(len(columns))
         for condition in self.conditions:
@@ -140,7 +178,24 @@ class Rule:
     @overload
     def fires(self, rows: object) -> Bools: ...
     def fires(self, rows: Any) -> Any:
-        """For each row of a DataFrame or array, whether every condition holds; if fuzzy, to a strength of 0.5."""
+        """Tell on which rows every condition holds. A fuzzy rule fires from a strength of 0.5.
+
+        Args:
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict. A dict gets one
+                answer in place of an array.
+
+        Returns:
+            A boolean for each row.
+
+        Raises:
+            RulewoodError: The rows lack a column that a rule reads, or hold words in place of its numbers.
+
+        Example:
+            >>> rules[0].fires(loyal)
+            False
+            >>> int(rules[0].fires(X_test).sum()) == rules[0].test.support
+            True
+        """
         if self.is_fuzzy:
             return self.strength(rows) >= FIRING_STRENGTH
         columns = Columns.of(rows, self.array_columns, self.number_formats)

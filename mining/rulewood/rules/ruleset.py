@@ -57,7 +57,26 @@ RATE_COLUMNS = ("coverage", "precision", "recall", "lift", "precision_lower", "p
 
 @dataclass(frozen=True, repr=False)
 class RuleSet:
-    """Rules in rank order."""
+    """Rules in rank order, with their numbers. Print it, loop over it, or index it like a list.
+
+    Sets come from `extract_rules`, `mine_rules`, `Workspace.rulesets` and `from_json`, and cannot be changed.
+
+    Attributes:
+        ruleset_id: A hash of the rows, the model and the settings that made it.
+        kind, engine, config: The settings that made it.
+        target_class: The class that it flags, or None for a list over all classes.
+        rules: Each `Rule`, in rank order.
+        shape: How they decide a row: `any_of`, `first_match` or `scorecard`.
+        train, test: The numbers of the whole set on each side. Those of the rows that it flags are under
+            `flagged`.
+        score_cutoff: In a scorecard, the score from which a row is flagged.
+        notes: What you should know before you rely on it.
+        empty_reason: Why it has no rules, if it has none.
+
+    Example:
+        >>> rules.shape, rules.target_class, rules[0].rank, rules.test.rows
+        ('first_match', 'yes', 1, 3000)
+    """
 
     ruleset_id: str
     kind: Kind
@@ -221,7 +240,22 @@ class RuleSet:
     @overload
     def fires(self, rows: object) -> Bools: ...
     def fires(self, rows: Any) -> Any:
-        """Which rules fire on which rows, shaped (rows, rules)."""
+        """Tell which rules fire on which rows.
+
+        Args:
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict. A dict gets one
+                answer in place of an array.
+
+        Returns:
+            Booleans, shaped (rows, rules).
+
+        Raises:
+            RulewoodError: The rows lack a column that a rule reads, or hold words in place of its numbers.
+
+        Example:
+            >>> rules.fires(X_test).shape == (3000, len(rules))
+            True
+        """
         return shaped_like(rows, self._fired(rows))
 
     def _fired(self, rows: Any) -> Bools:
@@ -232,7 +266,24 @@ class RuleSet:
     @overload
     def first_match(self, rows: object) -> Ints: ...
     def first_match(self, rows: Any) -> Any:
-        """For each row, the position in `rules` of the first rule that fires on it, or -1."""
+        """Find the first rule that fires on each row.
+
+        Args:
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict. A dict gets one
+                answer in place of an array.
+
+        Returns:
+            Its position in the set, from 0, or -1 if none fires.
+
+        Raises:
+            RulewoodError: The rows lack a column that a rule reads, or hold words in place of its numbers.
+
+        Example:
+            >>> rules.first_match(loyal)
+            -1
+            >>> rules[rules.first_match(restless)].fires(restless)
+            True
+        """
         return shaped_like(rows, first_fired(self._fired(rows)))
 
     @overload
@@ -240,7 +291,23 @@ class RuleSet:
     @overload
     def score(self, rows: object) -> Floats: ...
     def score(self, rows: Any) -> Any:
-        """A score per row, higher where the class is likelier: a scorecard's sum of points, else `match_rates`."""
+        """Score each row, higher where the class is likelier.
+
+        Args:
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict. A dict gets one
+                answer in place of an array.
+
+        Returns:
+            A scorecard's sum of points. For any other set, the Train precision of the rows that have the same
+            first match.
+
+        Raises:
+            RulewoodError: The rows lack a column that a rule reads, or hold words in place of its numbers.
+
+        Example:
+            >>> rules.score(restless) > 0.5 > rules.score(loyal)
+            True
+        """
         return shaped_like(rows, self.scores_of(self._fired(rows)))
 
     @overload
@@ -248,7 +315,22 @@ class RuleSet:
     @overload
     def probability(self, rows: object) -> Floats: ...
     def probability(self, rows: Any) -> Any:
-        """A scorecard's calibrated probability that each row is of the class."""
+        """Estimate from a scorecard how likely each row is to be of the class.
+
+        Args:
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict. A dict gets one
+                answer in place of an array.
+
+        Returns:
+            A probability that was calibrated on Train.
+
+        Raises:
+            RulewoodError: The set is no scorecard, or the rows cannot be read.
+
+        Example:
+            >>> card.probability(restless) > 0.5 > card.probability(loyal)
+            True
+        """
         if self.calibration is None:
             raise RulewoodError("This set has no calibration. Mine it again with the engine 'scorecard'.")
         return shaped_like(rows, self.calibration.probability(self.scores_of(self._fired(rows))))
@@ -258,7 +340,22 @@ class RuleSet:
     @overload
     def scaled_score(self, rows: object) -> Ints: ...
     def scaled_score(self, rows: Any) -> Any:
-        """A scorecard's score on the lender's scale, where higher is safer."""
+        """Score each row on a lender's scale.
+
+        Args:
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict. A dict gets one
+                answer in place of an array.
+
+        Returns:
+            A whole number, which is higher where the row is safer.
+
+        Raises:
+            RulewoodError: The set is no scorecard with a scale, or the rows cannot be read.
+
+        Example:
+            >>> card.scaled_score(loyal) > card.scaled_cutoff >= card.scaled_score(restless)
+            True
+        """
         if self.scale is None:
             raise RulewoodError(
                 "This set has no scale. Mine it with the engine 'scorecard' and any of the settings base_score, "
@@ -281,7 +378,19 @@ class RuleSet:
         return tuple(replace(band, train=next(train, None), test=next(test, None)) for band in bands)
 
     def points_table(self) -> pd.DataFrame:
-        """A row per column and band, with its points, rows and rates. A score is the sum of one for each column."""
+        """Lay a scorecard out as a points table. A row's score is the sum of one band's points for each column.
+
+        Returns:
+            A DataFrame with each band's points, rows and rates.
+
+        Raises:
+            RulewoodError: The set is not a scorecard whose rules each read one column.
+
+        Example:
+            >>> classic = extract_rules(None, X_train, y_train, engine="scorecard", max_conditions=1)
+            >>> "support_calls" in set(classic.points_table()["column"])
+            True
+        """
         if not self.column_bands:
             raise RulewoodError(NO_POINTS_TABLE)
         return bands_frame(self.column_bands)
@@ -291,9 +400,23 @@ class RuleSet:
     @overload
     def flags(self, rows: object) -> Bools: ...
     def flags(self, rows: Any) -> Any:
-        """The rows that the set flags: those from a scorecard's cutoff up, else those that a rule fires on.
+        """Decide which rows to flag: those from a scorecard's cutoff up, or else those that a rule fires on.
 
         In a rule book the first match decides, so an `allow` rule exempts its rows from the rules after it.
+
+        Args:
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict. A dict gets one
+                answer in place of an array.
+
+        Returns:
+            A boolean for each row.
+
+        Raises:
+            RulewoodError: The rows lack a column that a rule reads, or hold words in place of its numbers.
+
+        Example:
+            >>> rules.flags(restless), rules.flags(loyal)
+            (True, False)
         """
         return shaped_like(rows, self.flags_of(self._fired(rows)))
 
@@ -302,7 +425,22 @@ class RuleSet:
     @overload
     def reasons(self, rows: object) -> list[tuple[Reason, ...]]: ...
     def reasons(self, rows: Any) -> Any:
-        """For each row, up to four reasons that push it towards the set's class, the costliest first."""
+        """Give up to four reasons that push each row towards the set's class, the costliest first.
+
+        Args:
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict. A dict gets one
+                answer in place of an array.
+
+        Returns:
+            A tuple for each row. Each reason has a `code`, a `text`, and in a scorecard its `points`.
+
+        Raises:
+            RulewoodError: The rows lack a column that a rule reads, or hold words in place of its numbers.
+
+        Example:
+            >>> any("support_calls" in reason.text for reason in card.reasons(restless))
+            True
+        """
         return shaped_like(rows, self.reasons_of(self._fired(rows)))
 
     @cached_property
@@ -315,7 +453,23 @@ class RuleSet:
     @overload
     def predict(self, rows: object) -> NDArray[Any]: ...
     def predict(self, rows: Any) -> Any:
-        """The class of each row, by a list over all classes."""
+        """Classify each row by a list over all classes.
+
+        Args:
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict. A dict gets one
+                answer in place of an array.
+
+        Returns:
+            The class of the first rule that fires.
+
+        Raises:
+            RulewoodError: The set is about one class, or the rows cannot be read.
+
+        Example:
+            >>> classifier = extract_rules(None, X_train, y_train, engine="all_class")
+            >>> classifier.predict(restless), classifier.predict(loyal)
+            ('yes', 'no')
+        """
         if not self.covers_all_classes:
             raise RulewoodError(
                 "This set is about one class. Use `flags` or `score`, or the engine 'all_class'."
@@ -324,7 +478,18 @@ class RuleSet:
         return shaped_like(rows, classes[first_fired(self._fired(rows))])
 
     def scores_of(self, fired: Bools) -> Floats:
-        """As `score`, from the result of `fires`."""
+        """Score rows on which the rules have already been fired.
+
+        Args:
+            fired: What `fires` gave for a table.
+
+        Returns:
+            What `score` gives.
+
+        Example:
+            >>> card.scores_of(card.fires(X_test)).tolist() == card.score(X_test).tolist()
+            True
+        """
         if self.shape != "scorecard":
             return np.array(self.match_rates)[first_fired(fired)]
         total = np.zeros(len(fired))
@@ -333,25 +498,68 @@ class RuleSet:
         return total
 
     def flags_of(self, fired: Bools) -> Bools:
-        """As `flags`, from the result of `fires`. A default rule flags nothing."""
+        """Flag rows on which the rules have already been fired. A default rule flags nothing.
+
+        Args:
+            fired: What `fires` gave for a table.
+
+        Returns:
+            What `flags` gives.
+
+        Example:
+            >>> int(rules.flags_of(rules.fires(X_test)).sum()) == rules.test.flagged.support
+            True
+        """
         if self.score_cutoff is not None:
             return self.scores_of(fired) >= self.score_cutoff
         flagging = [bool(rule.conditions) and not rule.exempts for rule in self.rules]
         return np.array([*flagging, False])[first_fired(fired)]
 
     def reasons_of(self, fired: Bools) -> list[tuple[Reason, ...]]:
-        """As `reasons`, from the result of `fires`."""
+        """Give reasons for rows on which the rules have already been fired.
+
+        Args:
+            fired: What `fires` gave for a table.
+
+        Returns:
+            What `reasons` gives.
+
+        Example:
+            >>> card.reasons_of(card.fires(X_test[:5])) == card.reasons(X_test[:5])
+            True
+        """
         if self.shape != "scorecard" and self.rules:
             outcome = np.array(outcomes(self.rules))
             fired = fired & (outcome == outcome[first_fired(fired)][:, None])
         return first_reasons(self.possible_reasons, fired)
 
     def decides_of(self, fired: Bools) -> Bools:
-        """From the result of `fires`, the rows that the set flags or exempts. Rules placed after it get the rest."""
+        """Tell which rows the set flags or exempts. Rules placed after it get the rest.
+
+        Args:
+            fired: What `fires` gave for a table.
+
+        Returns:
+            A boolean for each row.
+
+        Example:
+            >>> import pandas as pd
+            >>> rules.decides_of(rules.fires(pd.DataFrame([loyal, restless]))).tolist()
+            [False, True]
+        """
         return self.flags_of(fired) | (first_fired(fired[:, [rule.exempts for rule in self.rules]]) >= 0)
 
     def to_dataframe(self) -> pd.DataFrame:
-        """A row per rule, with its text, verdict, Train and Test numbers, and for kind `model` agreement."""
+        """Lay the rules out as a table.
+
+        Returns:
+            A DataFrame with each rule's text, verdict, Train and Test numbers, and for kind `model` its
+            agreement.
+
+        Example:
+            >>> rules.to_dataframe().set_index("rank").loc[1, "holds_up"]
+            'holds_up'
+        """
         described: dict[str, Any] = {
             "rank": "Int64",
             "text": TEXT,
@@ -383,23 +591,80 @@ class RuleSet:
         return pd.DataFrame(table)
 
     def plot(self, max_rules: int = 30) -> "Figure":
-        """Draw the first rules with matplotlib: their precision and coverage, or a scorecard's points and bands."""
+        """Draw the rules' precision and coverage, or a scorecard's points and bands.
+
+        Args:
+            max_rules: How many of the first rules to draw.
+
+        Returns:
+            A matplotlib figure.
+
+        Raises:
+            ImportError: matplotlib is not installed. The extra `plot` has it.
+            RulewoodError: The set has no rules or no numbers, or `max_rules` is under 1.
+
+        Example:
+            >>> rules.plot().savefig("rules.png")
+        """
         from rulewood.report.plots import plot_ruleset
 
         return plot_ruleset(self, max_rules)
 
     def to_html(self, title: str | None = None, *, X_holdout: Any = None) -> str:
-        """The report on this set: a whole page, to be saved as UTF-8. Given the Test rows, it counts reasons."""
+        """Render the report on this set.
+
+        Args:
+            title: The page's heading.
+            X_holdout: The Test rows. With them, the report counts how often each reason is given.
+
+        Returns:
+            A whole HTML page, to be saved as UTF-8.
+
+        Raises:
+            RulewoodError: `X_holdout` lacks a column that a rule reads.
+
+        Example:
+            >>> "Who leaves" in rules.to_html("Who leaves")
+            True
+        """
         from rulewood.report.page import report_on
 
         return report_on(self, title, X_holdout)
 
     def to_json(self, indent: int | None = None) -> str:
+        """Write the set in full, with its numbers and settings.
+
+        Args:
+            indent: The spaces for each level. By default the text is one line.
+
+        Returns:
+            JSON that `from_json` loads.
+
+        Example:
+            >>> import json
+            >>> json.loads(rules.to_json())["engine"]
+            'sequential'
+        """
         return _adapter().dump_json(self, indent=indent).decode()
 
     @staticmethod
     def from_json(text: str | bytes) -> "RuleSet":
-        """Load what `to_json` wrote."""
+        """Load a set that `to_json` wrote.
+
+        Args:
+            text: The JSON.
+
+        Returns:
+            A `RuleSet`.
+
+        Raises:
+            RulewoodError: The text is not a rule set, or is of a newer format.
+
+        Example:
+            >>> from rulewood import RuleSet
+            >>> RuleSet.from_json(rules.to_json()).flags(restless)
+            True
+        """
         try:
             ruleset = _adapter().validate_json(text)
             codes = _NoteCodes.model_validate_json(text).note_codes if ruleset.notes else ()

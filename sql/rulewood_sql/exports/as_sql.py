@@ -28,10 +28,29 @@ def to_sql(
     column_names: Mapping[str, str] | None = None,
     other_columns: Iterable[str] = (),
 ) -> str:
-    """A SELECT that gives each row of `table` a column per rule, each fuzzy rule's strength, and the set's decision.
+    """Write a set as one `SELECT` that adds its decision, and a column for each rule, to your table.
 
-    `table` is a name, with dots after a schema. `column_names` gives the table's name for a column that it calls
-    otherwise. The added columns keep clear of the set's features and of `other_columns`.
+    The SQL expects clean cells. See docs/exports.md#sql-and-python.
+
+    Args:
+        ruleset: The set to write.
+        table: The table that the SQL reads, with a dot after any schema.
+        dialect, column_names: As in `export_rules`.
+        other_columns: The table's other columns, whose names the added columns must not take.
+
+    Returns:
+        The SQL.
+
+    Raises:
+        RulewoodError: The dialect is unknown, or cannot express a rule.
+
+    Example:
+        >>> import duckdb
+        >>> from rulewood_sql import to_sql
+        >>> database = duckdb.connect().register("customers", samples.subscribers())
+        >>> flagged = database.sql(to_sql(book, "customers")).df()["rule_flagged"]
+        >>> flagged.tolist() == book.flags(samples.subscribers()).tolist()
+        True
     """
     names = {**unnameable(renamed_for_sql(ruleset.feature_columns)), **(column_names or {})}
     return select_sql(ruleset, table, OwnTable(dialect_named(dialect), names), other_columns)

@@ -61,12 +61,33 @@ def mine_spark(
     config: RulesConfig | None = None,
     **settings: Unpack[SettingKeywords],
 ) -> MiningResult:
-    """As `mine_rules`, searching about `sample_rows` Train rows and counting on all rows.
+    """Mine a Spark DataFrame with no workspace: search a sample on the driver, and count the rules on all rows.
 
-    Test is `holdout`, or the rows that `split_column` marks; the model must not have trained on them. With
-    neither there are no verdicts. `ordered_columns` gives the labels of a text column, lowest first.
-    No rule uses `time_column`, or a column that only counts its time.
-    `options` are `class_labels` and `missing_value`.
+    Only `holdout` or `split_column` gives Test rows, and so verdicts. The model must not have trained on them.
+    See docs/data.md#without-a-workspace.
+
+    Args:
+        model: A fitted Python model, or None to have one trained on the sample.
+        frame: The rows, as a Spark DataFrame.
+        target: The column of labels.
+        holdout: The Test rows, as a second DataFrame.
+        split_column, test_value, group_column, ordered_columns, class_labels, missing_value: As in `add_model`.
+        time_column: A column of times. No rule uses it, or a column that only counts its time.
+        sample_rows: About how many rows of each side to bring to the driver.
+        config, settings: As in `extract_rules`.
+
+    Returns:
+        A `MiningResult`.
+
+    Raises:
+        RulewoodError: A column is unknown, a side has no labelled row, or an argument or setting is wrong.
+
+    Example:
+        >>> from rulewood_sql import mine_spark
+        >>> frame = spark.createDataFrame(samples.subscribers().assign(part=["train", "test"] * 3000))
+        >>> result = mine_spark(None, frame, "churned", split_column="part", engine="sequential")
+        >>> result.rulesets[0].test.rows
+        3000
     """
     if of_logs := [name for name in _LOG_ARGUMENTS if name in settings]:
         raise RulewoodError(
@@ -118,10 +139,28 @@ def spark_tables(
     test_value: Label | None = None,
     split: str = "batch",
 ) -> tuple["DataFrame", "DataFrame"]:
-    """The `rules` and `rules_fired` tables, the second lazy. The `sql` column is in Spark's dialect.
+    """Fire rules on a Spark DataFrame, and give the tables `rules` and `rules_fired`.
 
-    `row_id` is `id_column`. Without one it is `monotonically_increasing_id()`, which holds only while the
-    frame keeps its partitions and order. Rows that are not marked as Train and Test get the name `split`.
+    Args:
+        rulesets: A `MiningResult`, a `RuleSet` or a list of sets.
+        frame, holdout, split_column, test_value: As in `mine_spark`.
+        name: The model's name in the tables.
+        id_column: The column that becomes `row_id`. Without one, the ids hold only while the frame keeps its
+            partitions and order.
+        split: The split of all the rows, if none are marked as Train and Test.
+
+    Returns:
+        Two DataFrames, of which the second is lazy. The column `sql` of the first is in Spark's dialect.
+
+    Raises:
+        RulewoodError: The frame lacks a column that you name or that a rule reads.
+
+    Example:
+        >>> from rulewood_sql import spark_tables
+        >>> frame = spark.createDataFrame(samples.subscribers())
+        >>> rules, rules_fired = spark_tables(book, frame, id_column="customer_id")
+        >>> rules.count(), rules_fired.count() == int(book.fires(samples.subscribers()).sum())
+        (2, True)
     """
     if isinstance(rulesets, MiningResult):
         rulesets = rulesets.rulesets

@@ -39,18 +39,50 @@ Spell = Callable[[str], str]
 
 
 def predicate(rule: Rule, dialect: str = "duckdb", column_names: Mapping[str, str] | None = None) -> str:
-    """The rule's IF part, for a WHERE clause. `column_names` gives the table's name for a renamed column.
+    """Write a rule's IF part for a `WHERE` clause.
 
-    `dialect` is duckdb, spark, postgres, sqlite, bigquery, snowflake or trino.
-    NULL and NaN are both missing. So is blank text, in a column read as numbers.
-    A Parquet file that holds NaN must be read with `can_have_nan=true`, or DuckDB assumes that it has none.
+    NULL and NaN are both missing, and so is blank text in a column that is read as numbers. DuckDB must read a
+    Parquet file that holds NaN with `can_have_nan=true`, or it assumes that there is none.
+
+    Args:
+        rule: The rule to write.
+        dialect, column_names: As in `export_rules`.
+
+    Returns:
+        SQL that is true of the rows on which the rule fires.
+
+    Raises:
+        RulewoodError: The dialect is unknown, or cannot express the rule.
+
+    Example:
+        >>> import duckdb
+        >>> from rulewood_sql import predicate
+        >>> duckdb.connect().sql(f"SELECT {predicate(book[0])} FROM (SELECT 3 AS tenure_months)").fetchall()
+        [(True,)]
     """
     sql = dialect_named(dialect)
     return rule_expression(rule, _quoting(column_names or {}, sql), sql).sql(sql.name, copy=False)
 
 
 def strength_sql(rule: Rule, dialect: str = "duckdb", column_names: Mapping[str, str] | None = None) -> str:
-    """The rule's strength, as a DOUBLE that is never NULL and equals `Rule.strength` to the bit."""
+    """Write a rule's strength as SQL: how far a fuzzy rule holds, or 0 or 1 for any other.
+
+    Args:
+        rule: The rule to write.
+        dialect, column_names: As in `export_rules`.
+
+    Returns:
+        SQL for a DOUBLE that is never NULL, and equals `Rule.strength` to the bit.
+
+    Raises:
+        RulewoodError: The dialect is unknown, or cannot express the rule.
+
+    Example:
+        >>> import duckdb
+        >>> from rulewood_sql import strength_sql
+        >>> duckdb.connect().sql(f"SELECT {strength_sql(book[0])} FROM (SELECT 3 AS tenure_months)").fetchall()
+        [(1.0,)]
+    """
     sql = dialect_named(dialect)
     return strength_expression(rule, _quoting(column_names or {}, sql), sql).sql(sql.name, copy=False)
 

@@ -134,11 +134,31 @@ def to_python(
     given: Iterable[str] = (),
     written: Mapping[Expression, str] | None = None,
 ) -> str:
-    """The source of a module whose functions take one row: a dict, a pandas Series or a named tuple.
+    """Write a set as a Python module that needs only the standard library.
 
-    `readings` convert the cells of some columns first. Each of the `notes` becomes a comment. `formulas`
-    holds, in order, the source of each column that the module computes from `row`, and `given` what they read.
-    `written` holds the source of each condition that was written in SQL.
+    Its functions take one row: a dict, a pandas Series or a named tuple. You need give only the set. The other
+    arguments are for `export_rules`, which knows your table. See docs/exports.md#sql-and-python.
+
+    Args:
+        ruleset: The set to write.
+        readings: For each untidy column, how to convert its cells first.
+        notes: Lines to add as comments.
+        formulas: In order, the source of each column that the module computes from `row`.
+        given: The columns that `formulas` read.
+        written: The source of each condition that was written in SQL.
+
+    Returns:
+        The module's source.
+
+    Raises:
+        RulewoodError: A condition is free SQL that `written` lacks. Use `export_rules` for such a set.
+
+    Example:
+        >>> from rulewood_sql import to_python
+        >>> module = {}
+        >>> exec(to_python(book), module)
+        >>> module["flagged"]({"tenure_months": 3, "support_calls": 0})
+        True
     """
     read = [*(name for rule in ruleset for name in rule.columns), *given]
     columns = dict.fromkeys(name for name in read if name not in (formulas or ()))

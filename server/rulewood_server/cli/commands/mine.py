@@ -18,6 +18,7 @@ from rulewood_server.cli.commands.options import (
     JsonOption,
     PerDayOption,
     PickleOption,
+    SettingsOption,
     SparkOption,
     WorkspaceOption,
     workspace_folder,
@@ -63,7 +64,7 @@ def mine(
     *,
     name: Annotated[str | None, Option(help="The prefix of the tables. Default: from DATA's name.")] = None,
     kind: Annotated[
-        str | None, Option(help="business (default) or model (default with no --target).")
+        str | None, Option(help="business, model or errors. Default: business, or model with no --target.")
     ] = None,
     engine: Annotated[
         list[str] | None, Option(metavar="NAME", help="An engine; may be repeated. Default: all.")
@@ -88,9 +89,7 @@ def mine(
     ] = None,
     alerts_per_day: PerDayOption = None,
     max_false_positive_rate: FalseRateOption = None,
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any other setting; may be repeated.")
-    ] = None,
+    settings: SettingsOption = None,
     allow_pickle: PickleOption = False,
     as_json: JsonOption = False,
     spark: SparkOption = None,

@@ -7,7 +7,7 @@ from typer import Option
 
 WorkspaceOption = Annotated[
     Path | None,
-    Option(envvar="RULEWOOD_WORKSPACE", help="Where models and rules are kept. Default: your data folder."),
+    Option(envvar="RULEWOOD_WORKSPACE", help="The folder of models and rules. Default: your user's own."),
 ]
 SparkOption = Annotated[
     str | None,
@@ -22,6 +22,10 @@ WeightOption = Annotated[str | None, Option(help="How many rows each row stands 
 ValueOption = Annotated[str | None, Option(help="What catching each positive row is worth.")]
 GainOption = Annotated[float | None, Option(help="Gained for each positive row that is flagged.")]
 CostOption = Annotated[float | None, Option(help="Lost for each other row that is flagged.")]
+SettingsOption = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="Any other setting, as JSON or else text; may be repeated."),
+]
 PickleOption = Annotated[
     bool, Option("--allow-pickle", help="Load pickle and joblib models, which can run any code.")
 ]

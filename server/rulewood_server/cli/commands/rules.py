@@ -10,6 +10,7 @@ from rulewood_server.cli.commands.options import (
     FalseRateOption,
     JsonOption,
     PerDayOption,
+    SettingsOption,
     SparkOption,
     WorkspaceOption,
     workspace_folder,
@@ -44,9 +45,7 @@ def rules(
     ] = None,
     alerts_per_day: PerDayOption = None,
     max_false_positive_rate: FalseRateOption = None,
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any other setting; may be repeated.")
-    ] = None,
+    settings: SettingsOption = None,
     as_json: JsonOption = False,
     spark: SparkOption = None,
     workspace: WorkspaceOption = None,

@@ -29,13 +29,15 @@ def serve(
         str | None,
         Option(help="The address to listen on. Any but loopback, the default, needs RULEWOOD_TOKEN."),
     ] = None,
-    port: Annotated[int | None, Option(min=0, max=65535, help="Default: 8000. 0 takes a free one.")] = None,
+    port: Annotated[
+        int | None, Option(min=0, max=65535, help="Default: 8000. 0 takes a free one, which the log names.")
+    ] = None,
     allowed_host: Annotated[
         list[str] | None,
         Option(
             metavar="NAME",
             envvar="RULEWOOD_ALLOWED_HOSTS",
-            help="A name that clients call the server by, besides localhost; may be repeated.",
+            help="Names that clients call the server by, besides localhost; repeat it, or use commas.",
         ),
     ] = None,
     spark: SparkOption = None,
