@@ -1,6 +1,7 @@
 """Opening DuckDB. No other module of the library imports it, and this one waits until it is needed."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -20,6 +21,7 @@ NO_OUTSIDE_HELP = {
     "temp_directory": "",
 }
 _ERROR_CHARS = 300
+_CALL_ON_TEXT = re.compile(r"argument types '(\w+)\([^)]*VARCHAR[^)]*\)'")
 
 
 class SqlError(RulewoodError):
@@ -56,8 +58,18 @@ def locked_session() -> Iterator["DuckDBPyConnection"]:
     except duckdb.Error as error:
         if isinstance(error, duckdb.FatalException | duckdb.InternalException):
             _shared.cache_clear()
-        # What follows a blank line quotes our query, and not the user's text.
-        raise SqlError(" ".join(str(error).split("\n\n")[0].split())[:_ERROR_CHARS]) from None
+        raise SqlError(_cause(error)) from None
+
+
+def _cause(error: Exception) -> str:
+    # What follows a blank line quotes our query, and not the user's text.
+    said = " ".join(str(error).split("\n\n")[0].split())
+    if (call := _CALL_ON_TEXT.search(said)) and "TIMESTAMP" in said[call.end() :]:
+        # A CSV file's times are stored as text, and DuckDB would only list the function's signatures.
+        return (
+            f"{call[1]}() needs a time, but was given text. Write CAST(column AS TIMESTAMP) for the column."
+        )
+    return said[:_ERROR_CHARS]
 
 
 @cache

@@ -15,6 +15,7 @@ from rulewood import (
 )
 from rulewood.config import ENGINES, LEARNER_ENGINES
 from rulewood.rules import Interval
+from rulewood.rules.summary import headline
 from tests.mining import tables
 
 MODEL_ENGINES = [engine for engine in ENGINES if engine not in LEARNER_ENGINES]
@@ -92,6 +93,11 @@ def test_kind_model_reports_agreement_on_test(graded):
     )
     for rule in ruleset:
         assert rule.test_agreement.precision == pytest.approx(decided[rule.fires(graded.X_test)].mean())
+    flagged = ruleset.flags(graded.X_test)
+    assert (
+        f"It flags {flagged[decided].mean():.1%} of the rows that the model flags there, and the model agrees "
+        f"with {decided[flagged].mean():.1%} of its flags."
+    ) in headline([ruleset])
 
 
 def test_a_model_that_never_predicts_the_class_is_mirrored_at_the_base_rate(graded):

@@ -88,7 +88,9 @@ class Improvement:
             )
         sides = [_compared(name, side) for name, side in (("Train", self.train), ("Test", self.test)) if side]
         moved = (self.test or self.train).other_action
-        actions = [f"{moved:,} rows that both books flag there get another action."] if moved else []
+        actions = (
+            [f"The action changes on {moved:,} of the rows that both books flag there."] if moved else []
+        )
         return " ".join([opening, *sides, *actions, self._verdict_text()])
 
     def _verdict_text(self) -> str:

@@ -10,7 +10,9 @@ def about_set(ruleset: RuleSet) -> str:
     subject = "all classes" if label is None else f"the class {label_text(label)}"
     origin = f"book {book_text(ruleset)}" if ruleset.engine == "book" else f"{ruleset.kind}, {ruleset.engine}"
     rows = f" Its numbers rest on {ruleset.scope.rows}." if ruleset.scope else ""
-    return one_line(f"Rulewood rule set {ruleset.ruleset_id} ({origin}) for {subject}.{rows}")
+    # A book's verdicts may rest on other rows than the Test numbers beside them, and its notes say which.
+    notes = "".join(f" {note}" for note in ruleset.notes) if ruleset.engine == "book" else ""
+    return one_line(f"Rulewood rule set {ruleset.ruleset_id} ({origin}) for {subject}.{rows}{notes}")
 
 
 def book_parts(ruleset: RuleSet) -> list[str]:

@@ -79,7 +79,18 @@ def _outcome(rulesets: Sequence["RuleSet"]) -> str:
         flatters = rulesets[0].holdout_basis in ("none", "split_model_may_have_seen")
         sentences = [*doubts, improvement.summary, but and f"On Test, {but}.", closing * flatters]
         return " ".join(filter(None, sentences))
-    return " ".join(filter(None, [*doubts, opening, closing, _best_value(rulesets)]))
+    return " ".join(filter(None, [*doubts, opening, _agreement(leading), closing, _best_value(rulesets)]))
+
+
+def _agreement(leading: Sequence["RuleSet"]) -> str:
+    """Say how well one set mirrors the model, which is what kind `model` was asked."""
+    whole = (leading[0].test or leading[0].train) if len(leading) == 1 else None
+    if not (whole and whole.agreement and whole.agreement.support and whole.agreement.recall is not None):
+        return ""
+    return (
+        f"It flags {percent(whole.agreement.recall)} of the rows that the model flags there, and the model "
+        f"agrees with {percent(whole.agreement.precision)} of its flags."
+    )
 
 
 def _leading(rulesets: Sequence["RuleSet"]) -> list["RuleSet"]:

@@ -124,7 +124,7 @@ def _store_and_count(
         notes.append(
             f"The sets {listing(gone, 6)} rested on rows that have now changed, and are unpublished. Mine them again."
         )
-    if ruleset_id is not None and all(held.ruleset_id != ruleset_id for held in entry.published):
+    if not {each.ruleset_id for each in rulesets} <= {held.ruleset_id for held in entry.published}:
         notes.append(f"The set {ruleset_id} is not published, so the tables do not show where it fires.")
     reply = ScoredBatch(
         message=_stored_sentence(batch, name, action),

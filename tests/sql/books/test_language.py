@@ -75,6 +75,8 @@ UNSAFE = {
         ("seen > now()", "row alone"),
         ("amuont > 1", "Did you mean 'amount'"),
         ("n > 1 AND email::INT > 3", "Could not convert"),
+        ("hour(email) < 6", r"hour\(\) needs a time, but was given text. Write CAST"),
+        ("sqrt(email) < 6", "No function matches"),
         ("n >", "cannot be read"),
         ("10 // n > 2", "Division by zero"),
         ("1 < 2", "reads no column"),

@@ -74,6 +74,21 @@ def test_an_attack_that_began_late_is_the_first_rule_and_sql_recounts_it(mined):
     assert workspace.get_rules("m", batch="MARCH", on_top_of="live", **QUICK).cached
 
 
+def test_an_exported_book_says_that_a_verdict_rests_on_the_batch(attacked):
+    workspace, card = attacked
+    workspace.save_rules("m", "live", from_ruleset=["live", card.ruleset_id])
+    heading = workspace.export_rules("m", "sql", ruleset_id="live").content.splitlines()[0]
+    assert "verdict rests on the Test side of the batch 'march'" in heading
+
+
+def test_only_an_earlier_version_of_a_book_is_called_unpublished(attacked):
+    workspace, _ = attacked
+    workspace.save_rules("m", "live", [{"name": "large", "where": "amount > 900"}])
+    for reference, is_said in (("live", False), ("live@1", True)):
+        notes = workspace.score_data("m", payments(500, 2, 4), "april", ruleset_id=reference).notes
+        assert any("is not published" in note for note in notes) == is_said
+
+
 def test_test_from_keeps_time_order_and_a_daily_budget_is_of_the_batch(attacked):
     workspace, _ = attacked
     [card] = workspace.get_rules(
