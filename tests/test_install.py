@@ -36,4 +36,4 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
     printed = subprocess.check_output(
         [sys.executable, "-c", LAUNCHER, "demo"], cwd=tmp_path, env=environment, text=True
     )
-    assert "-> [malignant]" in printed and "SELECT" in printed
+    assert "-> [yes]" in printed and "SELECT" in printed
