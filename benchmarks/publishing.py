@@ -1,20 +1,20 @@
-"""Time to publish one model's rules beside many models and beside a large one, against alone plus a file copy."""
+"""CPU time to publish or remove one model beside many models and beside a large one, against alone plus a file copy."""
 
 import shutil
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
+from benchmarks.measuring import cost, show
 from rulewood.durable import sync
 from rulewood_sql import Workspace
 from rulewood_sql.operations.publishing import publish
 from rulewood_sql.store.folder import Store
 
-REPEATS = 6
+REPEATS = 4
 
 
 def add(workspace, name, n_rows):
@@ -31,18 +31,14 @@ def workspaces(folder):
         for max_rules in (9, 10):
             workspace.get_rules("own", max_rules=max_rules)
     add(large, "neighbour", 1_000_000)
+    add(alone, "loading", 2000)
+    alone.remove_model("loading")  # So that no timed removal pays for the imports.
     # Each name has tables of its own, so one publication of 50 names fills the file as 50 calls would.
     store = Store(many.folder)
     with store.locked() as catalog:
         others = [catalog.models[0].model_copy(update={"name": f"other{n}"}) for n in range(50)]
         publish(store, catalog, catalog.model_copy(update={"models": (*catalog.models, *others)}))
     return {"Alone": alone, "50 other models": many, "A million-row neighbour": large}
-
-
-def seconds(work, *arguments, **settings):
-    start = time.perf_counter()
-    work(*arguments, **settings)
-    return time.perf_counter() - start
 
 
 def copy(file):
@@ -58,18 +54,23 @@ def main():
         for repeat in range(REPEATS):
             for name, workspace in cases.items():
                 # The two cached answers take turns, so that each call publishes and none mines.
-                publishing = seconds(workspace.get_rules, "own", max_rules=9 + repeat % 2)
-                times[name].append((publishing, seconds(copy, workspace.database)))
-        alone = np.median(times["Alone"], axis=0)[0]
-        print(
-            "| Beside | File, MB | Publish, ms | Copy, ms | Publish / (alone + copy) |\n|---|---|---|---|---|"
-        )
+                publishing = cost(workspace.get_rules, "own", max_rules=9 + repeat % 2)
+                times[name].append((publishing.cpu, cost(copy, workspace.database).cpu))
+        rows, alone = {}, {}
         for name, workspace in cases.items():
             publishing, copying = np.median(times[name], axis=0)
-            print(
-                f"| {name} | {workspace.database.stat().st_size / 1e6:.0f} | {publishing * 1000:.0f} "
-                f"| {copying * 1000:.0f} | {publishing / (alone + copying):.2f} |"
-            )
+            row = {
+                "File, MB": f"{workspace.database.stat().st_size / 1e6:.0f}",
+                "Copy, ms": f"{copying * 1000:.0f}",
+            }
+            for title, cpu in {
+                "Publish": publishing,
+                "Remove": cost(workspace.remove_model, "own").cpu,
+            }.items():
+                row[f"{title}, ms"] = f"{cpu * 1000:.0f}"
+                row[f"{title} / (alone + copy)"] = f"{cpu / (alone.setdefault(title, cpu) + copying):.2f}"
+            rows[name] = row
+        show("Beside", rows)
 
 
 if __name__ == "__main__":

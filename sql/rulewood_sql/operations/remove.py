@@ -91,12 +91,11 @@ def remove_book(store: Store, model: str, name: str, *, confirm: bool) -> Remova
 def _publish_without(store: Store, catalog: Catalog, rest: Catalog) -> bool:
     """Make `rest` the workspace's state, also on a full disk. Says whether there was room for its tables."""
     try:
-        # An edited copy of the database would keep the rows in its free blocks.
-        publish(store, catalog, rest, rebuild=True)
+        publish(store, catalog, rest)
     except OSError:
         store.shrink_to(rest)
         try:
-            publish(store, rest, rest, rebuild=True)
+            publish(store, rest, rest)
         except OSError:
             return False
     return True

@@ -1,6 +1,8 @@
 """Editing a private copy of rules.duckdb, from what one catalog shows to what another does."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -31,17 +33,36 @@ _ROWS_AT_ONCE = 500_000
 Connection = duckdb.DuckDBPyConnection
 
 
-def edit_database(file: Path, store: Store, shown: Catalog, wanted: Catalog) -> Catalog:
-    """Rewrite what differs between the catalogs. Returns `wanted` less any set whose cached file is lost."""
-    settings: dict[str, Any] = {
-        "temp_directory": str(file.parent / "spill"),
-        "autoinstall_known_extensions": False,
-    }
+@contextmanager
+def _editing(file: Path) -> Iterator[Connection]:
+    settings = {"temp_directory": str(file.parent / "spill"), "autoinstall_known_extensions": False}
     with connect(settings) as connection:
         connection.execute(
-            f"ATTACH {text_literal(str(file))} AS edited (STORAGE_VERSION '{STORAGE_VERSION}')"
+            f"ATTACH {text_literal(str(file))} AS edited (STORAGE_VERSION '{STORAGE_VERSION}'); USE edited"
         )
-        connection.execute("USE edited")
+        yield connection
+        connection.execute("CHECKPOINT edited")
+
+
+def copy_without(source: Path, file: Path, removed: Sequence[Entry]) -> None:
+    """Copy the other models' tables to a new file. Dropped from a copy, the rows would stay in its free blocks."""
+    with _editing(file) as connection:
+        connection.execute(f"ATTACH {text_literal(str(source))} AS source (READ_ONLY)")
+        connection.begin()
+        connection.execute("COPY FROM DATABASE source TO edited (SCHEMA)")
+        for entry in removed:
+            _run(connection, [*schema.drop(entry), *drop_reviews(entry)])
+        filled = connection.execute(
+            "SELECT table_name FROM duckdb_tables() WHERE database_name = 'edited' INTERSECT "
+            "SELECT table_name FROM duckdb_tables() WHERE database_name = 'source' AND estimated_size > 0"
+        )
+        _run(connection, [f"INSERT INTO {name} FROM source.{name}" for (name,) in filled.fetchall()])
+        connection.commit()
+
+
+def edit_database(file: Path, store: Store, shown: Catalog, wanted: Catalog) -> Catalog:
+    """Rewrite what differs between the catalogs. Returns `wanted` less any set whose cached file is lost."""
+    with _editing(file) as connection:
         kept = {}
         for entry in shown.models:
             if (successor := wanted.find(entry.name)) and _has_same_rows_table(entry, successor):
@@ -55,7 +76,6 @@ def edit_database(file: Path, store: Store, shown: Catalog, wanted: Catalog) -> 
                 model = StoredModel(store, entry, record)
                 wanted = wanted.with_entry(_edit_model(connection, model, kept.get(entry.name)))
         connection.commit()
-        connection.execute("CHECKPOINT edited")
     return wanted
 
 
@@ -70,23 +90,17 @@ def _edit_model(connection: Connection, model: StoredModel, shown: Entry | None)
     if shown is not None and entry.model_copy(update={"reviews": shown.reviews}) == shown:
         return entry
     if shown is None:
-        _run(connection, schema.create_table(entry, record, "rows") + schema.create_train_view(entry, record))
+        _run(connection, schema.create(entry, record))
         _insert(connection, entry.table("rows"), model.row_batches())
-        _run(connection, schema.create_table(entry, record, "rules_fired"))
     rulesets = model.published()
-    _write_mined_rows(connection, model, shown, rulesets)
+    _write_mined_rows(connection, model, rulesets)
     ids = {ruleset.ruleset_id for ruleset in rulesets}
     entry = entry.model_copy(
         update={"published": tuple(held for held in entry.published if held.ruleset_id in ids)}
     )
 
-    _run(connection, schema.drop(entry, "decisions", "reasons"))
-    by_group = {"fairness": list(fairness_rows(rulesets))} if record.protected_columns else {}
-    for suffix, rows in (set_tables(entry, rulesets, record.renamed_columns) | by_group).items():
-        _run(connection, schema.drop(entry, suffix) + schema.create_table(entry, record, suffix))
-        if rows:
-            columns = {name: [row.get(name) for row in rows] for name in schema.column_names(suffix)}
-            _insert(connection, entry.table(suffix), pa.table(columns))
+    if shown is None or (shown.published, shown.books) != (entry.published, entry.books):
+        _write_sets(connection, model, rulesets)
 
     shown_ids = {held.ruleset_id for held in shown.published} if shown else set()
     for stale in shown_ids - ids:
@@ -96,16 +110,22 @@ def _edit_model(connection: Connection, model: StoredModel, shown: Entry | None)
         cells = Columns(model.frame(_columns_read(unfired)))
         _insert_fired(connection, entry, unfired, cells, model.row_ids(), model.splits())
     _edit_batches(connection, model, set(shown.batches if shown else ()), rulesets, unfired)
-    _run(connection, schema.create_decisions_view(entry, record) + schema.create_reasons_view(entry, record))
     return entry
 
 
-def _write_mined_rows(
-    connection: Connection, model: StoredModel, shown: Entry | None, rulesets: list[RuleSet]
-) -> None:
+def _write_sets(connection: Connection, model: StoredModel, rulesets: list[RuleSet]) -> None:
+    """Refill the small tables. To create them anew, with a comment on each column, would cost more than all else."""
+    entry, record = model.entry, model.record
+    by_group = {"fairness": list(fairness_rows(rulesets))} if record.protected_columns else {}
+    for suffix, rows in (set_tables(entry, rulesets, record.renamed_columns) | by_group).items():
+        connection.execute(f"DELETE FROM {entry.table(suffix)}")
+        if rows:
+            columns = {name: [row.get(name) for row in rows] for name in schema.column_names(suffix)}
+            _insert(connection, entry.table(suffix), pa.table(columns))
+
+
+def _write_mined_rows(connection: Connection, model: StoredModel, rulesets: list[RuleSet]) -> None:
     table = model.entry.table("mined_rows")
-    if shown is None:
-        _run(connection, schema.create_table(model.entry, model.record, "mined_rows"))
     scoped = {each.ruleset_id: each for each in rulesets if each.scope}
     listed = {row[0] for row in connection.execute(f"SELECT DISTINCT ruleset_id FROM {table}").fetchall()}
     for stale in listed - scoped.keys():

@@ -7,9 +7,9 @@ from pathlib import Path
 import duckdb
 
 from rulewood.durable import move_into_place, sync
-from rulewood_sql.store.catalog import FORMAT_VERSION, TABLES_VERSION, Catalog
+from rulewood_sql.store.catalog import FORMAT_VERSION, TABLES_VERSION, Catalog, Entry
 from rulewood_sql.store.folder import NotWritable, Store, stamp
-from rulewood_sql.tables.database import edit_database
+from rulewood_sql.tables.database import copy_without, edit_database
 
 _WRITE_FAILURES = (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException)
 
@@ -32,7 +32,7 @@ def swap_in(store: Store, current: Catalog, wanted: Catalog, *, rebuild: bool = 
     sync(catalog_file)
     try:
         # Left by someone who wrote to the old file, it would make the new one unopenable.
-        Path(f"{store.database}.wal").unlink(missing_ok=True)
+        _log_file(store).unlink(missing_ok=True)
         move_into_place(database, store.database)
     except PermissionError as error:
         # Not an OSError, which `remove_model` takes for a full disk and answers by deleting first.
@@ -47,10 +47,11 @@ def swap_in(store: Store, current: Catalog, wanted: Catalog, *, rebuild: bool = 
 def _built(store: Store, shown: Catalog | None, wanted: Catalog) -> tuple[Path, Catalog]:
     """A new database: a copy of the one that shows `shown`, edited, or else one built from nothing."""
     file = store.new_scratch() / store.database.name
-    if shown is not None and shown.models:
-        shutil.copyfile(store.database, file)
     try:
-        return file, edit_database(file, store, shown or Catalog(format_version=FORMAT_VERSION), wanted)
+        copied = _copy(store, shown, wanted, file) if shown else ()
+        if copied and copied == wanted.models:
+            return file, wanted
+        return file, edit_database(file, store, Catalog(format_version=FORMAT_VERSION, models=copied), wanted)
     except duckdb.Error as error:
         if shown is None and isinstance(error, _WRITE_FAILURES):
             raise OSError(str(error)) from error
@@ -59,3 +60,21 @@ def _built(store: Store, shown: Catalog | None, wanted: Catalog) -> tuple[Path, 
     # The copy may have been damaged within, which its stamp cannot show.
     file.unlink(missing_ok=True)
     return _built(store, None, wanted)
+
+
+def _copy(store: Store, shown: Catalog, wanted: Catalog, file: Path) -> tuple[Entry, ...]:
+    """Start `file` from the published database, and return the models that it then shows."""
+    staying = tuple(entry for entry in shown.models if wanted.find(entry.name))
+    removed = [entry for entry in shown.models if not wanted.find(entry.name)]
+    # DuckDB would read a stranger's log along with the file.
+    if not staying or (removed and _log_file(store).exists()):
+        return ()
+    if removed:
+        copy_without(store.database, file, removed)
+    else:
+        shutil.copyfile(store.database, file)
+    return staying
+
+
+def _log_file(store: Store) -> Path:
+    return Path(f"{store.database}.wal")

@@ -352,31 +352,42 @@ def class_type(record: ModelRecord) -> str:
     return types.pop() if len(types) == 1 else "DOUBLE"
 
 
-def drop(entry: Entry, *suffixes: str) -> list[str]:
-    return [f"DROP {_TABLES[suffix][0]} IF EXISTS {entry.table(suffix)}" for suffix in suffixes or _TABLES]
+def drop(entry: Entry) -> list[str]:
+    return [f"DROP {form} IF EXISTS {entry.table(suffix)}" for suffix, (form, _, _) in _TABLES.items()]
 
 
 def column_names(suffix: str) -> list[str]:
     return list(_TABLES[suffix][1])
 
 
-def create_table(entry: Entry, record: ModelRecord, suffix: str) -> list[str]:
+def create(entry: Entry, record: ModelRecord) -> list[str]:
+    """The statements that give a model its empty tables and its views."""
+    suffixes = [suffix for suffix in _TABLES if suffix != "fairness" or record.protected_columns]
+    return [
+        *(_table(entry, record, suffix) for suffix in suffixes if _TABLES[suffix][0] == "TABLE"),
+        _train_view(entry),
+        _decisions_view(entry),
+        _reasons_view(entry),
+        *(comment for suffix in suffixes for comment in _comments(entry, record, suffix)),
+    ]
+
+
+def _table(entry: Entry, record: ModelRecord, suffix: str) -> str:
     types = {
         name: class_type(record) if kind == LABEL else kind for name, (kind, _) in _TABLES[suffix][1].items()
     }
     if suffix == "rows":
         types |= record.column_types | dict.fromkeys(entry.fractional_columns, "DOUBLE")
     columns = ", ".join(f"{quote_name(name)} {kind}" for name, kind in types.items())
-    return [f"CREATE TABLE {entry.table(suffix)} ({columns})", *_comments(entry, record, suffix)]
+    return f"CREATE TABLE {entry.table(suffix)} ({columns})"
 
 
-def create_train_view(entry: Entry, record: ModelRecord) -> list[str]:
-    view = f"CREATE VIEW {entry.table('train')} AS SELECT * FROM {entry.table('rows')} WHERE _split = 'train'"
-    return [view, *_comments(entry, record, "train")]
+def _train_view(entry: Entry) -> str:
+    return f"CREATE VIEW {entry.table('train')} AS SELECT * FROM {entry.table('rows')} WHERE _split = 'train'"
 
 
-def create_decisions_view(entry: Entry, record: ModelRecord) -> list[str]:
-    view = f"""
+def _decisions_view(entry: Entry) -> str:
+    return f"""
         CREATE VIEW {entry.table("decisions")} AS
         SELECT r.row_id, s.ruleset_id, s.kind, s.engine,
             coalesce(s.target_class, best.target_class) AS target_class, r._split AS split,
@@ -400,13 +411,12 @@ def create_decisions_view(entry: Entry, record: ModelRecord) -> list[str]:
         ) AS f ON f.ruleset_id = s.ruleset_id AND f.row_id = r.row_id
         LEFT JOIN {entry.table("rules")} AS best ON best.ruleset_id = f.ruleset_id AND best.rank = f.first_rank
         """
-    return [view, *_comments(entry, record, "decisions")]
 
 
-def create_reasons_view(entry: Entry, record: ModelRecord) -> list[str]:
+def _reasons_view(entry: Entry) -> str:
     """The SQL form of `RuleSet.reasons`. Nothing is stored for each row, so publishing pays nothing for it."""
     rules = entry.table("rules")
-    view = f"""
+    return f"""
         CREATE VIEW {entry.table("reasons")} AS
         SELECT r.row_id, c.ruleset_id, r._split AS split,
             row_number() OVER (PARTITION BY c.ruleset_id, r.row_id ORDER BY c.priority) AS rank,
@@ -428,7 +438,6 @@ def create_reasons_view(entry: Entry, record: ModelRecord) -> list[str]:
                 OR best.target_class = own.target_class AND best.action IS DISTINCT FROM 'allow')
         QUALIFY row_number() OVER (PARTITION BY c.ruleset_id, r.row_id ORDER BY c.priority) <= {MOST_REASONS}
         """
-    return [view, *_comments(entry, record, "reasons")]
 
 
 def _comments(entry: Entry, record: ModelRecord, suffix: str) -> list[str]:

@@ -55,3 +55,22 @@ def test_pruning_between_mining_and_publishing_loses_nothing(workspace, table):
     workspace.get_rules("churn", progress=prune)
     assert pruned == [2]
     assert_one_meaning(workspace, "churn", table, "churn")
+
+
+def test_the_other_tables_are_copied_whole_and_the_file_keeps_no_removed_row(churn, table, monkeypatch):
+    def contents():
+        columns = read(
+            churn,
+            "SELECT table_name, column_name, data_type, comment FROM duckdb_columns() "
+            "WHERE table_name LIKE 'churn%' ORDER BY table_name, column_index",
+        )
+        tables = dict.fromkeys(column["table_name"] for column in columns)
+        return columns, [read(churn, f"FROM {name} ORDER BY ALL") for name in tables]
+
+    churn.add_model("secret", table.assign(note="q7#Zk"), "churn")
+    before = contents()
+    assert b"q7#Zk" in churn.database.read_bytes()
+    monkeypatch.delattr("rulewood_sql.tables.publish.edit_database")
+    churn.remove_model("secret")
+    assert contents() == before
+    assert b"q7#Zk" not in churn.database.read_bytes()

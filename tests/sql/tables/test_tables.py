@@ -199,3 +199,10 @@ def test_query_warns_of_double_counting(churn):
         assert [phrase in note for note in churn.query(sql).notes] == ([True] if phrase else []), sql
     assert churn.get_rules("churn", max_rules=1).replaced == [first, second]
     assert "no longer published" in churn.query(f"SELECT * FROM churn__decisions WHERE {one}").notes[0]
+
+
+def test_replaced_rules_do_not_pile_up_in_the_file(churn):
+    for max_rules in (1, 2):
+        churn.get_rules("churn", max_rules=max_rules)
+    stored = "SELECT sum(count) AS n FROM pragma_storage_info('churn__rules') WHERE column_path = '[0]'"
+    assert read(churn, stored) == read(churn, "SELECT count(*) AS n FROM churn__rules")
