@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -27,9 +28,10 @@ from rulewood_sql.operations.batch_subject import batch_subject
 from rulewood_sql.operations.change_subject import change_subject
 from rulewood_sql.operations.error_subjects import error_subjects
 from rulewood_sql.operations.publishing import publish
+from rulewood_sql.operations.remembered import Remembered, stamps_of
 from rulewood_sql.operations.subjects import Subject, find_batch, own_subject
 from rulewood_sql.results.cards import Answer, Failure, rules_result
-from rulewood_sql.results.paging import check_page, rules_page
+from rulewood_sql.results.paging import RulesPages, check_page, rules_page
 from rulewood_sql.results.replies import Progress
 from rulewood_sql.results.rules_result import RulesResult
 from rulewood_sql.sources.opening import check_files
@@ -42,6 +44,9 @@ from rulewood_sql.store.model import StoredModel
 if TYPE_CHECKING:
     from rulewood.dataset import Dataset
     from rulewood.mine import MiningResult
+
+# A model of many classes has a hundred sets, whose cards every page would otherwise build again.
+_laid_out = Remembered[RulesPages]()
 
 
 @dataclass(frozen=True)
@@ -132,6 +137,12 @@ class _Call:
         self._subjects = _subjects(self.model, self._config, question)
         self._cache = _CallCache(self.model, self._subjects, base, page)
         self._mined_rows: dict[str, pa.Table] = {}
+
+    def files_read(self) -> list[Path] | None:
+        """The files beside the catalog that decide the answer. None if a ledger, a batch or a source has a say."""
+        if self._base or self._record.large or any(subject.scope for subject in self._subjects):
+            return None
+        return [*self.model.path.iterdir(), *map(self._cache.path, self._cache.ids)]
 
     def cached(self) -> Answer | None:
         found = [self._cache.get(ruleset_id) for ruleset_id in self._cache.ids]
@@ -273,15 +284,26 @@ def _leakage_warnings(record: ModelRecord, rulesets: Sequence[RuleSet]) -> list[
 def published_rules(store: Store, model: str, question: Question, page: int | None) -> RulesResult | None:
     """The answer, if nothing has to be mined or published for it."""
     check_page(page)
+    key = store.folder, model, repr(question)
+    if page and (pages := _laid_out.get(key)):
+        return pages.page(page).model_copy(deep=True)
+    stamps = stamps_of([store.catalog_file, store.database])
     catalog = store.catalog()
     entry = catalog.entry(model)
     call = _Call(store, entry, question, page)
+    with call.model.reading():
+        stamps |= stamps_of((files := call.files_read()) or ())
     answer = call.cached()
     if answer is None or _with_sets(entry, answer.rulesets) != entry or not store.shows(catalog):
         return None
     if answer.fired_folder and unwritten(answer.rulesets, answer.fired_folder):
         return None
-    return rules_page(rules_result(call.counted(answer)), page)
+    pages = RulesPages(rules_result(call.counted(answer)))
+    # Page one must mine again what the clock cut short.
+    if page is None or not files or any(ruleset.stopped == "time_budget" for ruleset in answer.rulesets):
+        return pages.page(page)
+    _laid_out.put(key, stamps, pages)
+    return pages.page(page).model_copy(deep=True)
 
 
 def is_mined(store: Store, model: str, question: Question) -> bool:

@@ -1,6 +1,7 @@
 """Fits answers to what an agent can read. `pack` fills pages, and every other function here builds on it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import groupby
 from typing import Generic, NamedTuple, TypeVar
 
@@ -104,32 +105,48 @@ def brief_batch(scored: ScoredBatch) -> ScoredBatch:
     return brief
 
 
+class RulesPages:
+    """A result, laid out once. Over all pages, every rule has one card."""
+
+    def __init__(self, whole: RulesResult) -> None:
+        self._whole = whole
+        self._bare = whole.model_copy(update={"rulesets": [], "changes": [], "replaced": []})
+
+    @cached_property
+    def _pages(self) -> Sequence[Sequence[object]]:
+        taken = json_size(self._bare) + RESERVED_BYTES
+        cards = _with_brief_groups(self._whole.rulesets, BRIEF_RULES_BYTES - taken)
+        if self._whole.improvement:
+            return _improvement_pages(self._whole.model_copy(update={"rulesets": cards}), taken)
+        return _rules_pages(cards, taken)
+
+    def page(self, number: int | None) -> RulesResult:
+        """Cut one page, or give the whole if `number` is None. It shares its cards with the whole."""
+        whole = self._whole
+        if number is None:
+            return whole
+        page, result = turn_to(self._pages, number), self._bare.model_copy(update={"notes": [*whole.notes]})
+        result.rulesets = [card for card in page if isinstance(card, RuleSetCard)]
+        result.changes = [card for card in page if isinstance(card, ChangeCard)]
+        result.classes = [card for card in page if isinstance(card, ClassCard)]
+        lines = [line for card in result.rulesets if card.points_table for line in card.points_table.lines]
+        texts = " ".join(
+            [*(rule.text for card in result.rulesets for rule in card.rules), *(line.band for line in lines)]
+        )
+        result.computed_columns = {
+            name: each for name, each in whole.computed_columns.items() if name in texts
+        }
+        result.next_page = number + 1 if number < len(self._pages) else None
+        result.replaced = whole.replaced[:_MOST_REPLACED]
+        if len(whole.replaced) > _MOST_REPLACED:
+            result.notes.append(
+                f"{len(whole.replaced) - _MOST_REPLACED} more sets were replaced than are named."
+            )
+        return result
+
+
 def rules_page(whole: RulesResult, number: int | None) -> RulesResult:
-    """Cut one page from a result, or none if `number` is None. Over all pages, every rule has one card."""
-    if number is None:
-        return whole
-    result = whole.model_copy(update={"rulesets": [], "changes": [], "replaced": [], "notes": [*whole.notes]})
-    taken = json_size(result) + RESERVED_BYTES
-    whole = whole.model_copy(
-        update={"rulesets": _with_brief_groups(whole.rulesets, BRIEF_RULES_BYTES - taken)}
-    )
-    pages: Sequence[Sequence[object]] = (
-        _improvement_pages(whole, taken) if whole.improvement else _rules_pages(whole.rulesets, taken)
-    )
-    page = turn_to(pages, number)
-    result.rulesets = [card for card in page if isinstance(card, RuleSetCard)]
-    result.changes = [card for card in page if isinstance(card, ChangeCard)]
-    result.classes = [card for card in page if isinstance(card, ClassCard)]
-    lines = [line for card in result.rulesets if card.points_table for line in card.points_table.lines]
-    texts = " ".join(
-        [*(rule.text for card in result.rulesets for rule in card.rules), *(line.band for line in lines)]
-    )
-    result.computed_columns = {name: each for name, each in whole.computed_columns.items() if name in texts}
-    result.next_page = number + 1 if number < len(pages) else None
-    result.replaced = whole.replaced[:_MOST_REPLACED]
-    if len(whole.replaced) > _MOST_REPLACED:
-        result.notes.append(f"{len(whole.replaced) - _MOST_REPLACED} more sets were replaced than are named.")
-    return result
+    return RulesPages(whole).page(number)
 
 
 def _with_brief_groups(cards: list[RuleSetCard], room: int) -> list[RuleSetCard]:
