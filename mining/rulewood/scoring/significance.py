@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import isqrt
+
+import numpy as np
 
 from rulewood.config import RulesConfig
 from rulewood.rules import Metrics, Rule, RuleSet
@@ -10,12 +13,21 @@ from rulewood.scoring.metrics import wilson_bounds, z_score
 
 
 def fisher_p_value(covered: Sequence[int], rest: Sequence[int]) -> float:
-    """Fisher's one-sided exact test that `covered` is richer in its first count than `rest` is."""
-    from scipy.stats import hypergeom  # Slow to import, and not needed to serve a cached set.
+    """Fisher's one-sided exact test that `covered` is richer in its first count than `rest` is.
 
+    SciPy has it too, but importing `scipy.stats` takes longer than mining a small table.
+    """
     if not covered[0]:
         return 1.0
-    return float(hypergeom.sf(covered[0] - 1, sum(covered) + sum(rest), covered[0] + rest[0], sum(covered)))
+    drawn, marked, others = int(sum(covered)), int(covered[0] + rest[0]), int(covered[1] + rest[1])
+    # By Hoeffding's bound, a count further than this from the mean has a chance too small for a float.
+    mean, reach = drawn * marked // (marked + others), 20 * (isqrt(min(drawn, marked)) + 1)
+    first = max(0, drawn - others, mean - reach)
+    counts = np.arange(first, min(drawn, marked, mean + reach), dtype=np.float64)
+    to_next = (marked - counts) * (drawn - counts) / ((counts + 1) * (others - drawn + counts + 1))
+    log_chances = np.r_[0.0, np.log(to_next).cumsum()]
+    chances = np.exp(log_chances - log_chances.max())
+    return min(1.0, float(chances[max(0, int(covered[0]) - first) :].sum() / chances.sum()))
 
 
 def verdict(test: Metrics, p_value: float, config: RulesConfig, *, against: bool = False) -> Verdict:

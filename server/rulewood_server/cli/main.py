@@ -75,6 +75,7 @@ for command in (
 def main() -> None:
     # LightGBM's threads spin while they wait, which on a busy machine makes training many times slower.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # So do NumPy's and SciPy's, from their import on.
     try:
         app(prog_name="rulewood")
     except Exception as error:

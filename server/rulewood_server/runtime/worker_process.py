@@ -1,5 +1,6 @@
 """The inside of a worker: answers the requests of `workers.Worker` until its parent goes away."""
 
+import gc
 import logging
 import os
 import pickle
@@ -7,6 +8,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from queue import SimpleQueue
@@ -17,6 +19,8 @@ from rulewood_sql.workspace import Workspace
 
 
 def main() -> None:
+    # Imports make a great many objects and no garbage. By default, looking for it takes a fifth of a small job.
+    gc.set_threshold(100_000)
     # Ctrl-C reaches the whole process group, and it is the parent that decides what to stop.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     incoming, outgoing = _private_pipes()
@@ -34,6 +38,8 @@ def main() -> None:
     def workspace() -> Workspace:
         return Workspace(folder, repair=role.repair, spark=spark)
 
+    if not role.loads_models:
+        _import_plain_lightgbm()
     _warm_up(role, workspace, requests.empty)
     while True:
         method, arguments, wants_progress = requests.get()
@@ -87,6 +93,14 @@ def _with_model(arguments: Mapping[str, Any], role: Role) -> Mapping[str, Any]:
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
     return {**arguments, "model": model, "model_file": None}
+
+
+def _import_plain_lightgbm() -> None:
+    """LightGBM does without scikit-learn if it cannot import it. Engines that need it may still do so later."""
+    sys.modules["sklearn"] = None  # type: ignore[assignment]
+    with suppress(Exception):  # Training will meet the same error, and can report it.
+        import_module("lightgbm")
+    del sys.modules["sklearn"]
 
 
 def _warm_up(role: Role, workspace: Callable[[], Workspace], idle: Callable[[], bool]) -> None:

@@ -36,6 +36,8 @@ class Role:
     """Enforced on Linux only."""
     load_limit_s: float | None = None
     """For loading one model file. Not enforced on Windows."""
+    loads_models: bool = True
+    """If not, LightGBM comes without its scikit-learn classes, which take longer to import than to train."""
 
 
 MINING = Role(

@@ -94,6 +94,8 @@ def reading_help(table: str) -> str:
 
 
 def card_tables(cards: Sequence[FairnessCard]) -> list[TextTable]:
+    if not cards:
+        return []  # Without the import below, which loads pandas.
     from rulewood.rules.fairness_text import group_cells, reading_note
 
     def cells(group: GroupCard, card: FairnessCard) -> dict[str, str]:

@@ -11,7 +11,7 @@ from rulewood.rules import Interval, Rule, RuleSet
 from rulewood.rules.summary import headline
 from rulewood.scoring.evaluate import Counts, evaluate
 from rulewood.scoring.metrics import Scorer
-from rulewood.scoring.significance import adjust_p_values
+from rulewood.scoring.significance import adjust_p_values, fisher_p_value
 from rulewood.scoring.tally import Truth, tally_rows
 from tests.mining import tables
 
@@ -75,6 +75,17 @@ def test_average_precision_ranks_test_rows_by_train_rates(graded):
     assert ruleset.test.average_precision == pytest.approx(sk.average_precision_score(graded.y_test, scores))
     of_model = sk.average_precision_score(graded.y_test, graded.model.predict_proba(graded.X_test)[:, 1])
     assert ruleset.test.average_precision_kept == pytest.approx(ruleset.test.average_precision / of_model)
+
+
+@pytest.mark.parametrize("size", [2, 6, 300, 100_000, 30_000_000])
+def test_fishers_test_is_scipys_from_even_tables_to_the_far_tails(size):
+    random = np.random.default_rng(size)
+    for _ in range(40):
+        drawn, marked = np.ceil(size ** random.random(2)).astype(int)
+        law, mean = stats.hypergeom(size, marked, drawn), drawn * marked / size
+        hits = int(np.clip(mean + random.uniform(-10, 45) * np.sqrt(mean), *law.support()))
+        found = fisher_p_value([hits, drawn - hits], [marked - hits, size - drawn - marked + hits])
+        assert found == pytest.approx(law.sf(hits - 1), rel=1e-6, abs=1e-290)
 
 
 def test_p_values_are_fishers_and_holm_spans_the_call(graded):

@@ -56,6 +56,20 @@ def test_mine_then_query(run):
     assert MARKUP in described and "across" in described
 
 
+def test_mining_imports_only_what_it_uses(run, monkeypatch):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+
+    def imported(*options):
+        command = [sys.executable, "-m", "rulewood_server", "mine", "2024 shop.csv", "--target", "left"]
+        log = subprocess.run([*command, *options], check=True, capture_output=True, text=True).stderr
+        return [line.rpartition("|")[2].strip() for line in log.splitlines()]
+
+    modules = imported()
+    assert modules.count("pandas") == 1  # By the worker, and not by the command too.
+    assert not {"sklearn.base", "scipy.stats"} & set(modules)
+    assert "sklearn.tree" in imported("--engine", "c45rules")
+
+
 def test_a_value_is_neither_markup_nor_a_control_code(run):
     _, text, _ = run("query", "SELECT '[red]x[/red]:smile:' || chr(27) || '[2J' AS \"[/b]\"")
     assert "[red]x[/red]:smile:\\x1b[2J" in text and "[/b]" in text

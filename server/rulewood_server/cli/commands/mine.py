@@ -4,7 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import MISSING
+from dataclasses import MISSING, replace
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any, get_origin
@@ -118,7 +118,8 @@ def mine(
     name = _name_from_file(adding["data"]) if name is None else name
     adding["ordered_columns"] = dict(map(_order, adding["ordered_columns"] or ()))
     adding["derive"] = dict(map(_derived, adding["derive"] or ()))
-    with Worker(workspace_folder(workspace), MINING, spark) as worker, render.progress_bar() as progress:
+    role = replace(MINING, loads_models=adding["model_file"] is not None)
+    with Worker(workspace_folder(workspace), role, spark) as worker, render.progress_bar() as progress:
         added = worker.call("add_model", progress, name=name, allow_pickle=allow_pickle, **adding)
         rules = worker.call("get_rules", progress, model=name, config=config, page=None)
     if as_json:
