@@ -257,7 +257,8 @@ def with_own_trees(dataset: Dataset, config: RulesConfig) -> Dataset:
     read = {each.name: each for each in fitted.ensemble.features}
     return replace(
         dataset,
-        features=tuple(read.get(each.name, each) for each in dataset.features),
+        # The trees saw plain numbers, and do not know how the user writes them.
+        features=tuple(replace(read.get(each.name, each), written=each.written) for each in dataset.features),
         split_source=fitted.ensemble,
         train=on_trees(train),
         test=dataset.test and on_trees(dataset.test),

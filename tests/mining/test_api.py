@@ -111,6 +111,18 @@ def test_a_dict_is_decided_as_its_row_of_a_frame(rows, engine):
         ruleset.flags({})
 
 
+@pytest.mark.parametrize("given", ["nothing", "scores", "function"])
+def test_a_set_reads_numbers_as_they_were_written_when_our_trees_are_fitted(given):
+    fees = np.random.default_rng(0).integers(10, 30, 400) * 100
+    X, y = pd.DataFrame({"fee": [f"${fee:,}" for fee in fees]}), fees > 2000
+    scores = (0.1 + 0.8 * y) if given == "scores" else None
+    model = (lambda some: 0.1 + 0.8 * (some["fee"] > "$2,000")) if given == "function" else None
+    ruleset = extract_rules(model, X, y, scores=scores, engine="sequential")
+    assert ruleset.flags(X).tolist() == y.tolist()
+    assert ruleset.flags({"fee": "$2,500"}) and not ruleset.flags({"fee": "$1,500"})
+    assert measure_holdout(ruleset, X, y).test.flagged.tp == y.sum()
+
+
 def test_a_written_expression_fires_on_a_dict(rows, tmp_path):
     workspace = rulewood_sql.Workspace(tmp_path)
     workspace.add_model("loans", rows[0].assign(y=rows[1]), "y")
