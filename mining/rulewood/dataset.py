@@ -98,6 +98,8 @@ class Dataset:
     scope: Scope | None = None
     protected_columns: tuple[str, ...] = ()
     """In the frames, and barred by the config. Sets that predict are measured by their groups."""
+    groups_recur: bool = False
+    """Every rule set repeats it."""
 
     @property
     def feature_names(self) -> tuple[str, ...]:

@@ -114,6 +114,7 @@ def measure_holdout(
         ruleset_id=content_hash(ruleset.ruleset_id, *content, classes, group_column, digest)[:ID_DIGITS],
         holdout_basis="provided",
         group_column=group_column,
+        groups_recur=ruleset.groups_recur and group_column == ruleset.group_column,
         notes=tuple(dict.fromkeys(notes)),
     )
     test, train = sides[0], sides[1] if X_train is not None else None

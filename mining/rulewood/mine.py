@@ -627,6 +627,7 @@ class _ClassMiner:
             score_threshold=job.threshold,
             score_sign=job.train.score_sign,
             group_column=self._dataset.group_column,
+            groups_recur=self._dataset.groups_recur,
             stopped=proposal.stopped,
             purpose=self._base.purpose if self._base else "",
             scope=self._dataset.scope,

@@ -44,7 +44,14 @@ def measure_changes(
         return found
     tries = None if improved.holdout_basis == "split_model_may_have_seen" else 1
     alpha = improved.config.wilson.alpha
-    paired = fair_paired_test(train.flags(), test.flags(), alpha=alpha, tries=tries, by_value=by_value)
+    paired = fair_paired_test(
+        train.flags(),
+        test.flags(),
+        alpha=alpha,
+        tries=tries,
+        by_value=by_value,
+        groups_recur=improved.groups_recur,
+    )
     return replace(found, test=test.whole(), verdict=paired.outcome, p_value=paired.p_adjusted)
 
 

@@ -17,7 +17,7 @@ from rulewood.scoring.tally import Tally
 
 
 def fair_paired_test(
-    train: Tally, test: Tally, *, alpha: float, tries: int | None, by_value: bool
+    train: Tally, test: Tally, *, alpha: float, tries: int | None, by_value: bool, groups_recur: bool
 ) -> PairedTest:
     """Compare on Test, where as for a rule's verdict, groups that leak from Train are no evidence.
 
@@ -25,7 +25,7 @@ def fair_paired_test(
     """
     new, old = test.fired.T
     differ = test.rows[new != old].any()
-    if (leaking := leaking_group_cells(train, test, 2)) is not None:
+    if not groups_recur and (leaking := leaking_group_cells(train, test, 2)) is not None:
         value = None if test.net_value is None else test.net_value * ~leaking
         test = replace(test.without(leaking), net_value=value)
     paired = paired_test(test, new, old, alpha=alpha, tries=tries, by_value=by_value)

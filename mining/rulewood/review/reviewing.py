@@ -64,5 +64,7 @@ def compare(
     if theirs.test is not None:
         tally = replace(counter.tally, fired=np.column_stack([new, old]))
         sides = tally.of_slice(TRAIN), tally.of_slice(TEST)
-        paired = fair_paired_test(*sides, alpha=alpha, tries=tries, by_value=by_value)
+        paired = fair_paired_test(
+            *sides, alpha=alpha, tries=tries, by_value=by_value, groups_recur=against.groups_recur
+        )
     return Comparison(against, theirs, both, swapped_in, swapped_out, paired)

@@ -107,6 +107,8 @@ class RuleSet:
     score_sign: Literal[1, -1] = 1
     """-1 when the score is minus a regressor's output, which is lower on the class."""
     group_column: str | None = None
+    groups_recur: bool = False
+    """Whether the groups are a log's entities, which come back in use, so that knowing them is no leak."""
     stopped: StopReason | None = None
     """The budget that cut the search short, if one did."""
     empty_reason: str | None = None

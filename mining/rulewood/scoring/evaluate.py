@@ -4,7 +4,7 @@ The guards against false confirmation, and where each is applied:
 
 - Rows of one group, or copies of one row, count as less than independent rows. They carry one group number, which
   `RowCounter` gives to rows in memory and `tally_query` to rows in a database.
-- Test rows whose group is in Train and keeps its label are no evidence for a verdict.
+- Test rows whose group is in Train and keeps its label are no evidence for a verdict, unless the groups recur.
 - Labels that the model may have trained on give no verdict at all.
 """
 
@@ -54,7 +54,10 @@ def evaluate(ruleset: RuleSet, counts: Counts) -> RuleSet:
     if ruleset.holdout_basis == "split_model_may_have_seen":
         return with_test_numbers(ruleset, test, None)
     ruleset = with_test_numbers(ruleset, test, counts.model_average_precision)
-    if train is None or (leaking := leaking_group_cells(train, test, len(ruleset))) is None:
+    leaking = (
+        None if train is None or ruleset.groups_recur else leaking_group_cells(train, test, len(ruleset))
+    )
+    if leaking is None:
         return with_verdicts(ruleset, test)
     group_column = None if counts.groups_are_copies else ruleset.group_column or "group_column"
     note = group_leakage_note(int(test.rows[leaking].sum()), group_column)

@@ -52,6 +52,7 @@ def written_set(
         number_formats=evidence.number_formats,
         holdout_basis=evidence.record.kinds["business"].holdout_basis,
         group_column=evidence.record.group_column,
+        groups_recur=evidence.record.groups_recur,
         fingerprint=book_fingerprint(evidence.model),
         name=name,
     )

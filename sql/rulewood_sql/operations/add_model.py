@@ -233,6 +233,7 @@ def _record(
         reading_protected=plan.reading_protected,
         id_column=plan.id_column,
         group_column=plan.group_column,
+        groups_recur=plan.groups_recur,
         time_column=plan.time_column,
         split_column=plan.split_column,
         test_average_precision=None if basis == "split_model_may_have_seen" else precision,

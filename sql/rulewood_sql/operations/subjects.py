@@ -95,6 +95,7 @@ def scoped_subject(
             holdout_basis="split",
             fingerprint=fingerprint,
             group_column=model.record.group_column,
+            groups_recur=model.record.groups_recur,
             scope=scope,
         )
         fitted = with_own_trees(dataset, config)

@@ -74,6 +74,7 @@ class Plan:
     """Computed columns that read a protected one."""
     protected_in_model: tuple[str, ...] = ()
     """Those of either sort that the user's model is known to read."""
+    groups_recur: bool = False
     advice: str = ""
     """A better call to make. It is no part of the content."""
 
@@ -135,6 +136,8 @@ class Plan:
             ]
         if self.protected_columns:
             rows.append({"protected": self.protected_columns})
+        if self.groups_recur:
+            rows.append("groups_recur")
         if self.derived_time:
             rows.append(self.derived_time.model_dump_json())
         if self.sampled:

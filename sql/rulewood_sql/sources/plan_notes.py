@@ -33,6 +33,10 @@ def _repeat_notes(plan: Plan, features: tuple[Feature, ...]) -> tuple[str, ...]:
 
 
 def _shared_group_notes(plan: Plan) -> tuple[str, ...]:
+    if plan.groups_recur:
+        return (
+            f"Positives come in runs on one {plan.group_column!r}, so bounds and p-values take it as the group.",
+        )
     notes = []
     # An id that repeats can straddle the groups of another column.
     for name in filter(None, dict.fromkeys([plan.group_column, plan.id_column])):

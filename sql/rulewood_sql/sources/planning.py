@@ -11,6 +11,7 @@ from rulewood.frames.cells import without_blanks
 from rulewood.frames.clocks import clock_columns, clocks_note
 from rulewood.frames.identifiers import repeats
 from rulewood.frames.roles import CLOCK
+from rulewood.frames.runs import entity_with_runs
 from rulewood_sql.computed.definitions import Computed
 from rulewood_sql.sources.computing import (
     beside,
@@ -71,6 +72,10 @@ def make_plan(
     if sides.log:
         check_sides(str(request.time_column), labels, sides.is_train, sides.is_test)
     plan = _with_features(intake, replace(division, sides=sides), group_column, left_out, computed)
+    if group_column is None and (
+        entity := entity_with_runs(plan.frame, request.entity_columns, plan.train_labels)
+    ):
+        plan = replace(plan, group_column=entity, groups_recur=True)
     plan = replace(plan, predicted=predicted, advice="".join(map(str, advice)) if split is None else "")
     return replace(plan, notes=plan.notes + plan_notes(plan, gives_test_rows=intake.gives_test_rows))
 

@@ -166,7 +166,7 @@ def _plan_with_copies(table: SqlTable, request: CheckedSpec) -> Plan:
     )
     assert plan.sampled is not None
     copied = False
-    if spec.group_column is None:
+    if plan.group_column is None:
         # Only the plan knows which columns are features, so the first split cannot allow for copies.
         mined = plan.own_features or plan.features
         features = [feature.name for feature in mined if feature.name not in plan.set_aside]

@@ -266,6 +266,8 @@ class ModelRecord(BaseModel, frozen=True, defer_build=True):
     unused_columns: dict[str, str]
     id_column: str | None
     group_column: str | None
+    groups_recur: bool = False
+    """Whether the group is an entity that was taken for one, because its positives come in runs."""
     time_column: str | None
     split_column: str | None
     test_average_precision: float | None

@@ -335,6 +335,7 @@ class StoredModel(RowsFolder):
             holdout_basis=source.holdout_basis,
             fingerprint=source.fingerprint,
             group_column=record.group_column,
+            groups_recur=record.groups_recur,
             notes=with_codes(source.notes, source.note_codes),
             route=record.route(kind) if ensemble else None,
         )

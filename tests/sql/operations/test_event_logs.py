@@ -9,6 +9,7 @@ import pytest
 import sqlglot
 
 from rulewood.errors import RulewoodError
+from rulewood.frames.runs import entity_with_runs
 from rulewood_sql import Workspace
 from rulewood_sql.operations import fitting
 from rulewood_sql.operations.report import published_report
@@ -250,3 +251,57 @@ def test_our_model_keeps_the_base_rate_when_it_trains_on_few_honest_rows(tmp_pat
     assert is_train[labels >= 0].all()
     assert list(np.bincount(labels[labels >= 0])) == [3 * frauds, frauds]
     assert [weights[labels == code].sum() for code in (0, 1)] == pytest.approx([honest, frauds])
+
+
+def stolen_cards(seed, n_rows=3000, n_cards=100):
+    """Every payment of a card is a fraud for twenty days. Neither the shop nor the holder's age has a part in it."""
+    random = np.random.default_rng(seed)
+    card, day = random.integers(0, n_cards, n_rows), random.uniform(0, 90, n_rows)
+    stolen_for = day - random.uniform(-60, 150, n_cards)[card]
+    return pd.DataFrame(
+        {
+            "time": START + day * DAY,
+            "card": card,
+            "shop": random.integers(0, 40, n_rows),
+            "age": random.integers(18, 80, n_cards)[card],
+            "fraud": (stolen_for > 0) & (stolen_for < 20),
+        }
+    )
+
+
+def test_only_an_entity_whose_labels_run_is_taken_for_the_group():
+    for seed in range(30):
+        log = stolen_cards(seed)
+        labels = log.fraud.to_numpy(int)
+        assert entity_with_runs(log, ["shop", "card"], labels) == "card"
+        assert (
+            entity_with_runs(log, ["shop", "card"], np.random.default_rng(seed).permutation(labels)) is None
+        )
+
+
+@pytest.mark.parametrize("source", ["frame", "folder"])
+def test_runs_on_one_card_are_not_independent_evidence(workspace, tmp_path, source):
+    log = stolen_cards(0)
+    log.to_parquet(tmp_path / "log.parquet")
+    data = log if source == "frame" else str(tmp_path / "*.parquet")
+    workspace.add_model("log", data, "fraud", time_column="time", entity_columns=["shop", "card"])
+    tried = workspace.test_rule("log", "age > 50").test
+
+    rows = rows_of(workspace).query("_split == 'test' and age > 50")
+    by_card = (rows.fraud - rows.fraud.mean()).groupby(rows.card).sum()
+    robust_error = np.sqrt((by_card**2).sum()) / len(rows)
+    assert robust_error > 2 * rows.fraud.sem()
+    assert tried.precision_upper - tried.precision_lower > 0.95 * 2 * 1.645 * robust_error
+
+
+def test_entities_that_keep_their_risk_still_give_verdicts(workspace):
+    log = events()
+    risky = (log.card_id % 4 == 0) & (np.random.default_rng(1).random(len(log)) < 0.2)
+    log["fraud"] = (risky | (log["items"] == 4) & (log.amount > 100)).astype(int)
+    added = workspace.add_model("log", log, "fraud", time_column="time", entity_columns=["card_id"])
+    assert added.model.group_column == "card_id"
+    assert workspace.get_rules("log", engine="sequential").rulesets[0].rules[0].reliable
+    workspace.save_rules("log", "new", [{"where": "items = 4 AND amount > 100"}])
+    workspace.save_rules("log", "old", [{"where": "items = 1 AND amount > 100"}])
+    assert workspace.test_rule("log", "items = 4 AND amount > 100").reliable
+    assert workspace.review_rules("log", "new", against="old").against.outcome == "better"
