@@ -209,7 +209,11 @@ def _explained_lines(explained: "ExplainedSet") -> Iterator[str]:
     yield f"\n{called} for {subject} ({explained.ruleset_id}): {_decision(explained.decision)}"
     if band := explained.band:
         rate = "" if band.test_rate is None else f", with a Test rate of {percent(band.test_rate)}"
-        yield f"  The cutoff is {explained.score_cutoff}. Band {band.min_score} to {band.max_score}{rate}."
+        if band.scaled:
+            low, high = band.scaled
+            yield f"  Scaled scores up to {explained.flagged_up_to} are flagged. Band {low} to {high}{rate}."
+        else:
+            yield f"  The cutoff is {explained.score_cutoff}. Band {band.min_score} to {band.max_score}{rate}."
     for rank, reason in enumerate(explained.reasons, 1):
         cost = "" if reason.points is None else f", costing {reason.points}"
         yield f"  Reason {rank} ({reason.code}{cost}): {reason.text}"

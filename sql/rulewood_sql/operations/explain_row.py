@@ -111,6 +111,7 @@ class _Firing:
             target_class=ruleset.target_class,
             decision=self.decision,
             score_cutoff=ruleset.score_cutoff,
+            flagged_up_to=ruleset.scaled_cutoff,
             band=next(
                 (band for band in score_table(ruleset) if band.min_score <= score <= band.max_score), None
             ),

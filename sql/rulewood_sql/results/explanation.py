@@ -97,6 +97,8 @@ class ExplainedSet(BaseModel):
     target_class: Label | None
     decision: Decision
     score_cutoff: Sparse[int | None] = None
+    flagged_up_to: Sparse[int | None] = None
+    """Scaled scorecards: the cutoff on the lender's scale."""
     band: Sparse[BandCard | None] = None
     """Scorecards: the band of the row's score, with the class's rate in it."""
     reasons: Sparse[list[ReasonCard]] = []

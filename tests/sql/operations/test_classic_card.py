@@ -119,3 +119,12 @@ def test_a_card_says_what_too_few_rows_means(lender):
 def test_a_figure_prints_alike_from_a_card_and_from_its_set():
     card = EstimateCard.of(Estimate(0.53652, 0.123456, 1.21499))
     assert (f"{card.value:.3f}", card.lower, f"{card.upper:.3g}") == ("0.537", 0.1235, "1.21")
+
+
+def test_an_explanation_gives_the_cutoff_on_the_lenders_scale(lender):
+    workspace, result = lender
+    [card] = result.rulesets
+    explained = [workspace.explain_row("m", row, ruleset_id=card.ruleset_id).rulesets[0] for row in range(20)]
+    flags = [each.decision.flagged for each in explained]
+    assert flags == [each.decision.scaled_score <= each.flagged_up_to for each in explained]
+    assert set(flags) == {True, False}
