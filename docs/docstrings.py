@@ -10,6 +10,7 @@ from typing import Any
 
 import rulewood
 import rulewood_sql
+from rulewood import learners
 
 PACKAGES = (rulewood, rulewood_sql)
 _SECTION = re.compile(r"^(Args|Attributes|Returns|Raises|Example):\n", re.MULTILINE)
@@ -66,6 +67,11 @@ class Documented:
 def exported(package: Any) -> dict[str, Documented]:
     names = (name for name in dir(package) if not name.startswith("_"))
     return {name: Documented(name, getattr(package, name)) for name in names}
+
+
+def estimators() -> list[Documented]:
+    """The classes of `rulewood.learners`. Their methods follow scikit-learn, and docs/learners.md has the rest."""
+    return [Documented(name, getattr(learners, name)) for name in learners.__all__]
 
 
 def everything(package: Any) -> Iterator[Documented]:

@@ -16,8 +16,8 @@ import typer
 
 import rulewood
 import rulewood_sql
-from docs.docstrings import Documented, exported
-from rulewood import RulesConfig, learners
+from docs.docstrings import Documented, estimators, exported
+from rulewood import RulesConfig
 from rulewood.config import GROUP_OF
 from rulewood_server.cli.main import app
 from rulewood_server.serving.schemas import input_schema
@@ -123,7 +123,7 @@ def _tool_arguments(method: Documented, schema: dict[str, Any]) -> Iterator[list
             said = f" By default it is {json.dumps(default)}." if default else ""
             yield [", ".join(spelled), ", ".join(types), meaning + said]
     if settings := [name for name in left if name in _SETTINGS]:
-        yield [_quoted(settings), "", "The [settings](#settings) of these names."]
+        yield [_quoted(settings), "", "The settings of these names."]
     for name, described in left.items():
         if name not in settings:
             yield [f"`{name}`", _type(described), f"{described['description']}."]
@@ -240,21 +240,22 @@ def _python() -> Iterator[str]:
         for name in dict.fromkeys([*(name for name in _FIRST_IN_PYTHON if name in public), *public]):
             yield from _function_or_class(public[name])
     yield "### The package rulewood.learners"
-    yield "These are scikit-learn estimators, which [Learners](learners.md) describes."
-    estimators = (Documented(name, getattr(learners, name)) for name in learners.__all__)
-    rows = (
-        [f"`{each.name}`", _quoted(parameter.name for parameter in each.parameters)] for each in estimators
-    )
-    yield _table(["Estimator", "Parameters"], rows)
+    yield "These are scikit-learn estimators, whose methods [Learners](learners.md) describes."
+    for estimator in estimators():
+        yield from _about(estimator)
 
 
-def _function_or_class(public: Documented) -> Iterator[str]:
+def _about(public: Documented) -> Iterator[str]:
     yield f"#### {public.name}"
     if public.parameters:
         lines = textwrap.fill(_call(public), 100, subsequent_indent="    ", break_long_words=False)
         yield f"```text\n{lines}\n```"
     yield " ".join(public.paragraphs())
     yield _table(["Parameter", "Meaning"], _merged(public.entries()))
+
+
+def _function_or_class(public: Documented) -> Iterator[str]:
+    yield from _about(public)
     yield _returns(public)
     if public.name in ("RulesConfig", "RulewoodError"):
         # Their members serve Rulewood's own engines and commands.
@@ -328,6 +329,7 @@ def _with_links(text: str) -> str:
         return f"[{words}]({page}.md{anchor or ''})"
 
     text = re.sub(r"docs/([\w-]+)\.md(#[\w-]+)?", page_link, text)
+    text = text.replace("The settings of these names", "The [settings](#settings) of these names")
     return re.sub(r"As in `(\w+)`", lambda found: f"As in {_link(found[1])}", text)
 
 

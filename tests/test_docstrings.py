@@ -9,10 +9,12 @@ import pytest
 
 import rulewood
 import rulewood_sql
-from docs.docstrings import PACKAGES, everything
+from docs.docstrings import PACKAGES, estimators, everything
+from rulewood.config import GROUP_OF
 from tests.examples import run_example
 
 PUBLIC = [(package, each) for package in PACKAGES for each in everything(package)]
+PUBLIC += [(rulewood, each) for each in estimators()]
 CALLABLE = [(package, each) for package, each in PUBLIC if not each.is_property]
 WITHOUT_SPARK = [(package, each) for package, each in CALLABLE if "spark" not in each.name]
 
@@ -45,6 +47,8 @@ def test_a_parameter_that_is_described_elsewhere_is_found_there():
         for names, meaning in public.entries():
             if other := re.fullmatch(r"As in `(\w+)`\.", meaning):
                 assert set(names) <= {each.name for each in by_name[other[1]].parameters}, public.name
+            elif meaning.startswith("The settings of these names"):
+                assert set(names) <= {*rulewood.RulesConfig.model_fields, *GROUP_OF}, public.name
 
 
 def test_each_documented_attribute_exists(shared):

@@ -9,12 +9,21 @@ from rulewood.learners.weights import weighted
 
 
 class AllClassRuleClassifier(MinedClassifier, ListClassifier):
-    """At most `max_rules` rules, the last a default. The first rule that fires gives a row its class.
+    """A short list of rules, the last of which is a default. The first rule that fires gives a row its class.
 
-    `estimator` is a tree model: fitted, unfitted (a clone is fitted), or None for our own LightGBM.
-    `metric` is "macro_f1", "accuracy" or "balanced_accuracy". On the Train rows that a rule decides, it has a
-    precision of at least `min_confidence`, and they are at least the share `min_coverage` of all.
-    Once fitted, `class_counts_` holds those rows' classes, shaped (rules, classes).
+    Once it is fitted, `class_counts_` holds the classes of the Train rows that each rule decides, shaped (rules,
+    classes).
+
+    Args:
+        estimator: A tree model. It may be fitted, or unfitted so that a clone is fitted, or None for Rulewood's
+            own LightGBM.
+        max_rules, max_conditions, min_support, metric, min_confidence, min_coverage: The settings of these names.
+        random_state: The seed of the search.
+
+    Example:
+        >>> from rulewood.learners import AllClassRuleClassifier
+        >>> AllClassRuleClassifier(max_rules=5).fit(X_train, y_train).score(X_test, y_test) > 0.87
+        True
     """
 
     def __init__(

@@ -17,10 +17,20 @@ from rulewood.learners.weights import refuse_weights
 
 
 class ConformalClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Adds `predict_set` to a classifier that has `predict_proba`; None stands for FERL.
+    """A wrapper that adds `predict_set`, whose sets hold the true class with a guaranteed probability.
 
-    `fit` keeps the share `calibration_size` of the rows from a clone of `estimator`, and calibrates on them.
-    The guarantee is an average over rows drawn as those were. With `class_conditional`, it holds in each class.
+    The guarantee is an average over rows that are drawn as the calibration rows were.
+
+    Args:
+        estimator: A classifier that has `predict_proba`, or None for FERL.
+        calibration_size: The share of the rows that `fit` keeps from a clone of `estimator`, and calibrates on.
+        class_conditional: Whether the guarantee must hold in each class.
+        random_state: The seed of that split.
+
+    Example:
+        >>> from rulewood.learners import ConformalClassifier
+        >>> ConformalClassifier().fit(X_train, y_train).predict_set(X_test, alpha=0.1).shape
+        (3000, 2)
     """
 
     def __init__(

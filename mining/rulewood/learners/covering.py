@@ -23,8 +23,16 @@ class _CoveringClassifier(ListClassifier):
 class SequentialCoveringClassifier(_CoveringClassifier):
     """For each class from the rarest up: learn a rule, remove its rows, and repeat. Nothing is pruned.
 
-    A rule grows by `grow_measure`: "foil_gain", "accuracy", "laplace", or "m_estimate" with `prior_rows` as
-    its m. The best `beam_width` partial rules are kept at each step.
+    Args:
+        grow_measure, beam_width, prior_rows, grow_thresholds, max_rules, max_conditions: The settings of these
+            names.
+        min_support, max_search_rows, weigh_up_rare_classes: The settings of these names.
+        random_state: The seed of the search.
+
+    Example:
+        >>> from rulewood.learners import SequentialCoveringClassifier
+        >>> SequentialCoveringClassifier(min_support=50).fit(X_train, y_train).score(X_test, y_test) > 0.87
+        True
     """
 
     _prunes = False
@@ -59,8 +67,15 @@ class SequentialCoveringClassifier(_CoveringClassifier):
 class RipperClassifier(_CoveringClassifier):
     """Cohen's RIPPER: each rule grows on two thirds of the rows left, and is pruned on the others.
 
-    A class gets rules until its description is `slack_bits` longer than the shortest so far. Each of
-    `optimisation_passes` then tries a replacement and a revision of every rule.
+    Args:
+        optimisation_passes, slack_bits, grow_thresholds, max_rules, max_conditions: The settings of these names.
+        min_support, max_search_rows, weigh_up_rare_classes: The settings of these names.
+        random_state: The seed of the search.
+
+    Example:
+        >>> from rulewood.learners import RipperClassifier
+        >>> RipperClassifier().fit(X_train, y_train).score(X_test, y_test) > 0.87
+        True
     """
 
     _prunes = True

@@ -30,7 +30,15 @@ class _CrispClassifier(ListClassifier):
 class C45RulesClassifier(_CrispClassifier):
     """A decision tree's paths, pruned by estimated error, grouped by class, and ending in a default.
 
-    A lower `confidence_factor` prunes more. The tree has at most `tree_leaves` leaves.
+    Args:
+        confidence_factor, tree_leaves, max_rules, max_conditions: The settings of these names.
+        min_support, weigh_up_rare_classes: The settings of these names.
+        random_state: The seed of the search.
+
+    Example:
+        >>> from rulewood.learners import C45RulesClassifier
+        >>> C45RulesClassifier(tree_leaves=16).fit(X_train, y_train).score(X_test, y_test) > 0.87
+        True
     """
 
     _engine = "c45rules"
@@ -58,8 +66,16 @@ class C45RulesClassifier(_CrispClassifier):
 class CBAClassifier(_CrispClassifier):
     """The most confident class association rules that together cover the rows, ending in a default.
 
-    A mined rule covers the share `min_class_support` of its class, with a precision of `min_rule_confidence`.
-    Numbers are cut by `intervals`: "mdlp", or "quantile" into `n_intervals`.
+    Args:
+        min_class_support, min_rule_confidence, intervals, n_intervals, max_candidates: The settings of these
+            names.
+        max_rules, max_conditions, min_support, weigh_up_rare_classes: The settings of these names.
+        random_state: The seed of the search.
+
+    Example:
+        >>> from rulewood.learners import CBAClassifier
+        >>> CBAClassifier(max_conditions=2).fit(X_train, y_train).score(X_test, y_test) > 0.87
+        True
     """
 
     _engine = "cba"

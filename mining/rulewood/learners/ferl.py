@@ -24,12 +24,25 @@ from rulewood.rules.evidence import Evidence, combine_evidence
 class FERLClassifier(RuleClassifier):
     """A greedy tree of fuzzy rules, which vote for a class and say how much they do not know.
 
-    `max_rules` limits `ruleset_`. `fuzzy_partitions` maps a column to its terms, and each term's name to the
-    four corners of a trapezoid. `discount` is the k by which a rule of s rows keeps s / (s + k) of its
-    evidence. The other parameters are the settings of `rulewood.config.fuzzy.Fuzzy`.
+    In every method a missing value, or a False in `observed_mask`, is unobserved. Once it is fitted, `nodes_`
+    holds a rule for each node, and `ruleset_` the rules as a first-match list.
 
-    In every method a missing value, or a False in `observed_mask`, is unobserved.
-    Once fitted, `nodes_` holds a rule for each node, and `ruleset_` the rules as a first-match list.
+    Args:
+        max_rules: The most rules in `ruleset_`.
+        max_depth: The most conditions in a rule.
+        fuzzy_partitions: Your own terms, as `{column: {term: the four corners of a trapezoid}}`.
+        discount: The k by which a rule of s rows keeps s / (s + k) of its evidence.
+        split_mode, partition, n_partitions, overlap_frac, learned_width, learned_n_boot: The settings of these
+            names.
+        min_improvement, patience, ccp_alpha, weigh_up_rare_classes: The settings of these names.
+        random_state: The seed of the search.
+
+    Example:
+        >>> from rulewood.learners import FERLClassifier
+        >>> model = FERLClassifier(discount=5).fit(X_train, y_train)
+        >>> pignistic, belief, plausibility, ignorance = model.predict_credal(X_test)
+        >>> belief.shape, bool((belief < plausibility).all())
+        ((3000, 2), True)
     """
 
     _setting_of = (("max_depth", "max_conditions"), ("fuzzy_partitions", None), ("discount", None))

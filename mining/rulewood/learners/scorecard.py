@@ -17,11 +17,22 @@ from rulewood.rules.scaling import Calibration
 
 
 class ScorecardClassifier(MinedClassifier):
-    """At most `max_rules` rules with whole-number points. A higher sum makes `classes_[1]` likelier.
+    """A few rules with whole-number points. A higher sum makes `classes_[1]` likelier.
 
-    `estimator` is a tree model: fitted, unfitted (a clone is fitted), or None for our own LightGBM.
-    Once fitted, a row's log-odds are `intercept_ + slope_ * points`, and `cutoff_` is the least score
-    that is predicted as `classes_[1]`.
+    Once it is fitted, a row's log-odds are `intercept_ + slope_ * points`, and `cutoff_` is the least score that
+    is predicted as `classes_[1]`.
+
+    Args:
+        estimator: A tree model. It may be fitted, or unfitted so that a clone is fitted, or None for Rulewood's
+            own LightGBM.
+        max_rules, max_conditions, min_support, max_points: The settings of these names.
+        random_state: The seed of the search.
+
+    Example:
+        >>> from rulewood.learners import ScorecardClassifier
+        >>> model = ScorecardClassifier(max_rules=5).fit(X_train, y_train)
+        >>> (model.points(X_test) >= model.cutoff_).tolist() == (model.predict(X_test) == "yes").tolist()
+        True
     """
 
     def __init__(

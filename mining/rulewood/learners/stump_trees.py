@@ -150,10 +150,21 @@ class _StumpTree(RuleLearner):
 
 
 class StumpTreeClassifier(_StumpTree, RuleClassifier):
-    """A tree whose nodes are split by `base_stumps`, by default on a threshold or a category.
+    """A tree whose nodes are split by the stumps that you choose, by default on a threshold or a category.
 
-    `base_stumps` is a stump, or a list of stumps, of (probability, stump) or of (probability, stump, data types).
-    `stump_selection` is "best", to try them all at each node, or "random", to draw one.
+    Args:
+        base_stumps: A stump, or a list of stumps, of (probability, stump) or of (probability, stump, data types).
+        max_depth: The greatest depth, or None for no limit.
+        max_leaf_nodes: The most leaves, or None for no limit.
+        min_samples_split: The fewest rows in a node that is split.
+        min_samples_leaf: The fewest rows in a leaf.
+        stump_selection, weigh_up_rare_classes: The settings of these names.
+        random_state: The seed of the search.
+
+    Example:
+        >>> from rulewood.learners import StumpTreeClassifier
+        >>> StumpTreeClassifier().fit(X_train, y_train).score(X_test, y_test) > 0.87
+        True
     """
 
     def __init__(
@@ -203,7 +214,17 @@ class StumpTreeClassifier(_StumpTree, RuleClassifier):
 
 
 class StumpTreeRegressor(RegressorMixin, _StumpTree):  # type: ignore[misc]
-    """As `StumpTreeClassifier`, with regression stumps. A rule's `target_class` is its predicted number."""
+    """A stump tree that predicts numbers, with regression stumps. A rule's `target_class` is its number.
+
+    Args:
+        base_stumps, stump_selection, max_depth, max_leaf_nodes: As in `StumpTreeClassifier`.
+        min_samples_split, min_samples_leaf, random_state: As in `StumpTreeClassifier`.
+
+    Example:
+        >>> from rulewood.learners import StumpTreeRegressor
+        >>> StumpTreeRegressor().fit([[1], [2], [8], [9]], [10, 10, 50, 50]).predict([[0], [10]]).tolist()
+        [10.0, 50.0]
+    """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         frame = self._fit_rows(X)
@@ -221,9 +242,18 @@ class StumpTreeRegressor(RegressorMixin, _StumpTree):  # type: ignore[misc]
 
 
 class StumpTreeCluster(ClusterMixin, _StumpTree):  # type: ignore[misc]
-    """Each leaf is a cluster, numbered from 0. Regression stumps split on a node's two principal components.
+    """A stump tree whose leaves are clusters, numbered from 0. It splits on a node's two principal components.
 
-    A split is refused when it raises the BIC by more than the share `bic_eps`. None refuses none.
+    Args:
+        bic_eps: A split is refused when it raises the BIC by more than this share. None refuses none.
+        base_stumps, stump_selection, max_depth, max_leaf_nodes: As in `StumpTreeClassifier`.
+        min_samples_split, min_samples_leaf, random_state: As in `StumpTreeClassifier`.
+
+    Example:
+        >>> from rulewood.learners import StumpTreeCluster
+        >>> rows = [[start + step] for start in (0, 100) for step in range(5)]
+        >>> StumpTreeCluster().fit_predict(rows).tolist()
+        [0, 0, 0, 0, 0, 1, 1, 1, 1, 1]
     """
 
     _grower = ClusterGrower

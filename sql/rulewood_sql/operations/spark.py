@@ -67,7 +67,7 @@ def mine_spark(
     See docs/data.md#without-a-workspace.
 
     Args:
-        model: A fitted Python model, or None to have one trained on the sample.
+        model: A fitted Python model, not one of Spark ML. It may be None if the engine is a learner.
         frame: The rows, as a Spark DataFrame.
         target: The column of labels.
         holdout: The Test rows, as a second DataFrame.
@@ -85,7 +85,7 @@ def mine_spark(
     Example:
         >>> from rulewood_sql import mine_spark
         >>> frame = spark.createDataFrame(samples.subscribers().assign(part=["train", "test"] * 3000))
-        >>> result = mine_spark(None, frame, "churned", split_column="part", engine="sequential")
+        >>> result = mine_spark(None, frame, "churned", split_column="part", engine="ripper")
         >>> result.rulesets[0].test.rows
         3000
     """
