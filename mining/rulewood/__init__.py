@@ -18,6 +18,8 @@ Example:
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from rulewood.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from rulewood.config import RulesConfig as RulesConfig
     from rulewood.errors import RulewoodError as RulewoodError
@@ -33,8 +35,6 @@ if TYPE_CHECKING:
     from rulewood.rules.conflicts import mutually_exclusive as mutually_exclusive
     from rulewood.rules.conflicts import predict_with_rules as predict_with_rules
     from rulewood.rules.conflicts import set_coverage as set_coverage
-
-__version__ = "0.1.0"
 
 # Loaded on first use, so that the server can list its tools before pandas and numba are imported.
 _EXPORTS = {

@@ -10,13 +10,14 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from rulewood import __version__, formatting
+from rulewood import formatting
 from rulewood.report import batches, charts, contribution, old_and_new, over_time, validation
 from rulewood.review.findings import Review
 from rulewood.rules import Label, Rule, RuleSet, display
 from rulewood.rules.changes import Change
 from rulewood.rules.fairness import FEW_ROWS
 from rulewood.rules.summary import headline
+from rulewood.version import __version__
 
 # With more sets than this, each starts folded and the overview leads to it.
 _MOST_OPEN_SETS = 6
