@@ -45,6 +45,7 @@ def demo(
             (
                 [rule.text, percent(rule.train.precision), percent(rule.test.precision), verdict_text(rule)]
                 for rule in answer.rulesets[0].rules
+                if rule.train and rule.test
             ),
             wrapped="Rule",
         )
