@@ -46,6 +46,7 @@ from rulewood_sql.store.catalog import (
 )
 from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import Scored, StoredModel, write_model
+from rulewood_sql.store.rows import release_rows
 
 Action = Literal["added", "replaced", "unchanged"]
 Content = tuple[ModelRecord, pa.Table, TableSchema, dict[Trees, Scored], Floats | None]
@@ -101,11 +102,14 @@ def add_model(store: Store, name: str, request: AddModelSpec, progress: Progress
             _write(store, plan.content_id, content or build_content(plan, progress))
             mends = any(held.content_id == plan.content_id for held in catalog.models)
         entry = _entry(store, catalog.find(name), name, plan.content_id)
+        advice = plan.advice
+        del given, plan, content  # Publishing reads the stored rows, and need not hold them twice.
+        release_rows()
         publish(store, catalog, catalog.with_entry(entry), rebuild=mends)
         record = store.record(entry)
     progress("Added", 1.0)
     result = _result(store, entry, record, action)
-    return result.model_copy(update={"message": f"{result.message} {plan.advice}"}) if plan.advice else result
+    return result.model_copy(update={"message": f"{result.message} {advice}"}) if advice else result
 
 
 def _result(store: Store, entry: Entry, record: ModelRecord, action: Action) -> AddModelResult:

@@ -15,6 +15,7 @@ from rulewood.rules import Label
 from rulewood.scope import Scope
 from rulewood_sql.store.catalog import Batch
 from rulewood_sql.store.model import StoredModel
+from rulewood_sql.store.rows import release_rows
 
 # A cached answer needs a Subject, and must not wait for the code that reads trees.
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ def own_subject(model: StoredModel, config: RulesConfig) -> Subject:
         from rulewood_sql.operations.days import with_days
 
         dataset = model.dataset(config.kind, carried)
+        release_rows()
         return dataset if config.value.alerts_per_day is None else with_days(dataset, model)
 
     return Subject(config, record.source(config.kind).fingerprint, record.labels, record.positive_label, load)

@@ -23,10 +23,19 @@ _DUCKDB_GROUP_ROWS = 122_880
 def write_rows(folder: Path, rows: pa.Table) -> None:
     # Floats seldom repeat, and trying a dictionary on them triples the time.
     repeating = [field.name for field in rows.schema if not pa.types.is_floating(field.type)]
-    # Small row groups let one row be read without the rest.
     pq.write_table(
-        rows, folder / ROWS_FILE, compression="zstd", row_group_size=16_384, use_dictionary=repeating
+        rows,
+        folder / ROWS_FILE,
+        compression="zstd",
+        compression_level=-1,  # On floats, half the time of the default for 4% more bytes.
+        row_group_size=16_384,  # Small row groups let one row be read without the rest.
+        use_dictionary=repeating,
     )
+
+
+def release_rows() -> None:
+    """Arrow keeps the memory of tables that are gone, where neither NumPy nor DuckDB can use it."""
+    pa.default_memory_pool().release_unused()
 
 
 def source_frame(table: pa.Table, names: Collection[str]) -> pd.DataFrame:
@@ -42,7 +51,7 @@ class RowsFolder:
 
     def row_batches(self) -> pa.RecordBatchReader:
         """The rows, streamed. DuckDB's own reader would take a `*` or `[` in the path as a glob."""
-        file = pq.ParquetFile(self.path / ROWS_FILE)
+        file = pq.ParquetFile(self.path / ROWS_FILE, pre_buffer=False)
         return pa.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches(_DUCKDB_GROUP_ROWS))
 
     def frame(self, names: Collection[str]) -> pd.DataFrame:
@@ -90,7 +99,9 @@ class RowsFolder:
     ) -> pa.Table:
         """Text columns read as dictionaries become categories, which need no hashing to be compared."""
         flat = [name for name in names if self.record.column_types.get(name) != SERIES_SQL_TYPE]
-        with pq.ParquetFile(self.path / ROWS_FILE, read_dictionary=flat if as_dictionaries else None) as file:
+        coded = flat if as_dictionaries else None
+        # Reading ahead would hold the packed file in memory beside its contents.
+        with pq.ParquetFile(self.path / ROWS_FILE, read_dictionary=coded, pre_buffer=False) as file:
             return (file.read(names) if groups is None else file.read_row_groups(groups, names)).select(names)
 
 

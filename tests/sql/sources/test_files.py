@@ -17,6 +17,7 @@ from rulewood_server.runtime.paths import DataFolders
 from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.sources import limits
 from rulewood_sql.sources.files.reading import read_source
+from rulewood_sql.sources.files.typed import read_parquet
 from rulewood_sql.sources.intake import take_in
 from tests.sql.helpers import fit_lightgbm, read
 
@@ -323,3 +324,10 @@ def test_huge_tables_are_refused_under_a_memory_cap(tmp_path):
     for message, cause in zip(done.stdout.splitlines(), causes.values(), strict=True):
         assert "past the limit" in message
         assert cause in message
+
+
+def test_parquet_columns_whose_names_overlap_keep_their_own_cells(tmp_path):
+    cells = [[1, 2], [{"b": 3}, {"b": 4}], ["x", None], [5.0, 6.0]]
+    table = pa.table(cells, names=["a.b", "a", "twice", "twice"])
+    pq.write_table(table, tmp_path / "t.parquet", row_group_size=1)
+    assert read_parquet(tmp_path / "t.parquet").equals(table)

@@ -1,12 +1,12 @@
 """Parquet files and DuckDB tables, whose columns have types already."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
-from sqlglot import exp
 
 from rulewood.databases import NO_OUTSIDE_HELP, connect
 from rulewood_sql.sources import limits
@@ -22,8 +22,22 @@ def read_parquet(path: Path) -> pa.Table:
         check_shape(about.num_rows, about.num_columns)
         unpacked = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
         check_size(unpacked, limits.MAX_FILE_BYTES, "bytes unpacked")
+        schema = file.schema_arrow
+        return pa.Table.from_arrays(list(_columns(file, schema)), schema=schema)
+
+
+def _columns(file: pyarrow.parquet.ParquetFile, schema: pa.Schema) -> Iterator[pa.Array | pa.ChunkedArray]:
+    """One by one, and numbers in one piece, which pandas then shares. So the table is never held twice."""
+    size, seen = 0, Counter[str]()
+    for field in schema:
         # Repeated values are stored once, so only reading tells the true size.
-        return _collected(file.iter_batches(_BATCH_ROWS), file.schema_arrow)
+        batches = _checked(file.iter_batches(_BATCH_ROWS, columns=[field.name], use_threads=False), size)
+        # Columns that share a name come together.
+        pieces = [each[each.schema.get_all_field_indices(field.name)[seen[field.name]]] for each in batches]
+        column = pa.chunked_array(pieces, field.type)
+        size += column.nbytes
+        seen[field.name] += 1
+        yield column.combine_chunks() if pa.types.is_primitive(field.type) else column
 
 
 def _int96_unit(path: Path) -> str:
@@ -42,6 +56,8 @@ def _int96_unit(path: Path) -> str:
 
 
 def read_duckdb(path: Path, wanted: str) -> pa.Table:
+    from sqlglot import exp  # Slow to import, and no other file needs it.
+
     with connect(NO_OUTSIDE_HELP) as connection:
         # A view is the file's own SQL, so it runs only once all other files are out of reach.
         connection.execute(
@@ -59,14 +75,13 @@ def read_duckdb(path: Path, wanted: str) -> pa.Table:
         ((n_rows,),) = connection.execute(f"SELECT count(*) FROM ({rows})").fetchall()
         reader = connection.sql(rows).to_arrow_reader(_BATCH_ROWS)
         check_shape(n_rows, len(reader.schema))
-        return _collected(reader, reader.schema)
+        return pa.Table.from_batches(_checked(reader), reader.schema)
 
 
-def _collected(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> pa.Table:
-    kept, size = [], 0
+def _checked(batches: Iterable[pa.RecordBatch], size: int = 0) -> Iterator[pa.RecordBatch]:
+    """`size` is the bytes that were read before."""
     for batch in batches:
         size += batch.nbytes
         check_size(size, limits.MAX_FILE_BYTES, "bytes unpacked")
         check_cells(batch)
-        kept.append(batch)
-    return pa.Table.from_batches(kept, schema)
+        yield batch
