@@ -19,8 +19,11 @@ from rulewood.rules.columns import label_order
 TRAINING_VERSION = 2
 
 ROUNDS = 100
+# The trees need so many rows of a class, or this share of them if that is more. Further rows teach them little.
+_LEAST_CLASS_ROWS, _LEAST_CLASS_SHARE = 80_000, 1 / 8
+_SCALING_STEPS = 30
 # On a smaller table, threads spend longer waiting for each other than working, above all on a busy machine.
-_THREADS_FROM_CELLS = 1_000_000
+_THREADS_FROM_CELLS = 5_000_000
 # LightGBM's `cat_smooth` is also the fewest rows that a label needs to be split on.
 _LEAST_LABEL_ROWS = 3
 # Small labels are used when their chi-square is this many standard errors above chance,
@@ -52,6 +55,36 @@ def train_model(
         progress,
         None if weights is None else weights[labelled],
     )
+
+
+def large_classes(labels: Ints) -> list[int]:
+    """The classes that `thinned` takes rows from."""
+    return [int(code) for code in np.flatnonzero(np.bincount(labels[labels != NO_LABEL]) > _LEAST_CLASS_ROWS)]
+
+
+def thinned(labels: Ints, weights: Floats) -> tuple[Ints, Floats]:
+    """Blank the labels of most rows of each large class, and give their weight to those that stay."""
+    labels, weights, random = labels.copy(), weights.astype(np.float64), np.random.default_rng(0)
+    for code in large_classes(labels):
+        rows = random.permutation(np.flatnonzero(labels == code))
+        kept, blanked = np.split(rows, [max(_LEAST_CLASS_ROWS, int(_LEAST_CLASS_SHARE * len(rows)))])
+        weights[kept] *= weights[rows].sum() / weights[kept].sum()
+        labels[blanked] = NO_LABEL
+    return labels, weights
+
+
+def with_class_shares(chances: Floats, classes: Ints, weights: Floats) -> Floats:
+    """Scale each class's odds so that its mean chance is its share, both over the rows that have a class.
+
+    Trees fit the gaps in a sample too, which lifts the chances of the classes that kept all their rows.
+    `classes` are positions among the columns of `chances`.
+    """
+    known = classes != NO_LABEL
+    seen, weights = chances[known], weights[known]
+    wanted, factors = np.bincount(classes[known], weights), np.ones(chances.shape[1])
+    for _ in range(_SCALING_STEPS):
+        factors = wanted / ((weights / (seen @ factors)) @ seen)
+    return np.asarray(chances * factors / (chances @ factors)[:, None])
 
 
 def fit_to_scores(

@@ -3,23 +3,24 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
-from rulewood.arrays import Floats, Ints
 from rulewood.errors import listing
 from rulewood.frames.features import Feature
 from rulewood.frames.orders import with_orders
-from rulewood.frames.targets import NO_LABEL
 from rulewood.models import FittedModel, Scores
 from rulewood.models.doubts import near_chance_note, out_of_range_note
-from rulewood.models.training import fit_to_scores, train_model
+from rulewood.models.leaf_sums import leaf_sums
+from rulewood.models.reader import class_columns
+from rulewood.models.training import fit_to_scores, large_classes, thinned, train_model, with_class_shares
 from rulewood_sql.results.replies import Progress
 from rulewood_sql.sources.outputs import Outputs
 from rulewood_sql.sources.plan import Plan
 from rulewood_sql.store.catalog import Trees
 from rulewood_sql.store.model import Scored
 
-# In a long log, more honest rows than this teach the trees little.
-_LEAST_COMMON_ROWS, _COMMON_ROWS_PER_OTHER = 80_000, 10
+# From here on, our kernel saves more than loading it costs. It copies the rows, so it gets them in parts.
+_SUMMED_ROWS = 100_000
 _ONLY_SERIES_NOTE = (
     "Every feature is a series, so no model was trained. The engine 'stump_tree' reads series."
 )
@@ -65,31 +66,31 @@ def _own(plan: Plan, progress: Progress) -> Scored:
             series, None, Outputs((), np.full((len(plan.frame), 1), np.nan), notes=(_ONLY_SERIES_NOTE,))
         )
     progress("Training LightGBM", 0.1)
-    labels, weights = plan.train_labels, plan.sampled.weights if plan.sampled else None
-    if plan.event_log and plan.computed:
-        labels, weights = _thinned(labels, plan.weights)
+    labels, weights = thinned(plan.train_labels, plan.weights)
     model = train_model(
         with_orders(plan.frame, plan.orders),
         plain,
         labels,
         plan.classes,
         lambda done: progress("Training LightGBM", 0.1 + done / 2),
-        weights,
+        weights if np.ptp(weights) else None,
     )
-    return Scored(model.ensemble.features + series, model.ensemble, _outputs(plan, model))
+    outputs = _own_outputs(plan, model)
+    if large_classes(plan.train_labels):
+        columns = pd.Index(map(plan.classes.index, outputs.classes)).get_indexer(plan.train_labels)
+        outputs = replace(outputs, scores=with_class_shares(outputs.scores, columns, plan.weights))
+    return Scored(model.ensemble.features + series, model.ensemble, outputs)
 
 
-def _thinned(labels: Ints, weights: Floats) -> tuple[Ints, Floats]:
-    """Blank the labels of most rows of a class that dwarfs the rest, and give their weight to those that stay."""
-    counts = np.bincount(labels[labels != NO_LABEL])
-    most = max(_LEAST_COMMON_ROWS, _COMMON_ROWS_PER_OTHER * int(counts.sum() - counts.max()))
-    if counts.max() <= most:
-        return labels, weights
-    common = np.random.default_rng(0).permutation(np.flatnonzero(labels == counts.argmax()))
-    labels, weights = labels.copy(), weights.astype(np.float64)
-    weights[common[:most]] *= weights[common].sum() / weights[common[:most]].sum()
-    labels[common[most:]] = NO_LABEL
-    return labels, weights
+def _own_outputs(plan: Plan, model: FittedModel) -> Outputs:
+    """For two classes, the leaves of our LightGBM add up to log-odds, several times quicker than it predicts."""
+    if len(model.ensemble.classes) > 2 or len(plan.frame) < _SUMMED_ROWS:
+        return _outputs(plan, model)
+    parts = (
+        plan.frame.iloc[first : first + _SUMMED_ROWS] for first in range(0, len(plan.frame), _SUMMED_ROWS)
+    )
+    log_odds = np.concatenate([leaf_sums(model.ensemble, part) for part in parts])
+    return Outputs(model.ensemble.classes, class_columns(1 / (1 + np.exp(-log_odds)), "classifier"))
 
 
 def _stand_in(plan: Plan, outputs: Outputs) -> Scored:

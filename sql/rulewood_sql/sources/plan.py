@@ -14,7 +14,7 @@ from rulewood.frames.schema import TableSchema
 from rulewood.frames.targets import NO_LABEL
 from rulewood.hashing import content_hash
 from rulewood.models import FittedModel
-from rulewood.models.training import TRAINING_VERSION
+from rulewood.models.training import TRAINING_VERSION, large_classes
 from rulewood.notes import code_of
 from rulewood.rules import Label
 from rulewood_sql.computed.definitions import Computed, RowColumn
@@ -161,4 +161,6 @@ class Plan:
             *self.outputs_id,
             # Exports repeat the conversions, so an untidy file is another model than its clean twin.
             *filter(None, [self.schema.needed_conversions()]),
+            # Trees that train on a sample are not those that an earlier version trained on all rows.
+            *(large_classes(self.train_labels) if self.sources["business"][0] == "own" else ()),
         )

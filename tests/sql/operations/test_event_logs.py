@@ -11,7 +11,6 @@ import sqlglot
 from rulewood.errors import RulewoodError
 from rulewood.frames.runs import entity_with_runs
 from rulewood_sql import Workspace
-from rulewood_sql.operations import fitting
 from rulewood_sql.operations.report import published_report
 
 DAY = pd.Timedelta(days=1)
@@ -235,22 +234,6 @@ def test_a_score_is_mirrored_without_the_gap(workspace):
     workspace.add_model("log", log, "fraud", score_column="score", **CALL | {"entity_columns": None})
     (card,) = workspace.get_rules("log", kind="model", engine="sequential").rulesets
     assert card.train.rows == (log["time"] < "2024-02-07").sum()
-
-
-def test_our_model_keeps_the_base_rate_when_it_trains_on_few_honest_rows(tmp_path, monkeypatch):
-    monkeypatch.setattr(fitting, "_LEAST_COMMON_ROWS", 0)
-    monkeypatch.setattr(fitting, "_COMMON_ROWS_PER_OTHER", 3)
-    log, workspace, given = events(), Workspace(tmp_path), []
-    train_model = fitting.train_model
-    monkeypatch.setattr(
-        fitting, "train_model", lambda *arguments: given.append(arguments) or train_model(*arguments)
-    )
-    workspace.add_model("log", log, "fraud", **CALL)
-    is_train, (_, _, labels, _, _, weights) = rows_of(workspace)["_split"] == "train", given[0]
-    honest, frauds = np.bincount(log["fraud"][is_train])
-    assert is_train[labels >= 0].all()
-    assert list(np.bincount(labels[labels >= 0])) == [3 * frauds, frauds]
-    assert [weights[labels == code].sum() for code in (0, 1)] == pytest.approx([honest, frauds])
 
 
 def stolen_cards(seed, n_rows=3000, n_cards=100):
