@@ -20,7 +20,7 @@ def content_hash(*parts: Any) -> str:
 
 def _feed(hasher: xxhash.xxh3_128, part: Any) -> None:
     if isinstance(part, pd.DataFrame):
-        _feed(hasher, [str(name) for name in part.columns])
+        _feed(hasher, [str(name) for name in part.columns.tolist()])
         for _, column in part.items():
             _feed(hasher, column)
     elif isinstance(part, pd.Series):

@@ -38,7 +38,9 @@ class Stakes:
         return cls(np.array([observed, expected, (np.abs(swing) + observed**2) / 2]))
 
     def times(self, factor: Floats | Bools) -> "Stakes":
-        return Stakes(self.amounts * np.array([factor, factor, factor * factor]))
+        amounts = self.amounts * factor
+        amounts[2] *= factor
+        return Stakes(amounts)
 
 
 def settled(
@@ -105,7 +107,7 @@ def _other_bounds(
     reach = np.flatnonzero(others & replace(with_bound(None), missing=False).mask(rows))
     values = rows.numbers(condition.column)[reach]
     rising = np.argsort(values)
-    cuts = _Cuts(values[rising], stakes.amounts[:, reach[rising]], is_low)
+    cuts = _Cuts(values[rising], stakes.amounts.take(reach[rising], axis=1), is_low)
     if not cuts.divides(start):
         return
     best = cuts.clearly_better(start)
@@ -139,7 +141,7 @@ class _Cuts:
     def clearly_better(self, bound: float) -> float:
         """The bound that the labels prefer beyond chance, or else the given one."""
         places = np.flatnonzero(self._values[1:] > self._values[:-1]) + 1
-        observed, _, variance = self._below[:, places] - self._below[:, [self._place(bound)]]
+        observed, _, variance = self._below.take(places, axis=1) - self._below[:, [self._place(bound)]]
         margin = observed - _Z_TO_MOVE * np.sqrt(np.abs(variance))
         if margin.max() <= 1e-9:
             return bound

@@ -251,7 +251,7 @@ class Job:
     def start_search(self) -> Search:
         """Start a search with its own random numbers and budgets, so that no engine depends on another."""
         deadline = self.deadline()
-        return Search(self._encoded, self._pool.paths, self.config, deadline, self.each)
+        return Search(self._encoded, self._pool.paths, self.config, deadline)
 
     @cached_property
     def constraints(self) -> Constraints:

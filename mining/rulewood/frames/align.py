@@ -20,15 +20,17 @@ def align_frame(rows: Any, features: Sequence[Feature], by_name: bool = True) ->
     """
     names = [feature.name for feature in features]
     frame = as_frame(rows, names).copy(deep=False)
-    found = match_columns(names, list(frame.columns), by_name)
+    found = match_columns(names, frame.columns.tolist(), by_name)
     if found != names:
         # In pandas 2, `rename` would copy every column.
         renamed = dict(zip(found, names, strict=True))
         frame.columns = pd.Index([renamed.get(column, column) for column in frame.columns])
-    dtypes = frame.dtypes.to_dict()
+    dtypes = dict(zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True))
     for feature in features:
         if feature.kind == "label":
-            frame[feature.name] = _as_labels(frame[feature.name], feature.labels)
+            column = frame[feature.name]
+            if (labelled := _as_labels(column, feature.labels)) is not column:
+                frame[feature.name] = labelled
         elif feature.kind == "series":
             checked_lists(frame[feature.name])
         elif not pd.api.types.is_numeric_dtype(dtypes[feature.name]):
@@ -38,6 +40,8 @@ def align_frame(rows: Any, features: Sequence[Feature], by_name: bool = True) ->
 
 def match_columns(names: Sequence[str], columns: Sequence[str], by_name: bool = True) -> list[str]:
     """For each of a model's names, the column that stands for it."""
+    if set(names) <= set(columns):
+        return list(names)
     alike: dict[str, list[str]] = {}
     for column in columns:
         alike.setdefault(underscored(column), []).append(column)

@@ -13,6 +13,7 @@ from rulewood.errors import Keyword, RulewoodError
 from rulewood.frames.repeats import copy_groups
 from rulewood.frames.targets import NO_LABEL
 from rulewood.rules import Columns, Label, RuleSet
+from rulewood.rules.columns import as_numbers
 
 _SAMPLE_ROWS = 10_000
 _FEWEST_ROWS = 20
@@ -30,15 +31,17 @@ def find_leakage(
 ) -> dict[str, str]:
     """Find the columns among `names` that leak the label, each with the reason. Only labelled rows are read."""
     rows = _sample(labels)
+    columns = Columns(frame).take(rows)
     # Among copies of a row, every column with many values would seem to decide the label.
-    if len(names) > 1 and (copies := copy_groups(Columns(frame).take(rows), names, labels[rows])) is not None:
+    if len(names) > 1 and (copies := copy_groups(columns, names, labels[rows])) is not None:
         rows = rows[np.sort(np.unique(copies, return_index=True)[1])]
+        columns = Columns(frame).take(rows)
     if len(rows) < _FEWEST_ROWS:
         return {}
     sampled, commonest = labels[rows], int(np.bincount(labels[labels != NO_LABEL]).argmax())
     found = {}
     for name in names:
-        cells = frame[name].take(rows)
+        cells = columns.series(name)
         codes = _codes(cells)
         if reason := (
             _decides(codes, sampled)
@@ -127,10 +130,10 @@ def _sample(labels: Ints) -> Ints:
 def _codes(column: "pd.Series[Any]") -> Ints:
     """Number the values, from 0 for missing. Numbers keep their order; labels get that of the shuffled rows."""
     if pd.api.types.is_numeric_dtype(column):
-        numbers = column.to_numpy(dtype=np.float64, na_value=np.nan)
+        numbers = as_numbers(column)
         codes = np.where(np.isnan(numbers), -1, np.unique(numbers, return_inverse=True)[1])
     else:
-        codes = pd.factorize(column)[0]
+        codes = pd.factorize(column.array)[0]
     return (codes + 1).astype(np.int16)
 
 
@@ -194,13 +197,13 @@ def _nearly_marks_a_class(cells: "pd.Series[Any]", labels: Ints, classes: Sequen
 
 
 def _signs_of_use(cells: "pd.Series[Any]") -> dict[str, Bools]:
-    filled = cells.notna().to_numpy()
+    filled = ~np.asarray(cells.array.isna())
     signs = {"is filled in": filled, "is missing": ~filled}
     if pd.api.types.is_numeric_dtype(cells):
-        used = cells.to_numpy(dtype=np.float64, na_value=0.0) != 0
+        used = filled & (as_numbers(cells) != 0)
         return signs | {"is non-zero": used, "is zero or missing": ~used}
-    blanks = [cell for cell in cells.dropna().unique() if str(cell).strip().casefold() in _PLACEHOLDERS]
-    used = filled & ~cells.isin(blanks).to_numpy()
+    codes, distinct = pd.factorize(cells.array)
+    used = np.array([*(str(cell).strip().casefold() not in _PLACEHOLDERS for cell in distinct), False])[codes]
     return signs | {"has a real value": used, "has no real value": ~used}
 
 

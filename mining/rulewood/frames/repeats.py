@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from rulewood.arrays import Floats, Ints
 from rulewood.notes import Note
 from rulewood.rules import Columns
+from rulewood.rules.columns import as_numbers
 from rulewood.rules.series import is_series
 
 _MANY_COPIES = 0.02
@@ -17,6 +18,7 @@ _MANY_COPIES = 0.02
 _BEYOND_CHANCE = 10
 # Rows that are equal by nature often differ in their label. Copies never do.
 _MOSTLY = 0.9
+_OF_MISSING = np.uint64(2**64 - 1)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -67,7 +69,8 @@ def row_hashes(columns: Columns, names: Sequence[str]) -> NDArray[np.uint64]:
     for name in names:
         column = columns.series(name)
         if pd.api.types.is_numeric_dtype(column):
-            hashes ^= column.to_numpy(dtype=np.float64, na_value=np.nan).view(np.uint64)
+            # Not through `columns`, which would keep a copy of every column.
+            hashes ^= as_numbers(column).view(np.uint64)
         elif is_series(column):
             # Skipping NaN makes the hash the same however far a series is padded.
             for place, values in enumerate(columns.series_values(name).T):
@@ -75,7 +78,8 @@ def row_hashes(columns: Columns, names: Sequence[str]) -> NDArray[np.uint64]:
                 hashes ^= np.where(np.isnan(values), np.uint64(0), mixed)
         else:
             codes, labels = columns.labels(name)
-            hashes ^= pd.util.hash_array(np.array([*map(repr, labels), None], dtype=object))[codes]
+            texts = np.array([*map(repr, labels)], dtype=object)
+            hashes ^= np.append(pd.util.hash_array(texts, categorize=False), _OF_MISSING).take(codes)
         hashes ^= hashes >> np.uint64(32)
         hashes *= _MIXER
     return hashes

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rulewood.arrays import Floats, Ints, Map
+from rulewood.arrays import Bools, Floats, Ints, Map
 from rulewood.errors import RulewoodError, UnreadableModelError, listing
 from rulewood.frames.align import align_frame, match_columns
 from rulewood.frames.features import Feature
@@ -155,13 +155,18 @@ def _as_served(opened: AnyModel, model: Any, X: Any) -> AnyModel:
 
 def _tree_scores(trees: FittedModel, aligned: Callable[[], pd.DataFrame]) -> Scores:
     @cache
-    def all_scores() -> Floats:
-        return trees.scores(aligned())
+    def kept() -> tuple[Floats, Bools]:
+        size = len(aligned())
+        return np.empty((size, len(trees.ensemble.classes) or 1)), np.zeros(size, dtype=np.bool_)
 
     def scores(positions: Ints) -> Floats:
-        # Every class of a call asks for the same rows, unless each draws its own sample of a large table.
-        is_most = 2 * len(positions) > len(aligned())
-        return all_scores()[positions] if is_most else trees.scores(aligned().take(positions))
+        # The checks, the search and each class ask for many of the same rows, so none is predicted twice.
+        values, is_known = kept()
+        if len(new := positions[~is_known[positions]]):
+            is_whole = len(new) == len(values) and (new[1:] > new[:-1]).all()
+            values[new] = trees.scores(aligned() if is_whole else aligned().take(new))
+            is_known[new] = True
+        return values[positions]
 
     def estimates(positions: Ints, each: Map) -> Floats:
         summed = None

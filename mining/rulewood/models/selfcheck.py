@@ -15,6 +15,7 @@ from rulewood.models.scores import Scores
 from rulewood.rules.columns import as_frame
 
 _PREDICTED_ROWS = 256
+_PREDICTING = ("predict", "predict_proba")
 _SAME_ORDER = 0.999
 
 
@@ -41,6 +42,9 @@ def own_decisions(model: Any, rows: Any) -> Ints:
 def decides_otherwise(model: Any, X: Any, score: Callable[[Any], Scores]) -> bool:
     """Tell whether, on a sample, a classifier's `predict` gives other classes than `score` does."""
     if getattr(model, "classes_", None) is None or not hasattr(model, "predict_proba"):
+        return False
+    # LightGBM's own `predict` takes the highest probability, and asking it costs as much as reading its trees.
+    if type(model).__module__ == "lightgbm.sklearn" and not any(name in vars(model) for name in _PREDICTING):
         return False
     rows = (
         X.tocsr() if hasattr(X, "tocsr") else X if isinstance(X, np.ndarray | pd.DataFrame) else as_frame(X)

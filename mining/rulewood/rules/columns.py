@@ -61,7 +61,7 @@ def as_frame(rows: Any, names: Sequence[str] = ()) -> pd.DataFrame:
             joined = ["_".join(filter(None, map(str, levels))) for levels in rows.columns]
             rows = rows.set_axis(joined, axis="columns")
         named: pd.DataFrame = (
-            rows if all(isinstance(name, str) for name in rows.columns) else rows.rename(columns=str)
+            rows if all(isinstance(name, str) for name in rows.columns.tolist()) else rows.rename(columns=str)
         )
         if named.columns.has_duplicates:
             repeated = listing(named.columns[named.columns.duplicated()].unique())
@@ -96,8 +96,15 @@ def is_duration(column: "pd.Series[Any]") -> bool:
     )
 
 
+def _is_plain_numbers(column: "pd.Series[Any]") -> bool:
+    """Whether NumPy holds them, so that they need no search for missing cells."""
+    return isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+
+
 def as_numbers(column: "pd.Series[Any]") -> Floats:
     """A column as float64 with NaN for missing. Text must spell numbers; a duration is its length in days."""
+    if _is_plain_numbers(column):
+        return column.to_numpy(dtype=np.float64)
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
     if is_duration(column):
@@ -131,6 +138,7 @@ class Columns:
 
     def __init__(self, frame: pd.DataFrame, formats: NumberFormats = ()) -> None:
         self.frame, self._formats = frame, formats
+        self._series: dict[str, pd.Series[Any]] = {}
         self._numbers: dict[str, Floats] = {}
         self._matrices: dict[str, Floats] = {}
         self._labels: dict[str, tuple[Ints, list[Label]]] = {}
@@ -154,6 +162,11 @@ class Columns:
         return _SomeRows(self, positions)
 
     def series(self, name: str) -> "pd.Series[Any]":
+        if name not in self._series:
+            self._series[name] = self._read_series(name)
+        return self._series[name]
+
+    def _read_series(self, name: str) -> "pd.Series[Any]":
         if name not in self.frame.columns:
             hint = suggestion(name, self.frame.columns)
             raise RulewoodError(
@@ -256,13 +269,23 @@ class _SomeRows(Columns):
     def __init__(self, whole: Columns, positions: Ints) -> None:
         super().__init__(whole.frame, whole._formats)
         self._whole, self._positions = whole, positions
-        self._series: dict[str, pd.Series[Any]] = {}
 
     def __len__(self) -> int:
         return len(self._positions)
 
-    def series(self, name: str) -> "pd.Series[Any]":
-        if name not in self._series:
-            taken = self._whole.series(name).array.take(self._positions)
-            self._series[name] = pd.Series(taken, name=name, copy=False)
-        return self._series[name]
+    def _read_series(self, name: str) -> "pd.Series[Any]":
+        return pd.Series(self._whole.series(name).array.take(self._positions), name=name, copy=False)
+
+    def numbers(self, name: str) -> Floats:
+        if name not in self._numbers and _is_plain_numbers(whole := self._whole.series(name)):
+            self._numbers[name] = whole.to_numpy()[self._positions].astype(np.float64, copy=False)
+        return super().numbers(name)
+
+    def labels(self, name: str) -> tuple[Ints, list[Label]]:
+        if name not in self._labels and isinstance(self._whole.series(name).dtype, pd.CategoricalDtype):
+            codes, labels = self._whole.labels(name)
+            self._labels[name] = codes[self._positions], labels
+        return super().labels(name)
+
+    def order(self, name: str) -> tuple[Label, ...] | None:
+        return self._whole.order(name)

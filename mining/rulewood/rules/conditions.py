@@ -106,13 +106,13 @@ class Interval(OnColumn):
 
     def contains(self, numbers: Floats) -> Bools:
         """Which numbers lie between the bounds. NaN never does."""
-        if self.low is None:
-            inside: Bools = ~np.isnan(numbers)
-        else:
+        inside: Bools | None = None
+        if self.low is not None:
             inside = numbers >= self.low if self.low_closed else numbers > self.low
         if self.high is not None:
-            inside &= numbers <= self.high if self.high_closed else numbers < self.high
-        return inside
+            below = numbers <= self.high if self.high_closed else numbers < self.high
+            inside = below if inside is None else inside & below
+        return ~np.isnan(numbers) if inside is None else inside
 
     def mask(self, columns: Columns) -> Bools:
         numbers = columns.numbers(self.column)

@@ -108,5 +108,5 @@ def _gap_around(bound: float, values: Floats) -> tuple[float, float]:
     if len(values) > _SCOUTED_VALUES:
         # A few values narrow the gap so much that hardly any of the rest lie in it.
         below, above = _gap_around(bound, values[:_SCOUTED_VALUES])
-        values = np.append(values[(values > below) & (values < above)], [below, above])
+        values = np.append(values[np.flatnonzero((values > below) & (values < above))], [below, above])
     return values[values <= bound].max(initial=-np.inf), values[values > bound].min(initial=np.inf)

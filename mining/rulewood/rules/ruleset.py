@@ -695,7 +695,7 @@ def first_fired(fired: Bools) -> Ints:
     """For each row of a (rows, rules) matrix, the first true column, or -1."""
     first = np.full(len(fired), -1, dtype=np.int32)
     for position in reversed(range(fired.shape[1])):
-        np.putmask(first, fired[:, position], position)
+        first[np.flatnonzero(fired[:, position])] = position
     return first
 
 

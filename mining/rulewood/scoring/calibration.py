@@ -8,14 +8,14 @@ import numpy as np
 from rulewood.arrays import Floats
 from rulewood.config import Wilson
 from rulewood.rules import RuleSet
-from rulewood.rules.scaling import Calibration, Scale, log_odds_per_point, logistic
+from rulewood.rules.scaling import Calibration, Scale, log_odds_per_point
+from rulewood.scoring.logistic import fit_logistic, log_loss
 from rulewood.scoring.metrics import Scorer
 from rulewood.scoring.tally import Tally
 
 # A condition was the best of many, so it fits as much noise as this many parameters that were fixed beforehand.
 _FREEDOM_PER_CONDITION = 3.0
 _LEAST_SHRINKAGE_FACTOR = 0.4
-_MOST_STEPS = 100
 
 
 def calibrated(ruleset: RuleSet, train: Tally) -> RuleSet:
@@ -41,7 +41,7 @@ def fit_calibration(train: Tally, scores: Floats, n_conditions: int) -> Calibrat
     flat = np.array([evidence.intercept_for(0.0), 0.0])
     design = np.column_stack([np.ones(len(evidence.scores)), evidence.scores])
     fitted = fit_logistic(design, evidence.rates, evidence.weight, start=flat)
-    flat_loss, loss = (_log_loss(design @ each, evidence.rates, evidence.weight) for each in (flat, fitted))
+    flat_loss, loss = (log_loss(design @ each, evidence.rates, evidence.weight) for each in (flat, fitted))
     if fitted[1] <= 0 or loss >= flat_loss:
         return Calibration(float(flat[0]), 0.0)
     factor = 1 - _FREEDOM_PER_CONDITION * n_conditions / (2 * (flat_loss - loss))
@@ -72,28 +72,3 @@ class _Evidence:
         start = math.log(rate / (1 - rate)) - np.average(offset, weights=self.weight)
         ones = np.ones((len(offset), 1))
         return float(fit_logistic(ones, self.rates, self.weight, np.array([start]), offset)[0])
-
-
-def fit_logistic(
-    design: Floats, rates: Floats, weight: Floats, start: Floats, offset: Floats | float = 0.0
-) -> Floats:
-    """Fit a weighted logistic regression by Newton's method, halving any step that overshoots."""
-
-    def loss(coefficients: Floats) -> float:
-        return _log_loss(offset + design @ coefficients, rates, weight)
-
-    fitted = start
-    for _ in range(_MOST_STEPS):
-        predicted = logistic(offset + design @ fitted)
-        curvature = design.T * (weight * predicted * (1 - predicted)) @ design
-        step = np.linalg.pinv(curvature) @ (design.T @ (weight * (rates - predicted)))
-        while loss(fitted + step) > loss(fitted):
-            step /= 2
-        fitted = fitted + step
-        if np.abs(design @ step).max(initial=0) < 1e-9:
-            break
-    return fitted
-
-
-def _log_loss(log_odds: Floats, rates: Floats, weight: Floats) -> float:
-    return float(weight @ (np.logaddexp(0, log_odds) - rates * log_odds))

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from rulewood.arrays import Floats
+from rulewood.scoring.logistic import fit_logistic, log_loss
 from rulewood.scoring.tally import Tally
 
 # Just enough of a ridge to keep a coefficient finite when a rule covers one class alone.
-_INVERSE_RIDGE = 100.0
+_RIDGE = 0.01
 _NO_INFORMATION = 1e-9
 
 
@@ -21,12 +22,12 @@ def points_p_values(tally: Tally, against: Sequence[bool]) -> list[float]:
     if not against or not all(tally.weight[tally.label == code].any() for code in (0, 1)):
         return [1.0] * len(against)
     regression = _Regression(tally, len(against))
-    coefficients, log_odds = regression.fit(regression.design)
+    coefficients, log_odds = regression.fit(regression.design, np.zeros(1 + len(against)))
     best = regression.deviance(log_odds)
     p_values = []
     for column, is_against in enumerate(against, start=1):
         others = np.delete(regression.design, column, axis=1)
-        _, without = regression.fit(others)
+        _, without = regression.fit(others, np.delete(coefficients, column))
         inflation = regression.design_effect(regression.design[:, column], others, without)
         z = math.sqrt(max(regression.deviance(without) - best, 0.0) / inflation)
         as_its_points_say = (coefficients[column] < 0) == is_against
@@ -44,23 +45,20 @@ class _Regression:
             packed.view(f"V{packed.shape[1]}").ravel(), return_index=True, return_inverse=True
         )
         self.design: Floats = np.column_stack([np.ones(len(example)), cells[example, :-1]])
-        self._positive = cells[example, -1]
+        self._positive = cells[example, -1].astype(np.float64)
         # The ridge is set for weights that average one.
         scale = tally.rows.sum() / tally.weight.sum()
         self._group, self._cell_weight = tally.group, tally.weight * scale
         self._weight = np.bincount(self._line, self._cell_weight)
         self._squared_weight = np.bincount(self._line, tally.squared_weight * scale**2)
 
-    def fit(self, design: Floats) -> tuple[Floats, Floats]:
+    def fit(self, design: Floats, start: Floats) -> tuple[Floats, Floats]:
         """Return the coefficients, and the log-odds of each line."""
-        from sklearn.linear_model import LogisticRegression  # Slow to import, and only scorecards need it.
-
-        model = LogisticRegression(C=_INVERSE_RIDGE, solver="newton-cholesky", tol=1e-8)
-        model.fit(design, self._positive, sample_weight=self._weight)
-        return model.coef_[0], design @ model.coef_[0] + model.intercept_[0]
+        fitted = fit_logistic(design, self._positive, self._weight, start, ridge=_RIDGE)
+        return fitted, design @ fitted
 
     def deviance(self, log_odds: Floats) -> float:
-        return 2 * float(self._weight @ (np.logaddexp(0, log_odds) - self._positive * log_odds))
+        return 2 * log_loss(log_odds, self._positive, self._weight)
 
     def design_effect(self, rule: Floats, others: Floats, log_odds: Floats) -> float:
         """Rao and Scott's correction: how far weights and groups inflate the variance of the rule's score."""

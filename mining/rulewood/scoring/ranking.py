@@ -12,7 +12,7 @@ import numpy as np
 from rulewood.arrays import Floats
 from rulewood.rules.numbers import Estimate, Ranking
 from rulewood.rules.scaling import Calibration, logistic
-from rulewood.scoring.calibration import fit_logistic
+from rulewood.scoring.logistic import fit_logistic
 from rulewood.scoring.metrics import wilson_bounds
 from rulewood.scoring.tally import Tally
 

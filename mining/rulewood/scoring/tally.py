@@ -16,6 +16,7 @@ from rulewood.rules.ruleset import fire_rules
 # Above this many combinations of rules, label and decision, a table of them would outgrow the rows.
 _MOST_CELLS = 1 << 19
 _LARGEST_KEY = 1 << 62
+_FIRST_ROWS = 1 << 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,9 +98,12 @@ def tally_rows(fired: Bools, truth: Truth) -> Tally:
     """Count rows into cells. `fired` is shaped (rows, rules)."""
     cell = _cells(fired, truth)
     rows = np.bincount(cell)
-    example = np.zeros(len(rows), dtype=np.intp)
-    example[cell] = np.arange(len(cell))
     kept = np.flatnonzero(rows)
+    example = np.full(len(rows), -1)
+    # With few cells, the first rows usually hold an example of each.
+    for some in (cell[:_FIRST_ROWS], cell):
+        if (example[kept] < 0).any():
+            example[some] = np.arange(len(some))
     kept = kept[truth.labelled[example[kept]]]
     example = example[kept]
 
@@ -133,9 +137,11 @@ def _cells(fired: Bools, truth: Truth) -> Ints:
         return np.arange(len(fired))
     codes = [code + 1 for code in (truth.label, truth.decided, truth.slice) if code is not None]
     places = [*((code, int(code.max(initial=0)) + 1) for code in codes), *((bit, 2) for bit in fired.T)]
-    are_few = math.prod(base for _, base in places) <= _MOST_CELLS
+    n_cells = math.prod(base for _, base in places)
+    are_few = n_cells <= _MOST_CELLS
+    narrowest = np.int16 if n_cells < 1 << 15 else np.int32 if are_few else np.int64
     key: Ints
-    key, size = np.zeros(len(fired), dtype=np.int32 if are_few else np.int64), 1
+    key, size = np.zeros(len(fired), dtype=narrowest), 1
     for digits, base in places:
         if size * base > _LARGEST_KEY:
             # Few of the combinations occur, so numbering those makes room for dozens of rules more.

@@ -12,6 +12,7 @@ from rulewood.arrays import Bools, Floats, Ints, Map
 from rulewood.frames.features import Feature
 from rulewood.rules import Columns, InSet, Missing
 from rulewood.rules.columns import Label, plain_label
+from rulewood.search.kernels import edges_below
 from rulewood.search.pool import BARRED, NO_LITERAL, SplitPool, Tests, Thresholds, reading_cost
 from rulewood.search.sample import Sample
 from rulewood.search.splits import SPLITS_PER_AXIS
@@ -112,14 +113,14 @@ def _of_numbers(feature: Feature, rows: _Rows, model_edges: Floats) -> tuple[Thr
     count = _QUANTILES * (1 if len(model_edges) >= _QUANTILES else 2)
     shares = np.arange(1, count) / count
     quantiles = [some[(shares * len(some)).astype(int)] for some in drawn if len(some)]
-    lowest, highest = np.nanmin(values), np.nanmax(values)
+    lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
     every_label = np.arange(len(order) if order and len(order) <= SPLITS_PER_AXIS else 0)
     edges: Floats = np.unique(
         np.concatenate([model_edges, *quantiles, every_label, [lowest]], dtype=np.float64)
     )
     edges = edges[(edges >= lowest) & (edges < highest)]
     # Of edges with no value between them, the last serves for all.
-    edges = edges[np.bincount(np.searchsorted(edges, values[~missing]), minlength=len(edges) + 1)[1:] > 0]
+    edges = edges[np.bincount(edges_below(edges, values), minlength=len(edges) + 1)[1:] > 0]
     n_edges = len(edges)
     nearest = np.clip(np.searchsorted(edges, model_edges), 0, n_edges - 1)[: len(model_edges) * bool(n_edges)]
     if not missing.any():
@@ -152,10 +153,10 @@ def _of_labels(name: str, rows: _Rows, own: Thresholds | Tests | None) -> tuple[
         listed: list[Label] = [plain_label(labels[code]) for code in (outside if negated else inside)]
         return InSet(name, tuple(listed), negated, missing)
 
+    others = [np.delete(seen, seen.searchsorted(inside)) for inside in sets]
     sides: list[tuple[InSet | Missing, InSet | Missing]] = []
     for missing_left in (False, True) if has_missing else (False,):
-        for inside in sets:
-            outside = np.setdiff1d(seen, inside, assume_unique=True)
+        for inside, outside in zip(sets, others, strict=True):
             sides.append(
                 (
                     passing(inside, outside, missing_left),
@@ -202,8 +203,10 @@ def _best_cuts(gain: Floats, mass: Floats) -> list[int]:
 
 def _most_alike(own: Thresholds | Tests, tests: Tests, rows: _Rows, codes: Ints, mass: Floats) -> Ints:
     """For each of the model's literals, the one of `tests` that differs from it on the fewest rows."""
-    present, example = np.unique(codes, return_index=True)
-    examples = rows.columns.take(example)
+    example = np.full(len(mass), -1)
+    example[codes] = np.arange(len(codes))
+    present = np.flatnonzero(example >= 0)
+    examples = rows.columns.take(example[present])
 
     def signs(axis: Thresholds | Tests) -> Floats:
         left = np.array([axis.condition(split, False).mask(examples) for split in range(len(axis.costs))])

@@ -7,7 +7,7 @@ import numpy as np
 from rulewood.arrays import Bools, Floats, Ints, Map
 from rulewood.rules import Columns, InTuples
 from rulewood.rules.tuples import part_values
-from rulewood.search.kernels import Encoded, literal_bitsets
+from rulewood.search.kernels import Encoded, edges_below, literal_bitsets
 from rulewood.search.pool import SplitPool, Tests, Thresholds
 
 
@@ -60,7 +60,7 @@ def _by_thresholds(splits: Thresholds, columns: Columns) -> _Axis:
     feature = splits.feature
     values = columns.numbers(feature.name) if splits.order is None else columns.ranks(feature.name)
     edges, edge_of_split = np.unique(splits.edges, return_inverse=True)
-    bins = np.searchsorted(edges, values)
+    bins = edges_below(edges, values)
     missing = np.isnan(values) | feature.marker.mask(values) if feature.marker else np.isnan(values)
     bins[missing] = len(edges) + 1
     goes_left = np.arange(len(edges) + 2) <= edge_of_split[:, None]

@@ -14,8 +14,8 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from rulewood.arrays import Floats, Ints
-from rulewood.compiling import kernel
+from rulewood.arrays import Bools, Floats, Ints
+from rulewood.compiling import inner_kernel, kernel, prefetch
 
 Bitset = NDArray[np.uint64]
 
@@ -26,6 +26,9 @@ OUTSIDE_LIMITS = 10.0
 MASS_BITS = 32
 _MASS_MASK = (1 << MASS_BITS) - 1
 _TINY = 1e-12
+_RECENT = 4
+_ROWS_AHEAD = 12
+_LISTED_AT_ONCE = 8
 
 
 class Encoded(NamedTuple):
@@ -58,14 +61,64 @@ class Goal(NamedTuple):
     """The rows that count."""
     segment: NDArray[np.uint8]
     """Per row; sums are taken per segment."""
-    gains: Floats
-    """Per segment, the total of its rows."""
-    masses: Floats
+    n_segments: int
     settings: Floats
     """As the kind's scoring function names them."""
     min_mass: float
     condition_cost: float
     max_conditions: int
+
+
+class Counted(NamedTuple):
+    """Histograms that are kept for as long as the rows' amounts and segments stay the same.
+
+    A search keeps returning to much the same rows, so a histogram is made from the nearest of these.
+    """
+
+    covers: Bitset
+    """Shaped (entries, words): the rows of each histogram."""
+    histograms: Ints
+    """Shaped (entries, segments, bins + 1). The last column is the total."""
+    is_filled: Bools
+
+
+class _Room(NamedTuple):
+    """The arrays that a climb works in."""
+
+    rows: NDArray[np.uint32]
+    covered: Bitset
+    spare: Bitset
+    recent: Ints
+    """The entries of `Counted` that were last used."""
+    running: Ints
+    sums: Ints
+    scores: Floats
+    places: Ints
+    costs: Floats
+    on_axis: Ints
+
+
+@kernel
+def pack(gain: Floats, mass: Floats, gain_unit: float, mass_unit: float) -> Ints:
+    packed = np.empty(len(gain), np.int64)
+    for row in range(len(gain)):
+        whole_gain = np.int64(np.rint(gain[row] / gain_unit))
+        packed[row] = (whole_gain << MASS_BITS) + np.int64(np.rint(mass[row] / mass_unit))
+    return packed
+
+
+@kernel
+def edges_below(edges: Floats, values: Floats) -> NDArray[np.uint32]:
+    """How many of the rising edges lie below each value. All values take each step together, without a branch."""
+    below, size = np.zeros(len(values), np.uint32), len(edges)
+    while size:
+        # The last step only judges the edge that is left.
+        half = max(size >> 1, 1)
+        ahead = edges[half - 1 :]
+        for row in range(len(values)):
+            below[row] += half * (ahead[below[row]] < values[row])
+        size -= half
+    return below
 
 
 @kernel
@@ -91,7 +144,7 @@ def literal_bitsets(bins: Ints, n_bins: int, step_bin: Ints, step_keep: Ints, sp
     return bitsets
 
 
-@kernel
+@inner_kernel
 def _cover(bitsets: Bitset, active: Bitset, literals: Ints, covered: Bitset) -> None:
     for word in range(len(covered)):
         covered[word] = active[word]
@@ -102,93 +155,130 @@ def _cover(bitsets: Bitset, active: Bitset, literals: Ints, covered: Bitset) -> 
                 covered[word] &= holds[word]
 
 
-@kernel
+@inner_kernel
 def _list_rows(covered: Bitset, rows: NDArray[np.uint32]) -> int:
+    """`rows` needs 64 places for each word. Listing past a word's last row spares a branch that no one can predict."""
     count = 0
     for word in range(len(covered)):
-        bits = covered[word]
+        bits, place = covered[word], count
+        count += _count_bits(bits)
         while bits:
-            rows[count] = 64 * word + np.int64(trailing_zeros(bits))
-            bits &= bits - np.uint64(1)
-            count += 1
+            for ahead in range(_LISTED_AT_ONCE):
+                rows[np.uint64(place + ahead)] = 64 * word + np.int64(trailing_zeros(bits))
+                bits &= bits - np.uint64(1)
+            place += _LISTED_AT_ONCE
     return count
 
 
-@kernel
-def _score(goal: Goal, sums: Ints, scores: Floats, places: Ints) -> None:
-    """Score candidates from their packed sums, shaped (segments, candidates), and give each its list place."""
+@inner_kernel
+def _count_bits(bits: np.uint64) -> int:
+    """The compiler knows this loop, and makes one instruction of it."""
+    count = 0
+    while bits:
+        bits &= bits - np.uint64(1)
+        count += 1
+    return count
+
+
+@inner_kernel
+def _sum_rows(covered: Bitset, packed: Ints) -> int:
+    """Masking every row's amount is done several rows at a time, and so is quicker than listing the rows."""
+    total, n_whole = 0, len(packed) >> 6
+    for word in range(n_whole):
+        bits = np.int64(covered[word])
+        if bits:
+            for bit in range(64):
+                total += packed[np.uint64(64 * word + bit)] & -((bits >> bit) & 1)
+    for row in range(64 * n_whole, len(packed)):
+        total += packed[row] * ((np.int64(covered[n_whole]) >> (row & 63)) & 1)
+    return total
+
+
+@inner_kernel
+def _score(goal: Goal, sums: Ints, scores: Floats, places: Ints, costs: Floats, floor: float) -> None:
+    """Score candidates from their packed sums, shaped (segments, candidates), and give each its list place.
+
+    Unless `floor` is minus infinity, only the best score less its cost is wanted, and only above that floor.
+    """
     if goal.kind == LIST_GAIN:
         _score_gain_in_list(goal, sums, scores, places)
     elif goal.kind == UNION_VALUE:
         _score_value(goal, sums, scores)
     elif goal.kind == NEWTON:
-        _score_newton(goal, sums, scores)
+        _score_newton(goal, sums, scores, places, costs, floor)
+    elif goal.kind == UNION_F1:
+        _score_union_f1(goal, sums[0], scores)
     else:
-        _score_alone(goal, sums, scores)
+        _score_density(goal, sums[0], scores)
 
 
-@kernel
-def _score_alone(goal: Goal, sums: Ints, scores: Floats) -> None:
-    settings = goal.settings
+@inner_kernel
+def _score_union_f1(goal: Goal, sums: Ints, scores: Floats) -> None:
+    hits_so_far, mass_so_far = goal.settings[0], goal.settings[1]
+    positives, least_rate = goal.settings[2], goal.settings[3]
     for candidate in range(len(scores)):
-        gain = (sums[0, candidate] >> MASS_BITS) * goal.gain_unit
-        mass = (sums[0, candidate] & _MASS_MASK) * goal.mass_unit
-        if goal.kind == UNION_F1:
-            score = _union_f1(gain, mass, settings[0], settings[1], settings[2])
-            score = score if gain >= settings[3] * mass else REFUSED
-        else:
-            score = _density(gain, mass, settings[0], settings[1], settings[2])
-        scores[candidate] = score if mass >= goal.min_mass else REFUSED
+        gain = (sums[candidate] >> MASS_BITS) * goal.gain_unit
+        mass = (sums[candidate] & _MASS_MASK) * goal.mass_unit
+        f1 = 2 * (hits_so_far + gain) / (mass_so_far + mass + positives)
+        scores[candidate] = f1 if (gain >= least_rate * mass) & (mass >= goal.min_mass) else REFUSED
 
 
-@kernel
-def _union_f1(gain: float, mass: float, hits_so_far: float, mass_so_far: float, positives: float) -> float:
-    return 2 * (hits_so_far + gain) / (mass_so_far + mass + positives)
-
-
-@kernel
-def _density(gain: float, mass: float, base_rate: float, prior_mass: float, most_mass: float) -> float:
+@inner_kernel
+def _score_density(goal: Goal, sums: Ints, scores: Floats) -> None:
     """The positives that a rule holds times the square of its precision above the base rate, as a logarithm.
 
     Beyond `most_mass`, the larger a rule is the fewer of its positives count.
     """
-    excess = (gain - base_rate * mass) / (mass + prior_mass)
-    return math.log(gain * (excess * min(1.0, most_mass / mass)) ** 2) if excess > 0 else REFUSED
+    base_rate, prior_mass, most_mass = goal.settings[0], goal.settings[1], goal.settings[2]
+    for candidate in range(len(scores)):
+        gain = (sums[candidate] >> MASS_BITS) * goal.gain_unit
+        mass = (sums[candidate] & _MASS_MASK) * goal.mass_unit
+        excess = (gain - base_rate * mass) / (mass + prior_mass)
+        scores[candidate] = REFUSED
+        if excess > 0 and mass >= goal.min_mass:
+            scores[candidate] = math.log(gain * (excess * min(1.0, most_mass / mass)) ** 2)
 
 
-@kernel
-def _score_newton(goal: Goal, sums: Ints, scores: Floats) -> None:
+@inner_kernel
+def _score_newton(goal: Goal, sums: Ints, scores: Floats, total: Ints, costs: Floats, floor: float) -> None:
     """The log-likelihood that one Newton step on all the weights wins, with each candidate added.
 
     Gains are gradients and masses hessians. The settings are the ridge, the factor on a rule that would lower the
-    score, then for each segment its coordinates in an orthonormal basis of the other rules. What that basis spans
-    of a candidate is nothing new.
+    score, one over each segment's mass, then for each direction of an orthonormal basis of the other rules, each
+    segment's coordinate. What that basis spans of a candidate is nothing new.
+
+    The segments span all that the basis does, which gives a quick bound. Few candidates get past it.
     """
     n_segments, n_candidates = sums.shape
-    n_basis = (len(goal.settings) - 2) // n_segments
-    total, spanned = np.zeros(n_candidates, np.int64), np.zeros((n_basis, n_candidates))
+    ridge, against, basis = goal.settings[0], goal.settings[1], goal.settings[2 + n_segments :]
+    for candidate in range(n_candidates):
+        total[candidate], scores[candidate] = 0, 0.0
     for segment in range(n_segments):
-        of_segment = sums[segment]
+        of_segment, share = sums[segment], goal.settings[2 + segment] * goal.mass_unit**2
         for candidate in range(n_candidates):
             total[candidate] += of_segment[candidate]
-            scores[candidate] = (of_segment[candidate] & _MASS_MASK) * goal.mass_unit
-        for direction in range(n_basis):
-            coordinate, along = goal.settings[2 + segment * n_basis + direction], spanned[direction]
-            for candidate in range(n_candidates):
-                along[candidate] += coordinate * scores[candidate]
+            scores[candidate] += share * float(of_segment[candidate] & _MASS_MASK) ** 2
     for candidate in range(n_candidates):
-        gain, mass = (
-            (total[candidate] >> MASS_BITS) * goal.gain_unit,
-            (total[candidate] & _MASS_MASK) * goal.mass_unit,
+        gain = (total[candidate] >> MASS_BITS) * goal.gain_unit
+        new = (total[candidate] & _MASS_MASK) * goal.mass_unit
+        won = 0.5 * gain * gain * (1.0 if gain > 0 else against)
+        may_win = new > 0 and won * 1.001 >= (floor + costs[candidate]) * (
+            max(new - scores[candidate], 0.0) + ridge
         )
-        new = mass
-        for direction in range(n_basis):
-            new -= spanned[direction, candidate] ** 2
-        won = 0.5 * gain * gain / (max(new, 0.0) + goal.settings[0]) * (1.0 if gain > 0 else goal.settings[1])
-        scores[candidate] = won if mass > 0 else REFUSED
+        scores[candidate], total[candidate] = REFUSED, 0
+        if may_win:
+            for direction in range(len(basis) // n_segments):
+                along = 0.0
+                for segment in range(n_segments):
+                    coordinate = basis[np.uint64(direction * n_segments + segment)]
+                    along += coordinate * (sums[segment, candidate] & _MASS_MASK)
+                new -= (along * goal.mass_unit) ** 2
+            scores[candidate] = won / (max(new, 0.0) + ridge)
+            if floor > -np.inf:
+                floor = max(floor, scores[candidate] - costs[candidate])
 
 
-@kernel
+@inner_kernel
 def _score_value(goal: Goal, sums: Ints, scores: Floats) -> None:
     """The gain of a set with each candidate added, less a price on its mass. Segment 1 holds the positives.
 
@@ -208,7 +298,7 @@ def _score_value(goal: Goal, sums: Ints, scores: Floats) -> None:
         scores[candidate] = score if adds_enough else REFUSED
 
 
-@kernel
+@inner_kernel
 def _score_gain_in_list(goal: Goal, sums: Ints, scores: Floats, places: Ints) -> None:
     """The gain of the rows that each candidate would decide, at its best place in a list."""
     for candidate in range(len(scores)):
@@ -220,7 +310,7 @@ def _score_gain_in_list(goal: Goal, sums: Ints, scores: Floats, places: Ints) ->
                 scores[candidate], places[candidate] = gain, k
 
 
-@kernel
+@inner_kernel
 def _length_cost(encoded: Encoded, literals: Ints, on_axis: Ints) -> tuple[float, int]:
     """The cost of a rule's literals and the width of its axes. Counts its literals per axis into `on_axis`."""
     for axis in range(len(on_axis)):
@@ -234,18 +324,25 @@ def _length_cost(encoded: Encoded, literals: Ints, on_axis: Ints) -> tuple[float
     return cost, n_axes
 
 
+@inner_kernel
+def _sum_by_segment(goal: Goal, covered: Bitset, rows: NDArray[np.uint32], sums: Ints, column: int) -> None:
+    if goal.n_segments == 1:
+        sums[0, column] = _sum_rows(covered, goal.packed)
+        return
+    for position in range(_list_rows(covered, rows)):
+        sums[goal.segment[rows[position]], np.uint64(column)] += goal.packed[rows[position]]
+
+
 @kernel
 def score_rules(encoded: Encoded, goal: Goal, rules: Ints) -> tuple[Floats, Ints]:
     """The score and list place of each rule. `rules` holds a rule per row, padded with negative numbers."""
-    covered, rows = np.zeros(len(goal.active), np.uint64), np.empty(len(goal.packed), np.uint32)
-    sums = np.zeros((len(goal.gains), len(rules)), np.int64)
+    covered, rows = np.zeros(len(goal.active), np.uint64), np.empty(64 * len(goal.active), np.uint32)
+    sums = np.zeros((goal.n_segments, len(rules)), np.int64)
     for rule in range(len(rules)):
         _cover(encoded.bitsets, goal.active, rules[rule], covered)
-        for position in range(_list_rows(covered, rows)):
-            row = rows[position]
-            sums[goal.segment[row], rule] += goal.packed[row]
+        _sum_by_segment(goal, covered, rows, sums, rule)
     scores, places = np.zeros(len(rules)), np.zeros(len(rules), np.int64)
-    _score(goal, sums, scores, places)
+    _score(goal, sums, scores, places, np.zeros(len(rules)), -np.inf)
     on_axis = np.zeros(encoded.bins.shape[1], np.int64)
     for rule in range(len(rules)):
         scores[rule] -= goal.condition_cost * _length_cost(encoded, rules[rule], on_axis)[0]
@@ -253,35 +350,39 @@ def score_rules(encoded: Encoded, goal: Goal, rules: Ints) -> tuple[Floats, Ints
 
 
 @kernel
-def first_matches(
-    encoded: Encoded, active: Bitset, packed: Ints, rules: Ints
-) -> tuple[NDArray[np.uint8], Ints]:
-    """Each active row's first rule, or the number of rules if none covers it, and the packed sum of each."""
-    segment, sums = np.zeros(len(packed), np.uint8), np.zeros(len(rules) + 1, np.int64)
-    covered, left = np.zeros(len(active), np.uint64), active.copy()
-    rows = np.empty(len(packed), np.uint32)
-    for rule in range(len(rules) + 1):
-        if rule < len(rules):
-            _cover(encoded.bitsets, left, rules[rule], covered)
-        else:
-            covered = left
-        total = 0
-        for position in range(_list_rows(covered, rows)):
-            segment[rows[position]] = rule
-            total += packed[rows[position]]
-        sums[rule] = total
+def left_by(bitsets: Bitset, active: Bitset, packed: Ints, rules: Ints) -> tuple[Bitset, Ints]:
+    """The active rows that no rule covers, and the packed sum of the rows that each is the first to cover."""
+    covered, left, sums = np.zeros(len(active), np.uint64), active.copy(), np.zeros(len(rules), np.int64)
+    for rule in range(len(rules)):
+        _cover(bitsets, left, rules[rule], covered)
+        sums[rule] = _sum_rows(covered, packed)
         for word in range(len(left)):
             left[word] &= ~covered[word]
-    return segment, sums
+    return left, sums
 
 
 @kernel
-def group_by_rules(covers: Bitset, n_rows: int) -> tuple[Ints, Ints]:
-    """Number the rows' combinations of rules, given each rule's bitset. Returns each row's, and a row for each."""
-    cell, rows = np.zeros(n_rows, np.int64), np.empty(n_rows, np.uint32)
+def first_matches(bitsets: Bitset, active: Bitset, n_rows: int, rules: Ints) -> Ints:
+    """Each active row's first rule, or the number of rules if none covers it."""
+    first = np.full(n_rows, len(rules))
+    covered, rows = np.zeros(len(active), np.uint64), np.empty(64 * len(active), np.uint32)
+    for rule in range(len(rules) - 1, -1, -1):
+        _cover(bitsets, active, rules[rule], covered)
+        for position in range(_list_rows(covered, rows)):
+            first[rows[position]] = rule
+    return first
+
+
+@kernel
+def group_by_rules(covers: Bitset, n_rows: int) -> tuple[NDArray[np.uint32], Floats]:
+    """Number the rows' combinations of rules, given each rule's bitset.
+
+    Returns each row's cell, and shaped (1 + rules, cells), a row of ones and then the cells that each rule covers.
+    """
+    cell, rows = np.zeros(n_rows, np.uint32), np.empty(64 * covers.shape[1], np.uint32)
     n_cells = 1
     for rule in range(len(covers)):
-        moves_to = np.zeros(n_cells, np.int64)
+        moves_to = np.zeros(n_cells, np.uint32)
         for position in range(_list_rows(covers[rule], rows)):
             old = cell[rows[position]]
             if not moves_to[old]:
@@ -289,7 +390,7 @@ def group_by_rules(covers: Bitset, n_rows: int) -> tuple[Ints, Ints]:
                 n_cells += 1
             cell[rows[position]] = moves_to[old]
     # A cell whose rows have all moved on is left empty, so the cells are numbered again.
-    number, example = np.zeros(n_cells, np.int64), np.zeros(n_cells, np.int64)
+    number, example = np.zeros(n_cells, np.uint32), np.zeros(n_cells, np.int64)
     n_cells = 0
     for row in range(n_rows):
         if not number[cell[row]]:
@@ -297,48 +398,120 @@ def group_by_rules(covers: Bitset, n_rows: int) -> tuple[Ints, Ints]:
             n_cells += 1
             number[cell[row]] = n_cells
         cell[row] = number[cell[row]] - 1
-    return cell, example[:n_cells]
+    columns = np.ones((1 + len(covers), n_cells))
+    for rule in range(len(covers)):
+        for at in range(n_cells):
+            columns[1 + rule, at] = (np.int64(covers[rule, example[at] >> 6]) >> (example[at] & 63)) & 1
+    return cell, columns
 
 
 @kernel
-def cell_sums(covered: Bitset, cell: Ints, n_cells: int, amounts: Floats) -> Floats:
+def cell_sums(covered: Bitset, cell: NDArray[np.uint32], n_cells: int, amounts: Floats) -> Floats:
     """Per cell, the sums of the covered rows' four amounts."""
-    sums, rows = np.zeros((n_cells, 4)), np.empty(len(cell), np.uint32)
+    sums, rows = np.zeros((n_cells, 4)), np.empty(64 * len(covered), np.uint32)
     for position in range(_list_rows(covered, rows)):
         row = rows[position]
-        for amount in range(4):
-            sums[cell[row], amount] += amounts[row, amount]
+        at = cell[row]
+        first, second, third, fourth = amounts[row, 0], amounts[row, 1], amounts[row, 2], amounts[row, 3]
+        sums[at, 0], sums[at, 1], sums[at, 2], sums[at, 3] = (
+            sums[at, 0] + first,
+            sums[at, 1] + second,
+            sums[at, 2] + third,
+            sums[at, 3] + fourth,
+        )
     return sums
 
 
-@kernel
+@inner_kernel
 def _list_difference(these: Bitset, without: Bitset, spare: Bitset, rows: NDArray[np.uint32]) -> int:
     for word in range(len(these)):
         spare[word] = these[word] & ~without[word]
     return _list_rows(spare, rows)
 
 
-@kernel
-def _add_rows(encoded: Encoded, goal: Goal, rows: NDArray[np.uint32], count: int, histogram: Ints) -> None:
-    """Add rows to a histogram shaped (segments, bins + 1), whose last column is the total."""
+@inner_kernel
+def _add_rows(
+    encoded: Encoded, goal: Goal, rows: NDArray[np.uint32], count: int, sign: int, histogram: Ints
+) -> None:
+    """Add rows to a histogram shaped (segments, bins + 1), whose last column is the total, or take them off."""
     bins, segments, packed = encoded.bins, goal.segment, goal.packed
     for position in range(count):
-        row = rows[position]
-        segment, amount = segments[row], packed[row]
-        for axis in range(bins.shape[1]):
-            histogram[segment, bins[row, axis]] += amount
-        histogram[segment, np.uint64(encoded.n_bins)] += amount
+        # The rows lie scattered, and waiting for each would take longer than counting it.
+        row, soon = rows[position], np.int64(rows[np.uint64(min(position + _ROWS_AHEAD, count - 1))])
+        prefetch(bins, soon * bins.shape[1])
+        prefetch(bins, (soon + 1) * bins.shape[1] - 1)
+        prefetch(packed, soon)
+        counts, amount, of_row = histogram[segments[row]], sign * packed[row], bins[row]
+        for axis in range(len(of_row)):
+            counts[of_row[axis]] += amount
+        counts[np.uint64(encoded.n_bins)] += amount
 
 
-@kernel
-def _set_scaled(target: Ints, source: Ints, factor: np.int64) -> None:
-    for segment in range(len(target)):
-        into, outof = target[segment], source[segment]
-        for position in range(len(into)):
-            into[position] = outof[position] * factor
+@inner_kernel
+def _distance(these: Bitset, those: Bitset) -> int:
+    count = 0
+    for word in range(len(these)):
+        count += _count_bits(these[word] ^ those[word])
+    return count
 
 
-@kernel
+@inner_kernel
+def _count_rule(encoded: Encoded, goal: Goal, literals: Ints, counted: Counted, room: _Room) -> int:
+    """Put the histogram of a rule's rows in the entry that the rule hashes to, and return that entry."""
+    covered, key, least = room.covered, 0, 0
+    _cover(encoded.bitsets, goal.active, literals, covered)
+    for literal in literals:
+        key += (literal + 1) * (literal + 7919) * 40503 >> 5
+    for bits in covered:
+        least += _count_bits(bits)
+    entry, nearest = key % len(counted.covers), -1
+    for place in range(_RECENT + 1):
+        other = room.recent[place - 1] if place else entry
+        if least and counted.is_filled[other]:
+            apart = _distance(covered, counted.covers[other])
+            if apart < least:
+                nearest, least = other, apart
+    histogram, held = counted.histograms[entry], counted.covers[entry]
+    if nearest != entry:
+        # No histogram may be nearer than an empty one.
+        source, keep = (entry, 0) if nearest < 0 else (nearest, -1)
+        for word in range(len(held)):
+            held[word] = counted.covers[source, word] & np.uint64(keep)
+        for segment in range(len(histogram)):
+            into, outof = histogram[segment], counted.histograms[source, segment]
+            if keep:
+                for position in range(len(into)):
+                    into[position] = outof[position]
+            else:
+                for position in range(len(into)):
+                    into[position] = 0
+    if least:
+        _add_rows(
+            encoded,
+            goal,
+            room.rows,
+            _list_difference(covered, held, room.spare, room.rows),
+            np.int64(1),
+            histogram,
+        )
+        _add_rows(
+            encoded,
+            goal,
+            room.rows,
+            _list_difference(held, covered, room.spare, room.rows),
+            np.int64(-1),
+            histogram,
+        )
+    for word in range(len(held)):
+        held[word] = covered[word]
+    counted.is_filled[entry] = True
+    for place in range(_RECENT - 1, 0, -1):
+        room.recent[place] = room.recent[place - 1]
+    room.recent[0] = entry
+    return entry
+
+
+@inner_kernel
 def _literal_sums(encoded: Encoded, histogram: Ints, running: Ints, sums: Ints) -> None:
     """Per segment, the sums of the histogram's rows on which each literal holds, and last of all of them."""
     step_bin, step_keep, split_end = encoded.step_bin, encoded.step_keep, encoded.split_end
@@ -359,55 +532,77 @@ def _literal_sums(encoded: Encoded, histogram: Ints, running: Ints, sums: Ints) 
 
 
 @kernel
-def climb(encoded: Encoded, goal: Goal, literals: Ints) -> tuple[float, int]:
+def climb_from(
+    encoded: Encoded, goal: Goal, counted: Counted, starts: Ints, choices: Ints
+) -> tuple[Ints, Floats, Ints]:
+    """Climb from each start, then from the best of each group in `choices`, shaped (groups, rules, literals).
+
+    Returns the rules that the climbs end on, with their scores and list places.
+    """
+    n_literals, n_words = len(encoded.axis), len(goal.active)
+    room = _Room(
+        np.empty(64 * len(goal.active), np.uint32),
+        np.zeros(n_words, np.uint64),
+        np.zeros(n_words, np.uint64),
+        np.zeros(_RECENT, np.int64),
+        np.zeros(len(encoded.step_bin) + 1, np.int64),
+        np.empty((goal.n_segments, n_literals + 1), np.int64),
+        np.zeros(n_literals + 1),
+        np.zeros(n_literals + 1, np.int64),
+        np.zeros(n_literals + 1),
+        np.zeros(encoded.bins.shape[1], np.int64),
+    )
+    rules = np.full((len(starts) + len(choices), starts.shape[1]), -1, np.int32)
+    scores, places = np.zeros(len(rules)), np.zeros(len(rules), np.int64)
+    for rule in range(len(rules)):
+        group = starts[rule : rule + 1] if rule < len(starts) else choices[rule - len(starts)]
+        screened = score_rules(encoded, goal, group)[0]
+        start = group[screened.argmax()]
+        for slot in range(len(start)):
+            rules[rule, slot] = start[slot]
+        # A climb ends no lower than it starts, unless it starts from nothing.
+        floor = screened.max() - 1e-6 if start[0] >= 0 else REFUSED
+        scores[rule], places[rule] = _climb(encoded, goal, counted, room, rules[rule], floor, rules[:rule])
+    return rules, scores, places
+
+
+@inner_kernel
+def _climb(
+    encoded: Encoded, goal: Goal, counted: Counted, room: _Room, literals: Ints, floor: float, ends: Ints
+) -> tuple[float, int]:
     """Change `literals` in place, one at a time, until no drop, swap or addition helps.
 
-    Negative entries are free slots. Returns the rule's score and its list place.
+    Negative entries are free slots. From the `ends` of other climbs, nothing is known to help.
+    Returns the rule's score and its list place.
     """
-    n_literals, n_segments, n_words = len(encoded.axis), len(goal.gains), len(goal.active)
-    rows = np.empty(len(goal.packed), np.uint32)
-    covered, counted = np.zeros(n_words, np.uint64), np.zeros(n_words, np.uint64)
-    spare = np.zeros(n_words, np.uint64)
-    # Every wider rule tried holds the rule's own rows, so those are counted once, into `of_rule`.
-    of_rule = np.zeros((n_segments, encoded.n_bins + 1), np.int64)
-    histogram = np.zeros((n_segments, encoded.n_bins + 1), np.int64)
-    running = np.zeros(len(encoded.step_bin) + 1, np.int64)
-    sums = np.zeros((n_segments, n_literals + 1), np.int64)
-    scores, places = np.zeros(n_literals + 1), np.zeros(n_literals + 1, np.int64)
-    on_axis = np.zeros(encoded.bins.shape[1], np.int64)
-
+    scores, costs, on_axis = room.scores, room.costs, room.on_axis
     best, place = REFUSED, 0
     slot, slots_unchanged, tried_free_slot, moved = 0, 0, False, True
     while slots_unchanged < len(literals):
         held = literals[slot]
         if held >= 0 or not tried_free_slot:
             if moved:
-                _cover(encoded.bitsets, goal.active, literals, covered)
-                if _list_difference(counted, covered, spare, rows):
-                    _set_scaled(of_rule, of_rule, np.int64(0))
-                    counted[:] = 0
-                _add_rows(encoded, goal, rows, _list_difference(covered, counted, spare, rows), of_rule)
-                covered, counted, moved = counted, covered, False
+                if best > REFUSED and _is_among(literals, ends):
+                    break
+                # Every wider rule that is tried holds the rule's own rows, so those are counted first.
+                _count_rule(encoded, goal, literals, counted, room)
+                moved = False
             literals[slot] = -1
-            _cover(encoded.bitsets, goal.active, literals, covered)
-            _set_scaled(histogram, of_rule, np.int64(1))
-            _add_rows(encoded, goal, rows, _list_difference(covered, counted, spare, rows), histogram)
-            _literal_sums(encoded, histogram, running, sums)
-            _score(goal, sums, scores, places)
+            histogram = counted.histograms[_count_rule(encoded, goal, literals, counted, room)]
+            _literal_sums(encoded, histogram, room.running, room.sums)
             cost, n_axes = _length_cost(encoded, literals, on_axis)
+            _literal_costs(encoded, goal, n_axes, on_axis, costs)
+            _score(goal, room.sums, scores, room.places, costs, max(best, floor) + goal.condition_cost * cost)
 
             # The slot left empty comes first, so that a tie goes to the shorter rule.
             choice, top = -1, scores[-1] if n_axes else REFUSED
-            for literal in range(n_literals):
-                score = scores[literal] - goal.condition_cost * encoded.cost[literal]
-                if score > top and (
-                    n_axes + encoded.width[literal] <= goal.max_conditions or on_axis[encoded.axis[literal]]
-                ):
-                    choice, top = literal, score
+            for literal in range(len(encoded.axis)):
+                if scores[literal] - costs[literal] > top:
+                    choice, top = literal, scores[literal] - costs[literal]
             top -= goal.condition_cost * cost
             tried_free_slot |= held < 0
             if top > best + _TINY:
-                best, place = top, places[choice]
+                best, place = top, room.places[choice]
                 if choice != held:
                     held, slots_unchanged, tried_free_slot, moved = choice, 0, choice < 0, True
             literals[slot] = held
@@ -416,13 +611,43 @@ def climb(encoded: Encoded, goal: Goal, literals: Ints) -> tuple[float, int]:
     return best, place
 
 
+@inner_kernel
+def _literal_costs(encoded: Encoded, goal: Goal, n_axes: int, on_axis: Ints, costs: Floats) -> None:
+    """What adding each literal to a rule costs, and last what adding none does. It is infinite if not allowed."""
+    spare = goal.max_conditions - n_axes
+    for literal in range(len(encoded.axis)):
+        fits = (encoded.width[literal] <= spare) | (on_axis[np.uint64(encoded.axis[literal])] > 0)
+        cost = goal.condition_cost * encoded.cost[literal]
+        costs[literal] = cost if fits else np.inf
+    costs[-1] = 0.0 if n_axes else np.inf
+
+
+@inner_kernel
+def _is_among(literals: Ints, rules: Ints) -> bool:
+    is_found = False
+    for rule in range(len(rules)):
+        is_found |= _is_within(literals, rules[rule]) and _is_within(rules[rule], literals)
+    return is_found
+
+
+@inner_kernel
+def _is_within(these: Ints, those: Ints) -> bool:
+    for this in these:
+        is_found = this < 0
+        for that in those:
+            is_found |= this == that
+        if not is_found:
+            return False
+    return True
+
+
 @kernel
 def sums_by_literal(encoded: Encoded, goal: Goal, covered: Bitset) -> Ints:
     """Per segment, the packed sums of the covered rows on which each literal holds, and last of them all."""
-    rows = np.empty(len(goal.packed), np.uint32)
-    histogram = np.zeros((len(goal.gains), encoded.n_bins + 1), np.int64)
-    _add_rows(encoded, goal, rows, _list_rows(covered, rows), histogram)
-    sums = np.zeros((len(goal.gains), len(encoded.axis) + 1), np.int64)
+    rows = np.empty(64 * len(goal.active), np.uint32)
+    histogram = np.zeros((goal.n_segments, encoded.n_bins + 1), np.int64)
+    _add_rows(encoded, goal, rows, _list_rows(covered, rows), np.int64(1), histogram)
+    sums = np.zeros((goal.n_segments, len(encoded.axis) + 1), np.int64)
     _literal_sums(encoded, histogram, np.zeros(len(encoded.step_bin) + 1, np.int64), sums)
     return sums
 
@@ -430,8 +655,10 @@ def sums_by_literal(encoded: Encoded, goal: Goal, covered: Bitset) -> Ints:
 @kernel
 def sums_by_cover(goal: Goal, covers: Bitset) -> Ints:
     """Per segment, the packed sum of each bitset's rows."""
-    rows, sums = np.empty(len(goal.packed), np.uint32), np.zeros((len(goal.gains), len(covers)), np.int64)
+    rows, sums = (
+        np.empty(64 * len(goal.active), np.uint32),
+        np.zeros((goal.n_segments, len(covers)), np.int64),
+    )
     for cover in range(len(covers)):
-        for position in range(_list_rows(covers[cover], rows)):
-            sums[goal.segment[rows[position]], cover] += goal.packed[rows[position]]
+        _sum_by_segment(goal, covers[cover], rows, sums, cover)
     return sums

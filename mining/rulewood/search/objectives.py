@@ -9,7 +9,7 @@ from rulewood.arrays import Floats, Ints
 from rulewood.search import kernels
 from rulewood.search.kernels import Goal
 from rulewood.search.pool import Literals
-from rulewood.search.search import Amounts, Search, as_bitset
+from rulewood.search.search import Amounts, Search
 
 
 class F1Objective:
@@ -23,19 +23,19 @@ class F1Objective:
     ) -> None:
         self._search, self._least_rate = search, least_rate
         self._amounts = Amounts.of(mass * target, mass)
+        self._positives, _ = self._amounts.unpack(int(self._amounts.packed.sum()))
         self.condition_cost = condition_cost
 
     def goal(self, others: Sequence[Literals], strictness: float = 0.0) -> Goal:
-        segment, sums = self._search.segments(self._amounts, others)
-        gains, masses = self._amounts.unpack(sums)
+        left, hits, flagged = self._search.left_by(others, self._amounts)
         return self._search.goal(
             kernels.UNION_F1,
             self._amounts,
             # With fewer positives to find, precision counts for more.
-            [gains[:-1].sum(), masses[:-1].sum(), gains.sum() * (1 - strictness), self._least_rate],
+            [hits, flagged, self._positives * (1 - strictness), self._least_rate],
             min_mass=self._search.config.acceptance.min_support,
             condition_cost=self.condition_cost,
-            active=as_bitset(segment == len(others)),
+            active=left,
         )
 
 
@@ -71,32 +71,29 @@ class ProfitObjective:
         self._high_price = float((mass * gain) @ gain) / self._all_worth
         self._amounts = Amounts.of(mass * worth / self._all_worth, mass)
         self._hits = Amounts.of(mass * label, mass)
-        self._by_label = label.astype(np.uint8), np.zeros(2, dtype=np.int64)
+        self._by_label = label.astype(np.uint8), 2
         self.condition_cost = condition_cost / self._all_worth
         self.pricing = Pricing()
 
     def share_and_precision(self, rules: Sequence[Literals]) -> tuple[float, float]:
-        hits, mass = self._covered(self._hits, rules)
+        _, hits, mass = self._search.left_by(rules, self._hits)
         return mass / float(self._mass.sum()), hits / mass if mass else 1.0
 
     def worth_and_mass(self, rules: Sequence[Literals]) -> tuple[float, float]:
-        share, mass = self._covered(self._amounts, rules)
+        _, share, mass = self._search.left_by(rules, self._amounts)
         return share * self._all_worth, mass
 
     def goal(self, others: Sequence[Literals], strictness: float = 0.0) -> Goal:
-        pricing, (hits, _) = self.pricing, self._covered(self._hits, others)
+        pricing, (_, hits, _) = self.pricing, self._search.left_by(others, self._hits)
+        left, gain, mass = self._search.left_by(others, self._amounts)
         price = (pricing.price + strictness * self._high_price / 2) / self._all_worth
         limits = pricing.most_share * self._mass.sum(), pricing.least_precision, self._least_rate
         return self._search.goal(
             kernels.UNION_VALUE,
             self._amounts,
-            [*self._covered(self._amounts, others), hits, price, *limits],
+            [gain, mass, hits, price, *limits],
             min_mass=self._search.config.acceptance.min_support,
             condition_cost=self.condition_cost,
-            active=as_bitset(self._search.segments(self._amounts, others)[0] == len(others)),
+            active=left,
             segments=self._by_label,
         )
-
-    def _covered(self, amounts: Amounts, rules: Sequence[Literals]) -> tuple[float, float]:
-        gains, masses = amounts.unpack(self._search.segments(amounts, rules)[1][:-1])
-        return float(gains.sum()), float(masses.sum())

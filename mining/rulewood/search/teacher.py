@@ -7,12 +7,13 @@ deep its interactions go, and a condition that only fits noise gains nothing.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewood.arrays import Bools, Floats, Ints
-from rulewood.compiling import kernel
+from rulewood.arrays import Floats, Ints
+from rulewood.compiling import inner_kernel, kernel
 from rulewood.search.kernels import NEWTON, Encoded
 from rulewood.search.search import Amounts, Search
 
@@ -31,6 +32,23 @@ _PATIENCE, _LEAST_PROGRESS = 6, 5e-4
 # In log-likelihood: about the most that the best of all rules gains by chance, for itself and for each literal.
 _CHANCE_GAIN, _CHANCE_GAIN_PER_LITERAL = 8.0, 4.0
 _MOST_MISSED_RULES = 10
+
+
+class _Room(NamedTuple):
+    """The arrays that a booster works in."""
+
+    gradient: Sums
+    node: NDArray[np.uint32]
+    """Per row. The root is node 1, and node `n` has the children `2 * n` on the right and `2 * n + 1` on the left."""
+    rows: NDArray[np.uint32]
+    """The rows to count next."""
+    histogram: Sums
+    """Shaped (nodes, bins + 1), which ends in the total."""
+    running: Sums
+    gains: Floats
+    """Per axis, the gain of its best split. Then come that split, and the sums of its left side."""
+    splits: Ints
+    lefts: Sums
 
 
 def can_teach(label: Ints) -> bool:
@@ -52,7 +70,9 @@ def taught_risk(search: Search, label: Ints, mass: Floats) -> Floats:
 def _with_missed_rule(search: Search, label: Ints, mass: Floats, risk: Floats) -> Floats | None:
     """Greedy trees can miss a small pocket or a pure interaction, to which one of the model's paths leads."""
     amounts = Amounts.of(mass * (label - risk), mass * risk * (1 - risk))
-    goal = search.goal(NEWTON, amounts, [_RIDGE, 1.0], min_mass=0, condition_cost=_CHANCE_GAIN_PER_LITERAL)
+    goal = search.goal(
+        NEWTON, amounts, [_RIDGE, 1.0, 0.0], min_mass=0, condition_cost=_CHANCE_GAIN_PER_LITERAL
+    )
     for found in search.improve(goal, [], fresh=4)[:1]:
         rows = search.mask(found.literals)
         # A Newton step misjudges a large shift, so a range of them is tried.
@@ -78,8 +98,8 @@ def _boosted(search: Search, label: Ints, mass: Floats) -> Floats:
     n_splits = len(encoded.split_end)
     for depth, most_rounds, share in _STAGES:
         odds, mark, idle = best.copy(), lowest, 0
-        # Each level of each tree reads this mask from another place.
-        eligible = rng.random(2 * n_splits) < max(share, 4 / n_splits)
+        # Each level of each tree shifts these numbers down by another amount.
+        eligible = np.flatnonzero(rng.random(2 * n_splits) < max(share, 4 / n_splits))
         for starts in rng.integers(n_splits, size=(most_rounds, _FOLDS, depth)):
             if idle >= _PATIENCE:
                 break
@@ -101,62 +121,76 @@ def _held_out_loss(odds: Floats, fold: Ints, hit: Floats, mass: Floats) -> float
 
 
 @kernel
-def _boost(
-    encoded: Encoded, hit: Floats, masses: Floats, odds: Floats, eligible: Bools, starts: Ints
-) -> None:
+def _boost(encoded: Encoded, hit: Floats, masses: Floats, odds: Floats, eligible: Ints, starts: Ints) -> None:
     """Give each booster one more tree, or a few stumps, with a level for each of its `starts`."""
-    gradient = np.zeros(len(hit), np.complex128)
-    for booster in range(len(odds)):
-        own = odds[booster]
-        for row in range(len(hit)):
-            risk = own[row] / (1 + own[row])
-            gradient[row] = complex(hit[row] - risk, risk * (1 - risk)) * masses[booster, row]
-        if starts.shape[1] == 1:
-            _add_stumps(encoded, gradient, own, eligible[starts[booster, 0] :])
-        else:
-            _add_tree(encoded, gradient, own, eligible, starts[booster])
-
-
-@kernel
-def _add_stumps(encoded: Encoded, gradient: Sums, odds: Floats, eligible: Bools) -> None:
-    histogram = np.zeros((1, encoded.n_bins + 1), np.complex128)
-    _count(encoded, gradient, np.zeros(len(odds), np.int64), np.ones(1, np.bool_), histogram)
-    gains, splits, lefts = _best_splits(encoded, histogram[0], eligible)
-    for _ in range(_STUMPS_A_ROUND):
-        axis = gains.argmax()
-        if gains[axis] > 0:
-            gains[axis] = 0
-            left, right = _step(lefts[axis]), _step(histogram[0, -1] - lefts[axis])
-            for row in range(len(odds)):
-                odds[row] *= left if _goes_left(encoded, splits[axis], row) else right
-
-
-@kernel
-def _add_tree(encoded: Encoded, gradient: Sums, odds: Floats, eligible: Bools, starts: Ints) -> None:
-    """The root is node 1, and node `n` has the children `2 * n` on the right and `2 * n + 1` on the left."""
-    n_leaves = 1 << len(starts)
-    node, split_of = np.ones(len(odds), np.int64), np.zeros(n_leaves, np.int64)
-    totals, histogram = (
-        np.zeros(2 * n_leaves, np.complex128),
-        np.zeros((n_leaves, encoded.n_bins + 1), np.complex128),
+    n_rows, n_axes = encoded.bins.shape
+    room = _Room(
+        np.empty(n_rows, np.complex128),
+        np.empty(n_rows, np.uint32),
+        np.empty(n_rows, np.uint32),
+        np.empty((1 << starts.shape[1], encoded.n_bins + 1), np.complex128),
+        np.zeros(len(encoded.step_bin) + 1, np.complex128),
+        np.zeros(n_axes),
+        np.zeros(n_axes, np.int64),
+        np.zeros(n_axes, np.complex128),
     )
+    gradient, node, rows = room.gradient, room.node, room.rows
+    for booster in range(len(odds)):
+        own, mass, count = odds[booster], masses[booster], 0
+        for row in range(n_rows):
+            risk = own[row] / (1 + own[row])
+            gradient[row] = complex((hit[row] - risk) * mass[row], risk * (1 - risk) * mass[row])
+        for row in range(n_rows):
+            node[row], rows[np.uint64(count)] = 1, row
+            count += gradient[row].imag != 0
+        _count(encoded, room, count, np.int64(1))
+        if starts.shape[1] == 1:
+            _add_stumps(encoded, room, own, eligible, starts[booster, 0])
+        else:
+            _add_tree(encoded, room, own, eligible, starts[booster])
+
+
+@inner_kernel
+def _add_stumps(encoded: Encoded, room: _Room, odds: Floats, eligible: Ints, start: int) -> None:
+    _best_splits(encoded, room, room.histogram[1], eligible, start)
+    for _ in range(_STUMPS_A_ROUND):
+        axis = _best_axis(room.gains)
+        if room.gains[axis] > 0:
+            room.gains[axis], goes_left = 0, encoded.bitsets[2 * room.splits[axis]]
+            steps = _step(room.histogram[1, -1] - room.lefts[axis]), _step(room.lefts[axis])
+            for row in range(len(odds)):
+                odds[row] *= steps[(np.int64(goes_left[np.uint64(row >> 6)]) >> (row & 63)) & 1]
+
+
+@kernel
+def _add_tree(encoded: Encoded, room: _Room, odds: Floats, eligible: Ints, starts: Ints) -> None:
+    n_leaves, bitsets = 1 << len(starts), encoded.bitsets
+    histogram, node, rows, gradient = room.histogram, room.node, room.rows, room.gradient
+    literal_of, totals = np.zeros(n_leaves, np.uint64), np.zeros(2 * n_leaves, np.complex128)
     # Only the lighter of two children is counted. The other has what is left of its parent.
     counted = np.zeros(2 * n_leaves, np.bool_)
     counted[1] = True
     for level in range(len(starts)):
-        _count(encoded, gradient, node, counted, histogram)
         for at in range(1 << level, 2 << level):
-            for position in range(0 if counted[at] else encoded.n_bins + 1):
-                histogram[at, position] = histogram[at // 2, position] - histogram[at ^ 1, position]
-            gains, splits, lefts = _best_splits(encoded, histogram[at], eligible[starts[level] :])
-            axis, total = gains.argmax(), histogram[at, -1]
-            split_of[at] = splits[axis]
+            if not counted[at]:
+                own, parent, sibling = histogram[at], histogram[at // 2], histogram[at ^ 1]
+                for position in range(len(own)):
+                    own[position] = parent[position] - sibling[position]
+            _best_splits(encoded, room, histogram[at], eligible, starts[level])
+            axis, total = _best_axis(room.gains), histogram[at, -1]
+            literal_of[at], left = 2 * room.splits[axis], room.lefts[axis]
             # Where no split gains, both children take the node's own step.
-            left, right = (lefts[axis], total - lefts[axis]) if gains[axis] > 0 else (total, total)
+            left, right = (left, total - left) if room.gains[axis] > 0 else (total, total)
             totals[2 * at + 1], totals[2 * at] = left, right
             counted[2 * at + (left.imag < right.imag)] = True
+        count = 0
         for row in range(len(odds)):
-            node[row] = 2 * node[row] + _goes_left(encoded, split_of[node[row]], row)
+            word = np.int64(bitsets[literal_of[node[row]], np.uint64(row >> 6)])
+            child = np.uint32(2 * node[row] + ((word >> (row & 63)) & 1))
+            node[row], rows[np.uint64(count)] = child, row
+            count += counted[child] & (gradient[row].imag != 0)
+        if level + 1 < len(starts):
+            _count(encoded, room, count, 2 << level)
     steps = np.ones(2 * n_leaves)
     for leaf in range(n_leaves, 2 * n_leaves):
         steps[leaf] = _step(totals[leaf])
@@ -164,46 +198,56 @@ def _add_tree(encoded: Encoded, gradient: Sums, odds: Floats, eligible: Bools, s
         odds[row] *= steps[node[row]]
 
 
-@kernel
-def _count(encoded: Encoded, gradient: Sums, node: Ints, counted: Bools, histogram: Sums) -> None:
-    """Add the rows of the `counted` nodes to a histogram shaped (nodes, bins + 1), which ends in the total."""
-    bins = encoded.bins
-    for row in range(len(gradient)):
-        at, amount = node[row], gradient[row]
-        if counted[at] and amount.imag:
-            for axis in range(bins.shape[1]):
-                histogram[at, bins[row, axis]] += amount
-            histogram[at, encoded.n_bins] += amount
+@inner_kernel
+def _count(encoded: Encoded, room: _Room, count: int, first_node: int) -> None:
+    """Make the histograms of a level from the listed rows."""
+    for at in range(first_node, 2 * first_node):
+        sums = room.histogram[at]
+        for position in range(len(sums)):
+            sums[position] = 0
+    for position in range(count):
+        row = room.rows[position]
+        sums, amount, bins = room.histogram[room.node[row]], room.gradient[row], encoded.bins[row]
+        for axis in range(len(bins)):
+            sums[bins[axis]] += amount
+        sums[np.uint64(encoded.n_bins)] += amount
 
 
-@kernel
-def _best_splits(encoded: Encoded, histogram: Sums, eligible: Bools) -> tuple[Floats, Ints, Sums]:
-    """For each axis, the gain of its best eligible split, that split, and the sums of its left side."""
-    n_axes, total = encoded.bins.shape[1], histogram[-1]
-    gains, splits, lefts = np.zeros(n_axes), np.zeros(n_axes, np.int64), np.zeros(n_axes, np.complex128)
-    left, step, unsplit = 0j, 0, _gain(total)
-    for split in range(len(encoded.split_end) if total.imag > 1e-6 else 0):
-        while step < encoded.split_end[split]:
-            left = left + histogram[encoded.step_bin[step]] if encoded.step_keep[step] else 0j
-            step += 1
-        if eligible[split]:
-            gain, axis = _gain(left) + _gain(total - left) - unsplit, encoded.axis[2 * split]
-            if gain > gains[axis]:
-                gains[axis], splits[axis], lefts[axis] = gain, split, left
-    return gains, splits, lefts
+@inner_kernel
+def _best_splits(encoded: Encoded, room: _Room, histogram: Sums, eligible: Ints, start: int) -> None:
+    """Find each axis's best split among those that are `eligible` less `start`."""
+    gains, running, total, left = room.gains, room.running, histogram[-1], 0j
+    for axis in range(len(gains)):
+        gains[axis] = room.splits[axis] = 0
+    if total.imag <= 1e-6:
+        return
+    for step in range(len(encoded.step_bin)):
+        left = left + histogram[encoded.step_bin[step]] if encoded.step_keep[step] else 0j
+        running[step + 1] = left
+    unsplit = _gain(total)
+    for shifted in eligible:
+        split = np.uint64(shifted - start)
+        if split < np.uint64(len(encoded.split_end)):
+            left = running[encoded.split_end[split]]
+            gain, on = _gain(left) + _gain(total - left) - unsplit, np.uint64(encoded.axis[split + split])
+            if gain > gains[on]:
+                gains[on], room.splits[on], room.lefts[on] = gain, split, left
 
 
-@kernel
+@inner_kernel
+def _best_axis(gains: Floats) -> int:
+    best = 0
+    for axis in range(len(gains)):
+        best = axis if gains[axis] > gains[best] else best
+    return best
+
+
+@inner_kernel
 def _gain(sums: complex) -> float:
     return sums.real**2 / (sums.imag + _RIDGE)
 
 
-@kernel
+@inner_kernel
 def _step(sums: complex) -> float:
     """The factor on a leaf's odds. It is capped, since a rare class has a tiny hessian."""
     return math.exp(_LEARNING_RATE * min(max(sums.real / (sums.imag + _RIDGE), -8.0), 8.0))
-
-
-@kernel
-def _goes_left(encoded: Encoded, split: int, row: int) -> int:
-    return np.int64((encoded.bitsets[2 * split, row >> 6] >> np.uint64(row & 63)) & np.uint64(1))  # type: ignore[return-value]

@@ -42,7 +42,6 @@ class ClassListSearch:
         self._settings: Classifier = search.config.classifier
         self._totals: Floats = mass @ target
         self._present = np.bincount(label, minlength=target.shape[1]) > 0
-        self._plain = Amounts.of(mass, mass)
         self._least_mass = max(search.config.acceptance.min_support, self._settings.min_coverage * mass.sum())
         self._cost = _CONDITION_COST + _CONDITION_COST_IN_ROWS / mass.sum()
 
@@ -73,7 +72,7 @@ class ClassListSearch:
         return np.asarray((worth[code] * target[:, code] - price[code] - earned) / self._cost)
 
     def _state(self, rules: Sequence[ListedRule]) -> _State:
-        segment = self._search.segments(self._plain, [rule.literals for rule in rules])[0].astype(np.intp)
+        segment = self._search.first_matches([rule.literals for rule in rules])
         membership = csc_array(
             (self._mass, segment, np.arange(len(segment) + 1)), (len(rules) + 1, len(segment))
         )
@@ -149,7 +148,7 @@ class ClassListSearch:
                 [0.0],
                 min_mass=self._least_mass,
                 condition_cost=self._cost,
-                segments=(state.segment.astype(np.uint8), np.zeros(len(state.held), dtype=np.int64)),
+                segments=(state.segment.astype(np.uint8), len(state.held)),
             )
             kept = self._search.score(goal, [start.literals]) if start.literals else []
             for found in [*kept, *self._search.improve(goal, [start.literals], fresh)]:

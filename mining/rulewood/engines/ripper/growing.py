@@ -60,7 +60,7 @@ class RuleGrower:
         self._prior = float(mass[positive].sum() / mass.sum())
         # A positive row counts once on average, so that neither sampling nor weights pass for evidence.
         self._amounts = Amounts.of(rows, mass / mass[positive].mean())
-        segments = positive.astype(np.uint8), np.zeros(2, np.int64)
+        segments = positive.astype(np.uint8), 2
         self._goal = search.goal(0, self._amounts, (), min_mass=0, condition_cost=0, segments=segments)
 
     def count(self, covers: Sequence[Bitset] | Bitset) -> Counts:

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from rulewood.arrays import Floats, Ints
-from rulewood.engines.scorecard.logistic import RIDGE, Cells, sigmoid
+from rulewood.engines.scorecard.kernels import RIDGE, residuals, segments
+from rulewood.engines.scorecard.logistic import Cells, sigmoid
 from rulewood.search import kernels
 from rulewood.search.lists import refine
 from rulewood.search.pool import Literals
@@ -19,7 +20,6 @@ _MINUS_FACTOR, _MINUS_COST = 0.75, 1.0
 # Users act on the top of the ranking, so rows count in proportion to their risk, within these bounds.
 _LEAST_FOCUS, _MOST_FOCUS = 0.1, 10.0
 _FOCUS_PASSES = 2
-_MOST_SEGMENTS = 12
 # A classic card has single conditions that point one way. Among so few, chance gains far less.
 _CHANCE_IN_A_CLASSIC_CARD = 0.4
 # Each shake costs about a pass, so a smaller card gets more of them. It needs them: it is more often stuck.
@@ -67,11 +67,8 @@ class AdditiveSearch:
     def cells_of(self, bitsets: Sequence[kernels.Bitset]) -> tuple[Cells, Ints]:
         """As `cells`, for rules that cover these rows."""
         covers = np.array([self._search.all_rows, *bitsets])
-        cell, example = kernels.group_by_rules(covers[1:], self._search.n_rows)
-        design = (covers[:, example >> 6] >> (example & 63).astype(np.uint64) & np.uint64(1)).T.astype(
-            np.float64
-        )
-        return Cells(design, kernels.cell_sums(covers[0], cell, len(example), self._amounts)), cell
+        cell, columns = kernels.group_by_rules(covers[1:], self._search.n_rows)
+        return Cells(columns.T, kernels.cell_sums(covers[0], cell, columns.shape[1], self._amounts)), cell
 
     def _weigh(self, fitted_mass: Floats, ranked_mass: Floats) -> None:
         self._fitted_gain, self.fitted_mass, self._ranked_mass = (
@@ -152,27 +149,13 @@ class AdditiveSearch:
     def _goal(self, cells: Cells, cell: Ints, weights: Floats, sign: int) -> kernels.Goal:
         """Under constraints, only a rule whose weight would have this sign gains anything."""
         expected = sigmoid(cells.design @ weights)
-        variance = expected * (1 - expected)
-        curvature = cells.sums[:, 1] * variance
-        segment, design = _merged(cells.design, curvature)
-        hessian = (cells.design.T * curvature) @ cells.design + RIDGE * np.eye(len(weights))
-        basis = np.linalg.solve(np.linalg.cholesky(hessian), design.T).T
+        curvature = cells.sums[:, 1] * (expected * (1 - expected))
+        segment, described = segments(cells.design.T, curvature, np.argsort(-curvature, kind="stable"))
         return self._search.goal(
             kernels.NEWTON,
-            Amounts.of(
-                sign * (self._fitted_gain - self.fitted_mass * expected[cell]),
-                self.fitted_mass * variance[cell],
-            ),
-            [RIDGE, 0.0 if self._by_sign else _MINUS_FACTOR, *basis.ravel().tolist()],
+            Amounts.of(*residuals(self._fitted_gain, self.fitted_mass, cell, expected, sign)),
+            np.append([RIDGE, 0.0 if self._by_sign else _MINUS_FACTOR], described),
             min_mass=0,
             condition_cost=self.literal_cost,
-            segments=(segment.astype(np.uint8)[cell], np.zeros(len(design), dtype=np.int64)),
+            segments=(segment.take(cell), described.shape[1]),
         )
-
-
-def _merged(design: Floats, curvature: Floats) -> tuple[Ints, Floats]:
-    """Each cell's segment, and each segment's mean design. Light cells join the heavy cell most like them."""
-    heavy = design[np.argsort(-curvature, kind="stable")[:_MOST_SEGMENTS]]
-    segment = (2 * design @ heavy.T - heavy.sum(axis=1)).argmax(axis=1)
-    members = (segment == np.arange(len(heavy))[:, None]) * (curvature + 1e-12)
-    return segment, members @ design / members.sum(axis=1, keepdims=True)

@@ -90,13 +90,14 @@ def with_cutoff(job: Job, card: Proposal) -> Proposal:
 def _settled(job: Job, additive: AdditiveSearch, rules: list[Rule], weights: Floats) -> list[Rule]:
     """Each rule is settled by the log-likelihood that its weight adds, given the others."""
     fired, label, target = fire_rules(rules, job.search_rows), job.sample.label, job.target
+    log_odds = weights[0] + fired @ weights[1:]
     for place, weight in enumerate(weights[1:]):
-        without = weights[0] + fired @ weights[1:] - weight * fired[:, place]
-        if_miss = np.logaddexp(0, without) - np.logaddexp(0, without + weight)
+        without = log_odds - weight * fired[:, place]
+        if_miss = -np.log1p(np.expm1(weight) / (1 + np.exp(-without)))
         stakes = Stakes.of(if_miss + weight * label, if_miss + weight * target, if_miss * (if_miss + weight))
         stakes = stakes.times(additive.fitted_mass / additive.literal_cost)
         rules[place] = job.settled(rules[place], stakes)
-        fired[:, place] = rules[place].fires(job.search_rows)
+        log_odds = without + weight * rules[place].fires(job.search_rows)
     return rules
 
 

@@ -6,10 +6,8 @@ from itertools import product
 import numpy as np
 
 from rulewood.arrays import Floats, Ints
-
-RIDGE = 1.0
-_NEWTON_STEPS = 12
-_PRIOR_ROWS = 15.0
+from rulewood.engines.scorecard import kernels
+from rulewood.engines.scorecard.kernels import RIDGE
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,28 +19,12 @@ class Cells:
 
     def split(self, inside: Floats) -> "Cells":
         """With one more rule, which covers the part `inside` of each cell's sums."""
-        sums = np.concatenate([self.sums - inside, inside])
-        kept = np.flatnonzero(sums[:, 3] > 1e-9)
-        fires, cell = np.divmod(kept, len(inside))
-        return Cells(np.column_stack([self.design[cell], fires]), sums[kept])
+        columns, sums = kernels.split(np.ascontiguousarray(self.design.T), self.sums, inside)
+        return Cells(columns.T, sums)
 
     def fit(self, weights: Floats) -> tuple[Floats, float]:
         """Newton's method from `weights`. Returns the best weights and their penalised log-likelihood."""
-        design, gain, mass = self.design, self.sums[:, 0], self.sums[:, 1]
-        penalty = np.full(len(weights), RIDGE)
-        penalty[0] = 1e-6
-        for _ in range(_NEWTON_STEPS):
-            expected = sigmoid(design @ weights)
-            gradient = (gain - mass * expected) @ design - penalty * weights
-            step = np.linalg.solve(
-                (design.T * (mass * expected * (1 - expected))) @ design + np.diag(penalty), gradient
-            )
-            # Far from the optimum, a full step overshoots.
-            weights = weights + step * min(1.0, 2 / (np.abs(step).max() + 1e-12))
-            if gradient @ step < 0.5:
-                break
-        log_odds = design @ weights
-        return weights, float(gain @ log_odds - mass @ np.logaddexp(0, log_odds) - 0.5 * penalty @ weights**2)
+        return kernels.fit(np.ascontiguousarray(self.design.T), self.sums, weights)
 
     def fit_signed(self, weights: Floats, signs: Ints | None) -> tuple[Floats, float]:
         """As `fit`, but a rule whose weight would go against its sign gets none. A sign of 0 leaves it free."""
@@ -63,13 +45,7 @@ class Cells:
 
     def ranking_gain(self, scores: Floats) -> float:
         """The smoothed average precision of a score per cell, times the positives."""
-        order = np.argsort(-scores)
-        gain, mass = np.cumsum(self.sums[order, 2:], axis=0).T
-        last_of_tie = np.append(scores[order[1:]] != scores[order[:-1]], True)
-        prior_gain = _PRIOR_ROWS * gain[-1] / mass[-1]
-        gain, mass = gain[last_of_tie], mass[last_of_tie]
-        precision = (gain + prior_gain) / (mass + _PRIOR_ROWS)
-        return float(gain @ precision - gain[:-1] @ precision[1:])
+        return kernels.ranking_gain(scores, scores.argsort(), self.sums)
 
     def whole_points(self, weights: Floats, max_points: int) -> Ints:
         """Round the rules' weights, then move one rule's points at a time while that ranks the rows better."""

@@ -22,6 +22,9 @@ from rulewood.rules.conditions import LIGHTGBM_ZERO
 _CATEGORICAL, _DEFAULT_LEFT = 1, 2
 _NOTHING_MISSING, _ZERO_MISSING, _NAN_MISSING = 0, 1, 2
 
+# Of rows and trees. After less work than this, idle threads spin for longer than they helped.
+_THREADS_FROM_PAIRS = 2_000_000
+
 _TASKS: dict[str, Task] = {
     **dict.fromkeys(("binary", "multiclass", "multiclassova"), "classifier"),
     **dict.fromkeys(("lambdarank", "rank_xendcg"), "ranker"),
@@ -184,7 +187,10 @@ class LightGBMReader:
         return codings
 
     def scores(self, encoded: Floats) -> Floats:
-        return class_columns(self._booster.predict(encoded), self.task, self._gives_margins)
+        threads = (
+            {"num_threads": 1} if len(encoded) * len(self.trees.tree_round) < _THREADS_FROM_PAIRS else {}
+        )
+        return class_columns(self._booster.predict(encoded, **threads), self.task, self._gives_margins)
 
     def leaves(self, encoded: Floats) -> Ints:
         return np.asarray(self._booster.predict(encoded, pred_leaf=True, num_threads=1))
