@@ -43,7 +43,12 @@ def demo(
         render.show_table(
             ["Rule", "Train precision", "Test precision", "Verdict"],
             (
-                [rule.text, percent(rule.train.precision), percent(rule.test.precision), verdict_text(rule)]
+                [
+                    rule.text,
+                    percent(rule.train.precision),
+                    percent(rule.test.precision if rule.test else None),
+                    verdict_text(rule),
+                ]
                 for rule in answer.rulesets[0].rules
                 if rule.train and rule.test
             ),
