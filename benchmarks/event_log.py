@@ -44,7 +44,7 @@ def handbook(path, test_from=TEST_FROM):
         job = time.process_time() - start
         rows = table(
             folder, "FROM cards__rows JOIN (SELECT row_id, score FROM cards__decisions) USING (row_id)"
-        )
+        ).sort_values("row_id")  # A join keeps no order, and the peer's trees depend on it.
     roles = ("row_id", "time", "card", "terminal", "fraud", "score")
     columns = [name for name in rows if name not in roles and not name.startswith("_")]
     train, test = rows[rows["_split"] == "train"], judged_rows(rows, test_from)

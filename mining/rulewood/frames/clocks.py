@@ -64,8 +64,9 @@ def _is_clock(column: "pd.Series[Any]", is_number: bool, times: Floats) -> bool:
 def _rises_with(values: Floats, times: Floats) -> bool:
     """Whether the rank correlation is near the most that ties allow, which for two years is only 0.87."""
     values, times = (_ranks(each) - (len(each) + 1) / 2 for each in (values, times))
-    covariance, most = values @ times, np.sort(values) @ np.sort(times)
-    standard_error = np.linalg.norm(values) * np.linalg.norm(times) / np.sqrt(len(values))
+    # Plain sums, since BLAS would wake threads that then spin for far longer than these take.
+    covariance, most = (values * times).sum(), (np.sort(values) * np.sort(times)).sum()
+    standard_error = np.sqrt((values**2).sum() * (times**2).mean())
     return bool(covariance > max(_LEAST_AGREEMENT * most, _LEAST_EVIDENCE * standard_error))
 
 

@@ -80,11 +80,13 @@ def with_class_shares(chances: Floats, classes: Ints, weights: Floats) -> Floats
     `classes` are positions among the columns of `chances`.
     """
     known = classes != NO_LABEL
-    seen, weights = chances[known], weights[known]
+    seen, weights = chances[known].T.copy(), weights[known]
     wanted, factors = np.bincount(classes[known], weights), np.ones(chances.shape[1])
     for _ in range(_SCALING_STEPS):
-        factors = wanted / ((weights / (seen @ factors)) @ seen)
-    return np.asarray(chances * factors / (chances @ factors)[:, None])
+        # Unlike `@`, einsum wakes no threads of BLAS, which would spin.
+        factors = wanted / np.einsum("r,cr", weights / np.einsum("c,cr", factors, seen), seen)
+    scaled = chances * factors
+    return np.asarray(scaled / scaled.sum(axis=1, keepdims=True))
 
 
 def fit_to_scores(
