@@ -11,7 +11,8 @@ import pandas as pd
 from numpy.random import Generator
 
 from rulewood.config import RulesConfig
-from rulewood.mine import MiningResult, mine_dataset
+from rulewood.mine import mine_dataset
+from rulewood.mining_result import MiningResult
 from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.operations.add_model import build_content
 from rulewood_sql.sources.intake import take_in

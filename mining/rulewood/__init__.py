@@ -23,10 +23,10 @@ from rulewood.version import __version__ as __version__
 if TYPE_CHECKING:
     from rulewood.config import RulesConfig as RulesConfig
     from rulewood.errors import RulewoodError as RulewoodError
+    from rulewood.extract import extract_rules as extract_rules
+    from rulewood.extract import mine_rules as mine_rules
     from rulewood.holdout import measure_holdout as measure_holdout
-    from rulewood.mine import MiningResult as MiningResult
-    from rulewood.mine import extract_rules as extract_rules
-    from rulewood.mine import mine_rules as mine_rules
+    from rulewood.mining_result import MiningResult as MiningResult
     from rulewood.models import Tree as Tree
     from rulewood.models import bins_to_tree as bins_to_tree
     from rulewood.models import read_model as read_model
@@ -40,8 +40,9 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "config": ["RulesConfig"],
     "errors": ["RulewoodError"],
+    "extract": ["extract_rules", "mine_rules"],
     "holdout": ["measure_holdout"],
-    "mine": ["MiningResult", "extract_rules", "mine_rules"],
+    "mining_result": ["MiningResult"],
     "models": ["Tree", "bins_to_tree", "read_model"],
     "rules": ["Rule", "RuleSet"],
     "rules.conflicts": ["mutually_exclusive", "predict_with_rules", "set_coverage"],

@@ -43,7 +43,7 @@ from rulewood_sql.store.model import StoredModel
 
 if TYPE_CHECKING:
     from rulewood.dataset import Dataset
-    from rulewood.mine import MiningResult
+    from rulewood.mining_result import MiningResult
 
 # A model of many classes has a hundred sets, whose cards every page would otherwise build again.
 _laid_out = Remembered[RulesPages]()

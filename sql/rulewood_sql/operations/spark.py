@@ -19,7 +19,8 @@ from rulewood.frames.orders import Orders, check_orders, number_column_error, wi
 from rulewood.frames.schema import infer_feature
 from rulewood.frames.targets import NO_LABEL
 from rulewood.hashing import content_hash
-from rulewood.mine import MiningResult, mine_dataset
+from rulewood.mine import mine_dataset
+from rulewood.mining_result import MiningResult
 from rulewood.rules import Label, RuleSet
 from rulewood_sql.sources.base import SplitSpec
 from rulewood_sql.sources.sampling import Sample, checked_orders, count_strata, draw_sample, sampling_rates

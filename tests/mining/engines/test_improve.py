@@ -13,7 +13,7 @@ from rulewood.rules import Interval, Rule, RuleSet
 def without_trade_offs():
     """They would repeat every search here. They are tested with the other budgets."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("rulewood.mine.rerun", lambda *_: None)
+        patch.setattr("rulewood.class_miner.rerun", lambda *_: None)
         yield
 
 

@@ -17,7 +17,7 @@ import pandas as pd
 import pytest
 from mcp import Client, MCPError
 
-from rulewood.mine import MiningResult, Outcome
+from rulewood.mining_result import MiningResult, Outcome
 from rulewood.report import render_report
 from rulewood.rules import RuleSet
 from rulewood_server.runtime.service import Service

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import f1_score
 
-from rulewood import mine
+from rulewood import class_miner
 from rulewood.config import ENGINES
 from rulewood.errors import RulewoodError
 from rulewood_sql import Workspace
@@ -97,12 +97,12 @@ def test_the_curve_and_the_alternatives_recount(mined):
 
 
 def test_one_class_fails_alone(workspace, table, monkeypatch):
-    def run_engine(engine, job, run=mine.run_engine):
+    def run_engine(engine, job, run=class_miner.run_engine):
         if job.target_class == "yearly":
             raise MemoryError
         return run(engine, job)
 
-    monkeypatch.setattr(mine, "run_engine", run_engine)
+    monkeypatch.setattr(class_miner, "run_engine", run_engine)
     table = table.assign(tenure=table["tenure"] + 40 * table["plan"].factorize()[0])
     workspace.add_model("m", table, "plan")
     result = workspace.get_rules("m", engine=("scorecard", "all_class"), max_rules=3)

@@ -43,7 +43,7 @@ def test_series_are_stored_fired_and_explained(tmp_path, monkeypatch, form, plai
             sums += [(((2, Value("c0")), (1, Value("c1"))), -9)]
         return Proposal(tuple(Rule((Linear(*each),), 1) for each in sums), ordered=False)
 
-    monkeypatch.setattr("rulewood.mine.run_engine", engine)
+    monkeypatch.setattr("rulewood.class_miner.run_engine", engine)
     ruleset_id = workspace.get_rules("m", engine="cba", target_class=1).rulesets[0].ruleset_id
     workspace.score_data("m", data=saved(table(1, plain), form, tmp_path / "b"), batch="new")
     for rule_id, sql in workspace.query(
