@@ -9,7 +9,9 @@ from rulewood.arrays import Bools
 from rulewood.config import Value
 from rulewood.config.keywords import with_settings
 from rulewood.errors import RulewoodError, listing
+from rulewood.formatting import percent
 from rulewood.rules import Rule, RuleSet
+from rulewood.rules.numbers import Metrics
 from rulewood.rules.ruleset import first_fired
 from rulewood.scoring.additions import addition_of
 from rulewood.scoring.evaluate import Counts, evaluate
@@ -74,6 +76,7 @@ def test_rule(
         ],
     )
     _add_verdict(result, model.entry, judgement)
+    result.message += _weak_additions(result, numbers.test or numbers.train)
     _add_place(result, _publish(model, _as_kept(model, where, rule, value) if keep else None), rule)
     return result
 
@@ -175,6 +178,23 @@ def _add_verdict(result: TestedRule, entry: Entry, judgement: Judgement | None) 
         f"On {rows} the rule {verdict.replace('_', ' ')}. With {count} tried on them, it is "
         f"{'' if rule.reliable else 'not '}reliable (adjusted p = {rule.p_adjusted:.3g})."
     )
+
+
+def _weak_additions(result: TestedRule, whole: Metrics | None) -> str:
+    """A rule can owe all of its precision to rows that a published set flags already."""
+    if whole is None or whole.base_rate is None or (whole.precision or 0) <= whole.base_rate:
+        return ""
+    side, clauses = "Test" if result.test else "Train", []
+    for each in result.adds:
+        added, called = each.test or each.train, f"the {each.engine} set {each.ruleset_id}"
+        if not added.support:
+            clauses.append(f"to {called} it adds no {side} row")
+        elif (added.precision or 0) < whole.base_rate:
+            clauses.append(
+                f"to {called} it adds {added.support:,} {side} row{'s' * (added.support > 1)} with precision "
+                f"{percent(added.precision)}, under the base rate of {percent(whole.base_rate)}"
+            )
+    return f" But {'; and '.join(clauses[:_MOST_SIMILAR])}." if clauses else ""
 
 
 def _as_kept(model: StoredModel, where: str, rule: Rule, value: Value) -> BookRule:

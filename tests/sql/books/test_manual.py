@@ -56,6 +56,16 @@ def test_numbers_and_additions_match_a_recount(churn):
         assert (each.test.support, each.test.tp) == (len(new), new.yes.sum())
 
 
+def test_the_message_says_when_a_reliable_rule_adds_only_poor_rows(churn):
+    wider = churn.test_rule("churn", "plan = 'monthly'")
+    base_rate = wider.test.precision / wider.test.lift
+    assert wider.reliable and len(wider.adds) == 2
+    for each in wider.adds:
+        assert each.test.precision < base_rate
+        assert f"{each.ruleset_id} it adds {each.test.support} Test rows with precision" in wider.message
+    assert "adds no Test row" in churn.test_rule("churn", "tenure < 5 AND plan = 'monthly'").message
+
+
 @pytest.mark.parametrize("group_column", [None, "shop"])
 def test_a_mined_rule_written_by_hand_gets_its_own_numbers(workspace, table, group_column):
     workspace.add_model("churn", table.assign(shop=table.index // 4), "churn", group_column=group_column)
