@@ -92,6 +92,12 @@ class Days:
         return np.bincount(self.of_row[flagged], minlength=len(self.numbers) + 1)[:-1]
 
 
+def days_spanned(times: Ints) -> float:
+    """From the first of two or more times to the last, and one average step more: Monday to Friday is five days."""
+    n_times = len(np.unique(times))
+    return float(np.ptp(times) / DAY * n_times / (n_times - 1))
+
+
 def usual_hours(times: Ints) -> tuple[float, float]:
     """The times of day between which nearly all rows come."""
     first, last = np.quantile(times % DAY, [_MAY_LACK, 1 - _MAY_LACK])

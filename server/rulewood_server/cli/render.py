@@ -140,8 +140,10 @@ def show_batch(scored: ScoredBatch) -> None:
         figures = {
             "base rate": _shift(change.base_rate),
             "share of value missed": _shift(change.value_missed),
-            "alerts a day": _shift(change.alerts_per_day, amount),
         }
+        if daily := change.alerts_per_day:
+            expected = f"({amount(daily.expected)} expected on these weekdays)"
+            figures["alerts a day"] = f"{_shift(daily, amount)} {expected}"
         if known := [f"{name} {' '.join(text.split())}" for name, text in figures.items() if text != "-"]:
             say(f"Set {change.name or change.ruleset_id}, Test/batch: {'; '.join(known)}.")
     if scored.columns:

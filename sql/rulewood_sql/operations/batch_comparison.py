@@ -20,7 +20,7 @@ from rulewood_sql.operations.drift_sides import (
     stored_side,
     watched_columns,
 )
-from rulewood_sql.results.replies import Change, ColumnCard, Shift, ValueShift, rounded
+from rulewood_sql.results.replies import Change, ColumnCard, DailyShift, Shift, ValueShift, rounded
 from rulewood_sql.store.catalog import Batch, Entry
 from rulewood_sql.store.model import StoredModel
 
@@ -133,7 +133,12 @@ def _add_amounts(sets: Sequence[Change], rulesets: Sequence[RuleSet], test: Side
         if test.days and batch.days:
             level = drift.level(ruleset, "volumes", len(rulesets))
             if daily := alerts_a_day(test.days, on_test, batch.days, on_batch, level):
-                change.alerts_per_day = _as_shift(daily)
+                change.alerts_per_day = DailyShift(
+                    test=None if test.share_of_day is None else rounded(test.share_of_day[on_test].sum()),
+                    expected=rounded(daily.test),
+                    batch=rounded(daily.batch),
+                    drifted=daily.drifted,
+                )
 
 
 def _compare_columns(

@@ -11,6 +11,7 @@ from rulewood.errors import Keyword, RulewoodError
 from rulewood.frames.cells import without_blanks
 from rulewood.frames.targets import NO_LABEL
 from rulewood.frames.times import read_times
+from rulewood.scoring.drift_amounts import days_spanned
 from rulewood_sql.store.model import StoredModel
 
 
@@ -53,6 +54,4 @@ def days_of_sides(
 
 
 def _days(times: "pd.Series[Any]") -> float:
-    """From the first time to the last, and one average step more: Monday to Friday is five days."""
-    n_times = times.nunique()
-    return float((times.max() - times.min()) / pd.Timedelta(days=1) * n_times / (n_times - 1))
+    return days_spanned(times.to_numpy().view("int64"))

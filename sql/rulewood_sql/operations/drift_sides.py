@@ -9,13 +9,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulewood.arrays import Bools, Ints
+from rulewood.arrays import Bools, Floats, Ints
 from rulewood.errors import RulewoodError
 from rulewood.frames.targets import NO_LABEL
 from rulewood.monitoring.columns import MOST_ROWS
 from rulewood.rules import Columns, RuleSet
 from rulewood.scoring.drift import Settled, drift_truth
-from rulewood.scoring.drift_amounts import Days, Positives, usual_hours
+from rulewood.scoring.drift_amounts import Days, Positives, days_spanned, usual_hours
 from rulewood.scoring.tally import Tally, tally_rows
 from rulewood_sql.computed.definitions import CALENDAR_MEASURES, HistoryColumn
 from rulewood_sql.computed.durations import MICROSECONDS
@@ -48,6 +48,8 @@ class Side:
     hours: tuple[float, float] | None = None
     """On Test, the times of day between which rows usually come."""
     last_time: int | None = None
+    share_of_day: Floats | None = None
+    """On Test, what flagging each row adds to the alerts a day that `get_rules` gives."""
     settled: Settled | None = None
     n_young: int = 0
     """Labelled rows that are younger than the `label_delay`."""
@@ -120,6 +122,9 @@ def _read_test_side(model: StoredModel, rulesets: Sequence[RuleSet]) -> Side:
     hours = usual_hours(times[known])
     days = Days.of(times, known, hours)
     is_whole_traffic = days.are_daily and not _shares_days_with_train(model, span)
+    labelled = labels != NO_LABEL
+    if is_whole_traffic and len(dated := times[known & labelled]) and np.ptp(dated):
+        side = replace(side, share_of_day=labelled / days_spanned(dated))
     return replace(side, days=days if is_whole_traffic else None, hours=hours, last_time=span[1])
 
 

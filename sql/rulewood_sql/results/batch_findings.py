@@ -128,9 +128,10 @@ def _set_findings(scored: ScoredBatch) -> Iterator[str]:
             )
     for each in sets:
         if (daily := each.alerts_per_day) and daily.drifted:
+            more = (daily.batch or 0) > (daily.expected or 0)
             yield (
-                f"Rules fire on {'more' if _rose(daily) else 'fewer'} rows: {_title(each)} raises "
-                f"{amount(daily.batch)} alerts a day, against {amount(daily.test)} on the same weekdays of Test"
+                f"Rules fire on {'more' if more else 'fewer'} rows: {_title(each)} raises "
+                f"{amount(daily.batch)} alerts a day, against {amount(daily.expected)} on the same weekdays of Test"
             )
 
 

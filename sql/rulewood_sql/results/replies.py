@@ -395,6 +395,13 @@ class ValueShift(Shift):
     batch_amount: float
 
 
+class DailyShift(Shift):
+    """Alerts a day. `test` is over all of Test, as `get_rules` gives it, and `batch` over the batch's whole days."""
+
+    expected: float | None
+    """What Test raised on the batch's weekdays. The batch is judged against this."""
+
+
 class ColumnCard(_Result):
     """A column that differs between the Test rows and a batch."""
 
@@ -434,8 +441,7 @@ class Change(_Result):
     """This and the figures below are those of a whole set that is about one class."""
     base_rate: Sparse[Shift | None] = None
     value_missed: Sparse[ValueShift | None] = None
-    alerts_per_day: Sparse[Shift | None] = None
-    """On the batch's whole days, and on the same weekdays of Test."""
+    alerts_per_day: Sparse[DailyShift | None] = None
 
     @property
     def drifted(self) -> bool:

@@ -98,6 +98,19 @@ def test_a_feed_gone_null_is_named_first(pay, tmp_path):
         assert scored.rulesets[0].recall is None and scored.score.drifted and not scored.next_calls
 
 
+def test_alerts_a_day_on_test_are_one_figure(tmp_path):
+    pay = watched(tmp_path)
+    (mined,) = pay.get_rules("pay", engine="sequential", alerts_per_day=30).rulesets
+    scored = pay.score_data("pay", payments(103, 2, 3), "two days", ruleset_id=mined.ruleset_id)
+    daily = scored.rulesets[0].alerts_per_day
+    assert daily.test == mined.test.alerts_per_day
+    ((on_weekends,),) = pay.query(
+        "SELECT sum(flagged::INT) / count(DISTINCT time::DATE) FROM pay__decisions JOIN pay__rows USING (row_id) "
+        f"WHERE ruleset_id = '{mined.ruleset_id}' AND split = 'test' AND isodow(time) > 5"
+    ).rows
+    assert daily.expected == pytest.approx(on_weekends, 1e-3) and daily.expected < 0.8 * daily.test
+
+
 def test_a_quiet_weekend_is_no_change_and_more_traffic_is(pay):
     weekend = pay.score_data("pay", payments(103, 2, 3), "weekend")
     assert first_sentence(weekend).startswith("Nothing changed")
