@@ -61,16 +61,16 @@ def large(folder):
     show("File", {"1M x 30": figures})
 
 
-def process_cpu(*arguments):
+def process_cpu(*arguments, **variables):
     """The CPU seconds of a new Python and its children. It keeps bytecode, as an installed program does."""
     settings = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=settings)
+    subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=settings | variables)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def command(folder, runs=3):
+def command(folder, runs=5):
     path = folder / "small.csv"
     table("small").to_csv(path, index=False)
     mine = ["-m", "rulewood_server", "mine", path, "--target", "y", "--workspace"]
@@ -79,7 +79,13 @@ def command(folder, runs=3):
         (process_cpu(*mine, folder / str(run)), process_cpu("-c", PEER, path)) for run in range(runs + 1)
     ]
     ours, peer = map(median, zip(*pairs[1:], strict=True))
-    figures = {"Command, CPU s": ours, "Script, CPU s": peer, "Command / script": ours / peer}
+    empty = {"NUMBA_CACHE_DIR": str(folder / "kernels"), "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
+    figures = {
+        "Command, CPU s": ours,
+        "Script, CPU s": peer,
+        "Command / script": ours / peer,
+        "First run after an install, CPU s": process_cpu(*mine, folder / "first", **empty),
+    }
     show("File", {"5,000 x 15": {name: f"{value:.2f}" for name, value in figures.items()}})
 
 
