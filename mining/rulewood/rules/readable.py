@@ -15,6 +15,8 @@ from rulewood.rules.tuples import InTuples
 
 _FLOAT64_DIGITS = 17
 _SCOUTED_VALUES = 1_000
+# So many stay in the processor's cache from one comparison to the next.
+_VALUES_PER_BLOCK = 1 << 16
 
 
 def with_readable_bounds(condition: Condition, columns: Columns) -> Condition:
@@ -105,8 +107,9 @@ def readable_bound(bound: float, values: Floats) -> float:
 
 def _gap_around(bound: float, values: Floats) -> tuple[float, float]:
     """The highest value that passes `<= bound`, and the lowest that does not."""
-    if len(values) > _SCOUTED_VALUES:
-        # A few values narrow the gap so much that hardly any of the rest lie in it.
-        below, above = _gap_around(bound, values[:_SCOUTED_VALUES])
-        values = np.append(values[np.flatnonzero((values > below) & (values < above))], [below, above])
-    return values[values <= bound].max(initial=-np.inf), values[values > bound].min(initial=np.inf)
+    below, above = -np.inf, np.inf
+    # The first few values narrow the gap so much that hardly any of the rest lie in it.
+    for block in np.split(values, range(_SCOUTED_VALUES, len(values), _VALUES_PER_BLOCK)):
+        inside = block[np.flatnonzero((block > below) & (block < above))]
+        below, above = inside[inside <= bound].max(initial=below), inside[inside > bound].min(initial=above)
+    return below, above

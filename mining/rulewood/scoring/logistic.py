@@ -27,7 +27,8 @@ def fit_logistic(
         predicted = logistic(offset + design @ fitted)
         curvature = design.T * (weight * predicted * (1 - predicted)) @ design + np.diag(penalty)
         gradient = design.T @ (weight * (rates - predicted)) - penalty * fitted
-        step = np.linalg.lstsq(curvature, gradient, rcond=1e-15)[0]
+        # Without a ridge, columns may repeat each other.
+        step = np.linalg.solve(curvature, gradient) if ridge else np.linalg.pinv(curvature) @ gradient
         # The loss cannot tell so small a step from rounding.
         if np.abs(design @ step).max(initial=0) < 1e-6:
             return np.asarray(fitted + step)

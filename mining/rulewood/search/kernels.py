@@ -15,7 +15,8 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from rulewood.arrays import Bools, Floats, Ints
-from rulewood.compiling import inner_kernel, kernel, prefetch
+from rulewood.compiling import inner_kernel, kernel
+from rulewood.search.instructions import masked_sum, prefetch
 
 Bitset = NDArray[np.uint64]
 
@@ -26,7 +27,7 @@ OUTSIDE_LIMITS = 10.0
 MASS_BITS = 32
 _MASS_MASK = (1 << MASS_BITS) - 1
 _TINY = 1e-12
-_RECENT = 4
+_RECENT = 2
 _ROWS_AHEAD = 12
 _LISTED_AT_ONCE = 8
 
@@ -79,6 +80,8 @@ class Counted(NamedTuple):
     """Shaped (entries, words): the rows of each histogram."""
     histograms: Ints
     """Shaped (entries, segments, bins + 1). The last column is the total."""
+    sketches: Bitset
+    """A few evenly spaced words of each cover."""
     is_filled: Bools
 
 
@@ -88,6 +91,7 @@ class _Room(NamedTuple):
     rows: NDArray[np.uint32]
     covered: Bitset
     spare: Bitset
+    sketch: Bitset
     recent: Ints
     """The entries of `Counted` that were last used."""
     running: Ints
@@ -185,10 +189,7 @@ def _sum_rows(covered: Bitset, packed: Ints) -> int:
     """Masking every row's amount is done several rows at a time, and so is quicker than listing the rows."""
     total, n_whole = 0, len(packed) >> 6
     for word in range(n_whole):
-        bits = np.int64(covered[word])
-        if bits:
-            for bit in range(64):
-                total += packed[np.uint64(64 * word + bit)] & -((bits >> bit) & 1)
+        total += masked_sum(packed, 64 * word, covered[word])
     for row in range(64 * n_whole, len(packed)):
         total += packed[row] * ((np.int64(covered[n_whole]) >> (row & 63)) & 1)
     return total
@@ -350,6 +351,13 @@ def score_rules(encoded: Encoded, goal: Goal, rules: Ints) -> tuple[Floats, Ints
 
 
 @kernel
+def score_of_nothing(goal: Goal) -> float:
+    scores, sums = np.zeros(1), np.zeros((goal.n_segments, 1), np.int64)
+    _score(goal, sums, scores, np.zeros(1, np.int64), np.zeros(1), -np.inf)
+    return float(scores[0])
+
+
+@kernel
 def left_by(bitsets: Bitset, active: Bitset, packed: Ints, rules: Ints) -> tuple[Bitset, Ints]:
     """The active rows that no rule covers, and the packed sum of the rows that each is the first to cover."""
     covered, left, sums = np.zeros(len(active), np.uint64), active.copy(), np.zeros(len(rules), np.int64)
@@ -456,6 +464,16 @@ def _distance(these: Bitset, those: Bitset) -> int:
 
 
 @inner_kernel
+def _most_alike(sketch: Bitset, counted: Counted) -> int:
+    nearest, least = 0, 64 * len(sketch)
+    for entry in range(len(counted.sketches)):
+        apart = _distance(sketch, counted.sketches[entry])
+        if apart < least and counted.is_filled[entry]:
+            nearest, least = entry, apart
+    return nearest
+
+
+@inner_kernel
 def _count_rule(encoded: Encoded, goal: Goal, literals: Ints, counted: Counted, room: _Room) -> int:
     """Put the histogram of a rule's rows in the entry that the rule hashes to, and return that entry."""
     covered, key, least = room.covered, 0, 0
@@ -465,9 +483,15 @@ def _count_rule(encoded: Encoded, goal: Goal, literals: Ints, counted: Counted, 
     for bits in covered:
         least += _count_bits(bits)
     entry, nearest = key % len(counted.covers), -1
-    for place in range(_RECENT + 1):
-        other = room.recent[place - 1] if place else entry
-        if least and counted.is_filled[other]:
+    sketch, stride = room.sketch, len(covered) // len(room.sketch)
+    for word in range(len(sketch)):
+        sketch[word] = covered[word * stride]
+    for place in range(_RECENT + 2):
+        other = room.recent[place - 1] if 0 < place <= _RECENT else entry
+        # Going through all the sketches pays only where many rows are still to be counted.
+        if place > _RECENT and least * encoded.bins.shape[1] > counted.sketches.size:
+            other = _most_alike(sketch, counted)
+        if least and counted.is_filled[other] and (other != entry or not place):
             apart = _distance(covered, counted.covers[other])
             if apart < least:
                 nearest, least = other, apart
@@ -504,6 +528,8 @@ def _count_rule(encoded: Encoded, goal: Goal, literals: Ints, counted: Counted, 
         )
     for word in range(len(held)):
         held[word] = covered[word]
+    for word in range(len(sketch)):
+        counted.sketches[entry, word] = sketch[word]
     counted.is_filled[entry] = True
     for place in range(_RECENT - 1, 0, -1):
         room.recent[place] = room.recent[place - 1]
@@ -544,6 +570,7 @@ def climb_from(
         np.empty(64 * len(goal.active), np.uint32),
         np.zeros(n_words, np.uint64),
         np.zeros(n_words, np.uint64),
+        np.zeros(counted.sketches.shape[1], np.uint64),
         np.zeros(_RECENT, np.int64),
         np.zeros(len(encoded.step_bin) + 1, np.int64),
         np.empty((goal.n_segments, n_literals + 1), np.int64),
@@ -614,11 +641,15 @@ def _climb(
 @inner_kernel
 def _literal_costs(encoded: Encoded, goal: Goal, n_axes: int, on_axis: Ints, costs: Floats) -> None:
     """What adding each literal to a rule costs, and last what adding none does. It is infinite if not allowed."""
-    spare = goal.max_conditions - n_axes
+    spare, widest = goal.max_conditions - n_axes, 0
     for literal in range(len(encoded.axis)):
-        fits = (encoded.width[literal] <= spare) | (on_axis[np.uint64(encoded.axis[literal])] > 0)
-        cost = goal.condition_cost * encoded.cost[literal]
-        costs[literal] = cost if fits else np.inf
+        costs[literal], widest = (
+            goal.condition_cost * encoded.cost[literal],
+            max(widest, encoded.width[literal]),
+        )
+    for literal in range(len(encoded.axis) if widest > spare else 0):
+        if encoded.width[literal] > spare and not on_axis[np.uint64(encoded.axis[literal])]:
+            costs[literal] = np.inf
     costs[-1] = 0.0 if n_axes else np.inf
 
 

@@ -22,6 +22,7 @@ Segments = NDArray[np.uint8]
 _PATHS_SCREENED = 24
 # Histograms of one or two segments serve a whole search. Those of more serve one goal, and should stay in the cache.
 _COUNTED_BYTES, _MOST_COUNTED, _FEWEST_COUNTED = 1 << 23, 509, 7
+_SKETCH_WORDS = 32
 
 
 @dataclass(frozen=True)
@@ -152,12 +153,11 @@ class Search:
 
     def worth_without(self, goal: Goal) -> float:
         """The score of the set with no rule added: that of a rule that covers nothing and costs nothing."""
-        both_sides_of_a_split = (0, 1)
-        return self.score(goal._replace(min_mass=0.0, condition_cost=0.0), [both_sides_of_a_split])[0].score
+        return kernels.score_of_nothing(goal._replace(min_mass=0.0))
 
     def length(self, rule: Literals) -> float:
         """How many plain conditions the rule costs."""
-        return float(self.encoded.cost[list(rule)].sum())
+        return sum(map(self.encoded.cost.item, rule), 0.0)
 
     def improve(
         self, goal: Goal, starts: Sequence[Literals], fresh: int = 0, barred_axis: int | None = None
@@ -168,7 +168,7 @@ class Search:
             encoded = encoded._replace(cost=np.where(encoded.axis == barred_axis, np.inf, encoded.cost))
         draws = self.rng.integers(len(self._paths), size=(fresh, _PATHS_SCREENED))
         ends = kernels.climb_from(
-            encoded, goal, self._counted_for(goal), self._padded(starts), self._paths[draws]
+            encoded, goal, self._counted_for(goal), self._padded(starts), self._paths.take(draws, axis=0)
         )
         climbed: dict[Literals, Found] = {}
         for slots, score, place in zip(*(part.tolist() for part in ends), strict=True):
@@ -192,6 +192,7 @@ class Search:
             counted = Counted(
                 np.empty((entries, len(self.all_rows)), np.uint64),
                 np.empty((entries, *shape), np.int64),
+                np.zeros((entries, min(len(self.all_rows), _SKETCH_WORDS)), np.uint64),
                 np.zeros(entries, np.bool_),
             )
         elif before.packed is not goal.packed or before.segment is not goal.segment:

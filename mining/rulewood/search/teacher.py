@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from rulewood.arrays import Floats, Ints
 from rulewood.compiling import inner_kernel, kernel
+from rulewood.search.instructions import add_pair
 from rulewood.search.kernels import NEWTON, Encoded
 from rulewood.search.search import Amounts, Search
 
@@ -209,8 +210,8 @@ def _count(encoded: Encoded, room: _Room, count: int, first_node: int) -> None:
         row = room.rows[position]
         sums, amount, bins = room.histogram[room.node[row]], room.gradient[row], encoded.bins[row]
         for axis in range(len(bins)):
-            sums[bins[axis]] += amount
-        sums[np.uint64(encoded.n_bins)] += amount
+            add_pair(sums, bins[axis], amount)
+        add_pair(sums, encoded.n_bins, amount)
 
 
 @inner_kernel

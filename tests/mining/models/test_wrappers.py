@@ -84,10 +84,11 @@ def test_a_wrapper_without_trees_is_only_called():
 
 def test_a_predict_that_does_not_pick_the_highest_score_is_followed():
     rows = X[NUMBERS]
-    patched = forest().fit(rows, y)
-    patched.predict = lambda rows: (patched.predict_proba(rows)[:, 1] > 0.8).astype(int)
+    patched = forest().fit(rows, y), LGBMClassifier(n_estimators=20, n_jobs=1, verbose=-1).fit(rows, y)
+    for each in patched:
+        each.predict = lambda rows, own=each: (own.predict_proba(rows)[:, 1] > 0.8).astype(int)
     # XGBoost compares this objective's margin with 0.5.
-    for model in (patched, XGBClassifier(n_estimators=3, objective="binary:logitraw").fit(rows, y)):
+    for model in (*patched, XGBClassifier(n_estimators=3, objective="binary:logitraw").fit(rows, y)):
         opened = open_any_model(model, X, y=y)
         assert (opened.scores.at(EVERY).argmax(axis=1) != model.predict(rows)).any()
         np.testing.assert_array_equal(opened.scores.predicted(len(X)), model.predict(rows))

@@ -36,7 +36,7 @@ def run_scorecard(job: Job) -> Proposal:
     # The search sees support through its sample, so the gate is applied again on all the rows.
     fired = job.fires(rules)
     covers = [as_bitset(column) for column in fire_rules(rules, job.search_rows).T]
-    support = np.count_nonzero(fired, axis=0)
+    support = np.array([np.count_nonzero(column) for column in fired.T], dtype=np.int64)
     parts_enough = np.minimum(support, np.count_nonzero(job.truth.labelled) - support) >= least
     # Rounding can bring two rules to the same rows, and one then takes the weight of both.
     distinct = {covers[position].tobytes(): position for position in np.flatnonzero(parts_enough)}
@@ -51,10 +51,12 @@ def run_scorecard(job: Job) -> Proposal:
     points[kept] = cells.whole_points(weights[1:], job.config.scorecard.max_points)
     order = [position for position in np.argsort(-points, kind="stable") if points[position]]
     scored = tuple(replace(rules[position], points=int(points[position])) for position in order)
-    return with_cutoff(job, Proposal(_on_scale(job, scored), ordered=False, stopped=search.stopped))
+    tally = tally_rows(fired.T[order].T, job.truth)
+    card = Proposal(_on_scale(job, scored, tally), ordered=False, stopped=search.stopped)
+    return with_cutoff(job, card, tally)
 
 
-def _on_scale(job: Job, rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
+def _on_scale(job: Job, rules: tuple[Rule, ...], tally: Tally) -> tuple[Rule, ...]:
     """Restate the points in the units of the scale, if there is one, before a cutoff is chosen.
 
     A second set of rounded points would rank some rows otherwise than the first. Every rule keeps its sign.
@@ -62,7 +64,6 @@ def _on_scale(job: Job, rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
     if (scale := job.config.scorecard.scale) is None or not rules:
         return rules
     points = np.array([rule.points for rule in rules], dtype=np.float64)
-    tally = tally_rows(job.fires(rules), job.truth)
     slope = fit_calibration(tally, tally.fired @ points, sum(len(rule.conditions) for rule in rules)).slope
     sizes = np.maximum(np.rint(np.abs(points) * slope / log_odds_per_point(scale[2])), 1)
     return tuple(
@@ -78,10 +79,10 @@ def _searches_by_sign(job: Job, search: Search) -> dict[int, Search] | None:
     return {sign: job.constrained(search, sign) for sign in signs}
 
 
-def with_cutoff(job: Job, card: Proposal) -> Proposal:
+def with_cutoff(job: Job, card: Proposal, tally: Tally | None = None) -> Proposal:
     """Choose the cutoff and the bands, which are all of a scorecard that depends on the limits."""
     points = np.array([rule.points for rule in card.rules], dtype=np.int64)
-    tally = tally_rows(job.fires(card.rules), job.truth)
+    tally = tally or tally_rows(job.fires(card.rules), job.truth)
     levels = _Levels(tally, tally.fired @ points)
     cutoff = levels.best_cutoff(job)
     return replace(card, score_cutoff=cutoff, score_bands=levels.bands(cutoff, int(points[points < 0].sum())))

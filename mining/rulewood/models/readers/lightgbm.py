@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
@@ -39,6 +40,11 @@ class ModelText:
         self._trees, ended, tail = (rest or head).partition("\nend of trees")
         if not ended:
             raise damaged("its text ends before the last tree does")
+        self._by_key: dict[str, list[str]] = defaultdict(list)
+        for line in self._trees.split("\n")[1:]:
+            key, has_value, value = line.partition("=")
+            if has_value:
+                self._by_key[key].append(value)
         self.header = {key: value for key, _, value in (line.partition("=") for line in head.split("\n"))}
         try:
             self.n_features = int(self.header["max_feature_idx"]) + 1
@@ -51,7 +57,7 @@ class ModelText:
             raise damaged(f"its text cannot be parsed ({error})") from None
 
     def _lines(self, key: str) -> list[str]:
-        return re.findall(f"\n{key}=(.*)", self._trees)
+        return self._by_key[key]
 
     def _numbers(self, key: str, dtype: type = np.int64) -> Any:
         return np.fromstring(" ".join(filter(None, self._lines(key))), dtype=dtype, sep=" ")
