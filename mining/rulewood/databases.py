@@ -65,7 +65,7 @@ def _cause(error: Exception) -> str:
     # What follows a blank line quotes our query, and not the user's text.
     said = " ".join(str(error).split("\n\n")[0].split())
     if (call := _CALL_ON_TEXT.search(said)) and "TIMESTAMP" in said[call.end() :]:
-        # A CSV file's times are stored as text, and DuckDB would only list the function's signatures.
+        # A file's times may be stored as text, and DuckDB would only list the function's signatures.
         return (
             f"{call[1]}() needs a time, but was given text. Write CAST(column AS TIMESTAMP) for the column."
         )

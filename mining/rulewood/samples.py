@@ -92,7 +92,7 @@ def production_rules() -> pd.DataFrame:
         ("large amount", "amount > 250", "block"),
         ("very large amount", "amount > 600", "block"),
         ("online abroad", "channel = 'online' AND abroad AND amount > 40", "review"),
-        ("fuel at night", "category = 'fuel' AND hour(CAST(time AS TIMESTAMP)) < 6", "review"),
+        ("fuel at night", "category = 'fuel' AND hour(time) < 6", "review"),
     ]
     return pd.DataFrame(rules, columns=["name", "where", "action"])
 

@@ -23,6 +23,7 @@ _PEOPLE = "customer|cust|client|user|member|patient|subject|person|employee|appl
 _THINGS = (
     "account|acct|order|transaction|txn|session|device|card|loan|policy|invoice|merchant|row|record|case"
 )
+_NUMBERED = "card|terminal|merchant|device|atm"
 _ID_NAME = re.compile(
     r"(.* )?(id|uid|uuid|guid|p?id(no|num))( .*)?|index|unnamed \d+"
     rf"|{_PEOPLE}|(.* )?({_PEOPLE}|{_THINGS}) ?(id|key|no|nr|num|number)"
@@ -57,7 +58,7 @@ _SPLIT_VALUES = _MAIN_SPLIT_VALUES | {"valid", "validation", "val", "dev", "eval
 def is_id_like(column: "pd.Series[Any]") -> bool:
     """Whether the values name things. They may repeat, as a customer's id does over her orders."""
     cells = column.dropna()
-    named_so = _has_id_name(column)
+    named_so = has_id_name(column)
     if pd.api.types.is_numeric_dtype(cells):
         return _is_id_number(cells, named_so)
     distinct = cells.unique()
@@ -107,7 +108,7 @@ def may_group_rows(column: "pd.Series[Any]") -> bool:
     if pd.api.types.is_numeric_dtype(column):
         return True
     is_nearly_unique = column.nunique() >= _NEARLY_ALL * column.count()
-    if _has_id_name(column):
+    if has_id_name(column):
         # A few busy accounts among many that appear once may still hold most of a rare class.
         return not is_nearly_unique or int(column.value_counts().max()) > _FEW_ROWS
     return not is_nearly_unique and not _mostly_match(_SENTENCE, column.dropna().array)
@@ -115,12 +116,18 @@ def may_group_rows(column: "pd.Series[Any]") -> bool:
 
 def names_an_entity(column: "pd.Series[Any]") -> bool:
     """Whether a column such as `card` holds many codes for the thing that it is named after. It is only a hint."""
-    if not re.fullmatch(f"{_PEOPLE}|{_THINGS}|terminal", _words(str(column.name))):
+    if not re.fullmatch(f"{_PEOPLE}|{_THINGS}|{_NUMBERED}", _words(str(column.name))):
         return False
     return (column.dtype.kind in "iu" or is_text(column)) and column.nunique() >= _MANY_VALUES
 
 
-def _has_id_name(column: "pd.Series[Any]") -> bool:
+def is_numbered_entity(column: "pd.Series[Any]") -> bool:
+    """Whether many whole numbers bear the name of a thing that, unlike a `loan`, is never an amount."""
+    is_named = re.fullmatch(_NUMBERED, _words(str(column.name))) is not None
+    return is_named and column.dtype.kind in "iuf" and _is_id_number(column.dropna(), named_so=True)
+
+
+def has_id_name(column: "pd.Series[Any]") -> bool:
     words = _words(str(column.name))
     return _ID_NAME.fullmatch(words) is not None and _MEASURE_NAME.fullmatch(words) is None
 

@@ -8,6 +8,7 @@ import pandas as pd
 from rulewood.errors import listing
 from rulewood.frames.align import align_frame
 from rulewood.frames.features import Feature, holds_long_codes
+from rulewood.frames.identifiers import has_id_name
 from rulewood.frames.schema import Conversions, find_conversions
 from rulewood.numerals.hidden_numbers import deciding_cell
 from rulewood.numerals.parsing import MISSING_WORDS, is_text
@@ -66,7 +67,7 @@ def _reading(column: "pd.Series[Any]", changes: Conversions) -> str | None:
     if changes.from_text:
         details = " and ".join(_number_details(changes))
         return f"numbers, {details}" if details else None
-    cell = deciding_cell(column)
+    cell = None if has_id_name(column) else deciding_cell(column)
     return f"labels, not numbers, because of the cell {cell[:40]!r}" if cell else None
 
 

@@ -28,6 +28,7 @@ from rulewood.frames.cells import (
 from rulewood.frames.features import Feature, feature_for
 from rulewood.frames.orders import Orders
 from rulewood.frames.spellings import MOST_LABELS, respelled, unified
+from rulewood.frames.times import iso_times, read_times
 from rulewood.numerals.hidden_numbers import bare_numbers, uncover_frame_numbers, uncover_numbers
 from rulewood.numerals.parsing import is_text
 from rulewood.numerals.written_numbers import DecimalMark, NumberFormat
@@ -54,7 +55,7 @@ class Conversions:
     """What reading changed in one column of the data. A query on the user's own table must do the same."""
 
     from_text: bool = False
-    """Numbers or booleans were parsed from text."""
+    """Numbers, booleans or times were parsed from text."""
     number_format: NumberFormat | None = None
     """How those numbers were written, if a plain cast cannot read them."""
     trimmed: bool = False
@@ -95,6 +96,11 @@ class ColumnSchema:
     @property
     def number_format(self) -> NumberFormat | None:
         return self.conversions.number_format if self.conversions else None
+
+    @property
+    def is_written_time(self) -> bool:
+        """Whether it holds times that the data gave as text."""
+        return self.kind == "other" and self.conversions is not None and self.conversions.from_text
 
     @property
     def is_percent(self) -> bool:
@@ -178,6 +184,8 @@ class TableSchema:
             return read_model_labels(cells, column.model_labels, form)
         if column.kind == "text":
             return self._read_text(cells, column, form)
+        if column.is_written_time:
+            return _read_written_times(cells, form)
         return without_blanks(cells) if column.kind == "other" else self._read_numbers(cells, column, form)
 
     def read_value(self, name: str, value: Any) -> Any:
@@ -357,6 +365,13 @@ def _with_marks(parsed: Conversions, given: "pd.Series[str]", read: "pd.Series[A
 def _other_spaces(cells: Iterable[str]) -> str:
     outer = {char for cell in cells for char in cell.replace(cell.strip(), "", 1)}
     return "".join(sorted(outer - {" "}))
+
+
+def _read_written_times(cells: "pd.Series[Any]", form: CellFormat) -> "pd.Series[Any]":
+    if not is_text(cells):
+        return read_times(cells)
+    cells = without_blanks(file_labels(cells) if form.is_text_file else cells)
+    return times if (times := iso_times(cells)) is not None else read_times(cells)
 
 
 def _in_days(cells: "pd.Series[Any]") -> "pd.Series[Any]":

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
 from rulewood.arrays import Floats, Ints
@@ -14,6 +16,8 @@ from rulewood.errors import Keyword, RulewoodError
 from rulewood.text import TEXT, fully_match
 
 NO_TIME = -1
+ISO_TIME = r"^\s*(\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?)?\s*$"
+"""A blank, or a time without a zone that every SQL engine reads alike."""
 UNIX_UNITS = {"seconds": 1_000_000, "milliseconds": 1_000, "microseconds": 1}
 """Each with its length in microseconds."""
 # 1995 to 2100, in seconds. No number is in this range in two units, and offsets from a log's start stay below it.
@@ -71,6 +75,19 @@ def read_times(column: "pd.Series[Any]") -> "pd.Series[Any]":
     if any((times != first).any() for times in others):
         raise _two_ways_error(cells, whole, "the time between them")
     return pd.Series(first.dt.tz_convert(None).reindex(codes).set_axis(column.index), name=column.name)
+
+
+def iso_times(cells: "pd.Series[str]") -> "pd.Series[Any] | None":
+    """Text as times, if it holds some and every cell is like `ISO_TIME`."""
+    text = pc.utf8_trim_whitespace(pa.array(cells.astype(TEXT)))
+    text = pc.if_else(pc.equal(text, ""), None, text)
+    if not pc.all(pc.match_substring_regex(text, ISO_TIME)).as_py():
+        return None
+    try:
+        stamps = text.cast(pa.timestamp("us"))
+    except pa.ArrowInvalid:
+        return None
+    return pd.Series(stamps.to_numpy(zero_copy_only=False), index=cells.index, name=cells.name)
 
 
 def unix_unit(column: "pd.Series[Any]") -> str:

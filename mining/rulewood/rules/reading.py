@@ -42,4 +42,11 @@ class DurationReading:
     """A duration becomes its length in days."""
 
 
-Reading = LabelReading | NumberReading | BooleanReading | DurationReading
+@dataclass(frozen=True)
+class TimeReading:
+    """Text like 2024-01-31 13:05:00 loses its outer spaces and, unless it is `missing`, becomes a time."""
+
+    missing: tuple[str, ...] = ("",)
+
+
+Reading = LabelReading | NumberReading | BooleanReading | DurationReading | TimeReading

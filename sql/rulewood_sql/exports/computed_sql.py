@@ -8,18 +8,18 @@ import sqlglot
 from sqlglot import exp
 
 from rulewood.errors import RulewoodError
-from rulewood.frames.times import unix_unit
+from rulewood.frames.times import ISO_TIME, unix_unit
 from rulewood.rules import InSet, Label, Rule
-from rulewood.rules.reading import BooleanReading
+from rulewood.rules.reading import BooleanReading, TimeReading
 from rulewood_sql.computed.definitions import Computed, ComputedColumn, RowColumn
 from rulewood_sql.computed.rendering import OWN_PREFIX, select_sql
 from rulewood_sql.computed.times import derived_time_sql, unix_time_sql
 from rulewood_sql.exports.own_table import OwnTable
 from rulewood_sql.sqltext.parsing import Where
 from rulewood_sql.sqltext.predicates import condition_expression
+from rulewood_sql.sqltext.reading_sql import reading_sql
 from rulewood_sql.store.model import StoredModel
 
-_ISO_TIME = r"^\s*(\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?)?\s*$"
 _ISO_TIME_WITH_ZONE = r"^\s*(\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d(:\d\d)?))?\s*$"
 _HAS_ZONE = (
     "The times in {!r} have a zone, which this {} export cannot read. Add the model with that column in UTC, "
@@ -89,7 +89,10 @@ class Computing:
             # A cast to microseconds would round.
             return f"EPOCH_NS(CAST({cell} AS TIMESTAMP_NS)) // 1000"
         has_zone = kind == "TIMESTAMPTZ"
-        if kind == "VARCHAR":
+        if isinstance(reading := self.own.readings.get(name), TimeReading):
+            # Not in brackets, since SQLite's parser has little depth to spare.
+            cell = reading_sql(reading, cell, sql)
+        elif kind == "VARCHAR":
             cell = sql.events.time_text.format(f"NULLIF(TRIM({sql.as_text.format(cell)}), '')")
             has_zone = self._text_has_zone(name)
         if (template := sql.events.zoned_microseconds if has_zone else sql.events.microseconds) is None:
@@ -98,7 +101,7 @@ class Computing:
 
     def _text_has_zone(self, name: str) -> bool:
         cells = self.model.table([name]).column(1).cast("large_string")
-        for has_zone, pattern in enumerate((_ISO_TIME, _ISO_TIME_WITH_ZONE)):
+        for has_zone, pattern in enumerate((ISO_TIME, _ISO_TIME_WITH_ZONE)):
             if pc.all(pc.match_substring_regex(cells, pattern)).as_py():
                 return bool(has_zone)
         raise RulewoodError(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from rulewood.rules import Rule
-from rulewood.rules.reading import LabelReading, Reading
+from rulewood.rules.reading import LabelReading, Reading, TimeReading
 from rulewood_sql.sqltext.dialects import Dialect
 from rulewood_sql.sqltext.plain import ColumnType, plain_predicate
 from rulewood_sql.sqltext.reading_sql import reading_sql
@@ -36,5 +36,6 @@ class OwnTable:
         """The rule's IF part. `spell` names values that were converted beforehand."""
         types = dict(self.types) if self.sql.enforces_types else {}
         for name, reading in self.readings.items():
-            types[name] = "text" if isinstance(reading, LabelReading) else "number"
+            if not isinstance(reading, TimeReading):
+                types[name] = "text" if isinstance(reading, LabelReading) else "number"
         return plain_predicate(rule, spell or self.value, types, self.sql)

@@ -7,7 +7,14 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from rulewood.frames.schema import Conversions, TableSchema
-from rulewood.rules.reading import BooleanReading, DurationReading, LabelReading, NumberReading, Reading
+from rulewood.rules.reading import (
+    BooleanReading,
+    DurationReading,
+    LabelReading,
+    NumberReading,
+    Reading,
+    TimeReading,
+)
 from rulewood_sql.sqltext.plain import ColumnType
 from rulewood_sql.store.model import StoredModel
 
@@ -52,6 +59,8 @@ def own_columns(model: StoredModel, names: Iterable[str]) -> OwnColumns:
 def _reading(schema: TableSchema, name: str, has_gaps: bool) -> Reading | None:
     column = schema.columns[name]
     made = column.conversions if column.conversions and column.conversions.is_needed else Conversions()
+    if column.is_written_time and column.conversions:
+        return TimeReading(tuple(sorted({"", *column.conversions.missing_words})))
     if made.from_duration:
         return DurationReading()
     if column.kind == "boolean":

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rulewood.frames.features import Feature
+from rulewood.frames.times import iso_times
 from rulewood.hashing import content_hash
 from rulewood.models.storage import load_split_source
 from rulewood_sql.sources.columns import to_arrow, to_frame
@@ -86,10 +87,17 @@ def _has_rows_of(model: StoredModel, plan: Plan) -> bool:
         return not same_split or np.array_equal(model.row_ids(), row_ids)
     with pq.ParquetFile(model.path / ROWS_FILE) as file:
         return all(
-            _cells_hash(file.read([model.record.stored_name(name)])[model.record.stored_name(name)])
-            == _cells_hash(to_arrow(plan.frame[name]))
+            _has_cells(file.read([model.record.stored_name(name)]).column(0), plan, name)
             for name in plan.frame.columns
         ) and np.array_equal(model.label_codes(), plan.labels)
+
+
+def _has_cells(stored: pa.ChunkedArray, plan: Plan, name: str) -> bool:
+    if plan.schema.columns[name].is_written_time and not pa.types.is_timestamp(stored.type):
+        # Earlier versions kept a file's times as text.
+        times = iso_times(stored.to_pandas())
+        return times is not None and _cells_hash(to_arrow(times)) == _cells_hash(to_arrow(plan.frame[name]))
+    return _cells_hash(stored) == _cells_hash(to_arrow(plan.frame[name]))
 
 
 def _cells_hash(column: pa.Array | pa.ChunkedArray) -> str:

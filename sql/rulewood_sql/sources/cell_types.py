@@ -24,6 +24,7 @@ from rulewood.frames.schema import (
     text_model_labels,
     tidy_labels,
 )
+from rulewood.frames.times import iso_times
 from rulewood.models.fitted import duration_error
 from rulewood.numerals.parsing import is_text
 from rulewood.numerals.written_numbers import NumberFormat
@@ -53,6 +54,9 @@ def infer_columns(
             if name not in (*set_aside, *request.label_columns) or not is_text(cells):
                 raise
             columns[name], formats[name] = file_labels(cells), None
+        if name == request.time_column and source.is_text_file and is_text(columns[name]):
+            # Other spellings stay text, since an export could not read them as we do.
+            columns[name] = times if (times := iso_times(columns[name])) is not None else columns[name]
         is_parsed = name in request.label_columns and is_text(cells) and columns[name].dtype.kind in "iuf"
         if is_parsed and loses_spelling(cells, columns[name]):
             columns[name], formats[name] = file_labels(cells) if source.is_text_file else plain(cells), None

@@ -83,18 +83,12 @@ def history_advice(
 ) -> list[str | Keyword]:
     """Suggest history columns if the rows have a time and an id that repeats. `left_out` gives roles or reasons."""
     if request.entity_columns:
-        return []
+        return _more_history_advice(request, _repeating_ids(request, frame, left_out))
     time = request.time_column or next((name for name, why in left_out.items() if why == DATE), None)
     if time is None or not _measures_time(frame[time]) or request.holdout is not None or request.split_column:
         return []
     ids = [name for name in request.keys if name is not None and repeats(frame[name])]
-    ids += [
-        name
-        for name in frame.columns
-        if name not in (*request.target_columns, *request.set_aside)
-        and (left_out.get(name) == ID_LIKE or names_an_entity(frame[name]))
-        and may_group_rows(frame[name])
-    ]
+    ids += _repeating_ids(request, frame, left_out)
     if not ids:
         return []
     return [
@@ -106,6 +100,30 @@ def history_advice(
         Keyword("label_delay", "7d"),
         " or however long a label takes to be known.",
     ]
+
+
+def _repeating_ids(request: CheckedSpec, frame: pd.DataFrame, left_out: Mapping[str, str]) -> list[str]:
+    return [
+        name
+        for name in frame.columns
+        if name not in (*request.target_columns, *request.set_aside)
+        and (left_out.get(name) == ID_LIKE or names_an_entity(frame[name]))
+        and may_group_rows(frame[name])
+    ]
+
+
+def _more_history_advice(request: CheckedSpec, other_ids: list[str]) -> list[str | Keyword]:
+    advice: list[str | Keyword] = []
+    if other_ids:
+        entities = [*request.entity_columns, *other_ids[:_MOST_SUGGESTED]]
+        advice += ["For the past of the other ids too, pass ", Keyword("entity_columns", entities), "."]
+    if request.has_labels and request.label_delay is None:
+        advice += [
+            f"{' ' if advice else ''}No column reads earlier labels, which often tell most. For those, pass ",
+            Keyword("label_delay", "7d"),
+            " or however long a label takes to be known.",
+        ]
+    return advice
 
 
 def _measures_time(column: "pd.Series[Any]") -> bool:

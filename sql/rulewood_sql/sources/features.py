@@ -6,7 +6,8 @@ from rulewood.config import Kind
 from rulewood.errors import Keyword, RulewoodError
 from rulewood.frames.align import column_named
 from rulewood.frames.features import Feature
-from rulewood.frames.roles import candidate_features, check_unfit, choose_features, unfit_columns
+from rulewood.frames.identifiers import is_numbered_entity
+from rulewood.frames.roles import ID_LIKE, candidate_features, check_unfit, choose_features, unfit_columns
 from rulewood_sql.computed.definitions import Computed
 from rulewood_sql.sources.cell_types import check_holdout_columns
 from rulewood_sql.sources.computing import (
@@ -70,7 +71,10 @@ def left_out_columns(intake: Intake, *, has_groups: bool, is_sample: bool) -> di
     except RulewoodError as error:
         advice = [] if is_sample else history_advice(request, parts[0], unfit)
         raise RulewoodError(*error.parts, " " if advice else "", *advice) from None
-    return request.set_aside | unfit
+    # A range of terminal numbers fits the attacks of the Train days, and no later ones.
+    unasked = [name for name in data.columns if name not in (*request.feature_columns, *intake.categories)]
+    numbered = {name: ID_LIKE for name in unasked if is_numbered_entity(data[name])}
+    return request.set_aside | numbered | unfit
 
 
 def unseen_columns(intake: Intake, computed: Computed | None, left_out: dict[str, str]) -> list[str]:

@@ -21,6 +21,8 @@ class Events:
     """A time with a zone, as one whose date parts are those of UTC."""
     time_text: str = "{0}"
     """Text like 2024-01-31T13:05:00, in a form that can be cast to a time."""
+    time_type: str | None = "TIMESTAMP"
+    """Of a time without a zone. None where times are text."""
     weekday: str | None = None
     """From 1 for Monday."""
     remainder: str = "({0} % {1})"
@@ -127,6 +129,7 @@ _SPARK = Dialect(
         summed="CAST({0} AS DECIMAL(28, 0))",
         gather="COLLECT_SET({0})",
         distinct="SIZE({0})",
+        time_type="TIMESTAMP_NTZ",
     ),
 )
 _POSTGRES = Dialect(
@@ -177,6 +180,7 @@ _SQLITE = Dialect(
         # QUOTE keeps every digit of a double, which JSON would not.
         gather="JSON_GROUP_ARRAY(QUOTE({0}))",
         distinct="(SELECT COUNT(DISTINCT value) FROM JSON_EACH({0}) WHERE value <> 'NULL')",
+        time_type=None,
     ),
 )
 _BIGQUERY = Dialect(
@@ -205,6 +209,7 @@ _BIGQUERY = Dialect(
         # A RANGE frame takes no NULLS LAST.
         by_time=", {0} IS NULL ORDER BY {0}",
         distinct=_COUNT_UNNESTED,
+        time_type="DATETIME",
     ),
 )
 _SNOWFLAKE = Dialect(
@@ -227,6 +232,7 @@ _SNOWFLAKE = Dialect(
         weekday="DAYOFWEEKISO({0})",
         # Its ARRAY_AGG leaves NULL out.
         distinct="COALESCE(ARRAY_SIZE(ARRAY_DISTINCT({0})), 0)",
+        time_type="TIMESTAMP_NTZ",
     ),
 )
 _TRINO = Dialect(
@@ -244,6 +250,7 @@ _TRINO = Dialect(
         weekday="DAY_OF_WEEK({0})",
         summed="CAST({0} AS DECIMAL(28, 0))",
         distinct="COALESCE(CARDINALITY(ARRAY_DISTINCT(FILTER({0}, _rw_value -> _rw_value IS NOT NULL))), 0)",
+        time_type="TIMESTAMP(6)",
     ),
 )
 

@@ -3,12 +3,19 @@
 from collections.abc import Iterable, Sequence
 
 from rulewood.errors import RulewoodError
-from rulewood.rules.reading import BooleanReading, DurationReading, LabelReading, NumberReading, Reading
+from rulewood.rules.reading import (
+    BooleanReading,
+    DurationReading,
+    LabelReading,
+    NumberReading,
+    Reading,
+    TimeReading,
+)
 from rulewood_sql.sqltext.dialects import Dialect
 
 
 def reading_sql(reading: Reading, column: str, sql: Dialect) -> str:
-    """Text for labels, and otherwise a number that is never NaN. `column` is quoted already."""
+    """Text for labels, a time for times, and otherwise a number that is never NaN. `column` is quoted already."""
     match reading:
         case LabelReading():
             return _label(reading, column, sql)
@@ -20,6 +27,12 @@ def reading_sql(reading: Reading, column: str, sql: Dialect) -> str:
                 _among(text, words, sql) for words in (("true", "1", "1.0"), ("false", "0", "0.0"))
             )
             return _first_of([(true, "1"), (false, "0")], "NULL")
+        case TimeReading():
+            text = _trimmed(sql.as_text.format(column), " ", sql)
+            for word in reading.missing:
+                text = f"NULLIF({text}, {sql.text(word)})"
+            kind = sql.events.time_type
+            return f"CAST({sql.events.time_text.format(text)} AS {kind})" if kind else text
         case DurationReading():
             if sql.days is None:
                 raise RulewoodError(

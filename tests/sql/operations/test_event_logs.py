@@ -288,3 +288,43 @@ def test_entities_that_keep_their_risk_still_give_verdicts(workspace):
     workspace.save_rules("log", "old", [{"where": "items = 1 AND amount > 100"}])
     assert workspace.test_rule("log", "items = 4 AND amount > 100").reliable
     assert workspace.review_rules("log", "new", against="old").against.outcome == "better"
+
+
+def test_a_csv_gives_what_a_typed_table_does_and_exports_for_its_text(mined, tmp_path):
+    typed = mined[0]
+    log, path = events(), tmp_path / "log.csv"
+    log.to_csv(path, index=False)
+    workspace = Workspace(tmp_path / "from_text")
+    added = workspace.add_model("log", path, "fraud", derive=DERIVE, **CALL)
+    assert added.model.columns["time"] == "TIMESTAMP"
+    pd.testing.assert_frame_equal(
+        rows_of(workspace), rows_of(typed)[rows_of(workspace).columns].head(len(log))
+    )
+
+    workspace.save_rules("log", "night", [{"name": "odd", "where": "late OR hour(time) < 3"}])
+    expected = ((log.time.dt.hour >= 20) | (log.time.dt.hour < 3)).tolist()
+    sql = workspace.export_rules("log", "sql", ruleset_id="night", table="raw").content
+    for as_text in (True, False):
+        with duckdb.connect() as connection:
+            connection.read_csv(str(path), all_varchar=as_text).create("raw")
+            assert connection.sql(sql).df().rule_flagged.tolist() == expected
+    module = {}
+    exec(workspace.export_rules("log", "python", ruleset_id="night").content, module)
+    assert [module["flagged"](row) for row in pd.read_csv(path).to_dict("records")] == expected
+    assert "HOUR" in workspace.export_rules("log", "sql", ruleset_id="night", dialect="postgres").content
+
+    later = log.head(50).assign(time=log.time + 60 * DAY)
+    later.to_csv(tmp_path / "later.csv", index=False, date_format="%d %b %Y %H:%M:%S")
+    scored = workspace.score_data("log", tmp_path / "later.csv", "later")
+    assert scored.rulesets[0].rows == sum(expected[:50])
+
+
+def test_a_terminal_number_is_no_measurement(tmp_path):
+    log = events().assign(terminal=np.arange(4000) % 150, loan=np.arange(4000) % 70 * 100)
+    workspace, call = Workspace(tmp_path), {"time_column": "time", "entity_columns": ["card_id"]}
+    added = workspace.add_model("log", log, "fraud", **call)
+    assert added.model.unused_columns["terminal"] == "id-like" and "loan" not in added.model.unused_columns
+    assert "entity_columns=['card_id', 'terminal'" in added.message.replace('"', "'")
+    assert "label_delay" in added.message
+    kept = workspace.add_model("kept", log, "fraud", feature_columns=["terminal"], **call)
+    assert "terminal" not in kept.model.unused_columns

@@ -31,7 +31,14 @@ from rulewood.rules.columns import plain_label
 from rulewood.rules.comments import about_rule, about_set, book_parts
 from rulewood.rules.fuzzy import FIRING_STRENGTH
 from rulewood.rules.python import computing_helpers, linear_helpers, python_helpers, reading_helpers
-from rulewood.rules.reading import BooleanReading, DurationReading, LabelReading, NumberReading, Reading
+from rulewood.rules.reading import (
+    BooleanReading,
+    DurationReading,
+    LabelReading,
+    NumberReading,
+    Reading,
+    TimeReading,
+)
 from rulewood.rules.reasons import MOST_REASONS, outcomes
 
 _CELLS = "_cells(row, COLUMNS)"
@@ -123,6 +130,7 @@ _READERS = {
     NumberReading: "_read_number",
     BooleanReading: "_read_boolean",
     DurationReading: "_read_duration",
+    TimeReading: "_read_time",
 }
 
 
