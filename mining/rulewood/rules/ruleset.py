@@ -687,8 +687,10 @@ class _NoteCodes(BaseModel, defer_build=True):
 def fire_rules(rules: Sequence[Rule], columns: Columns, each: Map = map) -> Bools:
     """Which rules fire on which rows, shaped (rows, rules), with each rule's column contiguous."""
     answer_together((condition for rule in rules for condition in rule.conditions), columns)
-    fired = np.array(list(each(lambda rule: rule.fires(columns), rules)), dtype=np.bool_)
-    return fired.reshape(len(rules), len(columns)).T
+    fired = np.empty((len(rules), len(columns)), dtype=np.bool_)
+    for position, own in enumerate(each(lambda rule: rule.fires(columns), rules)):
+        fired[position] = own
+    return fired.T
 
 
 def first_fired(fired: Bools) -> Ints:

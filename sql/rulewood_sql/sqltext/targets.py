@@ -53,8 +53,10 @@ def described_column(column: "pd.Series[Any]") -> Feature:
     feature = feature_for(column)
     if feature.kind == "series":
         return feature
-    kind, distinct = feature.kind, column.dropna().unique()
-    # Of numbers, the parser needs to know only whether they are all 0 or 1.
+    kind = feature.kind
+    # Of numbers, the parser needs to know only whether they are all 0 or 1, which the first rows often rule out.
+    head = column.iloc[:1000]
+    distinct = (head if kind == "number" and head.nunique() > 2 else column).dropna().unique()
     cells = (distinct[:3] if kind == "number" else distinct).tolist()
     return Feature(
         str(column.name), kind, tuple(cell if isinstance(cell, Label) else str(cell) for cell in cells)

@@ -11,7 +11,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from rulewood.arrays import Bools, Floats, Ints
+from rulewood.arrays import Floats, Ints
 from rulewood.databases import connect
 from rulewood.rules import Columns, RuleSet
 from rulewood.rules.ruleset import first_fired
@@ -198,19 +198,20 @@ def _insert_fired(
 ) -> None:
     for ruleset in filter(len, rulesets):
         fired = ruleset.fires(columns)
-        positions, rows = np.nonzero(fired.T)
+        # NumPy finds the true cells of one column several times as fast as those of a matrix.
+        by_rule = [np.flatnonzero(own) for own in fired.T]
+        rows = np.concatenate(by_rule)
+        positions = np.repeat(np.arange(len(ruleset), dtype=np.int32), list(map(len, by_rule)))
         rule_ids = [entry.rule_id(ruleset.ruleset_id, position) for position in range(len(ruleset))]
         pairs = {
             "row_id": row_ids[rows],
-            "rule_id": pa.DictionaryArray.from_arrays(positions.astype(np.int32), rule_ids),
+            "rule_id": pa.DictionaryArray.from_arrays(positions, rule_ids),
             "target_class": pa.nulls(len(rows))
             if ruleset.describes
-            else pa.DictionaryArray.from_arrays(
-                positions.astype(np.int32), [rule.target_class for rule in ruleset]
-            ),
+            else pa.DictionaryArray.from_arrays(positions, [rule.target_class for rule in ruleset]),
             "split": splits.take(rows),
             "is_first": first_fired(fired)[rows] == positions if ruleset.ordered else pa.nulls(len(rows)),
-            "strength": _fired_strengths(ruleset, columns, fired),
+            "strength": _fired_strengths(ruleset, columns, by_rule),
         }
         _insert(
             connection,
@@ -221,12 +222,12 @@ def _insert_fired(
         )
 
 
-def _fired_strengths(ruleset: RuleSet, columns: Columns, fired: Bools) -> Floats:
+def _fired_strengths(ruleset: RuleSet, columns: Columns, by_rule: list[Ints]) -> Floats:
     """Rule by rule, the strength on each row that it fires on."""
     return np.concatenate(
         [
-            rule.strength(columns)[rows] if rule.is_fuzzy else np.ones(np.count_nonzero(rows))
-            for rule, rows in zip(ruleset, fired.T, strict=True)
+            rule.strength(columns)[rows] if rule.is_fuzzy else np.ones(len(rows))
+            for rule, rows in zip(ruleset, by_rule, strict=True)
         ]
     )
 
