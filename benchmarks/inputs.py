@@ -21,6 +21,21 @@ def many_categories(rows=100_000, labels=10_000):
     return X, (random.random(rows) < risk).astype(int)
 
 
+def mixed(rows=200_000):
+    """As a table of applications is: skewed amounts, counts, flags and text, with many cells missing."""
+    random = np.random.default_rng(1)
+    X = pd.DataFrame(random.normal(size=(rows, 8))).add_prefix("x")
+    for at in range(4):
+        X[f"amount{at}"] = random.lognormal(4, 1.5, rows).round(2)
+        X[f"count{at}"] = random.poisson(1 + at, rows)
+        X[f"flag{at}"] = random.random(rows) < 0.1
+        X[f"text{at}"] = pd.Categorical([f"label {code}" for code in random.zipf(1.5, rows) % 3 ** (at + 1)])
+    log_odds = X.x0 - X.x1 * X.flag0 + (X.amount0 > 300) * X.count1 + 2 * (X.text2 == "label 3") - 4.5
+    for name in ("x2", "amount0", "amount1", "text1"):
+        X[name] = X[name].mask(random.random(rows) < 0.2)
+    return X, (random.random(rows) < 1 / (1 + np.exp(-log_odds))).astype(int)
+
+
 def fit_forest(X, y, trees=500):
     from sklearn.ensemble import RandomForestClassifier
 
@@ -32,6 +47,7 @@ INPUTS = {
     "large": (lambda: numbers(1_000_000, 30, weights=[0.95]), fit_model),
     "wide": (lambda: numbers(20_000, 1_000, weights=[0.9]), fit_model),
     "categories": (many_categories, fit_model),
+    "mixed": (mixed, fit_model),
     "classes": (lambda: numbers(20_000, 20, n_classes=50, n_clusters_per_class=1), fit_model),
     "forest": (lambda: numbers(10_000, 20, flip_y=0.1), fit_forest),
 }

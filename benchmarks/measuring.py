@@ -1,8 +1,10 @@
 """Time and peak memory of one call, and tables of them. Memory is read from /proc, so this is for Linux."""
 
 import ctypes
+import os
 import re
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,6 +30,21 @@ def cost(work, *arguments, **keywords):
     return Cost(
         result, time.process_time() - cpu, time.perf_counter() - wall, max(megabytes("VmHWM") - held, 0)
     )
+
+
+def family_cpu():
+    """The CPU seconds so far of this process and of all that it has started, whether they still run or not."""
+    processes = {}
+    for file in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            fields = file.read_text().rpartition(")")[2].split()
+            processes[int(file.parent.name)] = int(fields[1]), sum(map(int, fields[11:15]))
+
+    def ticks(process):
+        children = (child for child, (parent, _) in processes.items() if parent == process)
+        return processes[process][1] + sum(map(ticks, children))
+
+    return ticks(os.getpid()) / os.sysconf("SC_CLK_TCK")
 
 
 def show(title, rows):

@@ -1,87 +1,173 @@
-"""Every operation on one input, through Python, the command line and MCP."""
+"""The CPU time of every operation on one input, through Python, the command line, MCP and SQL.
+
+Each interface yields an operation's title, its seconds, and its peak megabytes if they are known.
+"""
 
 import asyncio
 import os
 import subprocess
 import sys
-import time
 
+import duckdb
+import numpy as np
+import pandas as pd
 from mcp import Client
 
-from benchmarks.measuring import cost
+from benchmarks.measuring import cost, family_cpu
 from benchmarks.server_speed import python
 from rulewood_sql import Workspace
 
 WHERE = "x0 > 0.5 AND x1 <= 1"
+BOOK = [f"x{at % 8} > {1 + at / 10} AND x{(at + 3) % 8} <= 0" for at in range(20)]
 COUNT = "SELECT count(*) FROM m__rules_fired"
+FORMATS = ("sql", "python", "dbt", "pmml", "jsonlogic", "json", "csv")
+VIEWS = {
+    "rules_fired, by rule": "SELECT rule_id, count(*) FROM m__rules_fired GROUP BY ALL",
+    "decisions, by set": "SELECT ruleset_id, count_if(flagged) FROM m__decisions GROUP BY ALL",
+    "reasons, by code": "SELECT ruleset_id, code, count(*) FROM m__reasons GROUP BY ALL",
+    **{
+        f"{view}, one row": f"FROM m__{view} WHERE row_id = 7"
+        for view in ("rules_fired", "decisions", "reasons")
+    },
+}
+
+
+def write_rows(folder, X, y):
+    """Give the rows half a year of times, and the batch the next month's. Its shift gives drift something to find."""
+    random = np.random.default_rng(0)
+
+    def write(name, rows, first_day, n_days):
+        days = first_day + n_days * np.arange(len(rows)) / len(rows)
+        times = pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D").round("s")
+        rows.assign(at=times, region=random.choice([*"NESW"], len(rows))).to_parquet(folder / name)
+
+    write("rows.parquet", X.assign(y=y), 0, 180)
+    write("batch.parquet", X.assign(y=y, x0=X.x0 + 1)[: len(X) // 10], 180, 30)
 
 
 def calls(folder, features):
-    """By title: the tool's name and arguments, and the command that does the same."""
+    """By title: the tool, its arguments, and the same as a command. Each call may need those before it."""
     data, batch = str(folder / "rows.parquet"), str(folder / "batch.parquet")
-    add = {"name": "m", "data": data, "target": "y", "feature_columns": features}
-    mine = ["mine", data, "--target", "y", "--name", "m", *(f"--feature={name}" for name in features)]
-    of_model = {"model": "m"}
+    add = {"name": "m", "data": data, "target": "y", "feature_columns": features, "time_column": "at"}
+    mine = ["mine", data, "--target=y", "--name=m", "--time-column=at"]
+    mine += [f"--feature={name}" for name in features]
+    book = [{"where": each} for each in BOOK]
+    save = ["save-rules", "m", "live", "--class=1", *(f"--rule={each}" for each in BOOK)]
+
+    def call(tool, command, **arguments):
+        return tool, {"model": "m", **arguments}, command
+
+    def options(asked):
+        return [f"--{name.replace('_', '-')}={value}" for name, value in asked.items()]
+
+    def rules(**asked):
+        return call("get_rules", ["rules", "m", *options(asked)], **asked)
+
+    def review(**asked):
+        return call("review_rules", ["review", "m", "live", *options(asked)], ruleset_id="live", **asked)
+
+    def export(form, **asked):
+        return call("export_rules", ["export", "m", form, *options(asked)], format=form, **asked)
+
+    def test_rule(*flags, **asked):
+        command = ["test-rule", "m", WHERE, "--class=1", *flags]
+        return call("test_rule", command, where=WHERE, target_class=1, **asked)
+
+    def remove(*flags, **asked):
+        return "remove_model", {"name": "m", "confirm": True, **asked}, ["remove", "m", "--confirm", *flags]
+
+    def card(n_conditions):
+        settings = {"max_conditions": n_conditions, "target_class": 1}
+        command = ["rules", "m", "--engine=scorecard", *(f"--set={k}={v}" for k, v in settings.items())]
+        return call("get_rules", command, engine="scorecard", **settings)
+
     return {
-        "add_model": ("add_model", add, None),
-        "get_rules": ("get_rules", of_model, mine),
-        "get_rules, published": ("get_rules", of_model, mine),
+        "add_model": ("add_model", add | {"exclude_columns": ["region"]}, None),
+        "get_rules": call("get_rules", [*mine, "--exclude=region"]),
+        "get_rules, published": rules(),
+        "list_models": ("list_models", {"name": "m"}, ["models", "m"]),
         "query": ("query", {"sql": COUNT}, ["query", COUNT]),
-        "explain_row": ("explain_row", {**of_model, "row_id": 7}, ["explain", "m", "7"]),
-        "test_rule": (
-            "test_rule",
-            {**of_model, "where": WHERE, "target_class": 1},
-            ["test-rule", "m", WHERE, "--class", "1"],
-        ),
-        "score_data": (
-            "score_data",
-            {**of_model, "data": batch, "batch": "b"},
-            ["score", "m", batch, "--batch", "b"],
-        ),
-        "export_rules": ("export_rules", {**of_model, "format": "html"}, ["export", "m", "html"]),
-        "inspect_tree": ("inspect_tree", of_model, ["tree", "m", "--json"]),
-        "remove_model": ("remove_model", {"name": "m", "confirm": True}, ["remove", "m", "--confirm"]),
+        "explain_row": call("explain_row", ["explain", "m", "7"], row_id=7),
+        "inspect_tree": call("inspect_tree", ["tree", "m", "--json"]),
+        "test_rule": test_rule(),
+        "test_rule, kept": test_rule("--keep", keep=True),
+        "a scorecard": card(4),
+        "a classic card": card(1),
+        "save_rules, 20 rules": call("save_rules", save, name="live", rules=book, target_class=1),
+        "review_rules": review(),
+        "review_rules, against": review(against="manual"),
+        "score_data": call("score_data", ["score", "m", batch, "--batch=b"], data=batch, batch="b"),
+        "review_rules, backtest": review(period="week"),
+        "the report": export("html"),
+        **{f"export {form}": export(form, ruleset_id="live") for form in FORMATS},
+        "export points_csv": export("points_csv"),
+        "get_rules, improve": rules(improve="live"),
+        "get_rules, on_top_of": rules(on_top_of="live"),
+        "get_rules, batch": rules(batch="b"),
+        "get_rules, kind errors": rules(kind="errors"),
+        "get_rules, kind change": rules(kind="change", batch="b"),
+        "remove_model, a book": remove("--book=manual", book="manual"),
+        "remove_model": remove(),
+        "protected: add_model": ("add_model", add | {"protected_columns": ["region"]}, None),
+        "protected: get_rules": call("get_rules", [*mine, "--protected=region"]),
+        "protected: save_rules": call("save_rules", save, name="live", rules=book, target_class=1),
     }
 
 
-# A host keeps its server, so these are timed on their second call, after their imports.
-REPEATED = {"get_rules, published", "query", "explain_row", "inspect_tree"}
+# A host keeps its server, so these are timed after their first call, which pays for their imports.
+REPEATED = {"get_rules, published", "list_models", "query", "explain_row", "inspect_tree"}
+# Another process's CPU time is known only to a hundredth of a second.
+REPEATS = 20
 
 
 def through_python(folder, features):
     workspace = Workspace(folder / "python")
     for title, (tool, arguments, _) in calls(folder, features).items():
+        if title == "remove_model":
+            yield from through_sql(workspace.database)
         spent = [cost(getattr(workspace, tool), **arguments) for _ in range(1 + (title in REPEATED))][-1]
-        yield title, f"{spent.wall * 1000:,.0f} ({spent.megabytes:,.0f} MB)"
+        yield title, spent.cpu, spent.megabytes
+
+
+def through_sql(database):
+    """As an analyst's own DuckDB reads the file, with every set above published."""
+    with duckdb.connect(database, read_only=True) as connection:
+        for title, sql in VIEWS.items():
+            spent = cost(lambda sql=sql: connection.execute(sql).fetchall())
+            yield f"SQL: {title}", spent.cpu, spent.megabytes
 
 
 def through_commands(folder, features):
+    environment = os.environ | {"RULEWOOD_WORKSPACE": str(folder / "commands")}
     for title, (_, _, command) in calls(folder, features).items():
         if command:
-            line = [sys.executable, "-m", "rulewood_server", *command]
-            environment = os.environ | {"RULEWOOD_WORKSPACE": str(folder / "commands")}
-            yield (
-                title,
-                f"{cost(subprocess.run, line, env=environment, check=True, capture_output=True).wall * 1000:,.0f}",
-            )
+            line, before = [sys.executable, "-m", "rulewood_server", *command], family_cpu()
+            subprocess.run(line, env=environment, check=True, capture_output=True)
+            yield title, family_cpu() - before, None
 
 
 def through_mcp(folder, features):
+    async def seconds(client, tool, arguments, repeats):
+        before = family_cpu()
+        for _ in range(repeats):
+            answer = await client.call_tool(tool, arguments)
+            assert not answer.is_error, answer.content
+        return (family_cpu() - before) / repeats
+
     async def run():
-        timed = {}
+        timed = []
         server = ("serve", "--workspace", str(folder / "mcp"), "--data-dir", str(folder), "--wait", "900")
         async with Client(python("-m", "rulewood_server", *server)) as client:
             await client.list_tools()
             await asyncio.sleep(3)
             for title, (tool, arguments, _) in calls(folder, features).items():
-                for _ in range(1 + (title in REPEATED)):
-                    started = time.perf_counter()
-                    answer = await client.call_tool(tool, arguments)
-                    assert not answer.is_error, answer.content
-                timed[title] = f"{(time.perf_counter() - started) * 1000:,.0f}"
+                spent = await seconds(client, tool, arguments, 1)
+                if title in REPEATED:
+                    spent = await seconds(client, tool, arguments, REPEATS)
+                timed.append((title, spent, None))
         return timed
 
-    return asyncio.run(run()).items()
+    return asyncio.run(run())
 
 
-INTERFACES = {"Python": through_python, "command line": through_commands, "MCP": through_mcp}
+INTERFACES = {"python": through_python, "commands": through_commands, "mcp": through_mcp}

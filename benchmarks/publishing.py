@@ -1,4 +1,4 @@
-"""CPU time to publish or remove one model beside many models and beside a large one, against alone plus a file copy."""
+"""CPU time to publish or remove one model beside others, and to read the published rules of many classes."""
 
 import shutil
 import tempfile
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
+from benchmarks.inputs import numbers
 from benchmarks.measuring import cost, show
 from rulewood.durable import sync
 from rulewood_sql import Workspace
@@ -47,7 +48,7 @@ def copy(file):
     written.replace(file.with_name("copy"))
 
 
-def main():
+def beside_others():
     with tempfile.TemporaryDirectory() as folder:
         cases = workspaces(Path(folder))
         times = {name: [] for name in cases}
@@ -73,5 +74,27 @@ def main():
         show("Beside", rows)
 
 
+def many_classes():
+    times = {}
+    for n_classes in (2, 50):
+        X, y = numbers(10_000, 20, n_classes=n_classes, n_clusters_per_class=1)
+        with tempfile.TemporaryDirectory() as folder:
+            workspace = Workspace(folder)
+            workspace.add_model("m", X.assign(y=y), "y")
+            workspace.get_rules("m")
+            pairs = []
+            for _ in range(20):
+                Path(folder, "catalog.json").touch()  # As any change of the workspace does.
+                pairs.append([cost(workspace.get_rules, "m").cpu for _ in range(2)])
+            times[f"{n_classes} classes, ms"] = np.median(pairs, axis=0) * 1000
+    times["Ratio"] = times["50 classes, ms"] / times["2 classes, ms"]
+    rows = {
+        title: {name: f"{pair[at]:.1f}" for name, pair in times.items()}
+        for at, title in enumerate(["First after a change", "Again"])
+    }
+    show("A published get_rules", rows)
+
+
 if __name__ == "__main__":
-    main()
+    beside_others()
+    many_classes()

@@ -1,6 +1,6 @@
 """Time and peak memory of every engine, model family and operation, on inputs of every awkward shape.
 
-Run: python -m benchmarks.speed [PART]... [--input NAME]...
+Run: python -m benchmarks.speed [PART]... [--input NAME]... [--through INTERFACE]...
 """
 
 import argparse
@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks import server_speed
 from benchmarks.inputs import INPUTS, families, fit_forest, numbers
 from benchmarks.measuring import cost, show
-from benchmarks.operations import INTERFACES
+from benchmarks.operations import INTERFACES, write_rows
 from benchmarks.tables import DATA, fit_model
 from rulewood import RulesConfig, mine_rules, read_model
 from rulewood.config import ENGINES
@@ -106,19 +106,23 @@ def growth(inputs):
     show("Ten times as much: CPU ratio", rows)
 
 
-def operations(inputs):
-    tables = {interface: {} for interface in INTERFACES}
+def operations(inputs, interfaces=tuple(INTERFACES)):
+    tables = {interface: {} for interface in interfaces}
     for name in inputs:
         if name != "forest":  # The workspace trains its own model, so this would repeat "small".
-            X, y = INPUTS[name][0]()
+            X, y, fit = fitted(name)
             with tempfile.TemporaryDirectory() as folder:
-                X.assign(y=y).to_parquet(Path(folder, "rows.parquet"))
-                X.assign(y=y)[: len(X) // 10].to_parquet(Path(folder, "batch.parquet"))
-                for interface, run in INTERFACES.items():
-                    for title, cell in run(Path(folder), list(X.select_dtypes("category"))):
-                        tables[interface].setdefault(title, {})[name] = cell
+                write_rows(Path(folder), X, y)
+                for interface, rows in tables.items():
+                    for title, cpu, peak in INTERFACES[interface](
+                        Path(folder), list(X.select_dtypes("category"))
+                    ):
+                        memory = "" if peak is None else f", {peak:,.0f} MB"
+                        cell = f"{cpu * 1000:,.0f} ({cpu / fit.cpu:.2f}{memory})"
+                        rows.setdefault(title, {})[name] = cell
+                        print(name, interface, title, cell, file=sys.stderr)
     for interface, rows in tables.items():
-        show(f"{interface}, ms", rows)
+        show(f"{interface}: CPU ms (over the model's fit)", rows)
 
 
 def publishing(inputs):
@@ -178,12 +182,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}; by default all")
     parser.add_argument("--input", choices=INPUTS, action="append")
+    parser.add_argument("--through", choices=INTERFACES, action="append", help="for the part operations")
     options = parser.parse_args()
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     compile_kernels()
     for part in [parts[name] for name in options.parts] or PARTS:
         with threadpool_limits(1 if part in ON_ONE_CORE else None):
-            part(options.input or list(INPUTS))
+            chosen = [options.through] if part is operations and options.through else []
+            part(options.input or list(INPUTS), *chosen)
 
 
 if __name__ == "__main__":
