@@ -60,8 +60,9 @@ def calls(folder, features):
     def options(asked):
         return [f"--{name.replace('_', '-')}={value}" for name, value in asked.items()]
 
-    def rules(**asked):
-        return call("get_rules", ["rules", "m", *options(asked)], **asked)
+    def rules(settings=(), **asked):
+        others = [f"--set={name}={value}" for name, value in dict(settings).items()]
+        return call("get_rules", ["rules", "m", *options(asked), *others], **asked, **dict(settings))
 
     def review(**asked):
         return call("review_rules", ["review", "m", "live", *options(asked)], ruleset_id="live", **asked)
@@ -76,11 +77,6 @@ def calls(folder, features):
     def remove(*flags, **asked):
         return "remove_model", {"name": "m", "confirm": True, **asked}, ["remove", "m", "--confirm", *flags]
 
-    def card(n_conditions):
-        settings = {"max_conditions": n_conditions, "target_class": 1}
-        command = ["rules", "m", "--engine=scorecard", *(f"--set={k}={v}" for k, v in settings.items())]
-        return call("get_rules", command, engine="scorecard", **settings)
-
     return {
         "add_model": ("add_model", add | {"exclude_columns": ["region"]}, None),
         "get_rules": call("get_rules", [*mine, "--exclude=region"]),
@@ -91,8 +87,8 @@ def calls(folder, features):
         "inspect_tree": call("inspect_tree", ["tree", "m", "--json"]),
         "test_rule": test_rule(),
         "test_rule, kept": test_rule("--keep", keep=True),
-        "a scorecard": card(4),
-        "a classic card": card(1),
+        "a scorecard": rules({"target_class": 1}, engine="scorecard"),
+        "a classic card": rules({"target_class": 1, "max_conditions": 1}, engine="scorecard"),
         "save_rules, 20 rules": call("save_rules", save, name="live", rules=book, target_class=1),
         "review_rules": review(),
         "review_rules, against": review(against="manual"),
@@ -104,7 +100,7 @@ def calls(folder, features):
         "get_rules, improve": rules(improve="live"),
         "get_rules, on_top_of": rules(on_top_of="live"),
         "get_rules, batch": rules(batch="b"),
-        "get_rules, kind errors": rules(kind="errors"),
+        "get_rules, kind errors": rules({"target_class": 1}, kind="errors"),
         "get_rules, kind change": rules(kind="change", batch="b"),
         "remove_model, a book": remove("--book=manual", book="manual"),
         "remove_model": remove(),

@@ -153,7 +153,7 @@ def _compare_columns(
         batch,
         [*watched_columns(model, rulesets), *(record.outputs_among([SCORE]) if is_fair else ())],
         alpha=alpha * drift.ALPHA_PARTS["columns"],
-        coded_columns=[name for name, each in model.features().items() if each.kind == "label"],
+        coded_columns=[name for name, each in model.features.items() if each.kind == "label"],
         group_column=record.group_column,
         entity_columns=entity_columns(model),
         sources={column.name: column.reads for column in record.computed.columns}

@@ -56,7 +56,7 @@ class ReadBatch:
 def read_batch(model: StoredModel, source: Source) -> ReadBatch:
     """Read a batch into the model's stored columns. One that no rule or role needs is null if it does not fit."""
     record, computed = model.record, model.record.computed or Computed()
-    features = {name: each for name, each in model.features().items() if name not in computed.names}
+    features = {name: each for name, each in model.features.items() if name not in computed.names}
     time = record.derived_time
     made = [*computed.names, *([time.name] if time else [])]
     read = [*features, *computed.source_columns]

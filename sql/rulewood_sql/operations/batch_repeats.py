@@ -27,7 +27,7 @@ def repeats_notes(model: StoredModel, rows: pd.DataFrame) -> list[str]:
 
 
 def _count(model: StoredModel, rows: pd.DataFrame) -> int:
-    record, features = model.record, list(model.features())
+    record, features = model.record, list(model.features)
     if span := time_span(row_times(model, rows)):
         # An equal row at a time outside the batch's is another event.
         time, stored = record.stored_name(str(record.time_column)), list(map(record.stored_name, features))

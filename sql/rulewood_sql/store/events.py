@@ -32,6 +32,8 @@ _SLACK = 3 * 86_400_000_000
 
 def event_times(cells: pa.ChunkedArray, name: str) -> Ints:
     """Read a stored time column as microseconds."""
+    if pa.types.is_timestamp(cells.type) and cells.type.unit == "us":
+        return np.asarray(cells.cast(pa.int64()).fill_null(NO_TIME))
     times = read_times(without_blanks(to_frame(pa.table({name: cells}))[name]))
     return np.asarray(times.to_numpy().view(np.int64))
 
@@ -52,11 +54,10 @@ def read_events(
     whole = (min(span[0] for _, span in wanted), max(span[1] for _, span in wanted))
     with pq.ParquetFile(path) as file:
         found = [file.read_row_groups([], columns).append_column(TIME, pa.array([], pa.int64()))]
-        for group in range(file.num_row_groups):
-            if not overlap(_group_span(file.metadata.row_group(group), time_column), whole):
-                continue
-            table = file.read_row_group(group, columns)
-            found.append(only_wanted(table, _group_times(path, table, time_column), wanted))
+        for group, span in enumerate(_group_spans(path, time_column)):
+            if overlap(span, whole):
+                table = file.read_row_group(group, columns)
+                found.append(only_wanted(table, _group_times(path, table, time_column), wanted))
     return pa.concat_tables(found)
 
 
@@ -67,6 +68,13 @@ def only_wanted(rows: pa.Table, times: Ints, wanted: Sequence[Wanted]) -> pa.Tab
         shares = [np.asarray(pc.is_in(rows[name], values)) for name, values in known.items()]
         keep |= np.logical_and.reduce([times >= first, times <= last, *shares])
     return rows.append_column(TIME, pa.array(times)).filter(keep)
+
+
+# A stored file never changes, and each batch asks about it several times.
+@lru_cache(maxsize=256)
+def _group_spans(path: Path, name: str) -> tuple[Span, ...]:
+    about = pq.read_metadata(path)
+    return tuple(_group_span(about.row_group(group), name) for group in range(about.num_row_groups))
 
 
 def _group_span(group: pq.RowGroupMetaData, name: str) -> Span:

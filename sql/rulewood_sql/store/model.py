@@ -270,6 +270,7 @@ class StoredModel(RowsFolder):
 
         return load_ensemble(self.path / f"{trees}.ensemble")
 
+    @cached_property
     def features(self) -> dict[str, Feature]:
         """The columns that rules may read. Where two ensembles share one, the imported model describes it."""
         from rulewood.models.storage import load_split_source

@@ -23,7 +23,7 @@ from rulewood.rules import Columns, Rule, RuleSet
 from rulewood.scoring.truth import coded_labels, make_truth
 from rulewood_sql.sources.timeline import Sides, without_unripe
 from rulewood_sql.sqltext.predicates import predicate
-from rulewood_sql.store.events import NO_TIME, event_times
+from rulewood_sql.store.events import NO_TIME, event_times, overlap, time_span
 from rulewood_sql.store.model import StoredModel
 from rulewood_sql.store.rows import RowsFolder
 from rulewood_sql.store.sources import open_source
@@ -250,17 +250,30 @@ def _repeated(
     model: StoredModel, folders: Sequence[RowsFolder], times: Sequence[Ints], labels: Sequence[Ints]
 ) -> list[Bools]:
     """Mark the rows that another part holds too, as when a batch brings the labels of an earlier one."""
-    if len(folders) == 1:
-        return [np.zeros(len(times[0]), dtype=np.bool_)]
+    repeated = [np.zeros(len(each), dtype=np.bool_) for each in times]
+    # Only rows of one time can be one event, so a part is read only where another's span reaches.
+    spans = {at: span for at, each in enumerate(times) if (span := time_span(each))}
+    shared: dict[int, Ints] = {}
+    for at, own in spans.items():
+        others = [span for other, span in spans.items() if other != at and overlap(own, span)]
+        if others:
+            first, last = min(span[0] for span in others), max(span[1] for span in others)
+            shared[at] = np.flatnonzero((times[at] >= first) & (times[at] <= last))
+    if not shared:
+        return repeated
     record = model.record
     computed = record.computed.names if record.computed else ()
     names = [name for name in record.kinds["business"].features if name not in computed]
     entities = record.event_log.entity_columns if record.event_log else ()
     names = list(dict.fromkeys([*names, *(name for name in entities if name not in computed)]))
-    cells = np.concatenate([row_hashes(Columns(folder.frame(names)), names) for folder in folders])
-    sizes = [len(each) for each in times]
-    part = np.repeat(np.arange(len(folders)), sizes)
-    claim = pd.Series(part + len(folders) * (np.concatenate(labels) != NO_LABEL))
-    best = claim.groupby([cells, np.concatenate(times)], sort=False).transform("max")
-    is_repeat = (np.asarray(best) % len(folders) != part) & (np.concatenate(times) != NO_TIME)
-    return np.split(is_repeat, np.cumsum(sizes)[:-1])
+    pieces = [
+        (row_hashes(Columns(folders[at].frame(names)).take(rows), names), times[at][rows], labels[at][rows])
+        for at, rows in shared.items()
+    ]
+    cells, stamps, codes = map(np.concatenate, zip(*pieces, strict=True))
+    part = np.repeat(list(shared), list(map(len, shared.values())))
+    claim = pd.Series(part + len(folders) * (codes != NO_LABEL))
+    is_repeat = np.asarray(claim.groupby([cells, stamps], sort=False).transform("max")) % len(folders) != part
+    for at, rows in shared.items():
+        repeated[at][rows] = is_repeat[part == at]
+    return repeated
