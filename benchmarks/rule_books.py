@@ -1,4 +1,4 @@
-"""CPU time of reviewing 500 rules on 1M rows, beside DuckDB counting the same predicates once."""
+"""CPU time of saving and reviewing 500 rules on 1M rows, beside DuckDB counting the same predicates once."""
 
 import tempfile
 
@@ -35,7 +35,6 @@ def main():
     with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as connection:
         workspace = Workspace(folder)
         workspace.add_model("m", table, "y", time_column="at")
-        workspace.save_rules("m", "live", [{"name": f"r{at}", "where": sql} for at, sql in enumerate(wheres)])
         workspace.save_rules("m", "small", [{"name": "one", "where": wheres[0]}])
         # This loads the compiled loops.
         workspace.review_rules("m", "small", period="month")
@@ -43,8 +42,13 @@ def main():
         counts = ", ".join(f"count_if({sql})" for sql in wheres)
         base = min(cost(connection.execute, f"SELECT {counts} FROM events").cpu for _ in range(2))
         results = {"DuckDB, one count of each predicate": {"CPU, s": f"{base:.2f}"}}
-        for name, more in {"review_rules": {}, "with period='week'": {"period": "week"}}.items():
-            spent = cost(workspace.review_rules, "m", "live", **more)
+        book = [{"name": f"r{at}", "where": sql} for at, sql in enumerate(wheres)]
+        for name, (call, more) in {
+            "save_rules": (workspace.save_rules, {"rules": book}),
+            "review_rules": (workspace.review_rules, {}),
+            "with period='week'": (workspace.review_rules, {"period": "week"}),
+        }.items():
+            spent = cost(call, "m", "live", **more)
             results[name] = {
                 "CPU, s": f"{spent.cpu:.2f}",
                 "Ratio": f"{spent.cpu / base:.2f}",

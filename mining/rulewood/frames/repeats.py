@@ -28,6 +28,15 @@ def count_repeats(mining: pd.DataFrame, held_out: pd.DataFrame, names: Sequence[
     return int(pd.Series(checked).isin(seen).sum())
 
 
+def rules_out_copies(columns: Columns, names: Sequence[str]) -> bool:
+    """Whether these columns alone tell so many rows apart that `copy_groups` finds none with any more."""
+    return _are_mostly_distinct(len(pd.unique(row_hashes(columns, names))), len(columns))
+
+
+def _are_mostly_distinct(n_distinct: int, n_rows: int) -> bool:
+    return n_distinct > (1 - _MANY_COPIES) * n_rows
+
+
 def copy_groups(
     columns: Columns,
     names: Sequence[str],
@@ -42,7 +51,7 @@ def copy_groups(
     """
     counts = np.ones(len(labels), dtype=np.intp) if counts is None else counts
     group, distinct = pd.factorize(row_hashes(columns, names))
-    if len(distinct) > (1 - _MANY_COPIES) * (total := counts.sum()):
+    if _are_mostly_distinct(len(distinct), total := counts.sum()):
         return None
 
     def rows_alike(keys: NDArray[Any]) -> Floats:

@@ -75,12 +75,13 @@ class RowCounter:
         features: Sequence[str],
         score_threshold: float | None = None,
     ) -> None:
-        """Rows that are equal in all the `features` may be copies of one row."""
+        """Rows that are equal in all the `features` may be copies of one row. With none, no row is a copy."""
         sides = [side for side in (train, test) if side is not None]
         group_column = sides[0].group_column
         self._has_copies = (
             group_column is None
             and test is not None
+            and len(features) > 0
             and copy_groups(test.columns, features, test.class_codes) is not None
         )
         self._truths: dict[Side, Truth] = {side: side.truth(config, score_threshold) for side in sides}

@@ -172,7 +172,13 @@ def with_score(model: StoredModel, sample: pd.DataFrame) -> pd.DataFrame:
     scorer = model.new_outputs
     if SCORE in sample or SCORE not in scorer.names or not set(scorer.reads) <= set(sample.columns):
         return sample
-    return sample.assign(**{SCORE: to_frame(pa.table(scorer.of(sample)))[SCORE].to_numpy()})
+    return with_outputs(model, sample, [SCORE])
+
+
+def with_outputs(model: StoredModel, rows: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """Add `_score` or `_predicted`. To assign a column to a frame of over 100 would have pandas print a warning."""
+    outputs = to_frame(pa.table(model.new_outputs.of(rows)))[names]
+    return pd.concat([rows, outputs.set_axis(rows.index)], axis="columns")
 
 
 def row_times(model: StoredModel, rows: pd.DataFrame) -> Ints:

@@ -6,8 +6,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import pyarrow as pa
-
 from rulewood.errors import Keyword, RulewoodError, listing
 from rulewood.hashing import content_hash
 from rulewood.rules import RuleSet
@@ -16,12 +14,18 @@ from rulewood_sql.operations.batch_history import History
 from rulewood_sql.operations.batch_reading import read_batch
 from rulewood_sql.operations.batch_repeats import repeats_notes
 from rulewood_sql.operations.batch_storing import Incoming, with_batch, with_computed_columns
-from rulewood_sql.operations.drift_sides import Side, batch_side, columns_read, side_of_test, with_score
+from rulewood_sql.operations.drift_sides import (
+    Side,
+    batch_side,
+    columns_read,
+    side_of_test,
+    with_outputs,
+    with_score,
+)
 from rulewood_sql.operations.publishing import open_model, publish, with_batch_verdicts, with_books
 from rulewood_sql.operations.scanned_batch import fetch_batch, scan_batch
 from rulewood_sql.results.batch_findings import finding_sentences, next_calls, next_sentences
 from rulewood_sql.results.replies import Progress, ScoredBatch
-from rulewood_sql.sources.columns import to_frame
 from rulewood_sql.sources.files.reading import read_source
 from rulewood_sql.sources.opening import open_table, stays_in_place
 from rulewood_sql.sources.table_names import table_or_given
@@ -115,8 +119,7 @@ def _store_and_count(
         rows, _ = updated.batch_rows(batch, record.source_columns)
         notes += _history_notes(model.entry, History(updated, record.computed), batch)
     if outputs := record.outputs_among(columns_read(rulesets)):
-        computed = model.new_outputs.of(rows)
-        rows = rows.assign(**{name: to_frame(pa.table(computed))[name] for name in outputs})
+        rows = with_outputs(model, rows, outputs)
     notes += repeats_notes(model, rows)
     if gone := [
         held.ruleset_id for held in model.entry.published if held.scope and not entry.holds(held.scope)

@@ -1,7 +1,7 @@
 """The source of a frame or a single file, all of whose rows the workspace stores."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,39 +23,34 @@ class MemoryRows:
     file: Path
     renamed: Mapping[str, str]
     classes: tuple[Label, ...]
-    features: Mapping[str, Sequence[str]]
-    """For each kind of rules, the columns in which copies of a row are equal."""
+    copy_columns: Callable[[str], Sequence[str]]
+    """For a kind of rules, the columns in which to look for copies of a row."""
     group_column: str | None
     read: Callable[[Collection[str]], tuple[pd.DataFrame, Ints, Bools, Bools]]
     """Gives some columns, each row's position among the classes, and which rows are Train and Test."""
-    _counters: dict[object, RowCounter] = field(default_factory=dict)
 
     def count(self, rulesets: Sequence[RuleSet]) -> list[Counts]:
-        return [self._counter(ruleset).count(ruleset) for ruleset in rulesets]
+        read = {name for ruleset in rulesets for rule in ruleset.with_alternatives for name in rule.columns}
+        keys = [(ruleset.kind, ruleset.target_class, ruleset.config.value) for ruleset in rulesets]
+        one_of_each = dict(zip(keys, rulesets, strict=True))
+        counters = {key: self._counter(ruleset, read) for key, ruleset in one_of_each.items()}
+        return [counters[key].count(ruleset) for key, ruleset in zip(keys, rulesets, strict=True)]
 
     def row(self, row_id: int, columns: Collection[str]) -> SourceRow:
         names = {name: self.renamed.get(name, name) for name in columns}
         cells = read_row(self.file, row_id, ["_split", "_label", *names.values()])
         return SourceRow({name: cells[names[name]] for name in names}, cells["_split"], cells["_label"])
 
-    def _counter(self, ruleset: RuleSet) -> RowCounter:
-        value = ruleset.config.value
-        features = [name for names in self.features.values() for name in names]
-        # A written rule may read columns that are no features.
-        written = frozenset(name for rule in ruleset for name in rule.columns).difference(features)
-        key = (ruleset.kind, ruleset.target_class, value, written)
-        if key not in self._counters:
-            others = filter(None, [self.group_column, value.weight_column, value.value_column])
-            frame, labels, is_train, is_test = self.read(dict.fromkeys([*features, *written, *others]))
-            train, test = (
-                Side(rows, ruleset.target_class, self.classes, self.group_column)
-                for side in (is_train, is_test)
-                for rows in [Rows(frame[side].reset_index(drop=True), labels[side])]
-            )
-            self._counters[key] = RowCounter(
-                train, test if test.labelled.any() else None, ruleset.config, self.features[ruleset.kind]
-            )
-        return self._counters[key]
+    def _counter(self, ruleset: RuleSet, read: set[str]) -> RowCounter:
+        value, compared = ruleset.config.value, self.copy_columns(ruleset.kind)
+        others = filter(None, [self.group_column, value.weight_column, value.value_column])
+        frame, labels, is_train, is_test = self.read(sorted(read.union(compared, others)))
+        train, test = (
+            Side(rows, ruleset.target_class, self.classes, self.group_column)
+            for side in (is_train, is_test)
+            for rows in [Rows(frame[side].reset_index(drop=True), labels[side])]
+        )
+        return RowCounter(train, test if test.labelled.any() else None, ruleset.config, compared)
 
 
 def read_row(path: Path, position: int, names: Iterable[str]) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from rulewood.config import Kind
 from rulewood.errors import NotFoundError, RulewoodError, listing
 from rulewood.frames.features import Feature
 from rulewood.notes import with_codes
-from rulewood.rules import Label, RuleSet
+from rulewood.rules import Columns, Label, RuleSet
 from rulewood.rules.text import ColumnWords, name_text
 from rulewood.scoring.significance import adjust_p_values
 from rulewood_sql.store.book_files import with_names
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from rulewood_sql.store.new_outputs import NewOutputs
 
 _WEIGHTS_FILE = "weights.npy"
+_TELLING_COLUMNS = 3
 _MOST_REMEMBERED = 8
 # By a model's folder, which never changes.
 _new_outputs: dict[Path, NewOutputs] = {}
@@ -260,6 +261,16 @@ class StoredModel(RowsFolder):
     @cached_property
     def is_train(self) -> Bools:
         return np.asarray(self.splits().to_pandas() == "train")
+
+    def copy_columns(self, features: Sequence[str]) -> Sequence[str]:
+        """The features, if they must be read to find copied rows. A few columns of fractions mostly rule those out."""
+        from rulewood.frames.repeats import rules_out_copies
+
+        if self.record.group_column is not None:
+            return ()
+        types = self.record.source_columns
+        few = [name for name in features if types[name] == "DOUBLE"][:_TELLING_COLUMNS]
+        return () if few and rules_out_copies(Columns(self.frame(few)[self.is_test]), few) else features
 
     def sample_weights(self) -> Floats | None:
         """For the sample of a large source, how many rows each row stands for."""

@@ -132,7 +132,7 @@ def _count_stored(
 ) -> _Counted:
     record, codes = model.record, model.label_codes()
     group_column = record.group_column if with_groups else None
-    features = record.kinds["business"].features if with_groups and not group_column else ()
+    features = model.copy_columns(record.kinds["business"].features) if with_groups else ()
     names = _columns_read(rules, value.weight_column, value.value_column, group_column, *features)
     columns = Columns(model.frame(names), ruleset.number_formats)
     sides = np.select([model.is_train, model.is_test], [TRAIN, TEST], NEITHER)

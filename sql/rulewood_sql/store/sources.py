@@ -1,6 +1,6 @@
 """Opening the source of a stored model's rows."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -25,10 +25,11 @@ def open_source(model: StoredModel) -> RowSource:
     def read(names: Collection[str]) -> tuple[pd.DataFrame, Ints, Bools, Bools]:
         return model.frame(names), model.label_codes(), model.is_train, model.is_test
 
+    def copy_columns(kind: str) -> Sequence[str]:
+        return model.copy_columns(_features(model)[kind])
+
     file = model.path / ROWS_FILE
-    return MemoryRows(
-        file, record.renamed_columns, record.labels, _features(model), record.group_column, read
-    )
+    return MemoryRows(file, record.renamed_columns, record.labels, copy_columns, record.group_column, read)
 
 
 def open_sql_source(model: StoredModel) -> "SqlRows":

@@ -178,3 +178,15 @@ def test_strong_features_are_no_leakage():
     X, y = load_breast_cancer(return_X_y=True, as_frame=True)
     for rows in (slice(None), slice(0, None, 2), slice(1, None, 2)):
         assert leakage(X[rows], y[rows]) == {}
+
+
+@pytest.mark.filterwarnings("error::pandas.errors.PerformanceWarning")
+def test_a_wide_batch_is_scored_without_a_warning_from_pandas(workspace):
+    rows = pd.DataFrame(np.random.default_rng(0).random((400, 110))).add_prefix("x")
+    rows = pd.concat([rows, (rows["x0"] > 0.7).rename("y")], axis="columns")
+    workspace.add_model("wide", rows[:300], "y")
+    workspace.save_rules("wide", "high", ["_score > 0.5"])
+    workspace.score_data("wide", rows[300:], "new")
+    scores = read(workspace, "SELECT avg(_score) AS mean FROM wide__rows WHERE _split = 'new'")
+    again = workspace.score_data("wide", rows[300:], "new")
+    assert again.score.batch == pytest.approx(scores[0]["mean"], rel=1e-3)
