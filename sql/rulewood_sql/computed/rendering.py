@@ -10,6 +10,7 @@ from rulewood_sql.sqltext.dialects import Dialect, dialect_named
 
 OWN_PREFIX = "_rw_"
 """Starts the names of the working columns."""
+COMPUTED = f"{OWN_PREFIX}computed"
 LARGEST_SUMMED = 9e12
 """Values are summed as 64-bit counts of millionths, which is exact in any order."""
 _TIME, _LABEL = f"{OWN_PREFIX}time", f"{OWN_PREFIX}label"
@@ -31,19 +32,31 @@ def select_sql(
     and so are working columns whose names start with OWN_PREFIX.
     """
     dialect = dialect_named(dialect) if isinstance(dialect, str) else dialect
+    kept = (
+        ["*"] if column_names is None else map(dialect.quote, dict.fromkeys([*column_names, *computed.names]))
+    )
+    steps = with_steps(computed, table_sql, dialect, time_sql, positive_sql)
+    return f"{steps}\nSELECT {', '.join(kept)} FROM {COMPUTED}"
+
+
+def with_steps(
+    computed: Computed, table_sql: str, dialect: Dialect, time_sql: str | None, positive_sql: str | None
+) -> str:
+    """A WITH clause whose last step, COMPUTED, has the table's columns, the computed ones and working columns.
+
+    The steps follow one another, since SQLite cannot parse more than about a dozen nested SELECTs.
+    """
     layers = [_time_and_label(computed, time_sql, positive_sql)]
     for number, columns in enumerate(_stages(computed)):
         stage = _Stage(f"{OWN_PREFIX}{number}_", dialect, computed.label_delay)
         results = {stage.sql(column) + f" AS {dialect.quote(column.name)}": None for column in columns}
         layers += [_aliased(stage.inputs), _aliased(stage.aggregates), list(results)]
-    source = table_sql
+    source, steps = table_sql, []
     for number, layer in enumerate(filter(None, layers)):
-        added = ",\n  ".join(layer)
-        source = f"(SELECT *,\n  {added}\nFROM {source}) AS {OWN_PREFIX}step_{number}"
-    if column_names is None:
-        return f"SELECT * FROM {source}"
-    kept = dict.fromkeys([*column_names, *computed.names])
-    return f"SELECT {', '.join(map(dialect.quote, kept))} FROM {source}"
+        added, name = ",\n  ".join(layer), f"{OWN_PREFIX}step_{number}"
+        steps.append(f"{name} AS (SELECT *,\n  {added}\nFROM {source}{dialect.events.step_end})")
+        source = name
+    return "WITH " + ",\n".join([*steps, f"{COMPUTED} AS (SELECT * FROM {source})"])
 
 
 def _time_and_label(computed: Computed, time_sql: str | None, positive_sql: str | None) -> list[str]:

@@ -8,16 +8,20 @@ from itertools import count
 
 from sqlglot import exp
 
+from rulewood.errors import RulewoodError
 from rulewood.rules import RuleSet
 from rulewood.rules.comments import about_reasons, about_rule, about_set, book_parts
+from rulewood_sql.computed.rendering import COMPUTED
 from rulewood_sql.exports.own_table import OwnTable
 from rulewood_sql.exports.reason_columns import NUMBERS, reason_columns, reason_endings, reason_numbers
 from rulewood_sql.sources.columns import OUR_COLUMNS, renamed_for_sql
+from rulewood_sql.sqltext.chains import chained
 from rulewood_sql.sqltext.dialects import Dialect, dialect_named
 from rulewood_sql.sqltext.predicates import label_expression, strength_expression
 
 TABLE = "your_table"
 NEEDS_NEW_DUCKDB = "This needs DuckDB 1.4 or later, for its LAMBDA."
+_SQLITE_COLUMNS = 2_000
 
 
 def to_sql(
@@ -66,10 +70,15 @@ def select_sql(
 ) -> str:
     """As `to_sql`. Each column that needs converting is converted once, into a further column.
 
-    `computing` turns the table's quoted name into a SELECT that has the computed columns too.
+    `computing` turns the table's quoted name into a WITH clause that ends in COMPUTED.
     """
     read = {name for rule in ruleset for name in rule.columns}
     sql, endings = own.sql, _read_endings(name for name in own.readings if name in read)
+    if sql.name == "sqlite" and len(ruleset) > _SQLITE_COLUMNS:
+        raise RulewoodError(
+            f"The SQL adds a column for each of the {len(ruleset):,} rules, and SQLite allows {_SQLITE_COLUMNS:,} "
+            "columns in all. Use another dialect, or the python export."
+        )
     taken = [*ruleset.feature_columns, *own.column_names.values(), *other_columns]
     prefix = _free_prefix(taken, len(ruleset), [*endings.values(), *_optional_endings(ruleset)])
 
@@ -92,13 +101,16 @@ def select_sql(
     added = {name: value.sql(sql.name) for name, value in _decision(ruleset, fired, sql).items()}
     if ruleset.possible_reasons:
         added[NUMBERS] = reason_numbers(ruleset, [each.name for each in fired])
+    quoted = _quoted_table(table, sql)
     lines = [
         "SELECT decided.*",
         *(f"  , {value} AS {prefix}{name}" for name, value in added.items()),
         "FROM (",
         "  SELECT given.*",
         *(f"    {text}" for text in tests),
-        *_source(table, [f"{own.value(name)} AS {spell(name)}" for name in endings], sql, computing),
+        *_source(
+            COMPUTED if computing else quoted, [f"{own.value(name)} AS {spell(name)}" for name in endings]
+        ),
         ") AS decided",
     ]
     if ruleset.possible_reasons:
@@ -112,6 +124,8 @@ def select_sql(
             *lines,
             ") AS explained",
         ]
+    if computing:
+        lines.insert(0, computing(quoted))
     needs = [NEEDS_NEW_DUCKDB] if any(", LAMBDA " in text for text in tests) else []
     return "\n".join([*map(comment, [about_set(ruleset), *notes, *needs]), *lines]) + "\n"
 
@@ -122,15 +136,14 @@ def _optional_endings(ruleset: RuleSet) -> list[str]:
     return [*book_parts(ruleset), *scores, *reason_endings(ruleset)]
 
 
-def _source(
-    table: str, converted: list[str], sql: Dialect, computing: Callable[[str], str] | None
-) -> list[str]:
-    source = ".".join(map(sql.quote, table.split(".")))
+def _quoted_table(table: str, sql: Dialect) -> str:
     if table == TABLE and sql.name == "snowflake":
         # Quoted, the name that takes its place would have to be in capitals.
-        source = TABLE
-    if computing:
-        source = f"(\n{computing(source)}\n  )"
+        return TABLE
+    return ".".join(map(sql.quote, table.split(".")))
+
+
+def _source(source: str, converted: list[str]) -> list[str]:
     if not converted:
         return [f"  FROM {source} AS given"]
     return [
@@ -183,7 +196,7 @@ def _scaled(ruleset: RuleSet, score: exp.Expr, fired: list[exp.Column], sql: Dia
         for test, rule in zip(fired, ruleset, strict=True):
             factor = sql.double(math.exp(-calibration.slope * (rule.points or 0)))
             odds.append(f"CASE WHEN {test.name} THEN {factor} ELSE 1 END")
-        columns["probability"] = exp.Var(this=f"1 / (1 + {sql.as_double(' * '.join(odds))})")
+        columns["probability"] = exp.Var(this=f"1 / (1 + {sql.as_double(chained(odds, '*'))})")
     return columns
 
 
@@ -194,12 +207,10 @@ def _decision(ruleset: RuleSet, fired: list[exp.Column], sql: Dialect) -> dict[s
 
     if ruleset.shape == "scorecard":
         terms = [
-            exp.case().when(test, exp.convert(rule.points or 0)).else_(exp.convert(0))
+            f"CASE WHEN {test.name} THEN {rule.points or 0} ELSE 0 END"
             for test, rule in zip(fired, ruleset, strict=True)
         ]
-        score: exp.Expr = terms[0] if terms else exp.convert(0)
-        for term in terms[1:]:
-            score = exp.Add(this=score, expression=term)
+        score = exp.Var(this=chained(terms, "+") or "0")
         return {"score": score, "flagged": score >= ruleset.score_cutoff} | _scaled(
             ruleset, score, fired, sql
         )
@@ -215,5 +226,5 @@ def _decision(ruleset: RuleSet, fired: list[exp.Column], sql: Dialect) -> dict[s
         )
         flagged.set("default", label_expression(False, sql))
         return decision | {"flagged": flagged}
-    flagging = [test for test, rule in zip(fired, ruleset, strict=True) if rule.conditions]
-    return decision | {"flagged": exp.or_(*flagging) if flagging else label_expression(False, sql)}
+    flagging = [test.name for test, rule in zip(fired, ruleset, strict=True) if rule.conditions]
+    return decision | {"flagged": exp.Var(this=chained(flagging, "OR") or sql.booleans[False])}

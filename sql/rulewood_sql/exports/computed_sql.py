@@ -12,7 +12,7 @@ from rulewood.frames.times import ISO_TIME, unix_unit
 from rulewood.rules import InSet, Label, Rule
 from rulewood.rules.reading import BooleanReading, TimeReading
 from rulewood_sql.computed.definitions import Computed, ComputedColumn, RowColumn
-from rulewood_sql.computed.rendering import OWN_PREFIX, select_sql
+from rulewood_sql.computed.rendering import OWN_PREFIX, with_steps
 from rulewood_sql.computed.times import derived_time_sql, unix_time_sql
 from rulewood_sql.exports.own_table import OwnTable
 from rulewood_sql.sqltext.parsing import Where
@@ -37,14 +37,14 @@ class Computing:
     condition: Where | None
     """The target, if it is a condition."""
 
-    def source(self, table: str) -> str:
-        """A SELECT of the table's columns, the computed ones, and working columns."""
+    def steps(self, table: str) -> str:
+        """The WITH clause that adds the computed columns to the table."""
         read = dict.fromkeys(name for column in self.computed.columns for name in column.reads)
         names = {name: self.own.column_names[name] for name in self.computed.names}
         raw = {name: f"{OWN_PREFIX}cell_{at}" for at, name in enumerate(read) if name not in names}
         cells = "".join(f",\n  {self._cell(name)} AS {alias}" for name, alias in raw.items())
         columns = tuple(_renamed(column, names | raw) for column in self.computed.columns)
-        return select_sql(
+        return with_steps(
             self.computed.model_copy(update={"columns": columns}),
             f"(SELECT *{cells}\nFROM {table}) AS {OWN_PREFIX}raw",
             self.own.sql,

@@ -8,11 +8,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 from rulewood.rules import RuleSet
 from rulewood.rules.reasons import MOST_REASONS, Reason, outcomes
+from rulewood_sql.sqltext.chains import chained
 from rulewood_sql.sqltext.dialects import Dialect
 
 NUMBERS = "reason_numbers"
-# SQLite refuses an expression that is over 1,000 deep.
-_JOINED_AT_ONCE = 100
 
 
 def _parts(ruleset: RuleSet) -> dict[str, str]:
@@ -33,8 +32,7 @@ def reason_numbers(ruleset: RuleSet, fired: Sequence[str]) -> str:
         pieces = [
             f"CASE WHEN {_applies(reason, fired)} THEN {number} ELSE '' END" for number, reason in reasons
         ]
-        groups = [pieces[at : at + _JOINED_AT_ONCE] for at in range(0, len(pieces), _JOINED_AT_ONCE)]
-        return " || ".join(f"({' || '.join(group)})" for group in groups) or "''"
+        return chained(pieces, "||") or "''"
 
     outcome = outcomes(ruleset.rules)
     if ruleset.shape == "scorecard" or len(set(outcome)) == 1:
@@ -68,6 +66,6 @@ def _numbers(ruleset: RuleSet) -> list[str]:
 
 
 def _applies(reason: Reason, fired: Sequence[str]) -> str:
-    return " AND ".join(
-        [*(fired[at] for at in reason.fired), *(f"NOT {fired[at]}" for at in reason.not_fired)]
+    return chained(
+        [*(fired[at] for at in reason.fired), *(f"NOT {fired[at]}" for at in reason.not_fired)], "AND"
     )

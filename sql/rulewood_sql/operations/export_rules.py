@@ -242,7 +242,7 @@ def _select(subject: _Subject, table: str) -> str:
     others = subject.model.record.column_types
     computing, notes = None, subject.notes
     if subject.computed.columns:
-        computing = Computing(subject.model, subject.computed, subject.table, subject.condition).source
+        computing = Computing(subject.model, subject.computed, subject.table, subject.condition).steps
         notes = [*notes, *_definitions(subject.computed, subject.computed.columns)]
     return select_sql(subject.rulesets[0], table, subject.table, others, notes, computing)
 

@@ -36,6 +36,8 @@ class Events:
     """The window aggregate that `distinct` reads."""
     distinct: str = "{0}"
     """How many different values `gather` met, apart from NULL."""
+    step_end: str = ""
+    """Ends the SELECT of each step, to keep the engine from merging it into the next."""
 
 
 @dataclass(frozen=True)
@@ -181,6 +183,8 @@ _SQLITE = Dialect(
         gather="JSON_GROUP_ARRAY(QUOTE({0}))",
         distinct="(SELECT COUNT(DISTINCT value) FROM JSON_EACH({0}) WHERE value <> 'NULL')",
         time_type=None,
+        # Merged steps would repeat a column's SQL at each use, and so double in size with every step.
+        step_end=" LIMIT -1 OFFSET 0",
     ),
 )
 _BIGQUERY = Dialect(

@@ -7,6 +7,7 @@ import pytest
 import sqlglot
 
 from rulewood_sql import Workspace
+from rulewood_sql.computed.rendering import COMPUTED
 from rulewood_sql.exports.computed_sql import Computing
 from rulewood_sql.exports.own_table import OwnTable
 from rulewood_sql.operations.publishing import open_model
@@ -64,8 +65,8 @@ def logged(request, tmp_path_factory):
 def computing_sql(model, dialect):
     computed, sql = model.record.computed, DIALECTS[dialect]
     own = OwnTable(sql, {name: name for name in model.record.source_columns})
-    source = Computing(model, computed, own, None).source("log")
-    return f"SELECT {', '.join(map(sql.quote, computed.names))} FROM ({source}) AS found ORDER BY {sql.quote('place')}"
+    steps = Computing(model, computed, own, None).steps("log")
+    return f"{steps} SELECT {', '.join(map(sql.quote, computed.names))} FROM {COMPUTED} ORDER BY {sql.quote('place')}"
 
 
 def check(model, rows):
