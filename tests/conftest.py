@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -9,6 +10,9 @@ import rulewood_sql
 
 # Tests run on every core at once, where OpenMP threads that spin while waiting starve each other.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+# Without bytecode, each process that a test starts would compile pandas and scikit-learn anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
