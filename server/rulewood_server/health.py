@@ -6,6 +6,7 @@ The check cannot see the server's options, so the server leaves its address in `
 import json
 import os
 import sys
+from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -26,9 +27,9 @@ def is_healthy() -> bool:
         # Only its client can talk to a stdio server, and the container ends when the server does.
         return True
     host, port = address
-    connection = HTTPConnection(_LOOPBACK_OF.get(host, host), port, timeout=4)
-    connection.request("GET", PATH)
-    return connection.getresponse().status == 200
+    with closing(HTTPConnection(_LOOPBACK_OF.get(host, host), port, timeout=4)) as connection:
+        connection.request("GET", PATH)
+        return connection.getresponse().status == 200
 
 
 if __name__ == "__main__":

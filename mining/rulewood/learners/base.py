@@ -136,7 +136,9 @@ class RuleClassifier(ClassifierMixin, RuleLearner):  # type: ignore[misc]
         # Through NumPy, since scikit-learn turns pandas' nullable booleans and integers into floats.
         y = column_or_1d(np.asarray(y), warn=True)
         if (n_missing := int(pd.isna(y).sum())) == 0:
-            check_classification_targets(y)
+            # scikit-learn casts the labels to whole numbers before it refuses an infinite one.
+            with np.errstate(invalid="ignore"):
+                check_classification_targets(y)
             classes, (labels,) = encode_labels(y)
             n_missing = int((labels == NO_LABEL).sum())
         if n_missing:

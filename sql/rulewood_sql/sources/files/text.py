@@ -51,7 +51,7 @@ class TextFile:
     def lines(self) -> Iterator[str]:
         try:
             # With this handler a bad byte becomes a lone surrogate, so that its line can be named.
-            with io.TextIOWrapper(self._open(), self.encoding, "surrogateescape") as file:
+            with self._open() as raw, io.TextIOWrapper(raw, self.encoding, "surrogateescape") as file:
                 for number, line in enumerate(iter(lambda: file.readline(limits.MAX_LINE_BYTES + 1), ""), 1):
                     check_size(len(line), limits.MAX_LINE_BYTES, f"bytes in one line, at line {number:,}")
                     if bad := re.search("[\0\udc80-\udcff]" if number == 1 else "[\udc80-\udcff]", line):
