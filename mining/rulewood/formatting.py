@@ -94,12 +94,14 @@ class TextTable:
 
     def html(self) -> str:
         rows = "".join(_html_row("td" if place else "th", row) for place, row in enumerate(self.grid()))
-        above, below = (
-            "".join(f"<p>{escape(note)}</p>" for note in notes) for notes in (self.notes, self.footnotes)
-        )
+        above, below = _html_paragraphs(self.notes), _html_paragraphs(self.footnotes)
         body = f"<b>{escape(self.title)}</b>{above}{rows and f'<table>{rows}</table>'}{below}"
         # The classes keep a notebook from reading dollar signs as mathematics.
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+def _html_paragraphs(notes: Sequence[str]) -> str:
+    return "".join(f'<p style="white-space:pre-wrap">{escape(note)}</p>' for note in notes if note)
 
 
 def _html_row(tag: str, cells: Sequence[str]) -> str:
@@ -107,7 +109,7 @@ def _html_row(tag: str, cells: Sequence[str]) -> str:
 
 
 def tables_text(tables: Sequence[TextTable]) -> str:
-    return "\n\n".join(table.text() for table in tables)
+    return "\n\n".join(filter(None, (table.text() for table in tables)))
 
 
 def tables_html(tables: Sequence[TextTable]) -> str:
@@ -173,6 +175,12 @@ def points_tables(lines: Sequence[PointsLine]) -> list[TextTable]:
         for line in lines
     ]
     return [TextTable("Points table: add one line for each column", rows)] if rows else []
+
+
+def meanings_tables(sentences: Mapping[str, str]) -> list[TextTable]:
+    """Say what computed columns mean, if there are any."""
+    meanings = [f"{name}: {sentence}" for name, sentence in sentences.items()]
+    return [TextTable("Computed columns", notes=meanings)] if meanings else []
 
 
 def few_rows_note(rows: Sequence[Mapping[str, str]], score_cutoff: int | None) -> list[str]:

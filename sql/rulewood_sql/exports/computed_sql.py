@@ -90,7 +90,6 @@ class Computing:
             return f"EPOCH_NS(CAST({cell} AS TIMESTAMP_NS)) // 1000"
         has_zone = kind == "TIMESTAMPTZ"
         if isinstance(reading := self.own.readings.get(name), TimeReading):
-            # Not in brackets, since SQLite's parser has little depth to spare.
             cell = reading_sql(reading, cell, sql)
         elif kind == "VARCHAR":
             cell = sql.events.time_text.format(f"NULLIF(TRIM({sql.as_text.format(cell)}), '')")

@@ -7,10 +7,9 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import BaseModel
-
 from rulewood.durable import write_unless_taken
 from rulewood.errors import RulewoodError, listing, suggestion
+from rulewood.formatting import TextTable
 from rulewood.rules import Expression, RuleSet
 from rulewood.rules.points_table import NO_POINTS_TABLE
 from rulewood.rules.python.export import python_functions, to_python
@@ -29,7 +28,7 @@ from rulewood_sql.exports.readings import OwnColumns, own_columns
 from rulewood_sql.operations.batch_reading import target_condition
 from rulewood_sql.operations.publishing import open_model
 from rulewood_sql.results.paging import EXPORT_BYTES, json_size
-from rulewood_sql.results.replies import Sparse
+from rulewood_sql.results.replies import Answer, Sparse
 from rulewood_sql.sqltext.dialects import dialect_named
 from rulewood_sql.sqltext.parsing import Where
 from rulewood_sql.store.folder import Store
@@ -42,7 +41,7 @@ _UNRECORDED = (
 )
 
 
-class Export(BaseModel):
+class Export(Answer):
     message: str
     """How to use the file."""
     model: str
@@ -51,6 +50,9 @@ class Export(BaseModel):
     path: str
     content: Sparse[str | None] = None
     """The file's text, when it is short."""
+
+    def tables(self) -> list[TextTable]:
+        return [TextTable("", notes=[self.path, self.message])]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 from pydantic import BaseModel
 
-from rulewood_sql.results.replies import BandCard, Label, Numbers, Sparse
+from rulewood.formatting import TextTable
+from rulewood_sql.results.replies import Answer, BandCard, Label, Numbers, Sparse
 
 
 class Check(BaseModel):
@@ -111,7 +112,7 @@ class ExplainedSet(BaseModel):
     near_misses: Sparse[list[NearMiss]] = []
 
 
-class Explanation(BaseModel):
+class Explanation(Answer):
     message: str = ""
     model: str
     row_id: Sparse[int | None] = None
@@ -123,3 +124,8 @@ class Explanation(BaseModel):
     computed_columns: Sparse[dict[str, str]] = {}
     """What each computed column of a rule that fires means."""
     rulesets: list[ExplainedSet] = []
+
+    def tables(self) -> list[TextTable]:
+        from rulewood_sql.results.explanation_text import explanation_tables
+
+        return explanation_tables(self)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, Field
 
-from rulewood.formatting import percent, shortened
+from rulewood.formatting import TextTable, percent, shortened, tables_html, tables_text
 from rulewood_sql.results.scorecards import PointsTable, RankingCard, ScaleCard
 from rulewood_sql.store.catalog import ClassCount as ClassCount
 from rulewood_sql.store.catalog import Label as Label
@@ -38,6 +38,19 @@ def rounded_amount(amount: float | None) -> float | None:
 
 class _Result(BaseModel, defer_build=True):
     """Built on first use, since the server imports these before it lists its tools."""
+
+
+class Answer(_Result):
+    """What an operation returns. Python, a notebook and the command line all show its `tables`."""
+
+    def tables(self) -> list[TextTable]:
+        return [TextTable("", notes=[getattr(self, "message", "")])]
+
+    def __str__(self) -> str:
+        return tables_text(self.tables())
+
+    def _repr_html_(self) -> str:
+        return tables_html(self.tables())
 
 
 class Numbers(_Result):
@@ -359,25 +372,42 @@ class ModelInfo(_Result):
     notes: Sparse[list[str]] = []
 
 
-class AddModelResult(_Result):
+class AddModelResult(Answer):
     message: str = ""
     status: Status = "done"
     action: Literal["added", "replaced", "unchanged"] | None = None
     model: ModelInfo | None = None
 
+    def tables(self) -> list[TextTable]:
+        notes = [note for note in self.model.notes if note not in self.message] if self.model else []
+        return [TextTable("", notes=[self.message, *notes])]
 
-class ModelList(_Result):
+
+class ModelList(Answer):
     models: list[ModelInfo]
     database: str
     """The path of rules.duckdb."""
     notes: Sparse[list[str]] = []
 
+    def tables(self) -> list[TextTable]:
+        from rulewood_sql.results.models_text import models_tables
 
-class QueryResult(_Result):
+        return models_tables(self)
+
+
+class QueryResult(Answer):
     columns: list[str]
     rows: list[list[Any]]
     truncated: bool = False
     notes: list[str] = []
+
+    def cells(self) -> list[list[str]]:
+        return [["NULL" if value is None else str(value) for value in row] for row in self.rows]
+
+    def tables(self) -> list[TextTable]:
+        # A table would leave out a column of empty cells.
+        rows = [dict(zip(self.columns, (cell or " " for cell in row), strict=True)) for row in self.cells()]
+        return [TextTable("", rows, [] if rows else ["No rows."], self.notes)]
 
 
 class Shift(_Result):
@@ -448,7 +478,7 @@ class Change(_Result):
         return any(shift.drifted for _, shift in self if isinstance(shift, Shift))
 
 
-class ScoredBatch(_Result):
+class ScoredBatch(Answer):
     message: str
     status: Status = "done"
     action: Literal["added", "replaced", "unchanged"]
@@ -469,8 +499,13 @@ class ScoredBatch(_Result):
     """As in `RulesResult`."""
     example_query: str | None = None
 
+    def tables(self) -> list[TextTable]:
+        from rulewood_sql.results.batch_text import batch_tables
 
-class Removal(_Result):
+        return batch_tables(self)
+
+
+class Removal(Answer):
     message: str
     status: Status = "done"
     model: str
@@ -479,7 +514,7 @@ class Removal(_Result):
     n_books: int = 0
 
 
-class Pruning(_Result):
+class Pruning(Answer):
     message: str
     n_removed: int
     n_kept: int

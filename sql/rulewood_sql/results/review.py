@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from rulewood.formatting import TextTable, amount, percent, tables_html, tables_text
+from rulewood.formatting import TextTable, amount, percent
 from rulewood_sql.results.fairness import card_tables
-from rulewood_sql.results.replies import FairnessCard, Sparse, Status
+from rulewood_sql.results.replies import Answer, FairnessCard, Sparse, Status
 
 
 class _Result(BaseModel, defer_build=True):
@@ -70,7 +70,7 @@ class SwapCard(_Result):
     tries: int | None = None
 
 
-class ReviewResult(_Result):
+class ReviewResult(Answer):
     message: str = ""
     status: Status = "done"
     model: str = ""
@@ -87,14 +87,11 @@ class ReviewResult(_Result):
     notes: Sparse[list[str]] = []
     example_query: Sparse[str | None] = None
 
-    def __str__(self) -> str:
-        return tables_text(review_text(self))
-
-    def _repr_html_(self) -> str:
-        return tables_html(review_text(self))
+    def tables(self) -> list[TextTable]:
+        return _review_tables(self)
 
 
-def review_text(result: ReviewResult) -> list[TextTable]:
+def _review_tables(result: ReviewResult) -> list[TextTable]:
     """Lay out the set, any backtest, and the rules, with their reasons beneath."""
     parts = {"As it is": result.whole, "As advised": result.advised}
     if swaps := result.against:

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-from pydantic import BaseModel
-
 from rulewood.formatting import (
     TextTable,
     changes_tables,
     counted_cell,
     few_rows_note,
+    meanings_tables,
     percent,
     points_tables,
     precision_cell,
@@ -19,14 +18,13 @@ from rulewood.formatting import (
     set_notes,
     set_title,
     share_of,
-    tables_html,
-    tables_text,
     verdict_text,
 )
 from rulewood_sql.results.fairness import card_tables
 from rulewood_sql.results.improvement import ChangeCard, ImprovementCard
 from rulewood_sql.results.replies import (
     Added,
+    Answer,
     BandCard,
     ClassCard,
     Numbers,
@@ -39,7 +37,7 @@ from rulewood_sql.results.replies import (
 from rulewood_sql.results.trade_off import budget_table
 
 
-class RulesResult(BaseModel, defer_build=True):
+class RulesResult(Answer):
     message: str = ""
     """What to know before reading the rules."""
     status: Status = "done"
@@ -62,14 +60,11 @@ class RulesResult(BaseModel, defer_build=True):
     example_query: str | None = None
     next_page: int | None = None
 
-    def __str__(self) -> str:
-        return tables_text(result_tables(self))
-
-    def _repr_html_(self) -> str:
-        return tables_html(result_tables(self))
+    def tables(self) -> list[TextTable]:
+        return _result_tables(self)
 
 
-def result_tables(result: RulesResult) -> list[TextTable]:
+def _result_tables(result: RulesResult) -> list[TextTable]:
     """Lay out the message, the sets, and how to get the next page."""
     classes = [
         f"{'All classes' if card.target_class is None else card.target_class}: "
@@ -100,9 +95,7 @@ def set_tables(result: RulesResult) -> Iterator[TextTable]:
             yield budget_table(card)
         yield from card_tables(card.fairness)
     yield from changes_tables(result.changes)
-    if result.computed_columns:
-        meanings = [f"{name}: {sentence}" for name, sentence in result.computed_columns.items()]
-        yield TextTable("Computed columns", notes=meanings)
+    yield from meanings_tables(result.computed_columns)
 
 
 def _score_row(band: BandCard) -> dict[str, str]:

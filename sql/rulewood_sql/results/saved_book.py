@@ -4,7 +4,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from rulewood_sql.results.replies import FairnessCard, Label, SetNumbers, Sparse, Status
+from rulewood.formatting import TextTable
+from rulewood_sql.results.fairness import card_tables
+from rulewood_sql.results.replies import Answer, FairnessCard, Label, SetNumbers, Sparse, Status
 from rulewood_sql.store.book_records import WrittenRule as WrittenRule
 
 
@@ -34,7 +36,7 @@ class SavedRule(BaseModel):
     reliable: bool | None
 
 
-class SavedBook(BaseModel):
+class SavedBook(Answer):
     message: str = ""
     status: Status = "done"
     action: Literal["added", "updated", "unchanged"]
@@ -55,3 +57,31 @@ class SavedBook(BaseModel):
     rules: list[SavedRule] = []
     """The first few. `NAME__rules` has them all."""
     notes: Sparse[list[str]] = []
+
+    def tables(self) -> list[TextTable]:
+        changes = _change_lines(self.changes) if self.changes else []
+        return [
+            TextTable("", list(map(_rule_row, self.rules)), [self.message, *changes]),
+            *card_tables(self.fairness),
+            TextTable("", notes=[f"Its id is {self.ruleset_id}.", *self.notes]),
+        ]
+
+
+def _change_lines(changes: BookChanges) -> list[str]:
+    lines = []
+    for kind in ("added", "removed", "changed"):
+        count, names = getattr(changes, f"n_{kind}"), getattr(changes, kind)
+        if count:
+            lines.append(f"{kind.title()} {count:,}: {', '.join(names)}{', ...' * (count > len(names))}")
+    settings = f"Now for {changes.settings}." if changes.settings else ""
+    return [*lines, "The order changed." * changes.reordered, settings]
+
+
+def _rule_row(rule: SavedRule) -> dict[str, str]:
+    return {
+        "Name": rule.name,
+        "Action": rule.action or "-",
+        "Train caught": f"{rule.train_tp:,} of {rule.train_support:,}",
+        "Test caught": "-" if rule.test_support is None else f"{rule.test_tp:,} of {rule.test_support:,}",
+        "Verdict": "reliable" if rule.reliable else (rule.holds_up or "-").replace("_", " "),
+    }

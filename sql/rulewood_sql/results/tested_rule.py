@@ -2,7 +2,8 @@
 
 from pydantic import BaseModel
 
-from rulewood_sql.results.replies import Added, Label, Numbers, Sparse, Status
+from rulewood.formatting import TextTable, percent, share_of
+from rulewood_sql.results.replies import Added, Answer, Label, Numbers, Sparse, Status
 
 
 class SimilarRule(BaseModel):
@@ -20,7 +21,7 @@ class Addition(BaseModel):
     test: Sparse[Added | None] = None
 
 
-class TestedRule(BaseModel):
+class TestedRule(Answer):
     __test__ = False
 
     message: str = ""
@@ -46,3 +47,40 @@ class TestedRule(BaseModel):
     """Given for a rule that is kept, as is the next."""
     ruleset_id: Sparse[str | None] = None
     notes: Sparse[list[str]] = []
+
+    def tables(self) -> list[TextTable]:
+        sides = {"Train": self.train, "Test": self.test, f"Batch {self.judged_on}": self.batch}
+        numbers = [_numbers_row(name, each) for name, each in sides.items() if each]
+        values = [
+            f"{name} {each.net_value:,}"
+            for name, each in sides.items()
+            if each and each.net_value is not None
+        ]
+        closest = [{"Overlap": percent(rule.overlap), "Rule": rule.text} for rule in self.similar]
+        closing = [f"Its id is {self.rule_id}." if self.rule_id else "", *self.notes]
+        return [
+            TextTable(
+                "", numbers, [self.text, self.message], [f"Net value: {'; '.join(values)}."] * bool(values)
+            ),
+            TextTable("Closest mined rules" if closest else "", closest),
+            TextTable("", list(map(_added_row, self.adds)), footnotes=closing),
+        ]
+
+
+def _numbers_row(side: str, numbers: Numbers) -> dict[str, str]:
+    return {
+        "Rows": side,
+        "Precision": share_of(numbers.precision, numbers.support),
+        "Bounds": f"{percent(numbers.precision_lower)} to {percent(numbers.precision_upper)}",
+        "Recall": percent(numbers.recall),
+        "Lift": "-" if numbers.lift is None else f"{numbers.lift:.2f}",
+    }
+
+
+def _added_row(addition: Addition) -> dict[str, str]:
+    new = addition.test or addition.train
+    return {
+        "Added to": f"{addition.engine} {addition.ruleset_id}",
+        f"Precision of new {'Test' if addition.test else 'Train'} rows": share_of(new.precision, new.support),
+        "Recall": f"{percent(new.recall_before)} to {percent(new.recall_after)}",
+    }

@@ -2,7 +2,8 @@
 
 from pydantic import BaseModel
 
-from rulewood_sql.results.replies import Label, Sparse
+from rulewood.formatting import TextTable
+from rulewood_sql.results.replies import Answer, Label, Sparse
 
 
 class NodeCard(BaseModel):
@@ -32,7 +33,7 @@ class Neighbour(BaseModel):
     uncertain: Sparse[bool | None] = None
 
 
-class TreeResult(BaseModel):
+class TreeResult(Answer):
     message: str = ""
     model: str
     library: str
@@ -51,3 +52,22 @@ class TreeResult(BaseModel):
     ranges: Sparse[list[str]] = []
     neighbours: Sparse[list[Neighbour]] = []
     next_page: int | None = None
+
+    def tables(self) -> list[TextTable]:
+        nodes = [{name: "" if value is None else str(value) for name, value in card} for card in self.nodes]
+        path = [{"node": str(step.node), "reached by": step.branch} for step in self.path]
+        neighbours = [
+            {
+                "neighbour": f"{one.leaf}{' (uncertain)' * bool(one.uncertain)}",
+                "across": one.across,
+                "where": one.where or "anywhere",
+            }
+            for one in self.neighbours
+        ]
+        more = f"There is more: ask for page={self.next_page}." if self.next_page else ""
+        return [
+            TextTable("", nodes),
+            TextTable("", [{"ranges": text} for text in self.ranges]),
+            TextTable("", path),
+            TextTable("", neighbours, footnotes=[self.message, more]),
+        ]

@@ -1,15 +1,12 @@
 """`rulewood save-rules`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from rulewood_server.cli.commands.options import JsonOption, SparkOption, WorkspaceOption, workspace_folder
-
-if TYPE_CHECKING:
-    from rulewood_sql.results.saved_book import SavedBook
 
 Names = list[str] | None
 
@@ -34,6 +31,7 @@ def save_rules(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Store the next version of a rule book, and publish it. With only edits, its latest version is edited."""
+    from rulewood_server.cli import render
     from rulewood_sql.workspace import Workspace
 
     only_edits = not (file or from_ruleset or rule)
@@ -55,7 +53,7 @@ def save_rules(
     if as_json:
         typer.echo(saved.model_dump_json())
     else:
-        _show(saved)
+        render.show(saved)
 
 
 def _written(rules: list[str], actions: list[str]) -> list[dict[str, str]]:
@@ -72,37 +70,3 @@ def _written(rules: list[str], actions: list[str]) -> list[dict[str, str]]:
             action = {"action": action_of.pop(name.strip())} if name.strip() in action_of else {}
             written.append({"name": name, "where": where, **action})
     return written + [{"name": name, "action": action} for name, action in action_of.items()]
-
-
-def _show(saved: "SavedBook") -> None:
-    from rulewood_server.cli.render import say, show_table, show_text_tables
-    from rulewood_sql.results.fairness import card_tables
-
-    say(saved.message)
-    if changes := saved.changes:
-        for kind in ("added", "removed", "changed"):
-            count, names = getattr(changes, f"n_{kind}"), getattr(changes, kind)
-            say(
-                f"{kind.title()} {count:,}: {', '.join(names)}{', ...' * (count > len(names))}"
-                if count
-                else ""
-            )
-        say(
-            "The order changed." * changes.reordered,
-            f"Now for {changes.settings}." if changes.settings else "",
-        )
-    show_table(
-        ["Rule", "Action", "Train caught", "Test caught", "Verdict"],
-        (
-            [
-                rule.name,
-                rule.action or "-",
-                f"{rule.train_tp:,} of {rule.train_support:,}",
-                "-" if rule.test_support is None else f"{rule.test_tp:,} of {rule.test_support:,}",
-                "reliable" if rule.reliable else (rule.holds_up or "-").replace("_", " "),
-            ]
-            for rule in saved.rules
-        ),
-    )
-    show_text_tables(card_tables(saved.fairness))
-    say(f"Its id is {saved.ruleset_id}.", *saved.notes)

@@ -36,4 +36,4 @@ def explain(
     if as_json:
         typer.echo(answer.model_dump_json())
     else:
-        render.show_explanation(answer)
+        render.show(answer)

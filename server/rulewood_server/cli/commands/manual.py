@@ -25,7 +25,7 @@ def test_rule(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Measure a rule of your own, and see what it adds to the mined ones, whose weights and values it follows."""
-    from rulewood_server.cli.render import show_tested_rule
+    from rulewood_server.cli.render import show
     from rulewood_sql.workspace import Workspace
 
     result = Workspace(workspace_folder(workspace), spark=spark).test_rule(
@@ -42,4 +42,4 @@ def test_rule(
     if as_json:
         typer.echo(result.model_dump_json())
     else:
-        show_tested_rule(result)
+        show(result)

@@ -21,4 +21,5 @@ def models(
     if as_json:
         typer.echo(listed.model_dump_json())
     else:
-        render.show_models(listed)
+        render.show(listed)
+        render.say("" if listed.models else "Add one with: rulewood mine DATA --target COLUMN")

@@ -32,8 +32,7 @@ def review(
     workspace: WorkspaceOption = None,
 ) -> None:
     """See what each rule is worth, how it holds over time, and how a set differs from another."""
-    from rulewood_server.cli.render import show_text_tables
-    from rulewood_sql.results.review import review_text
+    from rulewood_server.cli.render import show
     from rulewood_sql.workspace import Workspace
 
     result = Workspace(workspace_folder(workspace), spark=spark).review_rules(
@@ -50,4 +49,4 @@ def review(
     if as_json:
         typer.echo(result.model_dump_json())
     else:
-        show_text_tables(review_text(result))
+        show(result)

@@ -20,7 +20,7 @@ def score(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Fire the rules on new rows, publish them, and report drift."""
-    from rulewood_server.cli.render import show_batch
+    from rulewood_server.cli.render import show
     from rulewood_sql.workspace import Workspace
 
     scored = Workspace(workspace_folder(workspace), spark=spark).score_data(
@@ -29,4 +29,4 @@ def score(
     if as_json:
         typer.echo(scored.model_dump_json())
     else:
-        show_batch(scored)
+        show(scored)

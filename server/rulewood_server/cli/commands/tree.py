@@ -32,4 +32,4 @@ def tree(
     elif as_json:
         typer.echo(store.inspect_tree(model, number, node=node, page=None).model_dump_json())
     else:
-        render.show_node(store.inspect_tree(model, number, node=node, page=None))
+        render.show(store.inspect_tree(model, number, node=node, page=None))
