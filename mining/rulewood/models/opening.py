@@ -29,6 +29,8 @@ from rulewood.rules.columns import as_frame
 
 # With fewer rows, the library predicts in about the time that it takes to set up.
 _SUMMED_FROM_ROWS = 6_000
+# In scores. Samples of a larger table seldom share rows, and room for them all would be wasted.
+_MOST_KEPT_FOR_A_SAMPLE = 1 << 19
 _LIBRARIES = ("sklearn", "imblearn", "lightgbm", "xgboost", "catboost")
 
 
@@ -154,12 +156,16 @@ def _as_served(opened: AnyModel, model: Any, X: Any) -> AnyModel:
 
 
 def _tree_scores(trees: FittedModel, aligned: Callable[[], pd.DataFrame]) -> Scores:
+    n_columns = len(trees.ensemble.classes) or 1
+
     @cache
     def kept() -> tuple[Floats, Bools]:
-        size = len(aligned())
-        return np.empty((size, len(trees.ensemble.classes) or 1)), np.zeros(size, dtype=np.bool_)
+        return np.empty((len(aligned()), n_columns)), np.zeros(len(aligned()), dtype=np.bool_)
 
     def scores(positions: Ints) -> Floats:
+        size = len(aligned())
+        if size * n_columns > _MOST_KEPT_FOR_A_SAMPLE and 2 * len(positions) <= size:
+            return trees.scores(aligned().take(positions))
         # The checks, the search and each class ask for many of the same rows, so none is predicted twice.
         values, is_known = kept()
         if len(new := positions[~is_known[positions]]):

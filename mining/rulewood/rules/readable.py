@@ -47,6 +47,12 @@ def _values(condition: Interval | Missing, columns: Columns) -> Floats:
 def _without_idle_bounds(condition: Interval, columns: Columns) -> Interval | Missing:
     """Libraries part missing values from the rest with a bound beyond all values, which says nothing."""
     values = _values(condition, columns)
+    first, bounds = (
+        values[:_SCOUTED_VALUES],
+        [each for each in (condition.low, condition.high) if each is not None],
+    )
+    if bounds and all((first < bound).any() and (first > bound).any() for bound in bounds):
+        return condition
     ends = np.array([np.fmin.reduce(values, initial=np.nan), np.fmax.reduce(values, initial=np.nan)])
     if np.isnan(ends).any():
         return condition

@@ -49,7 +49,7 @@ class _Regression:
         # The ridge is set for weights that average one.
         scale = tally.rows.sum() / tally.weight.sum()
         self._group, self._cell_weight = tally.group, tally.weight * scale
-        self._weight = np.bincount(self._line, self._cell_weight)
+        self._weight = np.bincount(self._line, self._cell_weight).astype(np.float64)
         self._squared_weight = np.bincount(self._line, tally.squared_weight * scale**2)
 
     def fit(self, design: Floats, start: Floats) -> tuple[Floats, Floats]:

@@ -1,12 +1,13 @@
 """Rows reduced to cells: all the scorer needs, whether numpy or a database did the counting."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from rulewood.arrays import Bools, Floats, Ints, Map
 from rulewood.frames.targets import NO_LABEL
@@ -16,7 +17,7 @@ from rulewood.rules.ruleset import fire_rules
 # Above this many combinations of rules, label and decision, a table of them would outgrow the rows.
 _MOST_CELLS = 1 << 19
 _LARGEST_KEY = 1 << 62
-_FIRST_ROWS = 1 << 14
+_FIRST_ROWS, _FEW_CELLS = 1 << 14, 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +98,7 @@ def tally_set(ruleset: RuleSet, columns: Columns, truth: Truth, each: Map = map)
 def tally_rows(fired: Bools, truth: Truth) -> Tally:
     """Count rows into cells. `fired` is shaped (rows, rules)."""
     cell = _cells(fired, truth)
-    rows = np.bincount(cell)
+    rows = _rows_in(cell)
     kept = np.flatnonzero(rows)
     example = np.full(len(rows), -1)
     # With few cells, the first rows usually hold an example of each.
@@ -108,7 +109,7 @@ def tally_rows(fired: Bools, truth: Truth) -> Tally:
     example = example[kept]
 
     def total(amounts: Floats | None) -> Floats:
-        return (rows if amounts is None else np.bincount(cell, amounts))[kept].astype(np.float64)
+        return np.asarray((rows if amounts is None else np.bincount(cell, amounts))[kept], dtype=np.float64)
 
     weight = truth.weight
     value = truth.net_value if weight is None or truth.net_value is None else truth.net_value * weight
@@ -131,12 +132,19 @@ def tally_rows(fired: Bools, truth: Truth) -> Tally:
     )
 
 
+def _rows_in(cell: Ints) -> Ints:
+    """As `np.bincount`, which is slow when row after row falls in the same few cells."""
+    if (n_cells := int(cell.max(initial=-1)) + 1) > _FEW_CELLS:
+        return np.bincount(cell)
+    return np.array([np.count_nonzero(cell == each) for each in range(n_cells)], dtype=np.intp)
+
+
 def _cells(fired: Bools, truth: Truth) -> Ints:
     """A number per row, equal only for rows that can share a cell."""
     if truth.group is not None:
         return np.arange(len(fired))
     codes = [code + 1 for code in (truth.label, truth.decided, truth.slice) if code is not None]
-    places = [*((code, int(code.max(initial=0)) + 1) for code in codes), *((bit, 2) for bit in fired.T)]
+    places = [*((code, int(code.max(initial=0)) + 1) for code in codes), *_in_bytes(fired)]
     n_cells = math.prod(base for _, base in places)
     are_few = n_cells <= _MOST_CELLS
     narrowest = np.int16 if n_cells < 1 << 15 else np.int32 if are_few else np.int64
@@ -150,4 +158,14 @@ def _cells(fired: Bools, truth: Truth) -> Ints:
         key *= base
         key += digits
         size *= base
-    return (key if are_few else pd.factorize(key, sort=True)[0]).astype(np.intp)
+    return key if are_few else pd.factorize(key, sort=True)[0]
+
+
+def _in_bytes(fired: Bools) -> Iterator[tuple[NDArray[np.uint8], int]]:
+    """Eight rules at a time as one digit, with its base. Bytes are much quicker to combine than whole keys."""
+    for first in range(0, fired.shape[1], 8):
+        digits, bits = np.zeros(len(fired), dtype=np.uint8), fired.T[first : first + 8]
+        for bit in bits:
+            digits += digits
+            digits += bit.view(np.uint8)
+        yield digits, 1 << len(bits)

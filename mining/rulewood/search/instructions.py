@@ -4,12 +4,15 @@ Arrays must be contiguous, and a place counts items from the start of their memo
 a change to this file, so change the kernels' files with it.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic as _intrinsic
+
+intrinsic: Callable[[Any], Callable[..., Any]] = _intrinsic
 
 
 @intrinsic

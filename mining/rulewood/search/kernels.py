@@ -414,7 +414,7 @@ def group_by_rules(covers: Bitset, n_rows: int) -> tuple[NDArray[np.uint32], Flo
 
 
 @kernel
-def cell_sums(covered: Bitset, cell: NDArray[np.uint32], n_cells: int, amounts: Floats) -> Floats:
+def cell_sums(covered: Bitset, cell: Ints, n_cells: int, amounts: Floats) -> Floats:
     """Per cell, the sums of the covered rows' four amounts."""
     sums, rows = np.zeros((n_cells, 4)), np.empty(64 * len(covered), np.uint32)
     for position in range(_list_rows(covered, rows)):
@@ -439,7 +439,7 @@ def _list_difference(these: Bitset, without: Bitset, spare: Bitset, rows: NDArra
 
 @inner_kernel
 def _add_rows(
-    encoded: Encoded, goal: Goal, rows: NDArray[np.uint32], count: int, sign: int, histogram: Ints
+    encoded: Encoded, goal: Goal, rows: NDArray[np.uint32], count: int, sign: np.int64, histogram: Ints
 ) -> None:
     """Add rows to a histogram shaped (segments, bins + 1), whose last column is the total, or take them off."""
     bins, segments, packed = encoded.bins, goal.segment, goal.packed

@@ -76,13 +76,13 @@ def stratified(
         label = np.where(weight > 0, label, NO_LABEL)
         positions, stands_for = stratified(label, None, most, rng)
         return positions, stands_for * weight[positions] / weight[label != NO_LABEL].mean()
-    positions = np.flatnonzero(label != NO_LABEL)
-    if len(positions) <= most:
-        return positions, np.ones(len(positions))
-    counts = np.bincount(label[positions])
+    if (n_labelled := np.count_nonzero(label != NO_LABEL)) <= most:
+        return np.flatnonzero(label != NO_LABEL), np.ones(n_labelled)
+    members = [np.flatnonzero(label == code) for code in range(int(label.max()) + 1)]
+    counts = np.array([*map(len, members)])
     sizes = np.array(class_quotas(counts.tolist(), most), dtype=np.intp)
     rarest_first = np.argsort(counts, kind="stable")
-    drawn = [rng.choice(np.flatnonzero(label == code), sizes[code], replace=False) for code in rarest_first]
+    drawn = [rng.choice(members[code], sizes[code], replace=False) for code in rarest_first]
     stands_for = counts / np.maximum(sizes, 1)
     positions = np.sort(np.concatenate(drawn))
     return positions, stands_for[label[positions]]

@@ -200,7 +200,7 @@ def _add_tree(encoded: Encoded, room: _Room, odds: Floats, eligible: Ints, start
 
 
 @inner_kernel
-def _count(encoded: Encoded, room: _Room, count: int, first_node: int) -> None:
+def _count(encoded: Encoded, room: _Room, count: int, first_node: int | np.int64) -> None:
     """Make the histograms of a level from the listed rows."""
     for at in range(first_node, 2 * first_node):
         sums = room.histogram[at]

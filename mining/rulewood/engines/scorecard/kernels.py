@@ -8,7 +8,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewood.arrays import Floats
+from rulewood.arrays import Floats, Ints
 from rulewood.compiling import inner_kernel, kernel, summing_kernel
 
 RIDGE = 1.0
@@ -140,9 +140,7 @@ def segments(
 
 
 @kernel
-def residuals(
-    gain: Floats, mass: Floats, cell: NDArray[np.uint32], expected: Floats, sign: int
-) -> tuple[Floats, Floats]:
+def residuals(gain: Floats, mass: Floats, cell: Ints, expected: Floats, sign: int) -> tuple[Floats, Floats]:
     """Each row's gradient, times the sign, and its hessian."""
     gradient, hessian = np.empty(len(cell)), np.empty(len(cell))
     for row in range(len(cell)):
