@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from rulewood.errors import RulewoodError
-from rulewood.rules.changes import Change, Effect, Improvement, OldAndNew
 from rulewood_sql import Workspace
 from tests.sql.helpers import customers, read
 
@@ -109,12 +108,3 @@ def test_one_book_is_removed_with_all_that_is_about_it(model):
     assert not read(model, "FROM churn__swaps")
     assert len(list((Workspace(model.folder).folder / "books").iterdir())) == 1
     assert model.save_rules("churn", "live", ["charge > 70"]).version == 1
-
-
-@pytest.mark.parametrize(("test_catches", "is_named"), [(4, True), (30, False)])
-def test_a_confirmed_gain_names_the_added_rules_that_fell(test_catches, is_named):
-    sides = OldAndNew(Effect(100, 10), Effect(100, 60))
-    added = Change("add", "new_shop", None, "shop > 7", Effect(50, 40), Effect(40, test_catches))
-    summary = Improvement("book@1", 3, (added,), sides, sides, "better", 1e-5).summary
-    assert "Test confirms the gain" in summary
-    assert ("check it before saving: 'new_shop' (80.0% to 10.0%)" in summary) is is_named

@@ -3,11 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from rulewood.formatting import percent
-
-_FEWEST_JUDGED = 10
-_MOST_NAMED = 3
-
 ChangeKind = Literal["add", "retune", "retire"]
 Outcome = Literal["better", "worse", "trade_off", "no_clear_difference", "same", "no_verdict"]
 """What a paired test says of a new set against an old one."""
@@ -96,28 +91,7 @@ class Improvement:
         actions = (
             [f"The action changes on {moved:,} of the rows that both books flag there."] if moved else []
         )
-        return " ".join([opening, *sides, *actions, self._verdict_text(), *self._fallen_text()])
-
-    def _fallen_text(self) -> list[str]:
-        """The whole may gain while some of its new rules are noise."""
-        fallen = [
-            f"{change.name!r} ({percent(train.catches / train.alerts)} to {percent(test.catches / test.alerts)})"
-            for change in self.changes
-            if change.kind == "add"
-            and (train := change.train).alerts > 0
-            and (test := change.test)
-            and test.alerts >= _FEWEST_JUDGED
-            and 2 * test.catches / test.alerts < train.catches / train.alerts
-        ]
-        if not fallen or self.verdict == "worse":
-            return []
-        rules, them = ("rule", "it") if len(fallen) == 1 else ("rules", "them")
-        rest = f" and {len(fallen) - _MOST_NAMED} more" if len(fallen) > _MOST_NAMED else ""
-        return [
-            f"{'But the' if self.verdict == 'better' else 'The'} alerts of {len(fallen)} added {rules} are right "
-            f"under half as often on Test as on Train, so check {them} before saving: "
-            f"{', '.join(fallen[:_MOST_NAMED])}{rest}."
-        ]
+        return " ".join([opening, *sides, *actions, self._verdict_text()])
 
     def _verdict_text(self) -> str:
         if self.verdict == "no_verdict":

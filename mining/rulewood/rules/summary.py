@@ -77,7 +77,10 @@ def _outcome(rulesets: Sequence["RuleSet"]) -> str:
         # Old against new is the decision. Only what went wrong on Test is left to say of the set itself.
         but = _warnings(rulesets).removeprefix("; but ")
         flatters = rulesets[0].holdout_basis in ("none", "split_model_may_have_seen")
-        sentences = [*doubts, improvement.summary, but and f"On Test, {but}.", closing * flatters]
+        turn = (
+            "That gain is of the book as a whole. On Test" if improvement.verdict == "better" else "On Test"
+        )
+        sentences = [*doubts, improvement.summary, but and f"{turn}, {but}.", closing * flatters]
         return " ".join(filter(None, sentences))
     return " ".join(filter(None, [*doubts, opening, _agreement(leading), closing, _best_value(rulesets)]))
 
