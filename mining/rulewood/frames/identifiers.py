@@ -122,9 +122,13 @@ def names_an_entity(column: "pd.Series[Any]") -> bool:
 
 
 def is_numbered_entity(column: "pd.Series[Any]") -> bool:
-    """Whether many whole numbers bear the name of a thing that, unlike a `loan`, is never an amount."""
-    is_named = re.fullmatch(_NUMBERED, _words(str(column.name))) is not None
-    return is_named and column.dtype.kind in "iuf" and _is_id_number(column.dropna(), named_so=True)
+    """Whether many whole numbers or codes bear the name of a thing that, unlike a `loan`, is never an amount."""
+    if not re.fullmatch(_NUMBERED, _words(str(column.name))):
+        return False
+    cells = column.dropna()
+    if is_text(cells):
+        return len(distinct := cells.unique()) >= _MANY_CODES and _mostly_match(_CODE, distinct)
+    return cells.dtype.kind in "iuf" and _is_id_number(cells, named_so=True)
 
 
 def has_id_name(column: "pd.Series[Any]") -> bool:

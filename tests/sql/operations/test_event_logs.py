@@ -319,8 +319,10 @@ def test_a_csv_gives_what_a_typed_table_does_and_exports_for_its_text(mined, tmp
     assert scored.rulesets[0].rows == sum(expected[:50])
 
 
-def test_a_terminal_number_is_no_measurement(tmp_path):
-    log = events().assign(terminal=np.arange(4000) % 150, loan=np.arange(4000) % 70 * 100)
+@pytest.mark.parametrize("spelled", [int, "T{}".format])
+def test_a_terminal_number_is_no_measurement(tmp_path, spelled):
+    rows = np.arange(7000)
+    log = events(7000).assign(terminal=[*map(spelled, rows % 60)], loan=rows % 70 * 100)
     workspace, call = Workspace(tmp_path), {"time_column": "time", "entity_columns": ["card_id"]}
     added = workspace.add_model("log", log, "fraud", **call)
     assert added.model.unused_columns["terminal"] == "id-like" and "loan" not in added.model.unused_columns
