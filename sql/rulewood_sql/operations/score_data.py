@@ -25,7 +25,8 @@ from rulewood_sql.operations.drift_sides import (
 from rulewood_sql.operations.publishing import open_model, publish, with_batch_verdicts, with_books
 from rulewood_sql.operations.scanned_batch import fetch_batch, scan_batch
 from rulewood_sql.results.batch_findings import finding_sentences, next_calls, next_sentences
-from rulewood_sql.results.replies import Progress, ScoredBatch
+from rulewood_sql.results.replies import Progress
+from rulewood_sql.results.scored_batch import ScoredBatch
 from rulewood_sql.sources.files.reading import read_source
 from rulewood_sql.sources.opening import open_table, stays_in_place
 from rulewood_sql.sources.table_names import table_or_given

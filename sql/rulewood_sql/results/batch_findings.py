@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator, Sequence
 
 from rulewood.formatting import amount, percent, reading_order
-from rulewood_sql.results.replies import Change, ColumnCard, ScoredBatch, Shift
+from rulewood_sql.results.replies import Change, ColumnCard, Shift
+from rulewood_sql.results.scored_batch import ScoredBatch
 
 _NAMED_COLUMNS = 3
 

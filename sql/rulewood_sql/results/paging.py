@@ -11,9 +11,10 @@ from rulewood.errors import RulewoodError
 from rulewood.formatting import PointsLine
 from rulewood_sql.results.fairness import BRIEF_COLUMNS, in_brief
 from rulewood_sql.results.improvement import ChangeCard
-from rulewood_sql.results.replies import ClassCard, Label, RuleCard, RuleSetCard, ScoredBatch
+from rulewood_sql.results.replies import ClassCard, Label, RuleCard, RuleSetCard
 from rulewood_sql.results.rules_result import RulesResult
 from rulewood_sql.results.scorecards import PointsTable
+from rulewood_sql.results.scored_batch import ScoredBatch
 
 # In bytes of JSON. That which is full of numbers takes a token for about three, and long numbers for two.
 RULES_BYTES = 12_000

@@ -383,18 +383,6 @@ class AddModelResult(Answer):
         return [TextTable("", notes=[self.message, *notes])]
 
 
-class ModelList(Answer):
-    models: list[ModelInfo]
-    database: str
-    """The path of rules.duckdb."""
-    notes: Sparse[list[str]] = []
-
-    def tables(self) -> list[TextTable]:
-        from rulewood_sql.results.models_text import models_tables
-
-        return models_tables(self)
-
-
 class QueryResult(Answer):
     columns: list[str]
     rows: list[list[Any]]
@@ -476,33 +464,6 @@ class Change(_Result):
     @property
     def drifted(self) -> bool:
         return any(shift.drifted for _, shift in self if isinstance(shift, Shift))
-
-
-class ScoredBatch(Answer):
-    message: str
-    status: Status = "done"
-    action: Literal["added", "replaced", "unchanged"]
-    model: str
-    batch: str
-    """The name that the rows are stored under."""
-    first_row_id: int
-    n_rows: int
-    n_labelled: int
-    notes: Sparse[list[str]] = []
-    rulesets: list[Change] = []
-    rules: list[Change] = []
-    columns: Sparse[list[ColumnCard]] = []
-    score: Sparse[Shift | None] = None
-    """The model's mean score. `drifted` speaks of the whole distribution."""
-    next_calls: Sparse[list[str]] = []
-    fired_rows: Sparse[str | None] = None
-    """As in `RulesResult`."""
-    example_query: str | None = None
-
-    def tables(self) -> list[TextTable]:
-        from rulewood_sql.results.batch_text import batch_tables
-
-        return batch_tables(self)
 
 
 class Removal(Answer):

@@ -13,7 +13,7 @@ from rulewood_server.runtime.paths import FolderContents, files_of
 from rulewood_server.runtime.service import Service
 from rulewood_server.serving.tools.base import MAY_REPLACE, READS, Tool
 from rulewood_sql.arguments import offered_arguments
-from rulewood_sql.results.replies import ModelList
+from rulewood_sql.results.model_list import ModelList
 
 
 def _fields() -> Iterator[tuple[str, Any]]:

@@ -7,7 +7,7 @@ from rulewood_server.runtime.paths import files_of
 from rulewood_server.runtime.service import Service
 from rulewood_server.serving.tools.base import MAY_REPLACE, Tool
 from rulewood_sql.results.paging import brief_batch
-from rulewood_sql.results.replies import ScoredBatch
+from rulewood_sql.results.scored_batch import ScoredBatch
 
 
 class ScoreData(Tool):

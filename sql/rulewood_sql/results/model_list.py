@@ -1,9 +1,9 @@
-"""The answer of `list_models`, in tables for a person."""
+"""What `list_models` returns, and its layout for a person."""
 
 from collections.abc import Iterator
 
 from rulewood.formatting import TextTable
-from rulewood_sql.results.replies import ModelInfo, ModelList
+from rulewood_sql.results.replies import Answer, ModelInfo, Sparse
 
 _ROUTES = {
     "model_trees": "imported",
@@ -12,7 +12,17 @@ _ROUTES = {
 }
 
 
-def models_tables(listed: ModelList) -> list[TextTable]:
+class ModelList(Answer):
+    models: list[ModelInfo]
+    database: str
+    """The path of rules.duckdb."""
+    notes: Sparse[list[str]] = []
+
+    def tables(self) -> list[TextTable]:
+        return _tables(self)
+
+
+def _tables(listed: ModelList) -> list[TextTable]:
     none = "" if listed.models else "There are no models yet."
     closing = TextTable("", notes=[none, *listed.notes, f"Database: {listed.database}"])
     return [*(table for model in listed.models for table in _model_tables(model)), closing]

@@ -1,12 +1,38 @@
-"""The answer of `score_data`, in tables for a person."""
+"""What `score_data` returns, and its layout for a person."""
 
 from collections.abc import Callable
+from typing import Literal
 
 from rulewood.formatting import TextTable, amount, percent
-from rulewood_sql.results.replies import Change, ScoredBatch, Shift
+from rulewood_sql.results.replies import Answer, Change, ColumnCard, Shift, Sparse, Status
 
 
-def batch_tables(scored: ScoredBatch) -> list[TextTable]:
+class ScoredBatch(Answer):
+    message: str
+    status: Status = "done"
+    action: Literal["added", "replaced", "unchanged"]
+    model: str
+    batch: str
+    """The name that the rows are stored under."""
+    first_row_id: int
+    n_rows: int
+    n_labelled: int
+    notes: Sparse[list[str]] = []
+    rulesets: list[Change] = []
+    rules: list[Change] = []
+    columns: Sparse[list[ColumnCard]] = []
+    score: Sparse[Shift | None] = None
+    """The model's mean score. `drifted` speaks of the whole distribution."""
+    next_calls: Sparse[list[str]] = []
+    fired_rows: Sparse[str | None] = None
+    """As in `RulesResult`."""
+    example_query: str | None = None
+
+    def tables(self) -> list[TextTable]:
+        return _tables(self)
+
+
+def _tables(scored: ScoredBatch) -> list[TextTable]:
     rows = [_change_row(change) for change in (*scored.rulesets, *scored.rules)]
     columns = [{"PSI": f"{column.psi:.2f}", "Column": column.sentence} for column in scored.columns]
     query = f"In SQL:\n{scored.example_query}" if scored.example_query else ""
