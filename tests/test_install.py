@@ -31,7 +31,8 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
     assert {f"{name.split('/')[0]}/py.typed" for name in packed} <= packed
     assert {name.split("/")[0] for name in packed} == {"rulewood", "rulewood_sql", "rulewood_server"}
 
-    environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
+    # Every kernel is compiled anew here, and optimising them takes longer than the demo would gain.
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site"), "NUMBA_OPT": "0"}
     environment.pop("RULEWOOD_WORKSPACE", None)
     printed = subprocess.check_output(
         [sys.executable, "-c", LAUNCHER, "demo"], cwd=tmp_path, env=environment, text=True

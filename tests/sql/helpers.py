@@ -1,3 +1,6 @@
+import threading
+from functools import cache
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -28,12 +31,21 @@ def fit_lightgbm(table, **settings):
 
 def read(workspace, sql):
     """Ask a DuckDB of the test's own, so that nothing of ours stands between it and the file."""
-    with duckdb.connect() as connection:
-        path = str(workspace.database).replace("'", "''")
-        connection.execute(f"ATTACH '{path}' AS analyst (READ_ONLY); USE analyst")
-        cursor = connection.execute(sql)
-        names = [column[0] for column in cursor.description]
-        return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+    database, path = _analysts_duckdb(threading.get_ident()), str(workspace.database).replace("'", "''")
+    database.execute(f"ATTACH '{path}' AS analyst (READ_ONLY)")
+    try:
+        with database.cursor() as cursor:
+            cursor.execute("USE analyst").execute(sql)
+            names = [column[0] for column in cursor.description]
+            return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+    finally:
+        database.execute("DETACH analyst")
+
+
+@cache
+def _analysts_duckdb(thread):
+    """Starting DuckDB takes longer than most of the queries do."""
+    return duckdb.connect()
 
 
 def snapshot(workspace):

@@ -25,8 +25,6 @@ from rulewood_sql.exports.as_pmml import to_pmml
 from rulewood_sql.exports.logic import Translation
 from tests.sql.exports.engines import ENGINES, installed, run_dbt
 
-pytestmark = pytest.mark.xdist_group("engines")
-
 AMOUNT, PLAN = "amount <€> & 'x'", 'rule_"plan"'
 LABELS = [
     "a",

@@ -34,7 +34,7 @@ def test_test_rows_of_our_split_change_no_rule(workspace, table):
     assert texts(workspace.get_rules("before")) == texts(workspace.get_rules("after"))
 
 
-def test_a_model_fitted_on_shuffled_labels_confirms_no_more_than_chance(workspace):
+def test_a_model_fitted_on_shuffled_labels_confirms_no_more_than_chance(workspace, is_long):
     def confirms_a_rule(seed, model_saw_rows):
         random = np.random.default_rng(seed)
         X = pd.DataFrame(random.random((600, 300)) < 0.3).add_prefix("x").astype(int)
@@ -44,8 +44,9 @@ def test_a_model_fitted_on_shuffled_labels_confirms_no_more_than_chance(workspac
         workspace.add_model("m", X.assign(y=y), "y", model=model, model_saw_rows=model_saw_rows, replace=True)
         return any(rule.reliable for ruleset in workspace.get_rules("m").rulesets for rule in ruleset.rules)
 
-    # At 5%, more than 2 of 10 happens once in 90 times.
-    assert sum(confirms_a_rule(seed, True) for seed in range(10)) <= 2
+    # At 5%, more than 2 of 10 happens once in 90 times, and more than 1 of 4 once in 70.
+    n_seeds, most = (10, 2) if is_long else (4, 1)
+    assert sum(confirms_a_rule(seed, True) for seed in range(n_seeds)) <= most
     # The leak is real: falsely told that the model never saw the rows, the same check is fooled.
     assert sum(confirms_a_rule(seed, False) for seed in range(4)) >= 2
 

@@ -121,6 +121,8 @@ def test_a_disk_that_fills_at_any_point_loses_nothing(stored, small_disk):
         lambda: workspace.score_data("own", customers(80, seed=6), "april"),
         lambda: workspace.test_rule("own", "tenure < 9", keep=True),
     ):
+        # This lets go of the replaced file, whose space would otherwise come free during the call.
+        workspace.query("SELECT 1")
         before, size = shown(workspace), workspace.database.stat().st_size
         for free in (0, 8192, size // 2, size + 100_000, size + 600_000):
             (small_disk / "filler").write_bytes(bytes(shutil.disk_usage(small_disk).free - free))

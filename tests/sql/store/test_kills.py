@@ -46,8 +46,11 @@ def assert_kept(folder, name, phase, number):
         assert number in [each.config.growth.seed for each in Workspace(folder, repair=False).rulesets(name)]
 
 
-def kill_writers(folder, name):
-    """The kills that landed inside each phase, and the calls that were acknowledged."""
+def kill_writers(folder, name, is_long):
+    """The kills that landed inside each phase, and the calls that were acknowledged.
+
+    The short form leaves a phase alone once a kill has landed in it, or two in a renaming, which has two files.
+    """
     inside, acknowledged, took, chance = Counter(), [], {}, random.Random(name)
     with subprocess.Popen(
         [sys.executable, "-m", "tests.sql.store.victims"],
@@ -58,6 +61,8 @@ def kill_writers(folder, name):
         env={**os.environ, "OMP_NUM_THREADS": "1"},
     ) as parent:
         for number, phase in enumerate(PHASES * ROUNDS, 1):
+            if inside[phase] >= 1 + (phase == "renaming") and not is_long:
+                continue
             # The first call of each phase runs to its end, which shows how long the phase is.
             delay = took[phase] * chance.random() * 0.8 if phase in took else None
             order = [str(folder), name, phase, number, 0 if phase == "renaming" else delay]
@@ -73,7 +78,7 @@ def kill_writers(folder, name):
     return inside, acknowledged
 
 
-def test_a_hundred_kills_lose_nothing_and_show_nothing_half_written(tmp_path):
+def test_kills_lose_nothing_and_show_nothing_half_written(tmp_path, is_long):
     workspace, over = Workspace(tmp_path), threading.Event()
     for seed, name in enumerate(NAMES):
         workspace.add_model(name, customers(200, seed=1000 + seed), "churn")
@@ -81,7 +86,7 @@ def test_a_hundred_kills_lose_nothing_and_show_nothing_half_written(tmp_path):
 
     def keep_reading():
         reads = 0
-        while not over.wait(0.3):
+        while not over.wait(0.1):
             assert read(workspace, check) == []
             reads += 1
         return reads
@@ -89,12 +94,12 @@ def test_a_hundred_kills_lose_nothing_and_show_nothing_half_written(tmp_path):
     with ThreadPoolExecutor(3) as threads:
         reader = threads.submit(keep_reading)
         try:
-            outcomes = list(threads.map(kill_writers, [tmp_path] * 2, NAMES))
+            outcomes = list(threads.map(kill_writers, [tmp_path] * 2, NAMES, [is_long] * 2))
         finally:
             over.set()
     assert reader.result() > 5 and len(PHASES) * ROUNDS * len(NAMES) >= 100
     inside = sum((kills for kills, _ in outcomes), Counter())
-    assert all(inside[phase] >= 4 for phase in PHASES), inside
+    assert all(inside[phase] >= (4 if is_long else 2) for phase in PHASES), inside
 
     repaired, store = Workspace(tmp_path), Store(tmp_path)
     catalog = store.catalog()
