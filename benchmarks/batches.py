@@ -1,4 +1,4 @@
-"""CPU time of `score_data` and of keeping a rule, with 30 kept rules: beside 99 batches against beside none."""
+"""CPU time of `score_data`, keeping a rule and the report, with 30 kept rules: beside 99 batches against beside none."""
 
 import shutil
 import tempfile
@@ -12,7 +12,7 @@ from rulewood_sql import Workspace
 
 KEPT_RULES = 30
 BATCHES = 100
-REPEATS = 5
+REPEATS = 3
 
 
 def rows(seed, n_rows=1000):
@@ -45,6 +45,7 @@ def main():
         calls = {
             "score_data": lambda workspace: workspace.score_data("m", new, "new"),
             "test_rule with keep": lambda workspace: workspace.test_rule("m", "x1 > 0.9", keep=True),
+            "report": lambda workspace: workspace.report("m"),
         }
         print(f"| Call | No batch, ms | {BATCHES - 1} batches, ms | Ratio |\n|---|---|---|---|")
         for name, call in calls.items():

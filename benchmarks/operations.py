@@ -110,7 +110,7 @@ def calls(folder, features):
     }
 
 
-# A host keeps its server, so these are timed after their first call, which pays for their imports.
+# These are asked again and again, so they are timed after a first call.
 REPEATED = {"get_rules, published", "list_models", "query", "explain_row", "inspect_tree"}
 # Another process's CPU time is known only to a hundredth of a second.
 REPEATS = 20
@@ -135,21 +135,27 @@ def through_sql(database):
 
 def through_commands(folder, features):
     environment = os.environ | {"RULEWOOD_WORKSPACE": str(folder / "commands")}
+    # Without bytecode, which an installed package has, each command would compile pandas again.
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
     for title, (_, _, command) in calls(folder, features).items():
         if command:
-            line, before = [sys.executable, "-m", "rulewood_server", *command], family_cpu()
-            subprocess.run(line, env=environment, check=True, capture_output=True)
+            line = [sys.executable, "-m", "rulewood_server", *command]
+            for _ in range(1 + (title in REPEATED)):
+                before = family_cpu()
+                subprocess.run(line, env=environment, check=True, capture_output=True)
             yield title, family_cpu() - before, None
 
 
-def through_mcp(folder, features):
-    async def seconds(client, tool, arguments, repeats):
-        before = family_cpu()
-        for _ in range(repeats):
-            answer = await client.call_tool(tool, arguments)
-            assert not answer.is_error, answer.content
-        return (family_cpu() - before) / repeats
+async def cpu_per_call(client, tool, arguments, repeats):
+    """Of the client, the server and its workers together."""
+    before = family_cpu()
+    for _ in range(repeats):
+        answer = await client.call_tool(tool, arguments)
+        assert not answer.is_error, answer.content
+    return (family_cpu() - before) / repeats
 
+
+def through_mcp(folder, features):
     async def run():
         timed = []
         server = ("serve", "--workspace", str(folder / "mcp"), "--data-dir", str(folder), "--wait", "900")
@@ -157,9 +163,9 @@ def through_mcp(folder, features):
             await client.list_tools()
             await asyncio.sleep(3)
             for title, (tool, arguments, _) in calls(folder, features).items():
-                spent = await seconds(client, tool, arguments, 1)
+                spent = await cpu_per_call(client, tool, arguments, 1)
                 if title in REPEATED:
-                    spent = await seconds(client, tool, arguments, REPEATS)
+                    spent = await cpu_per_call(client, tool, arguments, REPEATS)
                 timed.append((title, spent, None))
         return timed
 

@@ -1,15 +1,19 @@
 """CPU time to publish or remove one model beside others, and to read the published rules of many classes."""
 
+import asyncio
 import shutil
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from mcp import Client
 from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.inputs import numbers
 from benchmarks.measuring import cost, show
+from benchmarks.operations import cpu_per_call
+from benchmarks.server_speed import python
 from rulewood.durable import sync
 from rulewood_sql import Workspace
 from rulewood_sql.operations.publishing import publish
@@ -74,8 +78,18 @@ def beside_others():
         show("Beside", rows)
 
 
+async def through_mcp(folder):
+    async with Client(python("-m", "rulewood_server", "serve", "--workspace", folder)) as client:
+        # This waits for the workers to warm up, which would otherwise be counted.
+        await client.call_tool("get_rules", {"model": "m", "max_rules": 1, "target_class": 1})
+        await client.call_tool("query", {"sql": "SELECT 1"})
+        await client.call_tool("get_rules", {"model": "m"})
+        await asyncio.sleep(10)
+        return await cpu_per_call(client, "get_rules", {"model": "m"}, 200)
+
+
 def many_classes():
-    times = {}
+    rows = {"Through MCP": {}, "In Python": {}, "In Python, first after a change": {}}
     for n_classes in (2, 50):
         X, y = numbers(10_000, 20, n_classes=n_classes, n_clusters_per_class=1)
         with tempfile.TemporaryDirectory() as folder:
@@ -86,12 +100,11 @@ def many_classes():
             for _ in range(20):
                 Path(folder, "catalog.json").touch()  # As any change of the workspace does.
                 pairs.append([cost(workspace.get_rules, "m").cpu for _ in range(2)])
-            times[f"{n_classes} classes, ms"] = np.median(pairs, axis=0) * 1000
-    times["Ratio"] = times["50 classes, ms"] / times["2 classes, ms"]
-    rows = {
-        title: {name: f"{pair[at]:.1f}" for name, pair in times.items()}
-        for at, title in enumerate(["First after a change", "Again"])
-    }
+            first, again = np.median(pairs, axis=0)
+            for row, cpu in zip(rows.values(), (asyncio.run(through_mcp(folder)), again, first), strict=True):
+                row[f"{n_classes} classes, ms"] = round(cpu * 1000, 2)
+    for row in rows.values():
+        row["Ratio"] = f"{row['50 classes, ms'] / row['2 classes, ms']:.1f}"
     show("A published get_rules", rows)
 
 
