@@ -94,7 +94,8 @@ class Days:
 
 def days_spanned(times: Ints) -> float:
     """From the first of two or more times to the last, and one average step more: Monday to Friday is five days."""
-    n_times = len(np.unique(times))
+    # `np.unique` hashes, which is far slower than sorting when nearly all differ.
+    n_times = 1 + np.count_nonzero(np.diff(np.sort(times)))
     return float(np.ptp(times) / DAY * n_times / (n_times - 1))
 
 
