@@ -1,4 +1,4 @@
-"""CPU time of `score_data`, keeping a rule and the report, with 30 kept rules: beside 99 batches against beside none."""
+"""CPU time of `score_data`, keeping a rule and the report, with 30 kept rules: beside 99 batches and none."""
 
 import shutil
 import tempfile
