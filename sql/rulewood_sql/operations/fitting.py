@@ -77,7 +77,7 @@ def _own(plan: Plan, progress: Progress) -> Scored:
     )
     outputs = _own_outputs(plan, model)
     if large_classes(plan.train_labels):
-        columns = pd.Index(map(plan.classes.index, outputs.classes)).get_indexer(plan.train_labels)
+        columns = pd.Index(map(plan.classes.index, outputs.classes)).get_indexer(pd.Index(plan.train_labels))
         outputs = replace(outputs, scores=with_class_shares(outputs.scores, columns, plan.weights))
     return Scored(model.ensemble.features + series, model.ensemble, outputs)
 
