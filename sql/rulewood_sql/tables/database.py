@@ -222,7 +222,7 @@ def _insert_fired(
         )
 
 
-def _fired_strengths(ruleset: RuleSet, columns: Columns, by_rule: list[Ints]) -> Floats:
+def _fired_strengths(ruleset: RuleSet, columns: Columns, by_rule: Sequence[Ints]) -> Floats:
     """Rule by rule, the strength on each row that it fires on."""
     return np.concatenate(
         [
