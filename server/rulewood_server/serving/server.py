@@ -9,7 +9,6 @@ from mcp import types
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 from pydantic import BaseModel
-from pydantic_core import to_json
 
 from rulewood import __version__
 from rulewood.errors import Keyword, RulewoodError, listing
@@ -25,7 +24,6 @@ from rulewood_server.serving.logs import log
 from rulewood_server.serving.prompts import add_prompts
 from rulewood_server.serving.resources import add_resources
 from rulewood_server.serving.schemas import input_schema
-from rulewood_server.serving.shortening import as_sent
 from rulewood_server.serving.tools import TOOLS
 from rulewood_sql.results.replies import Status
 
@@ -95,9 +93,8 @@ class RulewoodServer(MCPServer):
             message = user_error(name, error).message(_as_tool_argument)
             return types.CallToolResult(content=[_text(message)], is_error=True)
         # Hosts show the model one form or the other, so each holds everything.
-        sent = as_sent(result)
         return types.CallToolResult(
-            content=[_text(to_json(sent, inf_nan_mode="null").decode())], structured_content=sent
+            content=[_text(result.model_dump_json())], structured_content=result.model_dump(mode="json")
         )
 
 

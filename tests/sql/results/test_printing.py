@@ -1,10 +1,7 @@
-"""Every answer prints for a person, and a long answer of rules is shortened for an agent."""
-
-import json
+"""Every answer prints for a person."""
 
 import pytest
 
-from rulewood_server.serving.shortening import as_sent
 from rulewood_sql import Workspace
 from tests.sql.helpers import customers
 
@@ -34,17 +31,3 @@ def test_every_answer_prints_as_text_and_in_a_notebook(answers):
         assert expected in str(answer)
         assert "message=" not in str(answer) and "None" not in str(answer)
         assert "<new>" not in answer._repr_html_()
-
-
-def test_a_long_answer_keeps_its_rules_and_names_what_it_leaves_out(answers):
-    short = answers["Test precision"]
-    assert as_sent(short) == short.model_dump(mode="json")
-    long = short.model_copy(deep=True)
-    while len(long.model_dump_json()) <= 7_000:
-        long.rulesets[0].rules.append(short.rulesets[0].rules[0])
-    sent = as_sent(long)
-    assert len(json.dumps(sent, separators=(",", ":"))) <= 7_000
-    assert sent["notes"][-1].startswith("Left out of the rules for length: lift")
-    for rule, whole in zip(sent["rulesets"][0]["rules"], long.rulesets[0].rules, strict=True):
-        assert "lift" not in rule["test"] and whole.test.lift
-        assert (rule["text"], rule["test"]["precision_lower"]) == (whole.text, whole.test.precision_lower)
