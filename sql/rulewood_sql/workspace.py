@@ -27,8 +27,9 @@ if TYPE_CHECKING:
     from rulewood_sql.operations.remove import Pruning, Removal
     from rulewood_sql.operations.score_data import ScoredBatch
     from rulewood_sql.results.explanation import Explanation
+    from rulewood_sql.results.model_info import AddModelResult
     from rulewood_sql.results.model_list import ModelList
-    from rulewood_sql.results.replies import AddModelResult, Label, Progress, QueryResult
+    from rulewood_sql.results.replies import Label, Progress, QueryResult
     from rulewood_sql.results.review import ReviewResult
     from rulewood_sql.results.rules_result import RulesResult
     from rulewood_sql.results.saved_book import SavedBook

@@ -25,7 +25,8 @@ from rulewood_sql.operations.fitting import model_doubts, scored_trees
 from rulewood_sql.operations.list_models import describe_model
 from rulewood_sql.operations.publishing import publish, with_books
 from rulewood_sql.operations.same_content import has_settings_of, holds_content_of, lacks_conversions_of
-from rulewood_sql.results.replies import AddModelResult, ClassCount, Progress
+from rulewood_sql.results.model_info import AddModelResult
+from rulewood_sql.results.replies import ClassCount, Progress
 from rulewood_sql.sources.columns import OUR_COLUMNS, renamed_for_sql, sql_type, to_arrow
 from rulewood_sql.sources.intake import take_in
 from rulewood_sql.sources.opening import stays_in_place

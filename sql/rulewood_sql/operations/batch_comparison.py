@@ -20,7 +20,8 @@ from rulewood_sql.operations.drift_sides import (
     stored_side,
     watched_columns,
 )
-from rulewood_sql.results.replies import Change, ColumnCard, DailyShift, Shift, ValueShift, rounded
+from rulewood_sql.results.replies import rounded
+from rulewood_sql.results.shifts import Change, ColumnCard, DailyShift, Shift, ValueShift
 from rulewood_sql.store.catalog import Batch, Entry
 from rulewood_sql.store.model import StoredModel
 

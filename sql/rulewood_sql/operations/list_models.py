@@ -5,9 +5,10 @@ from contextlib import suppress
 from itertools import islice
 
 from rulewood.errors import RulewoodError
+from rulewood_sql.results.model_info import BatchInfo, BookInfo, ModelInfo, PublishedSet
 from rulewood_sql.results.model_list import ModelList
 from rulewood_sql.results.paging import COLUMNS_BYTES, LIST_BYTES, fit, pack
-from rulewood_sql.results.replies import BatchInfo, BookInfo, ModelInfo, PublishedSet, rounded
+from rulewood_sql.results.replies import rounded
 from rulewood_sql.store.book_records import MANUAL, Book
 from rulewood_sql.store.catalog import Entry, ModelRecord
 from rulewood_sql.store.folder import Store

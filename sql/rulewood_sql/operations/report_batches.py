@@ -11,7 +11,7 @@ from rulewood.rules import RuleSet
 from rulewood.scoring.drift import Shift
 from rulewood_sql.operations.batch_comparison import Comparison, stored_comparisons, watched_sets
 from rulewood_sql.operations.drift_sides import columns_read, row_times
-from rulewood_sql.results.replies import Change
+from rulewood_sql.results.shifts import Change
 from rulewood_sql.store.catalog import Batch
 from rulewood_sql.store.events import NO_TIME
 from rulewood_sql.store.model import StoredModel

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator, Sequence
 
 from rulewood.formatting import amount, percent, reading_order
-from rulewood_sql.results.replies import Change, ColumnCard, Shift
 from rulewood_sql.results.scored_batch import ScoredBatch
+from rulewood_sql.results.shifts import Change, ColumnCard, Shift
 
 _NAMED_COLUMNS = 3
 

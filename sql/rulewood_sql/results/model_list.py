@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from rulewood.formatting import TextTable
-from rulewood_sql.results.replies import Answer, ModelInfo, Sparse
+from rulewood_sql.results.model_info import ModelInfo
+from rulewood_sql.results.replies import Answer, Sparse
 
 _ROUTES = {
     "model_trees": "imported",

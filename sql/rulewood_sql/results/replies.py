@@ -1,4 +1,6 @@
-"""What each operation returns. The server lists its tools from these, so they import nothing heavy."""
+"""The base of every answer, and the cards of rules and sets. The server lists its tools from the answers, so they
+import nothing heavy.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
@@ -36,11 +38,11 @@ def rounded_amount(amount: float | None) -> float | None:
     return rounded(amount) if amount is None or abs(amount) < 100 else round(amount, 2)
 
 
-class _Result(BaseModel, defer_build=True):
+class Result(BaseModel, defer_build=True):
     """Built on first use, since the server imports these before it lists its tools."""
 
 
-class Answer(_Result):
+class Answer(Result):
     """What an operation returns. Python, a notebook and the command line all show its `tables`."""
 
     def tables(self) -> list[TextTable]:
@@ -53,7 +55,7 @@ class Answer(_Result):
         return tables_html(self.tables())
 
 
-class Numbers(_Result):
+class Numbers(Result):
     """A rule on the Train or the Test rows, against the true labels. Beside Test, Train is given in brief."""
 
     support: int
@@ -96,7 +98,7 @@ class Numbers(_Result):
         )
 
 
-class Added(_Result):
+class Added(Result):
     """The labelled rows that new rules flag and a set leaves, and the set's recall without and with them."""
 
     support: int
@@ -121,12 +123,12 @@ class Added(_Result):
         )
 
 
-class Adds(_Result):
+class Adds(Result):
     train: Added
     test: Sparse[Added | None] = None
 
 
-class Bought(_Result):
+class Bought(Result):
     """The rows that a set flags. On top of another set, those that it adds."""
 
     alerts: int
@@ -140,7 +142,7 @@ class Bought(_Result):
     false_positive_rate: Sparse[float | None] = None
 
 
-class BudgetCard(_Result):
+class BudgetCard(Result):
     """The set that the same call returns with this budget. With None, it is the set that had no limit."""
 
     budget: float | None
@@ -149,7 +151,7 @@ class BudgetCard(_Result):
     test: Sparse[Bought | None] = None
 
 
-class SharesCard(_Result):
+class SharesCard(Result):
     """A segment among all the rows of Train, and among all those of a batch."""
 
     change: str
@@ -159,7 +161,7 @@ class SharesCard(_Result):
     batch_rows: int
 
 
-class RuleCard(_Result):
+class RuleCard(Result):
     rule_id: str
     text: str
     points: Sparse[int | None] = None
@@ -178,7 +180,7 @@ class RuleCard(_Result):
     """Rules that cover nearly the same rows, when the answer has room. `NAME__alternatives` has them all."""
 
 
-class SetNumbers(_Result):
+class SetNumbers(Result):
     """A rule set as a whole, with each flagged row counted once. Over all classes, rates are macro means."""
 
     rows: int
@@ -201,7 +203,7 @@ class SetNumbers(_Result):
     """Scorecards, on Test."""
 
 
-class BandCard(_Result):
+class BandCard(Result):
     """The rows that score from `min_score` to `max_score`, and the class's rate among them."""
 
     min_score: int
@@ -216,7 +218,7 @@ class BandCard(_Result):
     test_rate: float | None
 
 
-class GroupCard(_Result):
+class GroupCard(Result):
     """One protected group. Each rate and ratio is its value, then the two ends of its interval."""
 
     group: str
@@ -230,7 +232,7 @@ class GroupCard(_Result):
     """The same for the other outcome."""
 
 
-class FairnessCard(_Result):
+class FairnessCard(Result):
     column: str
     on: str
     """Which rows and flags are counted."""
@@ -242,7 +244,7 @@ class FairnessCard(_Result):
     stand_ins: Sparse[list[str]] = []
 
 
-class LimitCard(_Result):
+class LimitCard(Result):
     """The lowest impact ratios under a limit, and what it cost on Test, or without Test rows on Train."""
 
     min_impact_ratio: float
@@ -254,7 +256,7 @@ class LimitCard(_Result):
     unlimited_precision: float | None
 
 
-class RuleSetCard(_Result):
+class RuleSetCard(Result):
     ruleset_id: str | None
     """None when the search failed."""
     kind: str
@@ -288,7 +290,7 @@ class RuleSetCard(_Result):
     rules: list[RuleCard] = []
 
 
-class ClassCard(_Result):
+class ClassCard(Result):
     """One class in brief, when there are too many for a page of their sets. Later pages have those."""
 
     target_class: Label | None
@@ -299,88 +301,6 @@ class ClassCard(_Result):
     holds_up: Sparse[str | None] = None
     reason: Sparse[str | None] = None
     """Why one of its searches stopped, failed or found nothing."""
-
-
-class PublishedSet(_Result):
-    ruleset_id: str
-    kind: str
-    engine: str
-    target_class: Label | None
-    n_rules: int
-    n_reliable: int
-
-
-class BookInfo(_Result):
-    name: str
-    version: int
-    n_rules: int
-    ruleset_id: str | None
-    """None while it does not fit the model; the notes say why."""
-
-
-class BatchInfo(_Result):
-    name: str
-    first_row_id: int
-    n_rows: int
-    n_labelled: int
-
-
-class ModelInfo(_Result):
-    """A stored model. Its columns and classes are given only when it is asked for by name."""
-
-    name: str
-    target: str
-    library: str
-    imported: bool
-    """False when the workspace trained the model."""
-    route: dict[str, str] = {}
-    """For each kind of rules: model_trees, or our LightGBM fitted_to_scores or fitted_to_labels."""
-    score_column: Sparse[str | None] = None
-    positive_label: Label | None
-    train_rows: int
-    test_rows: int
-    gap_rows: Sparse[int | None] = None
-    """Rows of an event log that are neither Train nor Test."""
-    holdout_basis: dict[str, str]
-    """For each kind of rules."""
-    tables: list[str]
-    rulesets: list[PublishedSet] = []
-    books: Sparse[list[BookInfo]] = []
-    batches: Sparse[list[BatchInfo]] = []
-    manual_rules: Sparse[list[str]] = []
-    """Each as it was written, cut short if it is long."""
-    classes: Sparse[list[ClassCount]] = []
-    columns: Sparse[dict[str, str]] = {}
-    """The source columns of `NAME__rows`, with their SQL types."""
-    more_columns: Sparse[int | None] = None
-    """How many columns are not listed; `DESCRIBE` gives them all."""
-    unused_columns: Sparse[dict[str, str]] = {}
-    """Source columns that no rule will use, each with the reason."""
-    ordered_columns: Sparse[dict[str, list[Label]]] = {}
-    """The labels, lowest first, of the columns that rules read in ranges."""
-    renamed_columns: Sparse[dict[str, str]] = {}
-    """For a source column whose name would clash in SQL, its name in the tables."""
-    id_column: Sparse[str | None] = None
-    group_column: Sparse[str | None] = None
-    time_column: Sparse[str | None] = None
-    entity_columns: Sparse[list[str]] = []
-    protected_columns: Sparse[list[str]] = []
-    split_column: Sparse[str | None] = None
-    test_average_precision: float | None = None
-    """The model's; with more than two classes, the mean over them."""
-    test_base_rate: float | None = None
-    notes: Sparse[list[str]] = []
-
-
-class AddModelResult(Answer):
-    message: str = ""
-    status: Status = "done"
-    action: Literal["added", "replaced", "unchanged"] | None = None
-    model: ModelInfo | None = None
-
-    def tables(self) -> list[TextTable]:
-        notes = [note for note in self.model.notes if note not in self.message] if self.model else []
-        return [TextTable("", notes=[self.message, *notes])]
 
 
 class QueryResult(Answer):
@@ -396,74 +316,6 @@ class QueryResult(Answer):
         # A table would leave out a column of empty cells.
         rows = [dict(zip(self.columns, (cell or " " for cell in row), strict=True)) for row in self.cells()]
         return [TextTable("", rows, [] if rows else ["No rows."], self.notes)]
-
-
-class Shift(_Result):
-    """A figure on the Test rows and on a batch."""
-
-    test: float | None
-    batch: float | None
-    drifted: bool | None
-    """Whether the change is both large and beyond chance. None if either side has no rows to judge by."""
-
-
-class ValueShift(Shift):
-    """The share of the positives' value that a set does not flag."""
-
-    batch_amount: float
-
-
-class DailyShift(Shift):
-    """Alerts a day. `test` is over all of Test, as `get_rules` gives it, and `batch` over the batch's whole days."""
-
-    expected: float | None
-    """What Test raised on the batch's weekdays. The batch is judged against this."""
-
-
-class ColumnCard(_Result):
-    """A column that differs between the Test rows and a batch."""
-
-    column: str
-    change: str
-    psi: float
-    in_rules: bool
-    """Whether a rule reads it, or a column that is computed from it."""
-    sentence: str
-
-    @property
-    def is_broken(self) -> bool:
-        """New labels and shifts come with new customers and attacks too. The other changes point to the feed."""
-        return self.change not in ("shifted", "new_labels")
-
-
-class Change(_Result):
-    """One rule on a batch, or the rows that one set flags."""
-
-    ruleset_id: Sparse[str | None] = None
-    engine: Sparse[str | None] = None
-    name: Sparse[str | None] = None
-    """Of a book. Its rules have their names in their text."""
-    mined_on: Sparse[str | None] = None
-    """The batch that a set was mined on. Its `test` figures are those of that batch's Test rows."""
-    on_top_of: Sparse[str | None] = None
-    """The set that this one adds to. The figures are of this set alone."""
-    target_class: Sparse[Label | None] = None
-    rule_id: Sparse[str | None] = None
-    text: Sparse[str | None] = None
-    rows: int
-    """The batch's rows that it covers."""
-    coverage: Shift
-    labelled_rows: Sparse[int | None] = None
-    precision: Sparse[Shift | None] = None
-    recall: Sparse[Shift | None] = None
-    """This and the figures below are those of a whole set that is about one class."""
-    base_rate: Sparse[Shift | None] = None
-    value_missed: Sparse[ValueShift | None] = None
-    alerts_per_day: Sparse[DailyShift | None] = None
-
-    @property
-    def drifted(self) -> bool:
-        return any(shift.drifted for _, shift in self if isinstance(shift, Shift))
 
 
 class Removal(Answer):

@@ -2,18 +2,12 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
-
 from rulewood.formatting import TextTable, amount, percent
 from rulewood_sql.results.fairness import card_tables
-from rulewood_sql.results.replies import Answer, FairnessCard, Sparse, Status
+from rulewood_sql.results.replies import Answer, FairnessCard, Result, Sparse, Status
 
 
-class _Result(BaseModel, defer_build=True):
-    pass
-
-
-class Alerts(_Result):
+class Alerts(Result):
     """Some labelled rows, and those of the class among them."""
 
     alerts: int
@@ -23,7 +17,7 @@ class Alerts(_Result):
     net_value: Sparse[float | None] = None
 
 
-class BothSides(_Result):
+class BothSides(Result):
     train: Alerts
     test: Sparse[Alerts | None] = None
 
@@ -45,7 +39,7 @@ class ReviewedRule(BothSides):
     decaying: Sparse[bool | None] = None
 
 
-class BacktestCard(_Result):
+class BacktestCard(Result):
     """The set in its latest periods. Each list has an entry for each of `starts`."""
 
     period: str
@@ -58,7 +52,7 @@ class BacktestCard(_Result):
     decaying_rules: list[str]
 
 
-class SwapCard(_Result):
+class SwapCard(Result):
     ruleset_id: str
     old: BothSides
     swapped_in: BothSides

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Literal
 
 from rulewood.formatting import TextTable, amount, percent
-from rulewood_sql.results.replies import Answer, Change, ColumnCard, Shift, Sparse, Status
+from rulewood_sql.results.replies import Answer, Sparse, Status
+from rulewood_sql.results.shifts import Change, ColumnCard, Shift
 
 
 class ScoredBatch(Answer):

@@ -25,6 +25,7 @@ from rulewood_sql.tables import schema
 from rulewood_sql.tables.fairness_table import fairness_rows
 from rulewood_sql.tables.review_tables import drop_reviews, write_reviews
 from rulewood_sql.tables.set_tables import set_tables
+from rulewood_sql.tables.statements import create, drop
 
 # Newer formats do not open in the DuckDB 1.x that analysts' tools embed.
 STORAGE_VERSION = "v1.0.0"
@@ -51,7 +52,7 @@ def copy_without(source: Path, file: Path, removed: Sequence[Entry]) -> None:
         connection.begin()
         connection.execute("COPY FROM DATABASE source TO edited (SCHEMA)")
         for entry in removed:
-            _run(connection, [*schema.drop(entry), *drop_reviews(entry)])
+            _run(connection, [*drop(entry), *drop_reviews(entry)])
         filled = connection.execute(
             "SELECT table_name FROM duckdb_tables() WHERE database_name = 'edited' INTERSECT "
             "SELECT table_name FROM duckdb_tables() WHERE database_name = 'source' AND estimated_size > 0"
@@ -69,7 +70,7 @@ def edit_database(file: Path, store: Store, shown: Catalog, wanted: Catalog) -> 
                 kept[entry.name] = entry
             else:
                 # The checkpoint frees the old tables' blocks, so that their successors can take them.
-                _run(connection, [*schema.drop(entry), *drop_reviews(entry), "CHECKPOINT edited"])
+                _run(connection, [*drop(entry), *drop_reviews(entry), "CHECKPOINT edited"])
         connection.begin()
         for entry in wanted.models:
             if entry != kept.get(entry.name) and (record := store.intact_record(entry.content_id)):
@@ -90,7 +91,7 @@ def _edit_model(connection: Connection, model: StoredModel, shown: Entry | None)
     if shown is not None and entry.model_copy(update={"reviews": shown.reviews}) == shown:
         return entry
     if shown is None:
-        _run(connection, schema.create(entry, record))
+        _run(connection, create(entry, record))
         _insert(connection, entry.table("rows"), model.row_batches())
     rulesets = model.published()
     _write_mined_rows(connection, model, rulesets)

@@ -9,12 +9,12 @@ import pyarrow.parquet as pq
 
 from rulewood.hashing import content_hash
 from rulewood.review.findings import Backtest, Comparison, Review, Sided
-from rulewood_sql.sqltext.predicates import quote_name, text_literal
 from rulewood_sql.store.catalog import Entry, Reviewed
 from rulewood_sql.store.checksums import is_whole
 from rulewood_sql.store.folder import Store
 from rulewood_sql.store.rows import ROWS_FILE, write_rows
 from rulewood_sql.tables.schema import SIDES, Schema
+from rulewood_sql.tables.statements import comment_on, create_table
 
 Row = dict[str, Any]
 
@@ -206,15 +206,8 @@ def write_reviews(connection: duckdb.DuckDBPyConnection, store: Store, entry: En
     statements = drop_reviews(entry)
     for suffix, (schema, comment) in _TABLES.items() if entry.reviews else ():
         table = entry.table(suffix)
-        columns = ", ".join(f"{quote_name(name)} {kind}" for name, (kind, _) in schema.items())
-        statements += [
-            f"CREATE TABLE {table} ({columns})",
-            f"COMMENT ON TABLE {table} IS {text_literal(comment)}",
-        ]
-        statements += [
-            f"COMMENT ON COLUMN {table}.{quote_name(name)} IS {text_literal(text)}"
-            for name, (_, text) in schema.items()
-        ]
+        statements.append(create_table(table, {name: kind for name, (kind, _) in schema.items()}))
+        statements += comment_on("TABLE", table, comment, {name: text for name, (_, text) in schema.items()})
     connection.execute(";\n".join(statements))
     for held in entry.current_reviews:
         if is_whole(folder := store.reviews / held.content_id):
