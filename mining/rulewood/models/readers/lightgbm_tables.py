@@ -65,7 +65,7 @@ def _highest_code(info: str) -> float:
 def _evidence(column: pd.Series, meanings: Sequence[set[Label]]) -> Floats:
     """How well a column's values speak for each table."""
     is_category = isinstance(column.dtype, pd.CategoricalDtype)
-    cells = column.array.categories if is_category else pd.unique(column.array[:_ROWS_READ].dropna())
+    cells = column.array.categories if is_category else column.array[:_ROWS_READ].dropna().unique()
     held = {label_meaning(cell) for cell in cells.tolist()}
     # Words can only have reached the model through a table.
     has_words = any(isinstance(cell, str) and cell.strip() for cell in held)
