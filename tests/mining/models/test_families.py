@@ -15,8 +15,6 @@ from rulewood_sql import Workspace
 from tests.mining.models.harness import ODD_NAMES, assert_faithful, assert_same_leaves, predictions, table
 from tests.mining.models.oracles import histogram_leaves, member_leaves, with_types_of
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*XGBRFClassifier. is deprecated")
-
 SMALL = {"n_estimators": 3, "max_depth": 3, "random_state": 0}
 LIGHT = SMALL | {"min_data_per_group": 5, "verbose": -1, "n_jobs": 1}
 EXTREME = SMALL | {"enable_categorical": True, "n_jobs": 1}

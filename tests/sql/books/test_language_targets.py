@@ -1,6 +1,7 @@
 """Written rules in exports, explanations, Parquet folders and batches."""
 
 import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -33,7 +34,7 @@ def in_python(rule, rows):
 
 
 def in_sqlite(rule, rows):
-    with sqlite3.connect(":memory:") as connection:
+    with closing(sqlite3.connect(":memory:")) as connection:
         rows.select_dtypes(exclude=["datetime", "datetimetz"]).to_sql("t", connection, index_label="place")
         found = connection.execute(f"SELECT place FROM t WHERE {predicate(rule, 'sqlite')} ORDER BY 1")
         return [place for (place,) in found]
