@@ -38,7 +38,7 @@ _HOMES = {
     "to_python": "rulewood.rules.python.export",
     "to_sql": "rulewood_sql.exports.as_sql",
 }
-# The Spark functions are left out, so that `import *` works without PySpark.
+# The Spark functions are left out of `import *`, since they need PySpark.
 __all__ = [name for name in _HOMES if "spark" not in name]
 
 

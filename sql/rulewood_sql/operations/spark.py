@@ -24,7 +24,6 @@ from rulewood.mining_result import MiningResult
 from rulewood.rules import Label, RuleSet
 from rulewood_sql.sources.base import SplitSpec
 from rulewood_sql.sources.sampling import Sample, checked_orders, count_strata, draw_sample, sampling_rates
-from rulewood_sql.sources.spark import SparkTable
 from rulewood_sql.sources.sql_rows import SqlRows
 from rulewood_sql.sources.sql_splitting import split_sql
 from rulewood_sql.sqltext.predicates import predicate
@@ -34,6 +33,8 @@ from rulewood_sql.tables.set_tables import set_tables
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
+
+    from rulewood_sql.sources.spark import SparkTable
 
 _LOG_ARGUMENTS = ("entity_columns", "derive", "label_delay", "test_from")
 _ARROW_TYPES = {
@@ -101,7 +102,7 @@ def mine_spark(
     amounts = config.value.weight_column, config.value.value_column
     _check_columns(frame, target, group_column, time_column, *amounts, *asked)
     frames = _frames(frame, holdout, split_column, test_value)
-    with closing(SparkTable.lazy(frames, exact=[target, *filter(None, [group_column])])) as table:
+    with closing(_spark_table().lazy(frames, exact=[target, *filter(None, [group_column])])) as table:
         if numbers := [name for name in asked if not table.is_text(name)]:
             raise number_column_error(numbers[0])
         orders = checked_orders(table, asked)
@@ -177,12 +178,19 @@ def spark_tables(
     types = _ARROW_TYPES | {schema.LABEL: _ARROW_TYPES[class_type]}
     fields = pa.schema([(column, types[kind]) for column, (kind, _) in schema.RULES.items()])
     # The table stays open, since Spark Connect looks its view up only when the result is read.
-    table = SparkTable.lazy(_frames(frame, holdout, split_column, test_value), id_column)
+    table = _spark_table().lazy(_frames(frame, holdout, split_column, test_value), id_column)
     is_test = _is_test_sql(table, split_column, test_value)
     rows = SqlRows(table, name, (), "NULL", is_test or "false", batch=None if is_test else split)
     # Through Arrow, since Spark reads a list of rows with a Python process on each executor.
     known = frame.sparkSession.createDataFrame(pa.Table.from_pylist(described, fields))
     return known, table.frame(rows.fired_sql(sets, entry.rule_id, class_type))
+
+
+def _spark_table() -> "type[SparkTable]":
+    """Imported late, so that the functions and their help can be had without PySpark."""
+    from rulewood_sql.sources.spark import SparkTable
+
+    return SparkTable
 
 
 def _check_columns(frame: "DataFrame", *names: str | None) -> None:
@@ -208,13 +216,13 @@ def _frames(
     return [frame, holdout]
 
 
-def _is_test_sql(table: SparkTable, split_column: str | None, test_value: Label | None) -> str | None:
+def _is_test_sql(table: "SparkTable", split_column: str | None, test_value: Label | None) -> str | None:
     """None where the user gave no Test rows: a fitted model may have seen any half that we would choose."""
     spec = SplitSpec(len(table.parts) > 1, split_column, test_value)
     return None if spec.is_by_row else split_sql(table, spec)[0]
 
 
-def _sample(table: SparkTable, target: str, is_test: str | None, most_rows: int, seed: int) -> Sample:
+def _sample(table: "SparkTable", target: str, is_test: str | None, most_rows: int, seed: int) -> Sample:
     """Draw about `most_rows` labelled rows from each side."""
     strata = count_strata(table, table.known(target), is_test or "false")
     labelled = strata.dropna(subset="text").reset_index(drop=True)
