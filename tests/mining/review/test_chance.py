@@ -48,7 +48,7 @@ def test_more_alerts_are_a_trade_and_better_ones_a_gain():
 
 def test_a_mined_rules_step_from_train_is_no_decay():
     random, size = np.random.default_rng(0), 20_000
-    days = np.datetime64("2024-01-01") + np.arange(size) // 200
+    days = np.datetime64("2024-01-01") + np.arange(size) // 200 * np.timedelta64(1, "D")
     is_train, masks = np.arange(size) < size // 2, random.random((30, size)) < 0.1
     ruleset = RuleSet("", "business", "sequential", 1, (Rule((Interval("x", 0),), 1),) * 30, False)
 
@@ -73,7 +73,13 @@ def test_runs_of_one_entity_are_no_decay():
     fired, entities = packed([np.ones(size, bool)], 1, size), pd.DataFrame({"terminal": terminal})
 
     def decays(positive, entities):
-        rows = DatedRows(fired, np.datetime64("2024-01-01") + day, positive.astype(int), day < 0, entities)
+        rows = DatedRows(
+            fired,
+            np.datetime64("2024-01-01") + day * np.timedelta64(1, "D"),
+            positive.astype(int),
+            day < 0,
+            entities,
+        )
         return backtest(rules_of(1), [rows], "week", [False]).rules[0].decaying
 
     starts = [random.uniform(-40, 300, 200)[terminal] for _ in range(60)]

@@ -22,7 +22,7 @@ def with_derived(log):
     """Count DERIVE naively."""
     ages = log["time"].to_numpy()[:, None] - log["time"].to_numpy()
     is_same = log["card_id"].to_numpy()[:, None] == log["card_id"].to_numpy()
-    seen = (is_same & (ages > np.timedelta64(0)) & (ages <= np.timedelta64(2, "D"))).sum(axis=1)
+    seen = (is_same & (ages > np.timedelta64(0, "s")) & (ages <= np.timedelta64(2, "D"))).sum(axis=1)
     return log.assign(per_item=log["amount"] / log["items"], seen=seen)
 
 
