@@ -121,13 +121,13 @@ def names_an_entity(column: "pd.Series[Any]") -> bool:
     return (column.dtype.kind in "iu" or is_text(column)) and column.nunique() >= _MANY_VALUES
 
 
-def is_numbered_entity(column: "pd.Series[Any]") -> bool:
+def is_numbered_entity(column: "pd.Series[Any]", *, codes_too: bool) -> bool:
     """Whether many whole numbers or codes bear the name of a thing that, unlike a `loan`, is never an amount."""
     if not re.fullmatch(_NUMBERED, _words(str(column.name))):
         return False
     cells = column.dropna()
     if is_text(cells):
-        return len(distinct := cells.unique()) >= _MANY_CODES and _mostly_match(_CODE, distinct)
+        return codes_too and len(distinct := cells.unique()) >= _MANY_CODES and _mostly_match(_CODE, distinct)
     return cells.dtype.kind in "iuf" and _is_id_number(cells, named_so=True)
 
 

@@ -71,9 +71,11 @@ def left_out_columns(intake: Intake, *, has_groups: bool, is_sample: bool) -> di
     except RulewoodError as error:
         advice = [] if is_sample else history_advice(request, parts[0], unfit)
         raise RulewoodError(*error.parts, " " if advice else "", *advice) from None
-    # A range of terminal numbers fits the attacks of the Train days, and no later ones.
+    # A range of terminal numbers fits the attacks of the Train days, and no later ones. A list of
+    # merchants' codes may last, so those give way only in a log, where their history can stand for them.
+    is_log = bool(request.entity_columns)
     unasked = [name for name in data.columns if name not in (*request.feature_columns, *intake.categories)]
-    numbered = {name: ID_LIKE for name in unasked if is_numbered_entity(data[name])}
+    numbered = {name: ID_LIKE for name in unasked if is_numbered_entity(data[name], codes_too=is_log)}
     return request.set_aside | numbered | unfit
 
 
