@@ -333,7 +333,7 @@ def test_a_terminal_number_is_no_measurement(tmp_path, spelled):
 
 
 def test_a_merchants_code_stays_a_feature_outside_a_log(workspace):
-    merchant = np.arange(3000) % 60
+    merchant = np.arange(7000) % 60
     rows = pd.DataFrame({"merchant": [*map("M{}".format, merchant)], "fraud": merchant < 3})
-    workspace.add_model("m", rows.assign(amount=np.random.default_rng(0).random(3000)), "fraud")
+    workspace.add_model("m", rows.assign(amount=np.random.default_rng(0).random(7000)), "fraud")
     assert workspace.get_rules("m", engine="sequential").rulesets[0].test.recall == 1
