@@ -7,6 +7,7 @@ from itertools import groupby
 import joblib
 
 from rulewood.base_set import Base
+from rulewood.blas import one_blas_thread
 from rulewood.cache import RuleCache, Task, plan_tasks
 from rulewood.change.search import changed_segments, search_config
 from rulewood.class_miner import ClassMiner, with_days
@@ -27,6 +28,7 @@ Progress = Callable[[str, float], None]
 _THREADS_FROM_ROWS = 20_000
 
 
+@one_blas_thread()
 def mine_dataset(
     dataset: Dataset,
     config: RulesConfig,
