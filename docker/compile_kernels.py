@@ -20,3 +20,4 @@ with tempfile.TemporaryDirectory() as folder:
     workspace.get_rules("log", improve="book")
     workspace.score_data("log", samples.payments_next_week(), "next")
     workspace.get_rules("log", batch="next", on_top_of="book")
+    workspace.get_rules("log", batch="next", kind="change")

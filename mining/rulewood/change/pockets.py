@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from rulewood.arrays import Bools, Floats, Ints
 from rulewood.change.segments import deviance, round_edges
+from rulewood.compiling import kernel
 from rulewood.engines.job import Job
 from rulewood.frames.features import Feature
 from rulewood.rules import Columns, Condition, InSet, Interval, Missing, Rule, merge_conditions
@@ -35,7 +36,7 @@ def pocket_rules(job: Job, cells: Ints) -> list[Rule]:
         evidence = np.zeros((len(beam), len(conditions)))
         for place, rule in enumerate(beam):
             rows = np.flatnonzero(masks[list(rule)].all(axis=0))
-            sums = amounts[:, rows] @ by_row[rows]
+            sums = _sums(amounts, by_row.view(np.uint8), rows)
             # A condition that narrows the rule but little would fill the beam with copies.
             evidence[place] = _evidence(sums, least) * (sums[0] < 0.8 * len(rows))
         best = np.argsort(-evidence, axis=None, kind="stable")[: min(3 * width, np.count_nonzero(evidence))]
@@ -43,6 +44,19 @@ def pocket_rules(job: Job, cells: Ints) -> list[Rule]:
         beam = list(dict.fromkeys(map(tuple, longer)))[:width]
         found += beam[:_KEPT_OF_EACH_LENGTH]
     return [Rule(merge_conditions(conditions[each] for each in rule), job.target_class) for rule in found]
+
+
+@kernel
+def _sums(amounts: NDArray[np.float32], by_row: NDArray[np.uint8], rows: Ints) -> Floats:
+    """`amounts[:, rows] @ by_row[rows]`, for which NumPy would first copy the masks as floats."""
+    sums = np.zeros((len(amounts), by_row.shape[1]))
+    for row in rows:
+        for kind in range(len(amounts)):
+            amount = amounts[kind, row]
+            if amount != 0:
+                for condition in range(by_row.shape[1]):
+                    sums[kind, condition] += amount * by_row[row, condition]
+    return sums
 
 
 def _best_conditions(job: Job, amounts: NDArray[np.float32]) -> tuple[list[Condition], Bools]:
@@ -71,7 +85,7 @@ def _conditions(feature: Feature, rows: Columns, own: Bools) -> Iterator[Conditi
         yield from (Interval(name, low=edge) for edge in round_edges(values, 1 - _TAILS).tolist())
 
 
-def _evidence(sums: NDArray[np.float32], least_rows: int) -> Floats:
-    rows, hits, expected = sums.astype(np.float64)
+def _evidence(sums: Floats, least_rows: int) -> Floats:
+    rows, hits, expected = sums
     rate = np.clip(expected / np.maximum(rows, 1), 1e-6, 1 - 1e-6)
     return np.where((hits > expected + 0.5) & (rows >= least_rows), deviance(hits, rows, rate), 0)

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array
 
 from rulewood.arrays import Bools, Floats, Ints
+from rulewood.compiling import kernel
 from rulewood.engines.limits import Limits
 from rulewood.rules import Rule
 
@@ -38,9 +40,21 @@ def _cells(candidates: Sequence[Candidate], n_rows: int) -> Ints:
     """A number for each row, shared by the rows that the same candidates flag."""
     cell, size = np.zeros(n_rows, dtype=np.int64), 1
     for each in candidates:
-        parted, part = np.unique(cell[each.rows], return_inverse=True)
+        part, parted = pd.factorize(cell[each.rows], sort=True)
         cell[each.rows], size = size + part, size + len(parted)
-    return np.unique(cell, return_inverse=True)[1]
+    return pd.factorize(cell, sort=True)[0]
+
+
+@kernel
+def _by_owner(starts: Ints, cells: Ints, owner: Ints, amounts: Floats, n_owners: int) -> Floats:
+    """Sum each candidate's cells by their `owner`, leaving out -1. Shaped (candidates, owners, amounts)."""
+    sums = np.zeros((len(starts) - 1, n_owners, amounts.shape[1]))
+    for candidate in range(len(sums)):
+        for cell in cells[starts[candidate] : starts[candidate + 1]]:
+            if owner[cell] >= 0:
+                for kind in range(amounts.shape[1]):
+                    sums[candidate, owner[cell], kind] += amounts[cell, kind]
+    return sums
 
 
 class Selection:
@@ -50,9 +64,10 @@ class Selection:
         """The `fixed` rows are flagged whatever is chosen, and count against the limits."""
         self.candidates, self._limits = candidates, limits
         cell = _cells(candidates, len(fixed))
-        self._rows = [np.unique(cell[each.rows]) for each in candidates]
+        self._rows = [np.flatnonzero(np.bincount(cell[each.rows])) for each in candidates]
         """Each candidate's cells, which stand for rows from here on."""
         columns, starts = np.concatenate(self._rows), np.cumsum([0, *map(len, self._rows)])
+        self._columns, self._starts = columns, starts
         self._covers = csr_array((np.ones(len(columns)), columns, starts), (len(candidates), cell.max() + 1))
         self._by_cell = self._covers.tocsc()
         self._amounts = np.column_stack([np.bincount(cell, amount) for amount in ledger])
@@ -113,14 +128,16 @@ class Selection:
 
     def _best_move(self, chosen: list[int], most: int, price: float) -> list[int] | None:
         """The set with the one rule added, or put in place of another, that gains most. None if none gains."""
-        counts, held = self._counts(chosen), self._covers[chosen]
-        own, fresh = self._amounts * (counts == 1)[:, None], self._amounts * (counts == 0)[:, None]
+        counts = self._counts(chosen)
+        owner = np.full(len(counts), len(chosen))
+        for place, each in enumerate(chosen):
+            owner[self._rows[each]] = place
+        owner[counts > 1] = -1
         # Each is shaped (candidates, rules to take out), and the last column takes none out.
-        changes = []
-        for lost, won in zip(own.T, fresh.T, strict=True):
-            regained = (self._covers @ held.multiply(lost).T).toarray() - held @ lost
-            changes.append(np.pad(regained, ((0, 0), (0, 1))) + (self._covers @ won)[:, None])
-        gain, weight, hits = changes
+        changes = _by_owner(self._starts, self._columns, owner, self._amounts, len(chosen) + 1)
+        changes[:, :-1] -= changes[chosen, range(len(chosen))]
+        changes[:, :-1] += changes[:, -1:]
+        gain, weight, hits = changes.transpose(2, 0, 1)
         totals = self._totals(counts)
         twin = np.pad(self._origin[:, None] == self._origin[chosen], ((0, 0), (0, 1)))
         allowed = self._limits.allow(totals[1] + weight, totals[2] + hits) & (

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -150,10 +151,13 @@ def _settled(job: Job, rules: list[Rule], found: _Found) -> list[Rule]:
     """Each rule is settled on the rows that no other flags."""
     stakes = job.worth.stakes(found.price).times(job.mass / found.condition_cost)
     fired = fire_rules(rules, job.search_rows)
+    flags = cache(lambda rule: job.flags([rule]))
     for place, rule in enumerate(rules):
 
         def keeps_limits(new: Rule, others: Sequence[Rule] = (*rules[:place], *rules[place + 1 :])) -> bool:
-            return not job.limits.text or job.limits.allow_rows(job.flags([*others, new]))
+            return not job.limits.text or job.limits.allow_rows(
+                np.logical_or.reduce([*map(flags, others), job.flags([new])])
+            )
 
         alone = first_fired(np.delete(fired, place, axis=1)) < 0
         rules[place] = job.settled(rule, stakes.times(alone), keeps_limits)
