@@ -1,9 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, f1_score
 
-from rulewood import RuleSet
+from rulewood import RuleSet, extract_rules
 from rulewood.engines.scorecard.logistic import Cells
 from tests.mining import tables
 
@@ -71,3 +72,23 @@ def test_weights_are_those_of_a_ridge_logistic_regression():
     cells = Cells(np.column_stack([np.ones(2000), fired]), np.column_stack([y, np.ones(2000)] * 2))
     expected = LogisticRegression(C=1, tol=1e-8).fit(fired, y)
     assert cells.fit(np.zeros(5))[0] == pytest.approx([*expected.intercept_, *expected.coef_[0]], abs=0.02)
+
+
+@pytest.mark.parametrize("seed", [2, 4])
+def test_the_last_digits_of_a_sum_decide_nothing(seed, monkeypatch):
+    """Processors add in different orders."""
+    random, n_rows = np.random.default_rng(seed), 300 + 150 * seed
+    rows = pd.DataFrame(random.normal(size=(n_rows, 3 + seed)).round(seed % 3)).add_prefix("x")
+    risk = rows.x0 + rows.iloc[:, -1] * (rows.iloc[:, (3 + seed) // 2] > 0)
+    labels, fit = (risk + random.normal(size=n_rows) > 0.7).astype(int), Cells.fit
+
+    def card():
+        return [rule.text for rule in extract_rules(None, rows, labels, engine="scorecard")]
+
+    def swayed(cells, start):
+        weights, likelihood = fit(cells, start)
+        return weights + random.normal(0, 1e-15, len(weights)), likelihood * random.normal(1, 1e-15)
+
+    expected = card()
+    monkeypatch.setattr(Cells, "fit", swayed)
+    assert card() == card() == expected

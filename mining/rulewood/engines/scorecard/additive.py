@@ -6,7 +6,7 @@ import numpy as np
 
 from rulewood.arrays import Floats, Ints
 from rulewood.engines.scorecard.kernels import RIDGE, residuals, segments
-from rulewood.engines.scorecard.logistic import Cells, sigmoid
+from rulewood.engines.scorecard.logistic import Cells, beats, sigmoid
 from rulewood.search import kernels
 from rulewood.search.lists import refine
 from rulewood.search.pool import Literals
@@ -98,7 +98,7 @@ class AdditiveSearch:
         tried = refine(self._search, self._step, kept, self._max_rules, passes=0)
         for rule in tried if set(tried) != set(rules) else []:
             tried = self._step([other for other in tried if other != rule], rule, 0)
-        if worth(tried) > before:
+        if beats(worth(tried), before):
             return tried
         self._intercept, self._weight_of = fitted
         return rules
@@ -121,7 +121,7 @@ class AdditiveSearch:
             if rule in others or inside[:, 3].sum() < self._search.config.acceptance.min_support:
                 continue
             tried, score = self._judged(cells.split(inside), start, [*others, rule])
-            if (score := score - self._cost(rule, tried[-1])) > best:
+            if beats(score := score - self._cost(rule, tried[-1]), best):
                 rules, weights, best = [*others, rule], tried, score
         self._intercept = float(weights[0])
         self._weight_of = dict(zip(rules, weights[1:].tolist(), strict=True))

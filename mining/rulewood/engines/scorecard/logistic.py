@@ -9,6 +9,9 @@ from rulewood.arrays import Floats, Ints
 from rulewood.engines.scorecard import kernels
 from rulewood.engines.scorecard.kernels import RIDGE
 
+# The order in which a processor adds terms sways a sum by far less than this share.
+_ROUNDING = 1e-9
+
 
 @dataclass(frozen=True, eq=False)
 class Cells:
@@ -45,6 +48,8 @@ class Cells:
 
     def ranking_gain(self, scores: Floats) -> float:
         """The smoothed average precision of a score per cell, times the positives."""
+        # Two rules that mirror each other have the same weight but for its last digits.
+        scores = np.rint(scores / _ROUNDING)
         return kernels.ranking_gain(scores, scores.argsort(), self.sums)
 
     def whole_points(self, weights: Floats, max_points: int) -> Ints:
@@ -56,9 +61,14 @@ class Cells:
             tried = points.copy()
             tried[rule] += sign * size
             within = abs(tried[rule]) <= max_points and tried[rule] * weights[rule] > 0
-            if within and (gain := self.ranking_gain(fired @ tried)) > best:
+            if within and beats(gain := self.ranking_gain(fired @ tried), best):
                 points, best = tried, gain
         return np.asarray(points, dtype=np.int64)
+
+
+def beats(worth: float, best: float) -> bool:
+    """Whether it is higher by more than rounding, which would settle a tie otherwise on another processor."""
+    return worth > best + _ROUNDING * (1 + abs(best))
 
 
 def sigmoid(log_odds: Floats) -> Floats:
