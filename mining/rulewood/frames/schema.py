@@ -331,6 +331,9 @@ def find_conversions(
         is_loaded = is_text_file and pc.all(pc.string_is_ascii(pa.array(given))).as_py() is not False
         if _kind(read) in ("number", "boolean") and (number_format or has_words or not is_loaded):
             return _with_marks(parsed, given, read)
+        if read.dtype.kind == "M":
+            marked = _with_marks(parsed, given, read)
+            return marked if has_words or marked.other_spaces else parsed
         return parsed
     read = read.astype(TEXT)
     differs = ((given != read) & read.notna()).to_numpy()
@@ -347,7 +350,7 @@ def find_conversions(
 
 
 def _with_marks(parsed: Conversions, given: "pd.Series[str]", read: "pd.Series[Any]") -> Conversions:
-    """Add what an export must know of the characters in a column of numbers."""
+    """Add what an export must know of the characters in a column of numbers or times."""
     filled = given.dropna()
     padded = filled[(filled != filled.str.strip()).to_numpy(dtype=bool)]
     parsed = replace(parsed, is_needed=True, other_spaces=_other_spaces(padded.unique()))

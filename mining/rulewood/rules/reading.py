@@ -44,8 +44,9 @@ class DurationReading:
 
 @dataclass(frozen=True)
 class TimeReading:
-    """Text like 2024-01-31 13:05:00 loses its outer spaces and, unless it is `missing`, becomes a time."""
+    """Text like 2024-01-31 13:05:00 loses its outer `spaces` and, unless it is `missing`, becomes a time."""
 
+    spaces: str = " "
     missing: tuple[str, ...] = ("",)
 
 

@@ -59,8 +59,8 @@ def own_columns(model: StoredModel, names: Iterable[str]) -> OwnColumns:
 def _reading(schema: TableSchema, name: str, has_gaps: bool) -> Reading | None:
     column = schema.columns[name]
     made = column.conversions if column.conversions and column.conversions.is_needed else Conversions()
-    if column.is_written_time and column.conversions:
-        return TimeReading(tuple(sorted({"", *column.conversions.missing_words})))
+    if column.is_written_time:
+        return TimeReading(" " + made.other_spaces, tuple(sorted({"", *made.missing_words})))
     if made.from_duration:
         return DurationReading()
     if column.kind == "boolean":

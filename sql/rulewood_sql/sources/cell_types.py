@@ -7,7 +7,7 @@ import pandas as pd
 
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.frames.align import align_frame, column_named, match_columns, renamed_like
-from rulewood.frames.cells import check_percent_scale, file_labels, plain
+from rulewood.frames.cells import check_percent_scale, file_labels, plain, without_blanks
 from rulewood.frames.features import Feature
 from rulewood.frames.identifiers import loses_spelling
 from rulewood.frames.orders import (
@@ -56,7 +56,8 @@ def infer_columns(
             columns[name], formats[name] = file_labels(cells), None
         if name == request.time_column and source.is_text_file and is_text(columns[name]):
             # Other spellings stay text, since an export could not read them as we do.
-            columns[name] = times if (times := iso_times(columns[name])) is not None else columns[name]
+            times = iso_times(without_blanks(columns[name]))
+            columns[name] = columns[name] if times is None else times
         is_parsed = name in request.label_columns and is_text(cells) and columns[name].dtype.kind in "iuf"
         if is_parsed and loses_spelling(cells, columns[name]):
             columns[name], formats[name] = file_labels(cells) if source.is_text_file else plain(cells), None

@@ -28,7 +28,7 @@ def reading_sql(reading: Reading, column: str, sql: Dialect) -> str:
             )
             return _first_of([(true, "1"), (false, "0")], "NULL")
         case TimeReading():
-            text = _trimmed(sql.as_text.format(column), " ", sql)
+            text = _trimmed(sql.as_text.format(column), reading.spaces, sql)
             for word in reading.missing:
                 text = f"NULLIF({text}, {sql.text(word)})"
             kind = sql.events.time_type

@@ -1,5 +1,7 @@
 """From a raw log to rules: the split, the computed columns in every answer, and bad input."""
 
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import duckdb
@@ -337,3 +339,26 @@ def test_a_merchants_code_stays_a_feature_outside_a_log(workspace):
     rows = pd.DataFrame({"merchant": [*map("M{}".format, merchant)], "fraud": merchant < 3})
     workspace.add_model("m", rows.assign(amount=np.random.default_rng(0).random(7000)), "fraud")
     assert workspace.get_rules("m", engine="sequential").rulesets[0].test.recall == 1
+
+
+def test_words_for_missing_and_odd_spaces_in_a_time_reach_the_exports(tmp_path):
+    log = events(1000)
+    text = log.time.astype(str)
+    raw = log.assign(time=text.mask(log.index % 9 == 0, "\t" + text + "\xa0").mask(log.index % 50 == 1, "NA"))
+    raw.to_csv(tmp_path / "log.csv", index=False)
+    workspace = Workspace(tmp_path / "workspace")
+    workspace.add_model("log", tmp_path / "log.csv", "fraud", **CALL)
+    rows = rows_of(workspace)
+    assert rows.time.equals(log.time.mask(raw.time == "NA").astype(rows.time.dtype))
+
+    workspace.save_rules("log", "high", [{"where": "amount_over_card_id_negative_mean_7d > 0.9"}])
+    sql = workspace.export_rules("log", "sql", ruleset_id="high", table="raw", dialect="sqlite").content
+    with closing(sqlite3.connect(":memory:")) as connection:
+        raw.to_sql("raw", connection, index_label="place")
+        flagged = pd.read_sql(sql, connection).sort_values("place").rule_flagged
+    assert flagged.astype(bool).tolist() == (rows.amount_over_card_id_negative_mean_7d > 0.9).tolist()
+
+    workspace.save_rules("log", "early", [{"where": "hour(time) < 9"}])
+    module = {}
+    exec(workspace.export_rules("log", "python", ruleset_id="early").content, module)
+    assert [module["flagged"](row) for row in raw.to_dict("records")] == (rows.time.dt.hour < 9).tolist()

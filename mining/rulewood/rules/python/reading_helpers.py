@@ -50,5 +50,5 @@ def _read_duration(cell: Any) -> Any:
     return ((cell.days * 86_400 + cell.seconds) * 10**6 + cell.microseconds) / 864e8
 
 
-def _read_time(cell: Any, missing: Any = ()) -> Any:
-    return None if isinstance(cell, str) and cell.strip() in missing else cell
+def _read_time(cell: Any, spaces: str = " ", missing: Any = ()) -> Any:
+    return None if isinstance(cell, str) and cell.strip(spaces) in missing else cell
