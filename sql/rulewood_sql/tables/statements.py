@@ -71,29 +71,36 @@ def _decisions_view(entry: Entry) -> str:
 
 
 def _reasons_view(entry: Entry) -> str:
-    """The SQL form of `RuleSet.reasons`. Nothing is stored for each row, so publishing pays nothing for it."""
+    """The SQL form of `RuleSet.reasons`. Nothing is stored for each row, so publishing pays nothing for it.
+
+    A reason is tried only on the rows where the first rule that it needs fires. Rank 0 stands for needing none.
+    """
     rules = entry.table("rules")
     return f"""
         CREATE VIEW {entry.table("reasons")} AS
-        SELECT r.row_id, c.ruleset_id, r._split AS split,
-            row_number() OVER (PARTITION BY c.ruleset_id, r.row_id ORDER BY c.priority) AS rank,
+        SELECT r.row_id, r.ruleset_id, r.split,
+            row_number() OVER (PARTITION BY r.ruleset_id, r.row_id ORDER BY c.priority) AS rank,
             c.code, c.text, c.points
-        FROM {entry.table("rows")} AS r
-        CROSS JOIN (SELECT DISTINCT ruleset_id FROM {entry.table("reason_codes")}) AS s
-        LEFT JOIN (
-            SELECT fired.ruleset_id, fired.row_id, list(rules.rank) AS ranks, min(rules.rank) AS first_rank
-            FROM {entry.table("rules_fired")} AS fired
-            JOIN {rules} AS rules ON rules.rule_id = fired.rule_id
-            GROUP BY fired.ruleset_id, fired.row_id
-        ) AS f ON f.ruleset_id = s.ruleset_id AND f.row_id = r.row_id
-        JOIN {entry.table("reason_codes")} AS c ON c.ruleset_id = s.ruleset_id
+        FROM (
+            SELECT r.row_id, s.ruleset_id, r._split AS split, coalesce(f.ranks, []) AS ranks, f.first_rank,
+                unnest(list_concat(coalesce(f.ranks, []), [0])) AS needed
+            FROM {entry.table("rows")} AS r
+            CROSS JOIN (SELECT DISTINCT ruleset_id FROM {entry.table("reason_codes")}) AS s
+            LEFT JOIN (
+                SELECT fired.ruleset_id, fired.row_id, list(rules.rank) AS ranks, min(rules.rank) AS first_rank
+                FROM {entry.table("rules_fired")} AS fired
+                JOIN {rules} AS rules ON rules.rule_id = fired.rule_id
+                GROUP BY fired.ruleset_id, fired.row_id
+            ) AS f ON f.ruleset_id = s.ruleset_id AND f.row_id = r.row_id
+        ) AS r
+        JOIN {entry.table("reason_codes")} AS c
+            ON c.ruleset_id = r.ruleset_id AND coalesce(c.fired[1], 0) = r.needed
         LEFT JOIN {rules} AS own ON own.ruleset_id = c.ruleset_id AND own.rank = c.fired[1]
-        LEFT JOIN {rules} AS best ON best.ruleset_id = f.ruleset_id AND best.rank = f.first_rank
-        WHERE list_has_all(coalesce(f.ranks, []), c.fired)
-            AND NOT list_has_any(coalesce(f.ranks, []), c.not_fired)
+        LEFT JOIN {rules} AS best ON best.ruleset_id = r.ruleset_id AND best.rank = r.first_rank
+        WHERE list_has_all(r.ranks, c.fired) AND NOT list_has_any(r.ranks, c.not_fired)
             AND (c.points IS NOT NULL
                 OR best.target_class = own.target_class AND best.action IS DISTINCT FROM 'allow')
-        QUALIFY row_number() OVER (PARTITION BY c.ruleset_id, r.row_id ORDER BY c.priority) <= {MOST_REASONS}
+        QUALIFY row_number() OVER (PARTITION BY r.ruleset_id, r.row_id ORDER BY c.priority) <= {MOST_REASONS}
         """
 
 
