@@ -20,6 +20,7 @@ from rulewood_sql.operations.batch_subject import batch_roles
 from rulewood_sql.operations.subjects import Sides, Subject, mined_features, scoped_subject, stored_rows
 from rulewood_sql.store.catalog import Batch
 from rulewood_sql.store.model import StoredModel
+from rulewood_sql.store.rows import release_rows
 
 # A cached answer must not wait for the code that reads trees.
 if TYPE_CHECKING:
@@ -114,15 +115,16 @@ def _datasets(
     from rulewood_sql.sources.batch_splitting import split_batch
 
     record, rows = model.record, stored_rows(model, batch, carried)
+    release_rows()
     if batch is None:
-        scored = model.dataset("model")
-        assert scored.test is not None
-        train = replace(rows.taken(model.is_train), scores=scored.train.scores)
-        test, notes = replace(rows.taken(model.is_test), scores=scored.test.scores), list[str]()
+        rows, notes = replace(rows, scores=model.stored_scores("model")), list[str]()
+        # Train rows that the model saw show nothing of its errors.
+        train, test = rows.taken(model.is_train & _saw_no_rows(model)), rows.taken(model.is_test)
     else:
         rows, notes = _unseen_batch_rows(model, batch, rows, config)
         split = split_batch(rows.frame, rows.labels, batch_roles(model, batch), None)
         train, test, notes = rows.taken(split.is_train), rows.taken(split.is_test), [*split.notes, *notes]
+    del rows
     features, labels = mined_features(model), record.labels
     unseen = Dataset(
         features, None, labels, record.positive_label, train, test, "split", "", record.group_column

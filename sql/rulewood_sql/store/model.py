@@ -33,6 +33,7 @@ from rulewood_sql.store.rows import ROWS_FILE, RowsFolder, source_frame, write_r
 if TYPE_CHECKING:
     from rulewood.dataset import Dataset
     from rulewood.frames.schema import TableSchema
+    from rulewood.models import Scores
     from rulewood.models.ensemble import Ensemble
     from rulewood_sql.sources.outputs import Outputs
     from rulewood_sql.store.new_outputs import NewOutputs
@@ -304,9 +305,22 @@ class StoredModel(RowsFolder):
         schema = pq.read_schema(self.path / ROWS_FILE)
         return {self.record.source_name(name): schema.field(name).type for name in self.record.column_types}
 
+    def stored_scores(self, kind: Kind) -> Scores | None:
+        """The scores and decisions of all the rows. A table of series alone has no trees, and so has none."""
+        from rulewood.models import Scores
+
+        source = self.record.kinds[kind]
+        with pq.ParquetFile(self.path / f"{source.trees}.scores.parquet") as file:
+            scores = np.column_stack([column.to_numpy() for column in file.read().columns])
+        if np.isnan(scores).all():
+            return None
+        decisions = self.path / f"{source.trees}.decisions.npy"
+        decided = np.load(decisions) if decisions.exists() else None
+        return Scores(source.score_classes, scores.__getitem__, decisions=lambda: decided)
+
     def dataset(self, kind: Kind, carried: Collection[str] = ()) -> Dataset:
         """The rows with the model's features, the group column and the `carried` source columns."""
-        from rulewood.dataset import Dataset, Rows, Scores
+        from rulewood.dataset import Dataset, Rows
         from rulewood.frames.align import align_frame
         from rulewood.frames.orders import Orders, with_orders
         from rulewood.models.storage import load_split_source
@@ -315,26 +329,14 @@ class StoredModel(RowsFolder):
         features, ensemble = load_split_source(self.path / f"{source.trees}.ensemble")
         groups = [] if record.group_column is None else [record.group_column]
         frame = align_frame(self.frame(dict.fromkeys([*source.features, *groups, *carried])), features)
-        with pq.ParquetFile(self.path / f"{source.trees}.scores.parquet") as file:
-            scores = np.column_stack([column.to_numpy() for column in file.read().columns])
-        labels, columns = self.label_codes(), self.schema().columns
-        decisions = self.path / f"{source.trees}.decisions.npy"
-        decided = np.load(decisions) if decisions.exists() else None
-        is_test, row_ids = self.is_test, self.row_ids()
-        weights = self.sample_weights()
+        columns, is_test = self.schema().columns, self.is_test
+        whole = Rows(
+            frame, self.label_codes(), self.stored_scores(kind), self.row_ids(), self.sample_weights()
+        )
 
         def side(chosen: Bools, orders: Orders) -> Rows:
-            rows = with_orders(frame[chosen].reset_index(drop=True), orders)
-            own = None if decided is None else decided[chosen]
-            return Rows(
-                rows,
-                labels[chosen],
-                None
-                if ensemble is None
-                else Scores(source.score_classes, scores[chosen].__getitem__, decisions=lambda: own),
-                row_ids[chosen],
-                None if weights is None else weights[chosen],
-            )
+            rows = whole.taken(chosen)
+            return replace(rows, frame=with_orders(rows.frame, orders))
 
         return Dataset(
             features=tuple(replace(each, written=columns[each.name].number_format) for each in features),
