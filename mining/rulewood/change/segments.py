@@ -105,8 +105,7 @@ class Segment:
         if not own.any():
             return
         edges = round_edges(values[own], _BOUNDS_TRIED)
-        places = np.searchsorted(edges, values)
-        hits, rows = (np.bincount(each, minlength=len(edges) + 1).cumsum() for each in (places[own], places))
+        hits, rows = (np.sort(each).searchsorted([*edges, np.inf], "right") for each in (values[own], values))
         above = self.direction.evidence(hits[-1] - hits[:-1], rows[-1] - rows[:-1])
         yield Interval(column, low=float(edges[above.argmax()]))
         yield Interval(column, high=float(edges[self.direction.evidence(hits[:-1], rows[:-1]).argmax()]))
@@ -121,7 +120,8 @@ def deviance(hits: Floats | Ints, rows: Floats | Ints, rate: Floats) -> Floats:
 
 def round_edges(values: Floats, shares: Floats) -> Floats:
     """Distinct quantiles, rounded to a tenth or less of the spread of the middle half."""
-    low, high, *edges = np.quantile(values, [0.25, 0.75, *shares], method="lower")
+    # For so many quantiles, sorting is quicker than the partitions of `np.quantile`.
+    low, high, *edges = np.sort(values)[((len(values) - 1) * np.r_[0.25, 0.75, shares]).astype(np.int64)]
     decimals = 1 - math.floor(math.log10(high - low)) if high > low else 12
     return np.unique([round(float(edge), decimals) + 0.0 for edge in edges])
 
