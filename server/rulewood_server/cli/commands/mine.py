@@ -1,7 +1,6 @@
 """`rulewood mine`."""
 
 import csv
-import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import MISSING, replace
@@ -14,14 +13,25 @@ from typer import Argument, Option
 
 from rulewood.errors import RulewoodError
 from rulewood_server.cli.commands.options import (
-    FalseRateOption,
     JsonOption,
-    PerDayOption,
     PickleOption,
-    SettingsOption,
     SparkOption,
+    ValueOption,
     WorkspaceOption,
     workspace_folder,
+)
+from rulewood_server.cli.commands.settings import (
+    BudgetOption,
+    ClassOption,
+    EngineOption,
+    ExcludeOption,
+    FalseRateOption,
+    MaxConditionsOption,
+    MaxRulesOption,
+    MonotoneOption,
+    PerDayOption,
+    SettingsOption,
+    config_of,
 )
 from rulewood_sql.arguments import Label, offered_arguments
 
@@ -66,27 +76,14 @@ def mine(
     kind: Annotated[
         str | None, Option(help="business, model or errors. Default: business, or model with no --target.")
     ] = None,
-    engine: Annotated[
-        list[str] | None, Option(metavar="NAME", help="An engine; may be repeated. Default: all.")
-    ] = None,
-    target_class: Annotated[str | None, Option("--class", help="The class to find rules for.")] = None,
-    max_rules: Annotated[int | None, Option(help="In each rule set.")] = None,
-    max_conditions: Annotated[int | None, Option(help="In each rule.")] = None,
-    exclude: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="A column that no rule may use; may be repeated.")
-    ] = None,
-    monotone: Annotated[
-        list[str] | None,
-        Option(
-            metavar="COLUMN=up|down|auto",
-            help="How the score may move as a column rises; may be repeated. Or auto, for all columns.",
-        ),
-    ] = None,
-    value_column: Annotated[str | None, Option(help="What catching each positive row is worth.")] = None,
-    alert_budget: Annotated[
-        float | None,
-        Option(help="The most Train rows that a set may flag: a share such as 0.02, or a count."),
-    ] = None,
+    engine: EngineOption = None,
+    target_class: ClassOption = None,
+    max_rules: MaxRulesOption = None,
+    max_conditions: MaxConditionsOption = None,
+    exclude: ExcludeOption = None,
+    monotone: MonotoneOption = None,
+    value_column: ValueOption = None,
+    alert_budget: BudgetOption = None,
     alerts_per_day: PerDayOption = None,
     max_false_positive_rate: FalseRateOption = None,
     settings: SettingsOption = None,
@@ -98,23 +95,10 @@ def mine(
 ) -> None:
     """Add DATA to the workspace, mine its rules, and publish them as tables."""
     from rulewood_server.cli import render
-    from rulewood_server.runtime.validation import rules_config
     from rulewood_server.runtime.workers import MINING, Worker
 
-    common = {
-        "kind": kind or ("model" if adding["target"] is None else None),
-        "engine": engine[0] if engine and len(engine) == 1 else engine or None,
-        "target_class": target_class,
-        "max_rules": max_rules,
-        "max_conditions": max_conditions,
-        "exclude_columns": exclude or None,
-        "monotone": _directions(monotone or []),
-        "value_column": value_column,
-        "alert_budget": alert_budget,
-        "alerts_per_day": alerts_per_day,
-        "max_false_positive_rate": max_false_positive_rate,
-    }
-    config = rules_config(common, dict(map(setting_of, settings or ())))
+    kind = kind or ("model" if adding["target"] is None else None)
+    config = config_of(locals())
     name = _name_from_file(adding["data"]) if name is None else name
     adding["ordered_columns"] = dict(map(_order, adding["ordered_columns"] or ()))
     adding["derive"] = dict(map(_derived, adding["derive"] or ()))
@@ -160,28 +144,3 @@ def _derived(assignment: str) -> tuple[str, str]:
     if not equals:
         raise RulewoodError(f"--derive takes NAME=SQL, such as share=amount/income, but got {assignment!r}.")
     return name.strip(), expression.strip()
-
-
-def _directions(assignments: list[str]) -> str | dict[str, str] | None:
-    if assignments == ["auto"]:
-        return "auto"
-    directions: dict[str, str] = {}
-    for assignment in assignments:
-        name, equals, direction = (part.strip() for part in assignment.rpartition("="))
-        if not equals:
-            raise RulewoodError(
-                f"--monotone takes COLUMN=DIRECTION, such as debt=up, or auto alone, but got {assignment!r}."
-            )
-        if directions.setdefault(name, direction) != direction:
-            raise RulewoodError(f"--monotone gives {name!r} two directions. Give it one.")
-    return directions or None
-
-
-def setting_of(assignment: str) -> tuple[str, Any]:
-    name, equals, value = assignment.partition("=")
-    if not equals:
-        raise RulewoodError(f"--set takes NAME=VALUE, such as min_support=50, but got {assignment!r}.")
-    try:
-        return name, json.loads(value)
-    except ValueError:
-        return name, value

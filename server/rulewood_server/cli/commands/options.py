@@ -16,16 +16,10 @@ SparkOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON in place of tables.")]
-PerDayOption = Annotated[float | None, Option(help="The most rows to flag in a day; needs a time column.")]
-FalseRateOption = Annotated[float | None, Option(help="The largest share of the Train negatives to flag.")]
 WeightOption = Annotated[str | None, Option(help="How many rows each row stands for.")]
 ValueOption = Annotated[str | None, Option(help="What catching each positive row is worth.")]
 GainOption = Annotated[float | None, Option(help="Gained for each positive row that is flagged.")]
 CostOption = Annotated[float | None, Option(help="Lost for each other row that is flagged.")]
-SettingsOption = Annotated[
-    list[str] | None,
-    Option("--set", metavar="NAME=VALUE", help="Any other setting, as JSON or else text; may be repeated."),
-]
 PickleOption = Annotated[
     bool, Option("--allow-pickle", help="Load pickle and joblib models, which can run any code.")
 ]

@@ -5,15 +5,25 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from rulewood_server.cli.commands.mine import setting_of
 from rulewood_server.cli.commands.options import (
-    FalseRateOption,
     JsonOption,
-    PerDayOption,
-    SettingsOption,
     SparkOption,
+    ValueOption,
     WorkspaceOption,
     workspace_folder,
+)
+from rulewood_server.cli.commands.settings import (
+    BudgetOption,
+    ClassOption,
+    EngineOption,
+    ExcludeOption,
+    FalseRateOption,
+    MaxConditionsOption,
+    MaxRulesOption,
+    MonotoneOption,
+    PerDayOption,
+    SettingsOption,
+    config_of,
 )
 
 
@@ -37,12 +47,14 @@ def rules(
             "differs from Train)."
         ),
     ] = None,
-    engine: Annotated[list[str] | None, Option(metavar="NAME", help="An engine; may be repeated.")] = None,
-    max_rules: Annotated[int | None, Option(help="In each rule set.")] = None,
-    value_column: Annotated[str | None, Option(help="What catching each positive row is worth.")] = None,
-    alert_budget: Annotated[
-        float | None, Option(help="The most Train rows to flag: a share such as 0.02, or a count.")
-    ] = None,
+    engine: EngineOption = None,
+    target_class: ClassOption = None,
+    max_rules: MaxRulesOption = None,
+    max_conditions: MaxConditionsOption = None,
+    exclude: ExcludeOption = None,
+    monotone: MonotoneOption = None,
+    value_column: ValueOption = None,
+    alert_budget: BudgetOption = None,
     alerts_per_day: PerDayOption = None,
     max_false_positive_rate: FalseRateOption = None,
     settings: SettingsOption = None,
@@ -52,19 +64,9 @@ def rules(
 ) -> None:
     """Mine the rules of a model that is already in the workspace, and publish them as tables."""
     from rulewood_server.cli import render
-    from rulewood_server.runtime.validation import rules_config
     from rulewood_server.runtime.workers import MINING, Worker
 
-    common = {
-        "kind": kind,
-        "engine": engine[0] if engine and len(engine) == 1 else engine or None,
-        "max_rules": max_rules,
-        "value_column": value_column,
-        "alert_budget": alert_budget,
-        "alerts_per_day": alerts_per_day,
-        "max_false_positive_rate": max_false_positive_rate,
-    }
-    config = rules_config(common, dict(map(setting_of, settings or ())))
+    config = config_of(locals())
     with Worker(workspace_folder(workspace), MINING, spark) as worker, render.progress_bar() as progress:
         result = worker.call(
             "get_rules",
