@@ -70,7 +70,7 @@ class Selection:
         self._columns, self._starts = columns, starts
         self._covers = csr_array((np.ones(len(columns)), columns, starts), (len(candidates), cell.max() + 1))
         self._by_cell = self._covers.tocsc()
-        self._amounts = np.column_stack([np.bincount(cell, amount) for amount in ledger])
+        self._amounts = np.column_stack([np.bincount(cell, amount) for amount in ledger]).astype(np.float64)
         self._fixed = np.array([amount @ fixed for amount in ledger])
         self._cost = np.array([each.cost for each in candidates])
         self._origin = np.array([-1 - n if c.origin is None else c.origin for n, c in enumerate(candidates)])
