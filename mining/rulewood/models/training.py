@@ -21,7 +21,7 @@ TRAINING_VERSION = 2
 ROUNDS = 100
 # The trees need so many rows of a class, or this share of them if that is more. Further rows teach them little.
 _LEAST_CLASS_ROWS, _LEAST_CLASS_SHARE = 80_000, 1 / 8
-_SCALING_STEPS = 30
+_SCALING_STEPS, _OFFSET_DIGITS = 30, 6
 # On a smaller table, threads spend longer waiting for each other than working, above all on a busy machine.
 _THREADS_FROM_CELLS = 5_000_000
 # LightGBM's `cat_smooth` is also the fewest rows that a label needs to be split on.
@@ -73,8 +73,8 @@ def thinned(labels: Ints, weights: Floats) -> tuple[Ints, Floats]:
     return labels, weights
 
 
-def with_class_shares(chances: Floats, classes: Ints, weights: Floats) -> Floats:
-    """Scale each class's odds so that its mean chance is its share, both over the rows that have a class.
+def share_offsets(chances: Floats, classes: Ints, weights: Floats) -> Floats:
+    """What to add to each class's log-odds so that its mean chance is its share, over the rows that have a class.
 
     Trees fit the gaps in a sample too, which lifts the chances of the classes that kept all their rows.
     `classes` are positions among the columns of `chances`.
@@ -85,8 +85,16 @@ def with_class_shares(chances: Floats, classes: Ints, weights: Floats) -> Floats
     for _ in range(_SCALING_STEPS):
         # Unlike `@`, einsum wakes no threads of BLAS, which would spin.
         factors = wanted / np.einsum("r,cr", weights / np.einsum("c,cr", factors, seen), seen)
-    scaled = chances * factors
-    return np.asarray(scaled / scaled.sum(axis=1, keepdims=True))
+    return rounded_offsets(np.log(factors / factors[0]))
+
+
+def rounded_offsets(offsets: Floats) -> Floats:
+    """Rounded, they can be told exactly from stored scores, so that a new row gets the very score of its twin."""
+    return np.round(offsets, _OFFSET_DIGITS)
+
+
+def chance_of(log_odds: Floats) -> Floats:
+    return np.asarray(1 / (1 + np.exp(-log_odds)))
 
 
 def fit_to_scores(

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from rulewood.arrays import Floats
 from rulewood.errors import listing
 from rulewood.frames.features import Feature
 from rulewood.frames.orders import with_orders
@@ -12,7 +13,14 @@ from rulewood.models import FittedModel, Scores
 from rulewood.models.doubts import near_chance_note, out_of_range_note
 from rulewood.models.leaf_sums import leaf_sums
 from rulewood.models.reader import class_columns
-from rulewood.models.training import fit_to_scores, large_classes, thinned, train_model, with_class_shares
+from rulewood.models.training import (
+    chance_of,
+    fit_to_scores,
+    large_classes,
+    share_offsets,
+    thinned,
+    train_model,
+)
 from rulewood_sql.results.replies import Progress
 from rulewood_sql.sources.outputs import Outputs
 from rulewood_sql.sources.plan import Plan
@@ -75,22 +83,30 @@ def _own(plan: Plan, progress: Progress) -> Scored:
         lambda done: progress("Training LightGBM", 0.1 + done / 2),
         weights if np.ptp(weights) else None,
     )
-    outputs = _own_outputs(plan, model)
-    if large_classes(plan.train_labels):
-        columns = pd.Index(map(plan.classes.index, outputs.classes)).get_indexer(pd.Index(plan.train_labels))
-        outputs = replace(outputs, scores=with_class_shares(outputs.scores, columns, plan.weights))
-    return Scored(model.ensemble.features + series, model.ensemble, outputs)
+    return Scored(model.ensemble.features + series, model.ensemble, _own_outputs(plan, model))
 
 
 def _own_outputs(plan: Plan, model: FittedModel) -> Outputs:
     """For two classes, the leaves of our LightGBM add up to log-odds, several times quicker than it predicts."""
-    if len(model.ensemble.classes) > 2 or len(plan.frame) < _SUMMED_ROWS:
-        return _outputs(plan, model)
+    classes, is_thinned = model.ensemble.classes, bool(large_classes(plan.train_labels))
+
+    def offsets(chances: Floats) -> Floats:
+        columns = pd.Index(map(plan.classes.index, classes)).get_indexer(pd.Index(plan.train_labels))
+        return share_offsets(chances, columns, plan.weights)
+
+    if len(classes) > 2 or (len(plan.frame) < _SUMMED_ROWS and not is_thinned):
+        outputs = _outputs(plan, model)
+        if not is_thinned:
+            return outputs
+        scaled = outputs.scores * np.exp(offsets(outputs.scores))
+        return replace(outputs, scores=scaled / scaled.sum(axis=1, keepdims=True))
     parts = (
         plan.frame.iloc[first : first + _SUMMED_ROWS] for first in range(0, len(plan.frame), _SUMMED_ROWS)
     )
     log_odds = np.concatenate([leaf_sums(model.ensemble, part) for part in parts])
-    return Outputs(model.ensemble.classes, class_columns(1 / (1 + np.exp(-log_odds)), "classifier"))
+    if is_thinned:
+        log_odds += offsets(class_columns(chance_of(log_odds), "classifier"))[1]
+    return Outputs(classes, class_columns(chance_of(log_odds), "classifier"))
 
 
 def _stand_in(plan: Plan, outputs: Outputs) -> Scored:

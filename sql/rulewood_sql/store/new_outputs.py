@@ -20,6 +20,7 @@ from rulewood.arrays import Floats
 from rulewood.errors import RulewoodError
 from rulewood.models import Ensemble, load_ensemble
 from rulewood.models.leaf_sums import leaf_sums
+from rulewood.models.training import chance_of, rounded_offsets
 from rulewood.rules import Columns
 from rulewood_sql.sources.columns import OUTPUT_COLUMNS, to_frame
 from rulewood_sql.sources.outputs import Outputs
@@ -71,7 +72,7 @@ def find_new_outputs(rows_file: Path, record: ModelRecord) -> NewOutputs:
         ways = (partial(_from_column, record, is_turned) for is_turned in (False, True))
     else:
         scores = to_frame(_spread_rows(folder / f"{kind.trees}.scores.parquet", None)).to_numpy()
-        links = _links(ensemble, leaf_sums(ensemble, rows), scores)
+        links = _links(ensemble, leaf_sums(ensemble, rows), scores, is_own=kind.trees == "own")
         ways = (partial(_from_trees, record, ensemble, link) for link in links)
     for way in ways:
         again = _columns(record, way(rows))
@@ -113,7 +114,7 @@ def _from_trees(record: ModelRecord, ensemble: Ensemble, link: Link, rows: pd.Da
     return Outputs(classes, np.column_stack([1 - scores, scores]) if len(classes) == 2 else scores)
 
 
-def _links(ensemble: Ensemble, sums: Floats, scores: Floats) -> Iterator[Link]:
+def _links(ensemble: Ensemble, sums: Floats, scores: Floats, *, is_own: bool) -> Iterator[Link]:
     """Ways from the sums of leaves to scores. Those with nothing fitted come first, as they keep ties exact."""
     if not (np.isfinite(sums).all() and np.isfinite(scores).all()):
         return
@@ -125,9 +126,13 @@ def _links(ensemble: Ensemble, sums: Floats, scores: Floats) -> Iterator[Link]:
         return
     if sums.shape[1] > 1:
         return
+    own, wanted = sums[:, 0], scores[:, -1]
+    if is_own:
+        # Our LightGBM's log-odds are shifted if it trained on a sample.
+        offset = rounded_offsets(np.median(logit(wanted) - own))
+        yield lambda new: chance_of(new + offset)
     yield lambda new: new / ensemble.n_trees
     yield expit
-    own, wanted = sums[:, 0], scores[:, -1]
     # A line through a few points would fit whatever the model does.
     if len(np.unique(own)) >= 8:
         line = np.polyfit(own, wanted, 1)

@@ -61,3 +61,14 @@ def test_summed_leaves_give_the_scores_of_the_library(rows, tmp_path, monkeypatc
     monkeypatch.setattr(fitting, "_outputs", None)
     monkeypatch.setattr("rulewood.models.leaf_sums._PAIRS_AT_ONCE", 120_000)
     pd.testing.assert_frame_equal(stored(tmp_path / "summed", rows), expected, rtol=1e-12, atol=0)
+
+
+@pytest.mark.parametrize("columns", [["shop"], ["shop", "size"]])
+def test_a_batch_gets_the_very_scores_of_its_twins_however_few_they_are(rows, tmp_path, monkeypatch, columns):
+    monkeypatch.setattr(training, "_LEAST_CLASS_ROWS", 400)
+    rows = rows[[*columns, "sold"]]
+    scores, workspace = stored(tmp_path, rows)["_score"], Workspace(tmp_path)
+    middle = float(scores.quantile(interpolation="lower"))
+    workspace.save_rules("m", "high", rules=[f"_score >= {middle!r}", f"_score <= {middle!r}"])
+    scored = workspace.score_data("m", rows, batch="again")
+    assert [rule.rows for rule in scored.rules] == [(scores >= middle).sum(), (scores <= middle).sum()]
