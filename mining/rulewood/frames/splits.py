@@ -62,7 +62,15 @@ def interleaved_half(times: Ints, counted: Bools, n_stretches: int = 64) -> Bool
 
 def group_numbers(column: pd.Series) -> Ints:
     """Number the groups of a column from 0. A row without a value is a group by itself."""
-    return _nulls_apart(pd.factorize(column)[0])
+    return _nulls_apart(id_codes(column))
+
+
+def id_codes(column: pd.Series) -> Ints:
+    """Number the ids, with -1 for a missing or blank one."""
+    codes, names = pd.factorize(column)
+    if names.dtype.kind != "O":
+        return codes
+    return np.where(np.isin(codes, np.flatnonzero(names.astype(str).str.strip(" ") == "")), -1, codes)
 
 
 def _nulls_apart(codes: Ints) -> Ints:

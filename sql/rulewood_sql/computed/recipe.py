@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rulewood.arrays import Bools, Floats, Ints
+from rulewood.frames.splits import id_codes
 from rulewood_sql.computed.computing import as_labels, microseconds
 from rulewood_sql.computed.definitions import Computed, HistoryColumn
 from rulewood_sql.computed.durations import DAY, HOUR, MICROSECONDS, MINUTE
@@ -51,7 +52,7 @@ def propose_history(
     by_time = np.argsort(when, kind="stable")
     train, when = train[by_time], when[by_time]
     labels, amounts = as_labels(positive)[train], _amounts(frame, train, when, {*entities, *unread})
-    codes = {name: _codes(frame[name].iloc[train]) for name in entities}
+    codes = {name: id_codes(frame[name].iloc[train]) for name in entities}
     taken = {str(name).lower() for name in frame.columns}
     gains: dict[HistoryColumn, float] = {}
     for entity in entities:
@@ -73,12 +74,6 @@ def propose_history(
     ranked = sorted(gains, key=lambda column: -gains[column])
     helpful = [column for column in ranked if gains[column] >= _LEAST_GAIN] or ranked[:1]
     return tuple({column.name.lower(): column for column in helpful[:MAX_PROPOSED]}.values())
-
-
-def _codes(entity: "pd.Series[Any]") -> Ints:
-    """Number the entities, with -1 for a missing or blank one."""
-    codes, names = pd.factorize(entity)
-    return np.where(np.isin(codes, np.flatnonzero(names.astype(str).str.strip(" ") == "")), -1, codes)
 
 
 def _amounts(frame: pd.DataFrame, train: Ints, when: Ints, unread: set[str]) -> list[str]:

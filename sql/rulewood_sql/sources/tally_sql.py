@@ -47,6 +47,7 @@ def tally_query(
     keys |= _fired_words(rulesets, dialect, column_names)
     amounts = {"w": f"CAST({weight_sql or 1} AS {double})", "v": f"CAST({value_sql or 0} AS {double})"}
     if group_sql is not None:
+        group_sql = f"CASE WHEN TRIM(CAST({group_sql} AS STRING)) <> '' THEN {group_sql} END"
         # A row with no group is one of its own, so its cell must be able to be taken apart again.
         keys |= {"group_key": group_sql, "lone_w": f"CASE WHEN ({group_sql}) IS NULL THEN {amounts['w']} END"}
     # All three engines sort NaN above infinity, so an upper bound shuts both out.

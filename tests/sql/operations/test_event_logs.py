@@ -362,3 +362,16 @@ def test_words_for_missing_and_odd_spaces_in_a_time_reach_the_exports(tmp_path):
     module = {}
     exec(workspace.export_rules("log", "python", ruleset_id="early").content, module)
     assert [module["flagged"](row) for row in raw.to_dict("records")] == (rows.time.dt.hour < 9).tolist()
+
+
+@pytest.mark.parametrize("source", ["frame", "folder"])
+def test_rows_with_a_blank_entity_are_no_group(workspace, tmp_path, source):
+    log, tried = stolen_cards(0), []
+    for name, blank in {"missing": None, "blank": " "}.items():
+        data = log.assign(card=("c" + log.card.astype(str)).mask(log.index % 4 == 0, blank))
+        data.to_parquet(tmp_path / f"{name}.parquet")
+        data = data if source == "frame" else str(tmp_path / f"{name}*.parquet")
+        added = workspace.add_model(name, data, "fraud", time_column="time", entity_columns=["card"])
+        assert added.model.group_column == "card"
+        tried.append(workspace.test_rule(name, "age > 50").test)
+    assert tried[0] == tried[1]
