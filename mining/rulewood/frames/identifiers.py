@@ -23,7 +23,7 @@ _PEOPLE = "customer|cust|client|user|member|patient|subject|person|employee|appl
 _THINGS = (
     "account|acct|order|transaction|txn|session|device|card|loan|policy|invoice|merchant|row|record|case"
 )
-_NUMBERED = "card|terminal|merchant|device|atm"
+_NUMBERED = "card|terminal|merchant|device"
 _ID_NAME = re.compile(
     r"(.* )?(id|uid|uuid|guid|p?id(no|num))( .*)?|index|unnamed \d+"
     rf"|{_PEOPLE}|(.* )?({_PEOPLE}|{_THINGS}) ?(id|key|no|nr|num|number)"
