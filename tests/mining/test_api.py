@@ -105,6 +105,7 @@ def test_a_dict_is_decided_as_its_row_of_a_frame(rows, engine):
     for method in methods:
         assert repr([method(row) for row in dicts]) == repr(method(X).tolist())
     assert [ruleset.reasons(row) for row in dicts] == ruleset.reasons(X)
+    assert [ruleset.fires(row) for _, row in X.head(20).iterrows()] == ruleset.fires(X.head(20)).tolist()
     with pytest.raises(RulewoodError, match="A dict is one row"):
         ruleset.flags(X.to_dict("list"))
     with pytest.raises(RulewoodError, match="no column"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import time
-from typing import Any
+from typing import Any, TypeAlias
 from uuid import UUID
 
 import numpy as np
@@ -19,7 +19,7 @@ Label = bool | int | float | str
 NumberFormats = tuple[tuple[str, NumberFormat], ...]
 """The columns whose numbers the mined rows wrote as text, each with how."""
 
-Row = Mapping[str, Any]
+Row: TypeAlias = "Mapping[str, Any] | pd.Series[Any]"
 """One row: its cells by column name."""
 
 _KNOWN_BY_TEXT = (pd.Interval, UUID, time)
@@ -83,9 +83,14 @@ def as_frame(rows: Any, names: Sequence[str] = ()) -> pd.DataFrame:
     return frame.infer_objects() if array.dtype == object else frame
 
 
+def _is_one_row(rows: Any) -> bool:
+    """A dict, or a Series with names for its index, as `frame.iloc[0]` gives."""
+    return isinstance(rows, Mapping) or (isinstance(rows, pd.Series) and rows.index.inferred_type == "string")
+
+
 def shaped_like(rows: Any, answers: Any) -> Any:
     """The answers for a table, or for a dict the answer for that one row, in Python's own types."""
-    if not isinstance(rows, Mapping):
+    if not _is_one_row(rows):
         return answers
     return answers.tolist()[0] if isinstance(answers, np.ndarray) else answers[0]
 
@@ -149,8 +154,8 @@ class Columns:
 
     @classmethod
     def of(cls, rows: Any, names: Sequence[str] = (), formats: NumberFormats = ()) -> "Columns":
-        """Wrap a DataFrame, an array whose columns are `names`, or one row as a dict."""
-        if isinstance(rows, Mapping):
+        """Wrap a DataFrame, an array whose columns are `names`, or one row as a dict or Series."""
+        if _is_one_row(rows):
             return _OneRow(as_frame(pd.DataFrame([dict(rows)], index=[0])), formats)
         return rows if isinstance(rows, Columns) else cls(as_frame(rows, names), formats)
 

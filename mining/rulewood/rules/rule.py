@@ -154,7 +154,7 @@ class Rule:
         """Measure how far the rule holds on each row.
 
         Args:
-            rows: A DataFrame, an array with the columns that were mined, or one row as a dict. A dict gets one
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. It gets one
                 answer in place of an array.
 
         Returns:
@@ -181,7 +181,7 @@ class Rule:
         """Tell on which rows every condition holds. A fuzzy rule fires from a strength of 0.5.
 
         Args:
-            rows: A DataFrame, an array with the columns that were mined, or one row as a dict. A dict gets one
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. It gets one
                 answer in place of an array.
 
         Returns:

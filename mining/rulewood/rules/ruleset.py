@@ -245,7 +245,7 @@ class RuleSet:
         """Tell which rules fire on which rows.
 
         Args:
-            rows: A DataFrame, an array with the columns that were mined, or one row as a dict. A dict gets one
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. It gets one
                 answer in place of an array.
 
         Returns:
@@ -271,7 +271,7 @@ class RuleSet:
         """Find the first rule that fires on each row.
 
         Args:
-            rows: A DataFrame, an array with the columns that were mined, or one row as a dict. A dict gets one
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. It gets one
                 answer in place of an array.
 
         Returns:
@@ -296,7 +296,7 @@ class RuleSet:
         """Score each row, higher where the class is likelier.
 
         Args:
-            rows: A DataFrame, an array with the columns that were mined, or one row as a dict. A dict gets one
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. It gets one
                 answer in place of an array.
 
         Returns:
@@ -320,7 +320,7 @@ class RuleSet:
         """Estimate from a scorecard how likely each row is to be of the class.
 
         Args:
-            rows: A DataFrame, an array with the columns that were mined, or one row as a dict. A dict gets one
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. It gets one
                 answer in place of an array.
 
         Returns:
@@ -345,7 +345,7 @@ class RuleSet:
         """Score each row on a lender's scale.
 
         Args:
-            rows: A DataFrame, an array with the columns that were mined, or one row as a dict. A dict gets one
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. It gets one
                 answer in place of an array.
 
         Returns:
@@ -407,7 +407,7 @@ class RuleSet:
         In a rule book the first match decides, so an `allow` rule exempts its rows from the rules after it.
 
         Args:
-            rows: A DataFrame, an array with the columns that were mined, or one row as a dict. A dict gets one
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. It gets one
                 answer in place of an array.
 
         Returns:
@@ -430,7 +430,7 @@ class RuleSet:
         """Give up to four reasons that push each row towards the set's class, the costliest first.
 
         Args:
-            rows: A DataFrame, an array with the columns that were mined, or one row as a dict. A dict gets one
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. It gets one
                 answer in place of an array.
 
         Returns:
@@ -458,7 +458,7 @@ class RuleSet:
         """Classify each row by a list over all classes.
 
         Args:
-            rows: A DataFrame, an array with the columns that were mined, or one row as a dict. A dict gets one
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. It gets one
                 answer in place of an array.
 
         Returns:
