@@ -382,7 +382,8 @@ class Workspace:
             fixed_columns: Columns that no advice may change. Protected columns never change.
 
         Returns:
-            Under `rulesets`, each set's `decision` and `reasons`, the rules that `fired`, and the `near_misses`.
+            Under `rulesets`, each set's `decision` and `reasons`, ways `to_clear` a flag, the rules that `fired`,
+            and the `near_misses`.
 
         Raises:
             RulewoodError: The model, set, row or a column does not exist, or a value cannot be read.

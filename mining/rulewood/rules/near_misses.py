@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator
+from decimal import Decimal
 from functools import singledispatch
 from itertools import islice
 from typing import NamedTuple
@@ -79,12 +80,19 @@ def _interval(condition: Interval, row: OneRow) -> Iterator[CellChange]:
         )
     now = row.numbers(column)[0]
     for bound, closed, inward, words in sorted(ends, key=lambda end: abs(end[0] - now)):
-        value: float = bound if closed else math.nextafter(bound, inward * math.inf)
-        if math.isfinite(bound):
-            if row.holds_whole_numbers(column):
-                value = math.ceil(value) if inward > 0 else math.floor(value)
+        for value in _first_inside(bound, closed, inward, row.decimals(column)):
             yield CellChange(f"{_verb(now, value)} {name} to {words} {number_text(bound)}", {column: value})
     yield from _stored_values(column, row)
+
+
+def _first_inside(bound: float, closed: bool, inward: int, decimals: int) -> Iterator[float]:
+    """The first number past a bound that has the column's decimals. A narrow band may need the very next float."""
+    if not math.isfinite(bound):
+        return
+    edge = bound if closed else math.nextafter(bound, inward * math.inf)
+    steps = Decimal(repr(edge)).scaleb(decimals)
+    whole = math.ceil(steps) if inward > 0 else math.floor(steps)
+    yield from (float(Decimal(whole).scaleb(-decimals)), edge) if decimals else [whole]
 
 
 @_changes.register
@@ -98,8 +106,11 @@ def _in_set(condition: InSet, row: OneRow) -> Iterator[CellChange]:
 
 @_changes.register
 def _missing(condition: Missing, row: OneRow) -> Iterator[CellChange]:
-    if condition.negated:
-        yield from _stored_values(condition.column, row)
+    column = condition.column
+    for value in row.some_values(column) if condition.negated else ():
+        yield CellChange(
+            f"fill in {name_text(column)}, for example with {label_text(value)}", {column: value}
+        )
 
 
 @_changes.register
@@ -121,7 +132,7 @@ def _fuzzy(condition: Fuzzy, row: OneRow) -> Iterator[CellChange]:
     """How far up a slope is far enough depends on the rule's other memberships, so each step is proposed."""
     column, (a, b, c, d) = condition.column, condition.corners
     values = {*_slope_steps(a, b), *_slope_steps(d, c)}
-    if row.holds_whole_numbers(column):
+    if not row.decimals(column):
         values = {whole(value) for value in values for whole in (math.floor, math.ceil)}
     now = row.numbers(column)[0]
     # For a missing value none is nearest, so the fullest membership comes first.
@@ -155,7 +166,7 @@ def _linear(condition: Linear, row: OneRow) -> Iterator[CellChange]:
     for weight, term in condition.terms:
         if isinstance(term, Value) and weight:
             now = float(term.values(row)[0])
-            value = _round_past(now, gap / weight, inward * weight > 0, row.holds_whole_numbers(term.column))
+            value = _round_past(now, gap / weight, inward * weight > 0, not row.decimals(term.column))
             moves.append((abs(value - now) / (abs(now) or 1), term.column, value))
         elif isinstance(term, Distance) and inward * weight < 0:
             for column, value, scale in zip(term.columns, term.centre, term.scales, strict=True):

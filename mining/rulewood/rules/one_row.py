@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -37,9 +38,15 @@ class OneRow(Columns, ABC):
     def is_missing(self, name: str) -> Bools:
         return np.array([self.cells[name] is None])
 
+    def changed(self, values: Mapping[str, Label | None]) -> Self:
+        """The row with other values in some cells."""
+        row = copy(self)
+        OneRow.__init__(row, {**self.cells, **values})
+        return row
+
     @abstractmethod
-    def holds_whole_numbers(self, name: str) -> bool:
-        """Tell whether the column takes only whole numbers."""
+    def decimals(self, name: str) -> int:
+        """Tell to how many decimals the column's numbers are written."""
 
     @abstractmethod
     def some_values(self, column: str) -> list[Label]:

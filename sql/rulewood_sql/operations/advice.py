@@ -7,6 +7,7 @@ from rulewood.rules import Condition, Label, Rule
 from rulewood.rules.near_misses import CellChange
 from rulewood_sql.computed.definitions import Computed
 from rulewood_sql.store.catalog import ModelRecord
+from rulewood_sql.store.model import StoredModel
 
 
 def unchangeable_columns(record: ModelRecord, fixed_columns: Collection[str]) -> frozenset[str]:
@@ -21,6 +22,23 @@ def unchangeable_columns(record: ModelRecord, fixed_columns: Collection[str]) ->
         return {*names, *needed.names, *needed.source_columns}
 
     return frozenset(behind(named) | {name for name in computed.names if behind([name]) & named})
+
+
+def feeding_columns(stored: StoredModel, read: Collection[str]) -> frozenset[str]:
+    """The columns from which one in `read` is computed, be it derived, a history or the model's score.
+
+    To change one would move the other too, and by how much one row does not tell.
+    """
+    record = stored.record
+    scored = stored.new_outputs.reads or record.source_columns if record.outputs_among(read) else ()
+    needed = (record.computed or Computed()).needed_by([*read, *scored])
+    return frozenset([*scored, *(name for column in needed.columns for name in column.reads)])
+
+
+def given_facts(record: ModelRecord, read: Collection[str]) -> frozenset[str]:
+    """The past and the model's own outputs, which nobody can set."""
+    past = (column.name for column in (record.computed or Computed()).history)
+    return frozenset([*past, *record.outputs_among(read)])
 
 
 def agrees_with_directions(

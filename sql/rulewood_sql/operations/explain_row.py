@@ -12,10 +12,16 @@ import numpy as np
 from rulewood.arrays import Bools
 from rulewood.errors import RulewoodError, listing, suggestion
 from rulewood.rules import Condition, FuzzyLabel, InSet, InTuples, Label, Linear, Rule, RuleSet
+from rulewood.rules.clearing import values_of, ways_to_clear
 from rulewood.rules.evidence import rule_evidence
 from rulewood.rules.expression import answer_together
 from rulewood.rules.near_misses import changes, failing, membership, shortfall
-from rulewood_sql.operations.advice import agrees_with_directions, unchangeable_columns
+from rulewood_sql.operations.advice import (
+    agrees_with_directions,
+    feeding_columns,
+    given_facts,
+    unchangeable_columns,
+)
 from rulewood_sql.operations.explained_rows import Row, given_row
 from rulewood_sql.operations.publishing import open_model
 from rulewood_sql.results.cards import score_table
@@ -29,6 +35,7 @@ from rulewood_sql.results.explanation import (
     NearMiss,
     ReasonCard,
     RowEvidence,
+    WayToClear,
 )
 from rulewood_sql.results.paging import COLUMNS_BYTES, EXPLANATION_BYTES, RESERVED_BYTES, fit, json_size
 from rulewood_sql.results.replies import BOUNDS, Numbers, rounded
@@ -157,14 +164,39 @@ class _Firing:
             if not agrees_with_directions(change, self.row.cells, rule, failed, self.ruleset.directions):
                 continue
             if rule.fires(changed := self.row.changed(change.values))[0]:
-                after = self._decide(np.flatnonzero(self.ruleset.fires(changed)[0]).tolist())
-                field = "predicted_class" if self.ruleset.covers_all_classes else "flagged"
-                miss.change, miss.new_values, miss.new_decision = change.text, change.values, after
-                miss.changes_decision = any(
-                    getattr(after, name) != getattr(self.decision, name) for name in (field, "action")
-                )
+                miss.change, miss.new_values = change.text, change.values
+                if self._feeding.isdisjoint(change.values):
+                    after = miss.new_decision = self._decide_for(changed)
+                    field = "predicted_class" if self.ruleset.covers_all_classes else "flagged"
+                    miss.changes_decision = any(
+                        getattr(after, name) != getattr(self.decision, name) for name in (field, "action")
+                    )
                 break
         return miss
+
+    def ways_to_clear(self) -> list[WayToClear]:
+        if not self.decision.flagged or self.ruleset.covers_all_classes or self.ruleset.describes:
+            return []
+        kept = {*self.fixed, *self._feeding, *given_facts(self.row.stored.record, self._read)}
+        return [
+            WayToClear(
+                change=", and ".join(change.text for change in way),
+                new_values=values_of(way),
+                new_decision=self._decide_for(self.row.changed(values_of(way))),
+            )
+            for way in ways_to_clear(self.ruleset, self.row, kept)
+        ]
+
+    @cached_property
+    def _read(self) -> set[str]:
+        return {name for rule in self.ruleset for name in rule.columns}
+
+    @cached_property
+    def _feeding(self) -> frozenset[str]:
+        return feeding_columns(self.row.stored, self._read)
+
+    def _decide_for(self, row: Row) -> Decision:
+        return self._decide(np.flatnonzero(self.ruleset.fires(row)[0]).tolist())
 
     def _decide(self, positions: list[int]) -> Decision:
         ruleset, fired = self.ruleset, self._as_fired(positions)
@@ -208,7 +240,7 @@ def _fill(answer: Explanation, firings: list[_Firing]) -> None:
     """Add what fits: sets that decide the row first, and fired rules before near misses, from each set in turn."""
     firings = sorted(firings, key=lambda each: not (each.decision.flagged or each.decision.exempted_by))
     for firing in firings[:_SETS_WITH_REASONS]:
-        firing.head.reasons = firing.reasons()
+        firing.head.reasons, firing.head.to_clear = firing.reasons(), firing.ways_to_clear()
     steps: list[tuple[_Firing, int | None]] = [(firing, None) for firing in firings[:_SETS_ALWAYS_SHOWN]]
     for group in ("fired", "missed"):
         turns = [(turn, each, place) for each in firings for turn, place in enumerate(getattr(each, group))]

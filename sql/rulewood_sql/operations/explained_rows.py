@@ -5,6 +5,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -21,6 +22,7 @@ from rulewood_sql.store.model import StoredModel
 
 _WHOLE_TYPES = ("BIGINT", "UBIGINT", "BOOLEAN")
 _SOME_VALUES = 100
+_MOST_DECIMALS = 6
 _MOST_SCHEMAS = 8
 # Loading a schema takes longer than explaining a row, and a model's folder never changes.
 _schemas: dict[Path, TableSchema] = {}
@@ -33,19 +35,19 @@ class Row(OneRow):
         super().__init__(cells)
         self.stored = stored
 
-    def holds_whole_numbers(self, name: str) -> bool:
+    def decimals(self, name: str) -> int:
         stored_type = self.stored.record.column_types.get(self.stored.record.stored_name(name))
         if stored_type != "DOUBLE":
-            return stored_type in _WHOLE_TYPES
+            return 0 if stored_type in _WHOLE_TYPES else _MOST_DECIMALS
         # pandas holds a count as floats once it has a gap.
-        return all(float(value).is_integer() for value in self.some_values(name))
+        numbers = np.array(self.some_values(name), dtype=np.float64)
+        numbers = numbers[np.abs(numbers) < 1e15]
+        exact = (n for n in range(_MOST_DECIMALS) if np.array_equal(numbers.round(n), numbers))
+        return next(exact, _MOST_DECIMALS)
 
     def some_values(self, column: str) -> list[Label]:
         """Some of the values that the model's rows have in a column."""
         return list(islice(next(self.stored.distinct_values(column)), _SOME_VALUES))
-
-    def changed(self, values: Mapping[str, Label | None]) -> "Row":
-        return Row({**self.cells, **values}, self.stored)
 
 
 def given_row(

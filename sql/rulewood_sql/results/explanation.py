@@ -63,10 +63,21 @@ class NearMiss(ExplainedRule):
     failed: Check
     change: str
     new_values: Sparse[dict[str, Label]] = {}
-    """The nearest value that fires the rule. The next two are for the row with it, all rules fired anew."""
+    """The nearest value that fires the rule. The next two are for the row with it, all rules fired anew.
+
+    They are left out if the set also reads a column that is computed from the changed one.
+    """
     changes_decision: Sparse[bool | None] = None
     """Whether the flag, the action or the predicted class would differ."""
     new_decision: Sparse[Decision | None] = None
+
+
+class WayToClear(BaseModel):
+    """Changes after which the set no longer flags the row."""
+
+    change: str
+    new_values: dict[str, Label]
+    new_decision: Decision
 
 
 class ReasonCard(BaseModel):
@@ -106,6 +117,8 @@ class ExplainedSet(BaseModel):
     """Scorecards: the band of the row's score, with the class's rate in it."""
     reasons: Sparse[list[ReasonCard]] = []
     """Up to four, the costliest first."""
+    to_clear: Sparse[list[WayToClear]] = []
+    """For a flagged row: up to three ways, each of which is enough."""
     evidence: Sparse[RowEvidence | None] = None
     n_fired: int
     n_near_misses: int
@@ -155,6 +168,8 @@ def _explained_lines(explained: ExplainedSet) -> Iterator[str]:
     for rank, reason in enumerate(explained.reasons, 1):
         cost = "" if reason.points is None else f", costing {reason.points}"
         yield f"  Reason {rank} ({reason.code}{cost}): {reason.text}"
+    for way in explained.to_clear:
+        yield f"  To clear the flag: {way.change}. The row would then be {_decision(way.new_decision)}."
     if evidence := explained.evidence:
         spans = (
             f"{each.label!r} {percent(each.belief)} to {percent(each.plausibility)}"

@@ -219,7 +219,7 @@ def test_advice_keeps_a_count_whole_and_sets_no_label_that_stands_for_a_blank(wo
     workspace.save_rules("m", "book", rules=wheres)
     (shown,) = workspace.explain_row("m", values={"late": 0, "debt": 1, "home": "rent"}).rulesets
     advised = [miss.new_values for miss in shown.near_misses]
-    assert advised == [{"late": 1}, {"debt": math.nextafter(2, 3)}, {}, {}]
+    assert advised == [{"late": 1}, {"debt": 2.001}, {}, {}]
 
 
 @pytest.mark.parametrize(

@@ -97,6 +97,8 @@ def test_each_change_fires_its_rule_and_decides_as_said(mined):
         (Interval("tenure", 10.5, 20), "raise tenure to above 10.5", {"tenure": 11}),
         (Interval("tenure", 10), "raise tenure to above 10", {"tenure": 11}),
         (Interval("charge", 10, 90), "lower charge to at most 90", {"charge": 90}),
+        (Interval("charge", 96), "raise charge to above 96", {"charge": 96.000001}),
+        (Interval("charge", 96, 96 + 1e-9), "raise charge to above 96", {"charge": np.nextafter(96, 97)}),
         (InSet("plan", ("yearly",)), 'set plan to "yearly"', {"plan": "yearly"}),
         (InSet("plan", ("monthly", "yearly"), True), 'set plan to "biennial"', {"plan": "biennial"}),
         (Missing("charge"), "no change is advised, since no value would do", {}),

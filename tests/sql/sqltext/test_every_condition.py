@@ -32,8 +32,8 @@ WITHOUT_ADVICE = (Missing, Expression)
 class Row(OneRow):
     """Knows no other row, so that each change must come from the condition."""
 
-    def holds_whole_numbers(self, name):
-        return False
+    def decimals(self, name):
+        return 2
 
     def some_values(self, column):
         return []

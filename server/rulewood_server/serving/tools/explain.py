@@ -11,7 +11,7 @@ from rulewood_server.serving.tools.base import READS, Tool
 
 
 class ExplainRow(Tool):
-    """For a row_id or values: fired rules, each set's decision and reasons, and near misses with what to change."""
+    """For a row_id or values: fired rules, each set's decision and reasons, how to clear a flag, and near misses."""
 
     tool_name = "explain_row"
     hints = READS
