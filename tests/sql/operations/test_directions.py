@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from rulewood.errors import RulewoodError
-from rulewood_server.cli.commands.mine import _directions
+from rulewood_server.cli.commands.settings import _directions
 from rulewood_sql import Workspace
 
 
