@@ -69,3 +69,11 @@ def test_each_says_what_it_is_and_returns_and_raises():
             assert "Raises" in public.sections or " raise " not in inspect.getsource(public.thing), (
                 public.name
             )
+
+
+def test_each_method_of_an_estimator_says_what_it_does():
+    for estimator in estimators():
+        for name, member in inspect.getmembers(estimator.thing):
+            function = inspect.unwrap(member.fget if isinstance(member, property) else member)
+            if not name.startswith("_") and getattr(function, "__module__", "").startswith("rulewood"):
+                assert inspect.getdoc(member), f"{estimator.name}.{name}"

@@ -1,11 +1,14 @@
 """A first-match list over all the classes, as a classifier."""
 
-from typing import Any, Self
+from typing import Any
 
+import pandas as pd
+
+from rulewood.arrays import Floats, Ints
 from rulewood.learners.base import DEFAULTS
 from rulewood.learners.lists import ListClassifier
 from rulewood.learners.mined import MinedClassifier
-from rulewood.learners.weights import weighted
+from rulewood.rules import Label, RuleSet
 
 
 class AllClassRuleClassifier(MinedClassifier, ListClassifier):
@@ -47,10 +50,7 @@ class AllClassRuleClassifier(MinedClassifier, ListClassifier):
         self.min_coverage = min_coverage
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X, y, weights = weighted(X, y, sample_weight)
-        frame = self._fit_rows(X, reads_all=self.estimator is None)
-        classes, labels = self._fit_labels(frame, y)
-        self.ruleset_ = self._mine(X, frame, classes, labels, weights, engine="all_class")
-        self._count_classes(X, classes, labels, weights)
-        return self
+    def _list(
+        self, X: Any, frame: pd.DataFrame, classes: tuple[Label, ...], labels: Ints, weights: Floats | None
+    ) -> RuleSet:
+        return self._mine(X, frame, classes, labels, weights, engine="all_class")

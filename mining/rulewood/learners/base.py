@@ -43,6 +43,7 @@ class RuleLearner(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def rules_(self) -> tuple[Rule, ...]:
+        """The fitted rules, in order. `ruleset_` is their set."""
         check_is_fitted(self)
         return self.ruleset_.rules
 

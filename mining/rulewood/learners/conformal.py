@@ -47,6 +47,7 @@ class ConformalClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # 
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+        """Fit the classifier on some of the rows, and calibrate it on the `calibration_size` that is left."""
         refuse_weights(self, fit_params, "its guarantee holds for rows that count alike")
         _check_share("calibration_size", self.calibration_size)
         labels = self._labels(y)
@@ -87,6 +88,7 @@ class ConformalClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # 
         return _shares(self.estimator_, X, self.classes_)
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """The classifier's own class for each row. `predict_set` gives the classes that cannot be ruled out."""
         check_is_fitted(self)
         return np.asarray(self.estimator_.predict(X))
 
@@ -95,14 +97,17 @@ class ConformalClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # 
         return self._transformer().transform(X)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        """The classifier's own names for the columns of `transform`."""
         return np.asarray(self._transformer().get_feature_names_out(input_features))
 
     @property
     def n_features_in_(self) -> int:
+        """How many columns the classifier was fitted on."""
         return int(self.estimator_.n_features_in_)
 
     @property
     def feature_names_in_(self) -> NDArray[Any]:
+        """The names of those columns."""
         return np.asarray(self.estimator_.feature_names_in_)
 
     def __sklearn_tags__(self) -> Any:

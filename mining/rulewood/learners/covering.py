@@ -1,26 +1,12 @@
 """Sequential covering and RIPPER as classifiers."""
 
-from typing import Any, ClassVar, Self
+from typing import ClassVar
 
 from rulewood.learners.base import DEFAULTS
 from rulewood.learners.lists import ListClassifier
-from rulewood.learners.weights import weighted
 
 
-class _CoveringClassifier(ListClassifier):
-    _prunes: ClassVar[bool]
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X, y, weights = weighted(X, y, sample_weight)
-        frame = self._fit_rows(X)
-        classes, labels = self._fit_labels(frame, y)
-        config = self._config(engine="ripper", reduced_error_pruning=self._prunes)
-        self.ruleset_ = self._learn(frame, labels, weights, config)
-        self._count_classes(X, classes, labels, weights)
-        return self
-
-
-class SequentialCoveringClassifier(_CoveringClassifier):
+class SequentialCoveringClassifier(ListClassifier):
     """For each class from the rarest up: learn a rule, remove its rows, and repeat. Nothing is pruned.
 
     Args:
@@ -35,7 +21,7 @@ class SequentialCoveringClassifier(_CoveringClassifier):
         True
     """
 
-    _prunes = False
+    _fixed: ClassVar = {"engine": "ripper", "reduced_error_pruning": False}
 
     def __init__(
         self,
@@ -64,7 +50,7 @@ class SequentialCoveringClassifier(_CoveringClassifier):
         self.random_state = random_state
 
 
-class RipperClassifier(_CoveringClassifier):
+class RipperClassifier(ListClassifier):
     """Cohen's RIPPER: each rule grows on two thirds of the rows left, and is pruned on the others.
 
     Args:
@@ -78,7 +64,7 @@ class RipperClassifier(_CoveringClassifier):
         True
     """
 
-    _prunes = True
+    _fixed: ClassVar = {"engine": "ripper", "reduced_error_pruning": True}
 
     def __init__(
         self,

@@ -1,6 +1,6 @@
 """C4.5rules and CBA as classifiers."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -10,24 +10,11 @@ from rulewood.engines import Job
 from rulewood.engines.cba.engine import mine_associations
 from rulewood.learners.base import DEFAULTS
 from rulewood.learners.lists import ListClassifier
-from rulewood.learners.weights import weighted
 from rulewood.rules import Rule
 from rulewood.search.items import Items, LabelledRows
 
 
-class _CrispClassifier(ListClassifier):
-    _engine: ClassVar[str]
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X, y, weights = weighted(X, y, sample_weight)
-        frame = self._fit_rows(X)
-        classes, labels = self._fit_labels(frame, y)
-        self.ruleset_ = self._learn(frame, labels, weights, self._config(engine=self._engine))
-        self._count_classes(X, classes, labels, weights)
-        return self
-
-
-class C45RulesClassifier(_CrispClassifier):
+class C45RulesClassifier(ListClassifier):
     """A decision tree's paths, pruned by estimated error, grouped by class, and ending in a default.
 
     Args:
@@ -41,7 +28,7 @@ class C45RulesClassifier(_CrispClassifier):
         True
     """
 
-    _engine = "c45rules"
+    _fixed: ClassVar = {"engine": "c45rules"}
 
     def __init__(
         self,
@@ -63,7 +50,7 @@ class C45RulesClassifier(_CrispClassifier):
         self.random_state = random_state
 
 
-class CBAClassifier(_CrispClassifier):
+class CBAClassifier(ListClassifier):
     """The most confident class association rules that together cover the rows, ending in a default.
 
     Args:
@@ -78,7 +65,7 @@ class CBAClassifier(_CrispClassifier):
         True
     """
 
-    _engine = "cba"
+    _fixed: ClassVar = {"engine": "cba"}
 
     def __init__(
         self,

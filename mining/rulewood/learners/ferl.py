@@ -83,6 +83,7 @@ class FERLClassifier(RuleClassifier):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the fuzzy tree from a table or array `X`, its classes `y` and any weights of its rows."""
         X, y, weights = weighted(X, y, sample_weight)
         frame = self._fit_rows(X)
         classes, labels = self._fit_labels(frame, y)
@@ -103,6 +104,7 @@ class FERLClassifier(RuleClassifier):
         return self
 
     def predict(self, X: Any, observed_mask: Any = None) -> NDArray[Any]:
+        """The class with the largest share of `predict_proba`."""
         probabilities = self.predict_proba(X, observed_mask)
         return np.asarray(self.classes_[probabilities.argmax(axis=1)])
 

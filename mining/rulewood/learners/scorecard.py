@@ -61,6 +61,7 @@ class ScorecardClassifier(MinedClassifier):
         return {"binary_only": True}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the card from a table or array `X`, its two classes `y` and any weights of its rows."""
         X, y, weights = weighted(X, y, sample_weight)
         frame = self._fit_rows(X, reads_all=self.estimator is None)
         classes, labels = self._fit_labels(frame, y)
@@ -88,6 +89,7 @@ class ScorecardClassifier(MinedClassifier):
         return np.asarray(self.points(X) * self.slope_ + self.intercept_)
 
     def predict_proba(self, X: Any) -> Floats:
+        """The probability of each of `classes_`, from a logistic curve through the Train rows' points."""
         log_odds = self.decision_function(X)
         return np.column_stack([expit(-log_odds), expit(log_odds)])
 

@@ -58,6 +58,7 @@ class _StumpTree(RuleLearner):
         return self.root_.apply(Columns(rows))
 
     def get_leaf_nodes(self) -> dict[str, TreeNode]:
+        """The nodes that do not split, by their ids."""
         check_is_fitted(self)
         return {node.node_id: node for node in self.root_.leaves()}
 
@@ -192,6 +193,7 @@ class StumpTreeClassifier(_StumpTree, RuleClassifier):
         self.weigh_up_rare_classes = weigh_up_rare_classes
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the tree from a table or array `X`, its classes `y` and any weights of its rows."""
         frame = self._fit_rows(X)
         classes, labels = self._fit_labels(frame, y)
         weights, factors = checked_weights(sample_weight, len(frame)), np.ones(len(classes))
@@ -209,6 +211,7 @@ class StumpTreeClassifier(_StumpTree, RuleClassifier):
         return np.asarray(self._shares[leaves])
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """The class of each row's leaf."""
         codes = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[codes])
 
@@ -227,6 +230,7 @@ class StumpTreeRegressor(RegressorMixin, _StumpTree):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the tree from a table or array `X`, its numbers `y` and any weights of its rows."""
         frame = self._fit_rows(X)
         if y is None:
             raise RulewoodError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
@@ -237,6 +241,7 @@ class StumpTreeRegressor(RegressorMixin, _StumpTree):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Floats:
+        """The number of each row's leaf."""
         leaves = self.apply(X)
         return np.asarray(self._values[leaves, 0])
 
@@ -282,6 +287,7 @@ class StumpTreeCluster(ClusterMixin, _StumpTree):  # type: ignore[misc]
         self.bic_eps = bic_eps
 
     def fit(self, X: Any, y: Any = None, **fit_params: Any) -> Self:
+        """Divide the rows of `X` into clusters, which are then in `labels_`. `y` is not read."""
         refuse_weights(self, fit_params, "its components and its BIC count each row once")
         frame = self._fit_rows(X)
         self._grow(frame, Target(np.zeros(len(frame)), np.ones(len(frame))), bic_eps=self.bic_eps)
@@ -291,4 +297,5 @@ class StumpTreeCluster(ClusterMixin, _StumpTree):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Ints:
+        """The cluster of each row."""
         return self.apply(X)
