@@ -83,9 +83,7 @@ class ClassMiner:
             proposal, limit = self._proposed(task)
             # How far a search gets in its time depends on the machine.
             found = self.measure(task, proposal, follows_from_task=proposal.stopped != "time_budget")
-            found = self._by_group(found, limit)
-            if task.config.constraints:
-                found = held_to(found, self.job.constraints, self.job.train.columns, self._base)
+            found = self.constrained(self._by_group(found, limit))
             # A sample's lines would be estimates, and each line under a limit would take a search for it.
             if self._dataset.recount or limit or not (run := rerun(task.engine, proposal)):
                 return found
@@ -95,6 +93,12 @@ class ClassMiner:
             _log.debug("%s failed", task.engine, exc_info=True)
             return error
 
+    def constrained(self, found: RuleSet) -> RuleSet:
+        """Check a lender's set against its constraints, and note where a blank can help."""
+        if not found.config.constraints and not found.scale:
+            return found
+        return held_to(found, self.job.constraints, self.job.train.columns, self._base)
+
     def _proposed(self, task: Task) -> tuple[Proposal, LimitCost | None]:
         """Run the engine. Under `min_impact_ratio`, its own answer becomes what the cost is measured against."""
         job, dataset, run = self.job, self._dataset, partial(run_engine, task.engine)
@@ -102,7 +106,7 @@ class ClassMiner:
         if (least := job.config.min_impact_ratio) is None or task.target_class is None:
             return proposal, None
         favourable = favourable_outcome(
-            job.config.favourable, task.target_class, dataset.default_class, len(dataset.classes)
+            job.config, task.target_class, dataset.default_class, len(dataset.classes)
         )
         rules = tuple(map(self._rank_and_round, enumerate(proposal.rules, start=1)))
         limited = within_impact_limit(job, proposal, run, dataset.protected_columns, favourable)

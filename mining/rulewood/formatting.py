@@ -201,14 +201,14 @@ class Scaled(Protocol):
     def base_points(self) -> int: ...
 
 
-def scale_sentences(scale: Scaled | None, score_cutoff: int | None) -> list[str]:
+def scale_sentences(scale: Scaled | None, score_cutoff: int | None, bad: object) -> list[str]:
     if scale is None or score_cutoff is None:
         return []
     return [
         f"The scaled score is {scale.base_points} minus the score, so a row is flagged at a scaled score of "
         f"{scale.base_points - score_cutoff} or less.",
         f"At {scale.base_score} the odds are {scale.base_odds:g} good to 1 bad, and they double every "
-        f"{scale.points_to_double_odds:g} points.",
+        f"{scale.points_to_double_odds:g} points. Bad is the class {bad!r}.",
     ]
 
 

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 
 import joblib
+import numpy as np
 
 from rulewood.base_set import Base
 from rulewood.blas import one_blas_thread
@@ -16,7 +17,7 @@ from rulewood.dataset import Dataset
 from rulewood.engines import Job, Proposal
 from rulewood.engines.directions import check_directions
 from rulewood.errors import RulewoodError, is_out_of_memory, listing, suggestion
-from rulewood.fairness.groups import groups_of
+from rulewood.fairness.groups import codes_in, groups_of
 from rulewood.mining_result import MiningResult, Outcome
 from rulewood.rules import Columns, RuleSet
 from rulewood.scoring.significance import adjust_p_values
@@ -77,9 +78,10 @@ def mine_dataset(
 
 def mine_with(dataset: Dataset, config: RulesConfig, propose: Callable[[Job], Proposal]) -> RuleSet:
     """Make and measure one set from a caller's own search, such as a learner's that keeps its fitted tree."""
+    check_directions(dataset, config, None)
     [task] = plan_tasks(dataset.fingerprint, dataset.classes, dataset.default_class, config)
     miner = ClassMiner(dataset, config, task.target_class, map)
-    return miner.measure(task, propose(miner.job), follows_from_task=False)
+    return miner.constrained(miner.measure(task, propose(miner.job), follows_from_task=False))
 
 
 def _check_config(dataset: Dataset, config: RulesConfig) -> None:
@@ -108,9 +110,16 @@ def _check_config(dataset: Dataset, config: RulesConfig) -> None:
 def _check_impact_limit(dataset: Dataset, config: RulesConfig, base: Base | None) -> None:
     if config.min_impact_ratio is None:
         return
-    if not any(groups_of(Columns(dataset.train.frame), name) for name in dataset.protected_columns):
+    if not (protected := dataset.protected_columns):
         raise RulewoodError(
             "min_impact_ratio needs groups to compare. Name their column in protected_columns."
+        )
+    columns = Columns(dataset.train.frame)
+    groups = filter(None, (groups_of(columns, name) for name in protected))
+    if not any(np.ptp(codes_in(columns, each)) for each in groups):
+        raise RulewoodError(
+            f"min_impact_ratio needs groups to compare, but the Train rows have no two in {listing(protected)}. "
+            "Protect a column whose labels or numbers vary, such as an age in place of a date of birth."
         )
     if base:
         raise RulewoodError(

@@ -88,5 +88,6 @@ def protected_model_note(columns: Sequence[str], *, is_followed: bool) -> Note:
         else "No rule does, and the splits come from our own LightGBM, trained without them."
     )
     return Note(
-        f"Your model reads protected columns: {', '.join(map(repr, columns))}. {then}", MODEL_READS_PROTECTED
+        f"Your model takes protected columns as input: {', '.join(map(repr, columns))}. {then}",
+        MODEL_READS_PROTECTED,
     )

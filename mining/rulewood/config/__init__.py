@@ -213,6 +213,11 @@ class RulesConfig(Settings):
     def _unwrap_numpy_label(cls, label: Any) -> Any:
         return label.item() if hasattr(label, "item") else label
 
+    @field_validator("exclude_columns", mode="before")
+    @classmethod
+    def _take_one_name(cls, names: Any) -> Any:
+        return (names,) if isinstance(names, str) else names
+
     @field_validator("monotone", mode="before")
     @classmethod
     def _check_directions(cls, given: Any) -> Any:
@@ -224,6 +229,8 @@ class RulesConfig(Settings):
                 f"{given!r} is neither 'auto' nor directions by column, such as {{'debt': 'up'}}."
             )
         for name, direction in given.items():
+            if not isinstance(name, str):
+                raise ValueError(f"{name!r} is no column name. An array's columns are 'x0', 'x1' and so on.")
             if direction not in ("up", "down", "auto"):
                 raise ValueError(f"The direction of {name!r} is {direction!r}. Use 'up', 'down' or 'auto'.")
         return dict(sorted(given.items(), key=str)) or None
@@ -237,6 +244,11 @@ class RulesConfig(Settings):
         if self.scorecard.scale and "scorecard" not in self.engines:
             raise ValueError(
                 "base_score, base_odds and points_to_double_odds scale a scorecard. Add engine='scorecard'."
+            )
+        if self.scorecard.scale and self.favourable == "flag":
+            raise ValueError(
+                "On a lender's scale a flag is a decline, so it cannot be favourable. Set target_class to the bad "
+                "outcome, and leave out favourable."
             )
         if self.min_impact_ratio is not None:
             if self.kind in DESCRIBING_KINDS:

@@ -8,6 +8,7 @@ import numpy as np
 
 from rulewood.arrays import Bools, Floats, Ints
 from rulewood.frames.features import feature_for
+from rulewood.frames.special_codes import special_codes
 from rulewood.rules import Columns, InSet, Interval, Label, Missing
 from rulewood.rules.columns import label_order, plain_label
 from rulewood.rules.fairness import Group
@@ -33,7 +34,9 @@ def groups_of(columns: Columns, name: str) -> tuple[Group, ...]:
     if kind == "series" or not is_plain:
         return ()
     if kind == "number" and known.nunique() > _MOST_CODES:
-        own = _bands(name, columns.numbers(name))
+        # A code for "unknown" would join the youngest or the oldest, and blur their figures.
+        codes = special_codes(numbers := columns.numbers(name))
+        own = [*(_one_number(name, code) for code in codes), *_bands(name, numbers[~np.isin(numbers, codes)])]
     else:
         own = _labels(columns, name, are_numbers=kind == "number")
     return (*own, Group(MISSING, Missing(name)), Group(OTHER, None))
@@ -59,7 +62,7 @@ def _labels(columns: Columns, name: str, *, are_numbers: bool) -> list[Group]:
     if are_numbers:
         numbers = columns.numbers(name)
         values = np.unique(numbers[np.isfinite(numbers)]).tolist()
-        return [Group(number_text(each), Interval(name, each, each, low_closed=True)) for each in values]
+        return [_one_number(name, each) for each in values]
     codes, labels = columns.labels(name)
     counts = np.bincount(codes[codes >= 0], minlength=len(labels))
     present = [(plain_label(label), count) for label, count in zip(labels, counts, strict=True) if count]
@@ -68,6 +71,10 @@ def _labels(columns: Columns, name: str, *, are_numbers: bool) -> list[Group]:
         Group(_label_name(label), InSet(name, (label,)))
         for label in sorted((label for label, _ in commonest), key=label_order)
     ]
+
+
+def _one_number(name: str, value: float) -> Group:
+    return Group(number_text(value), Interval(name, value, value, low_closed=True))
 
 
 def _label_name(label: Label) -> str:

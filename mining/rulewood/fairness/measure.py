@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from rulewood.arrays import Bools, Ints
-from rulewood.config import Wilson
+from rulewood.config import RulesConfig, Wilson
 from rulewood.errors import listing
 from rulewood.fairness.groups import codes_in, group_codes, groups_of
 from rulewood.fairness.ratios import complement, may_be_reference, ratio
@@ -25,10 +25,14 @@ from rulewood.scoring.tally import Tally, Truth
 
 
 def favourable_outcome(
-    asked: Favourable | None, flagged: Label, positive: Label | None, n_classes: int
+    config: RulesConfig, flagged: Label, positive: Label | None, n_classes: int
 ) -> Favourable:
-    """Unless it is said, the positive class is the bad one. So to be flagged as the other of two is good."""
-    return asked or ("flag" if n_classes == 2 and positive is not None and flagged != positive else "pass")
+    """Unless it is said, the positive class is the bad one. So to be flagged as the other of two is good.
+
+    A lender's scale says that the flagged class is the bad one.
+    """
+    is_good = n_classes == 2 and positive is not None and flagged != positive and not config.scorecard.scale
+    return config.favourable or ("flag" if is_good else "pass")
 
 
 def with_groups(
@@ -55,7 +59,7 @@ def with_groups(
     if flagged is None:
         sizes = np.bincount(truth.label[truth.labelled], minlength=len(classes))
         flagged = classes[int(np.where(sizes > 0, sizes, np.inf).argmin())]
-    favourable = favourable_outcome(ruleset.config.favourable, flagged, positive, len(classes))
+    favourable = favourable_outcome(ruleset.config, flagged, positive, len(classes))
     return replace(
         ruleset, fairness=Fairness(flagged, favourable, tuple(columns), limit=limit) if columns else None
     )

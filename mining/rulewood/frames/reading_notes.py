@@ -10,8 +10,11 @@ from rulewood.frames.align import align_frame
 from rulewood.frames.features import Feature, holds_long_codes
 from rulewood.frames.identifiers import has_id_name
 from rulewood.frames.schema import Conversions, find_conversions
+from rulewood.frames.special_codes import special_codes
 from rulewood.numerals.hidden_numbers import deciding_cell
 from rulewood.numerals.parsing import MISSING_WORDS, is_text
+from rulewood.rules.columns import as_numbers
+from rulewood.rules.text import number_text
 from rulewood.text import TEXT
 
 _MOST_NOTES = 5
@@ -35,10 +38,14 @@ def reading_notes(
 
 
 def frame_notes(frame: pd.DataFrame, features: Sequence[Feature]) -> tuple[str, ...]:
-    """The notes on the text columns of a frame that is mined as it is, with no workspace and no model."""
+    """The notes on the columns of a frame that is mined as it is, with no workspace and no model."""
     rows, conversions = {}, {}
     for feature in features:
-        if feature.kind == "series" or not is_text(given := _as_text(frame[feature.name])):
+        if feature.kind == "series":
+            continue
+        if not is_text(given := _as_text(frame[feature.name])):
+            if feature.kind == "number" and given.dtype.kind in "if" and special_codes(as_numbers(given)):
+                rows[feature.name], conversions[feature.name] = given, Conversions()
             continue
         given = read = given.reset_index(drop=True)
         if feature.kind == "number":
@@ -64,8 +71,13 @@ def _reading(column: "pd.Series[Any]", changes: Conversions) -> str | None:
         return "numbers of days"
     if holds_long_codes(column):
         return "codes, since the numbers are too long to compare with a bound"
+    details = " and ".join(_number_details(changes)) if changes.from_text else ""
+    if codes := special_codes(as_numbers(column)) if column.dtype.kind in "if" else ():
+        return (
+            f"numbers, {details + ', ' if details else ''}even {' and '.join(map(number_text, codes))}. If that "
+            "stands for a missing value, empty those cells, or bounds and directions will take it for an amount"
+        )
     if changes.from_text:
-        details = " and ".join(_number_details(changes))
         return f"numbers, {details}" if details else None
     cell = None if has_id_name(column) else deciding_cell(column)
     return f"labels, not numbers, because of the cell {cell[:40]!r}" if cell else None

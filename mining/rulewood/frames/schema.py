@@ -247,8 +247,14 @@ class TableSchema:
             # The first `?` or spreadsheet error of a column may come in a later file.
             bare = bare_numbers(cells, NumberFormat("."))
             numbers, written = parse_text(bare, from_file=True, decimal=form.decimal)
+        not_boolean = RulewoodError(
+            f"Column {cells.name!r} must hold true or false, or 1 or 0. Correct the other cells."
+        )
         if not pd.api.types.is_numeric_dtype(numbers):
-            numbers = pd.Series(as_numbers(without_blanks(numbers)), name=cells.name)
+            try:
+                numbers = pd.Series(as_numbers(without_blanks(numbers)), name=cells.name)
+            except RulewoodError as error:
+                raise not_boolean if column.kind == "boolean" else error from None
         if written and written.is_percent:
             check_percent_scale(cells, numbers, self._rows(column.name))
         elif column.is_percent:
@@ -258,9 +264,7 @@ class TableSchema:
         if column.kind == "number":
             return numbers.astype("Int64")
         if not numbers.dropna().astype("float64").isin([0, 1]).all():
-            raise RulewoodError(
-                f"Column {cells.name!r} must hold true or false, or 1 or 0. Correct the other cells."
-            )
+            raise not_boolean
         return numbers.astype("boolean")
 
 

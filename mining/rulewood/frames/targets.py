@@ -13,7 +13,7 @@ from rulewood.rules.columns import Label, label_order, plain_label
 NO_LABEL = -1
 MAX_CLASSES = 200
 
-_TRUE_BY_FALSE = {"0": "1", "false": "true", "no": "yes"}
+_TRUE_BY_FALSE = {"0": "1", "false": "true", "no": "yes", "good": "bad"}
 
 
 def encode_labels(*targets: Any) -> tuple[tuple[Label, ...], list[Ints]]:
@@ -41,7 +41,7 @@ def encode_labels(*targets: Any) -> tuple[tuple[Label, ...], list[Ints]]:
 
 
 def default_class(classes: Sequence[Label], labels: Ints) -> Label | None:
-    """Of two classes, the true member of 0/1, False/True or no/yes, else the rarer. None for more."""
+    """Of two classes, the second of 0/1, False/True, no/yes or good/bad, else the rarer. None for more."""
     counts = np.bincount(labels[labels != NO_LABEL], minlength=len(classes))
     present = np.flatnonzero(counts)
     if len(present) < 2:
@@ -80,6 +80,8 @@ def _check_no_initials(classes: Sequence[Label]) -> None:
 
 
 def _as_series(target: Any) -> "pd.Series[Any]":
+    if isinstance(target, str):
+        raise RulewoodError(f"y takes the labels themselves, not a name. Pass table.pop({target!r}).")
     if np.ndim(target) == 2 and np.shape(target)[1] == 1:
         target = np.asarray(target)[:, 0]
     if np.ndim(target) != 1:

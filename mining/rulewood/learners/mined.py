@@ -1,5 +1,6 @@
 """The part of a learner that gets a model and runs an engine on it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +12,11 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from rulewood.arrays import Floats, Ints
 from rulewood.dataset import build_dataset, dataset_of
+from rulewood.engines import Job, Proposal
 from rulewood.errors import RulewoodError
 from rulewood.learners.base import RuleClassifier
 from rulewood.learners.weights import with_weights
-from rulewood.mine import mine_dataset
+from rulewood.mine import mine_dataset, mine_with
 from rulewood.models.training import train_model
 from rulewood.rules import Label, RuleSet
 from rulewood.rules.columns import converted_table
@@ -31,6 +33,7 @@ class MinedClassifier(RuleClassifier):
         classes: tuple[Label, ...],
         labels: Ints,
         weights: Floats | None,
+        propose: Callable[[Job], Proposal] | None = None,
         **fixed: Any,
     ) -> RuleSet:
         config, y = self._config(**fixed), self.classes_[labels]
@@ -48,7 +51,8 @@ class MinedClassifier(RuleClassifier):
             rows = X if isinstance(X, pd.DataFrame) else frame.to_numpy()
             dataset = build_dataset(model, rows, y, config=config)
         self._columns, self._features = list(dataset.train.frame.columns), dataset.features
-        return mine_dataset(*with_weights(dataset, config, weights)).rulesets[0]
+        dataset, config = with_weights(dataset, config, weights)
+        return mine_with(dataset, config, propose) if propose else mine_dataset(dataset, config).rulesets[0]
 
 
 def _fitted_clone(model: Any, X: Any, y: Any, weights: Floats | None) -> Any:

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 from sklearn.utils.validation import check_is_fitted
 
-from rulewood.arrays import Bools, Floats, Ints
+from rulewood.arrays import Floats, Ints
+from rulewood.engines import Job, Proposal, run_engine
+from rulewood.engines.scorecard.engine import with_cutoff
 from rulewood.errors import RulewoodError
 from rulewood.learners.base import DEFAULTS
 from rulewood.learners.mined import MinedClassifier
@@ -26,6 +28,7 @@ class ScorecardClassifier(MinedClassifier):
         estimator: A tree model. It may be fitted, or unfitted so that a clone is fitted, or None for Rulewood's
             own LightGBM.
         max_rules, max_conditions, min_support, max_points: The settings of these names.
+        monotone, missing_never_helps: The settings of these names, which are about `classes_[1]`.
         random_state: The seed of the search.
 
     Example:
@@ -43,6 +46,8 @@ class ScorecardClassifier(MinedClassifier):
         max_conditions: int = DEFAULTS.max_conditions,
         min_support: int = DEFAULTS.acceptance.min_support,
         max_points: int = DEFAULTS.scorecard.max_points,
+        monotone: Any = DEFAULTS.monotone,
+        missing_never_helps: bool = DEFAULTS.missing_never_helps,
         random_state: int = DEFAULTS.growth.seed,
     ) -> None:
         self.estimator = estimator
@@ -50,6 +55,8 @@ class ScorecardClassifier(MinedClassifier):
         self.max_conditions = max_conditions
         self.min_support = min_support
         self.max_points = max_points
+        self.monotone = monotone
+        self.missing_never_helps = missing_never_helps
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Any:
@@ -71,12 +78,13 @@ class ScorecardClassifier(MinedClassifier):
                 "Use AllClassRuleClassifier, or a yes/no target."
             )
         self.ruleset_ = self._mine(
-            X, frame, classes, labels, weights, engine="scorecard", target_class=classes[1]
+            X, frame, classes, labels, weights, _card_for_rarer, engine="scorecard", target_class=classes[1]
         )
-        points, mass = self.points(X), np.ones(len(labels)) if weights is None else weights
-        fitted = self.ruleset_.calibration or Calibration(float(logit(np.average(labels, weights=mass))), 0.0)
+        share = float(np.average(labels, weights=weights))
+        fitted = self.ruleset_.calibration or Calibration(float(logit(share)), 0.0)
         self.intercept_, self.slope_ = fitted.intercept, fitted.slope
-        self.cutoff_ = _cutoff(points, labels == 1, mass)
+        # With no rules every row scores 0, and gets the commoner class.
+        self.cutoff_ = int(share <= 0.5) if self.ruleset_.score_cutoff is None else self.ruleset_.score_cutoff
         return self
 
     def points(self, X: Any) -> Ints:
@@ -125,16 +133,6 @@ class ScorecardClassifier(MinedClassifier):
         ]
 
 
-def _cutoff(points: Ints, positive: Bools, mass: Floats) -> int:
-    """The least score of the positive class that gives the rarer class its best F1."""
-    scores, level = np.unique(points, return_inverse=True)
-    hits, total = mass[positive].sum(), mass.sum()
-    is_rarer = 2 * hits <= total
-    if len(scores) == 1:
-        return int(scores[0]) + int(is_rarer)
-    rows_below, hits_below = (np.bincount(level, each).cumsum()[:-1] for each in (mass, mass * positive))
-    if is_rarer:
-        half_f1 = (hits - hits_below) / (total - rows_below + hits)
-    else:
-        half_f1 = (rows_below - hits_below) / (rows_below + total - hits)
-    return int(scores[1 + half_f1.argmax()])
+def _card_for_rarer(job: Job) -> Proposal:
+    card = run_engine("scorecard", job)
+    return with_cutoff(job, card, for_rarer=True) if card.rules else card

@@ -28,6 +28,7 @@ LIGHTGBM_ZERO = float(np.float32(1e-35))
 """LightGBM reads every number up to this size as 0, so its splits at zero lie here."""
 # Smaller numbers round to 0 in float32, and larger ones to infinity.
 _FLOAT32_ZERO, _FLOAT32_MAX = 2.0**-150, float(np.finfo(np.float32).max)
+_BLANK_TEXTS = frozenset({"", " "})
 
 
 @dataclass(frozen=True)
@@ -241,6 +242,20 @@ class InSet(OnColumn):
         passing = tuple(label for label in order if (label in listed) != self.negated)
         return replace(self, labels=passing, negated=False, order=order)
 
+    def with_blank_text_as_missing(self) -> "InSet":
+        """The set in which an empty text, as a form sends it, goes the way of a missing value."""
+        if not any(isinstance(label, str) for label in self.labels):
+            return self
+        labels = set(self.labels) - _BLANK_TEXTS
+        return replace(self, labels=(*labels, *(_BLANK_TEXTS if self.missing != self.negated else ())))
+
+    @property
+    def as_written(self) -> "InSet":
+        """The set as its text states it, without the empty texts that the words for a missing value cover."""
+        if self.missing == self.negated or not _BLANK_TEXTS.issubset(self.labels):
+            return self
+        return replace(self, labels=tuple(set(self.labels) - _BLANK_TEXTS))
+
     @property
     def run(self) -> tuple[Label, ...]:
         """The labels, lowest first, if they follow each other in `order`. Else empty."""
@@ -250,6 +265,8 @@ class InSet(OnColumn):
         return run if set(run) == listed else ()
 
     def _render(self, name: str, style: Text) -> str:
+        if (written := self.as_written) is not self:
+            return (written if written.labels else Missing(self.column, self.negated))._render(name, style)
         passing = [(value in self.labels) != self.negated for value in (0, 1)]
         text = _one_of_two(self, passing, style) or f"{name} {self._members_text(style)}"
         return text + _or_missing(self, style)

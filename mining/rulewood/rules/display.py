@@ -61,7 +61,7 @@ def ruleset_table(ruleset: "RuleSet", *opening: str) -> TextTable:
     notes = [*opening, *_agreement(ruleset), *set_notes(ruleset.empty_reason, ruleset.score_cutoff), *unsaid]
     subject = f"book {book_text(ruleset)}" if ruleset.engine == "book" else ruleset.engine
     title = set_title(subject, ruleset.target_class, ruleset.kind, ruleset.ruleset_id)
-    notes += scale_sentences(ruleset.scale, ruleset.score_cutoff)
+    notes += scale_sentences(ruleset.scale, ruleset.score_cutoff, ruleset.target_class)
     test, confidence = ruleset.test, 1 - ruleset.config.wilson.alpha
     ranking = ranking_sentences(test.ranking, test.base_rate, confidence) if test and test.ranking else []
     rows = list(map(_row, ruleset, _added_on_test(ruleset)))

@@ -18,7 +18,7 @@ def condition_words(condition: Condition, style: Text) -> str:
     """Such as `income is at most 20000`. A condition that has no plainer form keeps its rule text."""
     if not isinstance(condition, Interval | InSet) or words_of(condition.column, style).zero_and_one:
         return condition.render(style)
-    values = _range(condition) if isinstance(condition, Interval) else _labels(condition, style)
+    values = _range(condition) if isinstance(condition, Interval) else _labels(condition.as_written, style)
     if not values:
         return condition.render(style)
     missing = f", or {missing_text(condition.column, style)}" if condition.missing else ""

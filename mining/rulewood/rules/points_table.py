@@ -174,7 +174,10 @@ def _label_parts(name: str, rules: Sequence[Rule], tests: Sequence[ColumnTest]) 
         elif pattern == of_others:
             test = InSet(name, tuple(known.keys() - listed.labels), negated=True, missing=listed.missing)
         says_others = isinstance(test, InSet) and test.negated and (order or len(members) > 1)
-        parts[pattern] = (test,), _with_others(listed, style) if says_others else test.render(style)
+        parts[pattern] = (
+            (test,),
+            _with_others(listed.as_written, style) if says_others else test.render(style),
+        )
     return parts
 
 

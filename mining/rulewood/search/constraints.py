@@ -18,6 +18,13 @@ from rulewood.search.data_splits import missing_test
 from rulewood.search.pool import SplitPool, Thresholds
 
 
+def with_safe_blank(condition: Condition, sign: int) -> Condition:
+    """The condition that a blank passes if its rule speaks for the class, and else fails."""
+    if isinstance(condition, InSet):
+        return replace(condition, missing=sign > 0).with_blank_text_as_missing()
+    return replace(condition, missing=sign > 0) if isinstance(condition, Interval) else condition
+
+
 @dataclass(frozen=True)
 class Constraints:
     directions: Mapping[str, Direction]
@@ -60,9 +67,7 @@ class Constraints:
         return list(dict.fromkeys(name for condition in wrong for name in condition.columns))
 
     def _with_safe_blank(self, condition: Condition, sign: int) -> Condition:
-        if self.missing_never_helps and isinstance(condition, Interval | InSet):
-            return replace(condition, missing=sign > 0)
-        return condition
+        return with_safe_blank(condition, sign) if self.missing_never_helps else condition
 
     def _keeps(self, condition: Condition, sign: int) -> bool:
         if not isinstance(condition, ColumnTest):

@@ -22,7 +22,7 @@ class Sample:
     positions: Ints
     """Among the Train rows."""
     stands_for: Floats
-    """How many Train rows of average weight each one stands for."""
+    """How many Train rows each one stands for. Weights are scaled to the evidence that the rows hold."""
     label: Ints
     target: Floats
     """The label, blended with the model's probability: the same on average, and far less noisy."""
@@ -75,7 +75,8 @@ def stratified(
     if weight is not None:
         label = np.where(weight > 0, label, NO_LABEL)
         positions, stands_for = stratified(label, None, most, rng)
-        return positions, stands_for * weight[positions] / weight[label != NO_LABEL].mean()
+        weight = weight / weight[counted := label != NO_LABEL].mean()
+        return positions, stands_for * weight[positions] * _rows_a_unit(label[counted], weight[counted])
     if (n_labelled := np.count_nonzero(label != NO_LABEL)) <= most:
         return np.flatnonzero(label != NO_LABEL), np.ones(n_labelled)
     members = [np.flatnonzero(label == code) for code in range(int(label.max()) + 1)]
@@ -86,6 +87,16 @@ def stratified(
     stands_for = counts / np.maximum(sizes, 1)
     positions = np.sort(np.concatenate(drawn))
     return positions, stands_for[label[positions]]
+
+
+def _rows_a_unit(label: Ints, weight: Floats) -> float:
+    """How many rows of evidence a unit of weight is worth, so that engines can read weight as rows.
+
+    Log-odds have the variance 1/positives + 1/negatives, and this makes the weights give what the rows do. By
+    the mean weight alone, 200 positives beside negatives that each stand for 50 would count as 4.
+    """
+    mass, rows = np.bincount(label, weight), np.bincount(label)
+    return float((1 / mass[rows > 0]).sum() / (1 / rows[rows > 0]).sum())
 
 
 def _shifted_to(base_rate: float, probability: Floats, weight: Floats) -> Floats:

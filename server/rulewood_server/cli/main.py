@@ -91,6 +91,7 @@ def main() -> None:
 def _as_option(argument: Keyword) -> str:
     # Errors name only add_model's `exclude_columns`. That of get_rules is --exclude.
     flags = {field.name: offered.flag for field, offered in offered_arguments()}
+    flags["column_names"] = "--column-name"
     option = flags.get(argument.name) or f"--{argument.name.replace('_', '-')}"
     if argument.value is True:
         return option

@@ -111,7 +111,7 @@ def _score_row(band: BandCard) -> dict[str, str]:
 def _notes(card: RuleSetCard) -> list[str]:
     stopped = [f"The search was cut short by {card.stopped}."] if card.stopped else []
     basis = [f"Held-out basis: {card.holdout_basis}"] if card.rules or card.points_table else []
-    scale = scale_sentences(card.scale, card.score_cutoff)
+    scale = scale_sentences(card.scale, card.score_cutoff, card.target_class)
     return [*basis, *set_notes(card.reason, card.score_cutoff), *scale, *stopped]
 
 

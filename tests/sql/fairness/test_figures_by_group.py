@@ -146,7 +146,7 @@ def test_no_rule_reads_what_an_imported_model_does(tmp_path):
     X, y = rows[["age", "debt", "late"]], rows["bad"]
     model = DecisionTreeClassifier(max_depth=4, random_state=0).fit(X[::2], y[::2])
     workspace = Workspace(tmp_path)
-    assert "reads protected columns: 'age'" in workspace.add_model("m", rows, model=model, **ROLES).message
+    assert "protected columns as input: 'age'" in workspace.add_model("m", rows, model=model, **ROLES).message
     for kind, engine in (
         ("business", "sequential"),
         ("model", "scorecard"),

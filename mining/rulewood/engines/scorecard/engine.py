@@ -13,6 +13,7 @@ from rulewood.rules.ruleset import fire_rules
 from rulewood.rules.scaling import log_odds_per_point
 from rulewood.scoring.calibration import fit_calibration
 from rulewood.scoring.tally import Tally, tally_rows
+from rulewood.search.constraints import with_safe_blank
 from rulewood.search.kernels import Bitset
 from rulewood.search.search import Search, as_bitset
 
@@ -66,9 +67,22 @@ def _on_scale(job: Job, rules: tuple[Rule, ...], tally: Tally) -> tuple[Rule, ..
     points = np.array([rule.points for rule in rules], dtype=np.float64)
     slope = fit_calibration(tally, tally.fired @ points, sum(len(rule.conditions) for rule in rules)).slope
     sizes = np.maximum(np.rint(np.abs(points) * slope / log_odds_per_point(scale[2])), 1)
-    return tuple(
-        replace(rule, points=int(each)) for rule, each in zip(rules, np.sign(points) * sizes, strict=True)
-    )
+    scaled = zip(rules, np.sign(points) * sizes, strict=True)
+    return tuple(_wary_of_new_blanks(job, replace(rule, points=int(each))) for rule, each in scaled)
+
+
+def _wary_of_new_blanks(job: Job, rule: Rule) -> Rule:
+    """A lender gives no credit for a blank in a field that every Train row has filled in."""
+    if not job.follows_the_rows:
+        return rule
+    columns, conditions = job.train.columns, []
+    for condition in rule.conditions:
+        wary = with_safe_blank(condition, -1 if rule.speaks_against else 1)
+        is_new = not any(columns.is_missing(name).any() for name in condition.columns)
+        conditions.append(
+            wary if is_new and np.array_equal(wary.mask(columns), condition.mask(columns)) else condition
+        )
+    return replace(rule, conditions=tuple(conditions))
 
 
 def _searches_by_sign(job: Job, search: Search) -> dict[int, Search] | None:
@@ -79,12 +93,15 @@ def _searches_by_sign(job: Job, search: Search) -> dict[int, Search] | None:
     return {sign: job.constrained(search, sign) for sign in signs}
 
 
-def with_cutoff(job: Job, card: Proposal, tally: Tally | None = None) -> Proposal:
-    """Choose the cutoff and the bands, which are all of a scorecard that depends on the limits."""
+def with_cutoff(job: Job, card: Proposal, tally: Tally | None = None, *, for_rarer: bool = False) -> Proposal:
+    """Choose the cutoff and the bands, which are all of a scorecard that depends on the limits.
+
+    `for_rarer` judges by the F1 of the rarer outcome, as a classifier must whose class may be the commoner.
+    """
     points = np.array([rule.points for rule in card.rules], dtype=np.int64)
     tally = tally or tally_rows(job.fires(card.rules), job.truth)
     levels = _Levels(tally, tally.fired @ points)
-    cutoff = levels.best_cutoff(job)
+    cutoff = levels.cutoff_for_rarer(job) if for_rarer else levels.best_cutoff(job)
     return replace(card, score_cutoff=cutoff, score_bands=levels.bands(cutoff, int(points[points < 0].sum())))
 
 
@@ -152,6 +169,13 @@ class _Levels:
             merit[-1] = 0
         # With no cutoff that is allowed and pays, no Train row is flagged.
         return int(self._scores[merit.argmax()] if merit.max() > 0 else self._scores[0] + 1)
+
+    def cutoff_for_rarer(self, job: Job) -> int:
+        total, hits = self._flagged[-1], self._found[-1]
+        if 2 * hits <= total:
+            return self.best_cutoff(job)
+        left = total - self._flagged
+        return int(self._scores[((left - (hits - self._found)) / (left + total - hits)).argmax()])
 
     def bands(self, cutoff: int, lowest: int) -> tuple[int, ...]:
         """Where each band starts. Rows and positives share the say, so that the rare high scores stay apart."""
