@@ -154,9 +154,14 @@ def _decision(leading: Sequence["RuleSet"]) -> str:
         return f"{subject} flags none of {wholes[0].rows:,} rows, where the base rate is {mean('base_rate')}"
     pace = _pace(wholes[0]) if len(leading) == 1 else ""
     return (
-        f"{subject} flags {mean('coverage')} of {wholes[0].rows:,} rows{pace}, with precision {mean('precision')} "
+        f"{subject} flags {mean('coverage')} of {_rows(wholes[0])}{pace}, with precision {mean('precision')} "
         f"against a base rate of {mean('base_rate')}, and recall {mean('recall')}"
     )
+
+
+def _rows(whole: SetMetrics) -> str:
+    """What a share is of."""
+    return f"{'' if whole.total_weight is None else 'the weight of '}{whole.rows:,} rows"
 
 
 def _pace(whole: SetMetrics) -> str:
@@ -183,7 +188,7 @@ def _added_figures(whole: SetMetrics, addition: Addition, in_force: str) -> str:
 def _all_class_figures(whole: SetMetrics) -> str:
     commonest = max((each.metrics.base_rate or 0 for each in whole.classes), default=None)
     return (
-        f"is right on {percent(whole.accuracy)} of {whole.rows:,} rows against a base rate of "
+        f"is right on {percent(whole.accuracy)} of {_rows(whole)} against a base rate of "
         f"{percent(commonest)} for the commonest class, with precision {percent(whole.precision)} and recall "
         f"{percent(whole.recall)} averaged over the classes, and decides {percent(whole.coverage)} by a rule "
         "other than its default"

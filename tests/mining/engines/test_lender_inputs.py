@@ -7,6 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from rulewood import RuleSet, RulewoodError, extract_rules
+from rulewood.formatting import percent
 from rulewood.frames.special_codes import special_codes
 from rulewood.learners import ScorecardClassifier
 from rulewood_sql import to_sql
@@ -73,6 +74,8 @@ def test_weights_on_the_good_loans_leave_the_bad_ones_their_evidence():
     def auc(weight_of_good):
         weighted = X.assign(weight=np.where(y, 1.0, weight_of_good))
         card = extract_rules(None, weighted, y, weight_column="weight", **CARD)
+        share = weighted.weight[card.flags(X)].sum() / weighted.weight.sum()
+        assert f"flags {percent(share)} of the weight of 1,500 rows" in str(card)
         return roc_auc_score(y_new, card.score(X_new))
 
     assert auc(100) > auc(1) - 0.03 > 0.75

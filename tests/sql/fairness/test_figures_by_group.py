@@ -156,12 +156,12 @@ def test_no_rule_reads_what_an_imported_model_does(tmp_path):
         result = workspace.get_rules("m", kind=kind, engine=engine)
         assert not any("age" in rule.text for card in result.rulesets for rule in card.rules)
         if kind != "errors":
-            assert "reads protected columns" in result.message and result.rulesets[0].fairness
+            assert "protected columns as input" in result.message and result.rulesets[0].fairness
             own = extract_rules(
                 model, X, y, config=RulesConfig(kind=kind, engine=engine), protected_columns="age"
             )
             assert own.fairness and not any("age" in rule.columns for rule in own)
-            assert "reads protected columns" in str(own)
+            assert "protected columns as input" in str(own)
 
 
 def test_the_library_measures_groups_on_any_held_out_rows():
