@@ -209,7 +209,7 @@ def applicants(ruleset):
     bounds = {bound for test in tests for bound in (test.low, test.high) if bound is not None}
     values = {
         "debt": beside(sorted(bounds)),
-        "job": ["clerk", "cook", JINJA, "x\ry", "new"],
+        "job": ["clerk", "cook", JINJA, "x\ry", "new", "", " "],
         "owner": [False, True],
     }
     return probes(values, 200, random.Random(0))
