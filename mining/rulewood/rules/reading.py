@@ -50,4 +50,9 @@ class TimeReading:
     missing: tuple[str, ...] = ("",)
 
 
+@dataclass(frozen=True)
+class ZonedTimeReading(TimeReading):
+    """The same for text like 2024-01-31T13:05:00+01:00, which becomes a time where it is used."""
+
+
 Reading = LabelReading | NumberReading | BooleanReading | DurationReading | TimeReading

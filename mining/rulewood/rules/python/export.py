@@ -38,6 +38,7 @@ from rulewood.rules.reading import (
     NumberReading,
     Reading,
     TimeReading,
+    ZonedTimeReading,
 )
 from rulewood.rules.reasons import MOST_REASONS, outcomes
 
@@ -131,6 +132,7 @@ _READERS = {
     BooleanReading: "_read_boolean",
     DurationReading: "_read_duration",
     TimeReading: "_read_time",
+    ZonedTimeReading: "_read_time",
 }
 
 
