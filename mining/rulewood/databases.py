@@ -67,7 +67,8 @@ def _cause(error: Exception) -> str:
     if (call := _CALL_ON_TEXT.search(said)) and "TIMESTAMP" in said[call.end() :]:
         # A file's times may be stored as text, and DuckDB would only list the function's signatures.
         return (
-            f"{call[1]}() needs a time, but was given text. Write CAST(column AS TIMESTAMP) for the column."
+            f"{call[1]}() needs a time, but was given text. Write CAST(column AS TIMESTAMPTZ) for the column. "
+            "A cast to TIMESTAMP would drop any zone."
         )
     return said[:_ERROR_CHARS]
 

@@ -18,6 +18,7 @@ from rulewood_sql.exports.own_table import OwnTable
 from rulewood_sql.sqltext.parsing import Where
 from rulewood_sql.sqltext.predicates import condition_expression
 from rulewood_sql.sqltext.reading_sql import reading_sql
+from rulewood_sql.sqltext.zones import zoned_time_sql
 from rulewood_sql.store.model import StoredModel
 
 _ISO_TIME_WITH_ZONE = r"^\s*(\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d(:\d\d)?))?\s*$"
@@ -64,18 +65,24 @@ class Computing:
             return f"MAKE_TIMESTAMP({derived_time_sql(time, sql, self._cell)})"
         if isinstance(self.own.readings.get(name), BooleanReading):
             return f"{value} = 1"
-        kind = None if name in self.own.readings else self.model.record.source_columns[name]
+        kind = self.model.record.source_columns[name]
+        if kind == "TIMESTAMPTZ":
+            return self._zoned(name, value)
+        if name in self.own.readings:
+            return value
         if kind == "DOUBLE":
             return sql.nan_to_null.format(sql.number.format(value))
-        if kind == "TIMESTAMPTZ":
-            if sql.events.in_utc is None:
-                raise RulewoodError(_HAS_ZONE.format(name, sql.name))
-            # Its hour would otherwise be that of the session's zone.
-            return sql.events.in_utc.format(value)
         if kind == "BIGINT" and not sql.enforces_types:
             # They may have been loaded as text, and a double would round a long id.
             return f"CASE WHEN {value} = CAST({value} AS NUMERIC) THEN CAST({value} AS NUMERIC) END"
         return value
+
+    def _zoned(self, name: str, value: str) -> str:
+        columns = (self.model.record.derived_time, *self.computed.columns)
+        readers = [each.expression for each in columns if isinstance(each, RowColumn) and name in each.reads]
+        if (time := zoned_time_sql(value, readers, self.own.sql)) is None:
+            raise RulewoodError(_HAS_ZONE.format(name, self.own.sql.name))
+        return time
 
     def _time(self) -> str:
         sql, name = self.own.sql, str(self.computed.time_column)

@@ -14,6 +14,7 @@ from rulewood.rules.reading import (
     NumberReading,
     Reading,
     TimeReading,
+    ZonedTimeReading,
 )
 from rulewood_sql.sqltext.plain import ColumnType
 from rulewood_sql.store.model import StoredModel
@@ -46,7 +47,7 @@ def own_columns(model: StoredModel, names: Iterable[str]) -> OwnColumns:
         if name in computed:
             if stored_types[name] in ("BIGINT", "DOUBLE"):
                 own.types[name] = "float"
-        elif reading := _reading(schema, name, has_gaps):
+        elif reading := _reading(schema, name, stored_types[name], has_gaps):
             own.readings[name] = reading
         elif own.is_recorded and schema.columns[name].kind == "text":
             own.types[name] = "text"
@@ -56,11 +57,12 @@ def own_columns(model: StoredModel, names: Iterable[str]) -> OwnColumns:
     return own
 
 
-def _reading(schema: TableSchema, name: str, has_gaps: bool) -> Reading | None:
+def _reading(schema: TableSchema, name: str, sql_type: str, has_gaps: bool) -> Reading | None:
     column = schema.columns[name]
     made = column.conversions if column.conversions and column.conversions.is_needed else Conversions()
     if column.is_written_time:
-        return TimeReading(" " + made.other_spaces, tuple(sorted({"", *made.missing_words})))
+        kind = ZonedTimeReading if sql_type == "TIMESTAMPTZ" else TimeReading
+        return kind(" " + made.other_spaces, tuple(sorted({"", *made.missing_words})))
     if made.from_duration:
         return DurationReading()
     if column.kind == "boolean":

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from rulewood.frames.cells import without_blanks
 from rulewood.frames.features import Feature
 from rulewood.frames.times import iso_times
+from rulewood.frames.zones import zoned_times
 from rulewood.hashing import content_hash
 from rulewood.models.storage import load_split_source
 from rulewood_sql.sources.columns import to_arrow, to_frame
@@ -96,7 +97,8 @@ def _has_rows_of(model: StoredModel, plan: Plan) -> bool:
 def _has_cells(stored: pa.ChunkedArray, plan: Plan, name: str) -> bool:
     if plan.schema.columns[name].is_written_time and not pa.types.is_timestamp(stored.type):
         # Earlier versions kept a file's times as text.
-        times = iso_times(without_blanks(stored.to_pandas()))
+        read = zoned_times if plan.frame[name].dt.tz else iso_times
+        times = read(without_blanks(stored.to_pandas()))
         return times is not None and _cells_hash(to_arrow(times)) == _cells_hash(to_arrow(plan.frame[name]))
     return _cells_hash(stored) == _cells_hash(to_arrow(plan.frame[name]))
 

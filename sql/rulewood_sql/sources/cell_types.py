@@ -25,6 +25,7 @@ from rulewood.frames.schema import (
     tidy_labels,
 )
 from rulewood.frames.times import iso_times
+from rulewood.frames.zones import zoned_times
 from rulewood.models.fitted import duration_error
 from rulewood.numerals.parsing import is_text
 from rulewood.numerals.written_numbers import NumberFormat
@@ -55,7 +56,7 @@ def infer_columns(
                 raise
             columns[name], formats[name] = file_labels(cells), None
         if name == request.time_column and source.is_text_file and is_text(columns[name]):
-            # Other spellings stay text, since an export could not read them as we do.
+            # But for `with_zoned_times`, other spellings stay text, since an export could not read them as we do.
             times = iso_times(without_blanks(columns[name]))
             columns[name] = columns[name] if times is None else times
         is_parsed = name in request.label_columns and is_text(cells) and columns[name].dtype.kind in "iuf"
@@ -70,6 +71,21 @@ def tidied(frame: pd.DataFrame, source: Source, request: CheckedSpec) -> pd.Data
     return pd.DataFrame(
         {name: tidy_labels(cells, is_key=name in request.keys) for name, cells in frame.items()}, copy=False
     )
+
+
+def with_zoned_times(frame: pd.DataFrame, source: Source, request: CheckedSpec) -> pd.DataFrame:
+    """Make times of text with a zone: in the time column, and in any column of a text file, as a loader would.
+
+    As text it would be compared letter by letter, and a cast would give its local hour.
+    """
+    labels = {*request.target_columns, *request.keys, request.split_column, *request.protected_columns}
+    labels |= {*request.feature_columns, *request.ordered_columns, *request.label_columns}
+    frame = frame.copy(deep=False)
+    for name in frame.columns:
+        may_be_time = (source.is_text_file or name == request.time_column) and name not in labels
+        if may_be_time and is_text(frame[name]) and (times := zoned_times(frame[name])) is not None:
+            frame[name] = times
+    return frame
 
 
 def read_for_model(frame: pd.DataFrame, source: Source, features: Sequence[Feature]) -> pd.DataFrame:
@@ -103,7 +119,7 @@ def read_holdout(
     for name in given.columns.intersection(data.columns):
         holds_text = schema.columns[name].kind == "text"
         # Ids that are numbers in the data may be codes here, and then both parts become text.
-        if name in unread and not holds_text:
+        if name in unread and not holds_text and not schema.columns[name].is_written_time:
             continue
         try:
             columns[name] = schema.read(given[name], source.form)
@@ -111,6 +127,8 @@ def read_holdout(
             # The split names a target that is spelled another way, with the labels of both parts.
             if not holds_text or name not in (*unread, request.target):
                 raise RulewoodError(f"The holdout differs from the data. {error}") from None
+        if schema.columns[name].is_written_time:
+            columns[name] = columns[name].dt.tz_localize(data[name].dt.tz)
     rest = replace(source, frame=given.drop(columns=list(columns)))
     inferred = tidied(infer_columns(rest, request)[0], rest, request)
     holdout = {name: columns[name] if name in columns else inferred[name] for name in given.columns}

@@ -27,6 +27,7 @@ from rulewood_sql.sources.cell_types import (
     read_holdout,
     stacked,
     tidied,
+    with_zoned_times,
 )
 from rulewood_sql.sources.checked_spec import (
     MODEL_DECISION,
@@ -111,6 +112,8 @@ def take_in(
     frame = tidied(as_given, data, request)
     request = _with_condition(request, frame, row_ids)
     check_roles(request)
+    # The user's model still gets the text, from which it may take the local hour.
+    frame = with_zoned_times(frame, data, request)
     time, times = derived_time(request, frame)
     request = _with_protected_readers(request, frame.assign(**times), time)
 

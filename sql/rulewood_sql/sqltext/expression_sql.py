@@ -5,12 +5,13 @@ from collections.abc import Callable
 from rulewood.rules.expression import WHOLE_TYPES, Expression, Input, as_test
 from rulewood_sql.sqltext.dialects import DUCKDB, Dialect
 from rulewood_sql.sqltext.row_sql import NotPortable, translated
+from rulewood_sql.sqltext.zones import zoned_time_sql
 
 
 def expression_sql(condition: Expression, spell: Callable[[str], str], sql: Dialect) -> str:
     """A test that is never NULL. Raises if the SQL may mean something else in this dialect."""
     if sql is DUCKDB:
-        return as_test(condition.spelled(lambda read: _in_duckdb(read, spell(read.column))))
+        return as_test(condition.spelled(lambda read: _in_duckdb(condition, read, spell(read.column))))
     cells = {
         read.name: _elsewhere(condition, read, spell(read.column), sql) for _, read in condition.mentions()
     }
@@ -24,7 +25,9 @@ def expression_sql(condition: Expression, spell: Callable[[str], str], sql: Dial
     return f"COALESCE({test}, {sql.booleans[False]})"
 
 
-def _in_duckdb(read: Input, cell: str) -> str:
+def _in_duckdb(condition: Expression, read: Input, cell: str) -> str:
+    if read.sql_type == "TIMESTAMPTZ":
+        return _zoned(condition, read, cell, DUCKDB)
     if read.sql_type == "DOUBLE":
         return DUCKDB.nan_to_null.format(DUCKDB.number.format(cell))
     if read.sql_type in WHOLE_TYPES:
@@ -41,10 +44,12 @@ def _elsewhere(condition: Expression, read: Input, cell: str, sql: Dialect) -> s
     is_time = read.sql_type.startswith(("DATE", "TIME"))
     if read.sql_type in ("BLOB", "DOUBLE[]") or (is_time and not sql.enforces_types):
         raise condition.refused(f"reads {read.name!r}, and {sql.name} has no type like its {read.sql_type}.")
-    if read.sql_type != "TIMESTAMPTZ":
-        return cell
-    if sql.events.in_utc is None:
+    return _zoned(condition, read, cell, sql) if read.sql_type == "TIMESTAMPTZ" else cell
+
+
+def _zoned(condition: Expression, read: Input, cell: str, sql: Dialect) -> str:
+    if (time := zoned_time_sql(cell, [condition.sql], sql)) is None:
         raise condition.refused(
-            f"reads {read.name!r}, a time with a zone, which {sql.name} would read in the session's zone."
+            f"reads {read.name!r}, a time with a zone, which {sql.name} may read in another zone."
         )
-    return f"({sql.events.in_utc.format(cell)})"
+    return time

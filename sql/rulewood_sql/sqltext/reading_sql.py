@@ -10,12 +10,13 @@ from rulewood.rules.reading import (
     NumberReading,
     Reading,
     TimeReading,
+    ZonedTimeReading,
 )
 from rulewood_sql.sqltext.dialects import Dialect
 
 
 def reading_sql(reading: Reading, column: str, sql: Dialect) -> str:
-    """Text for labels, a time for times, and otherwise a number that is never NaN. `column` is quoted already."""
+    """Text for labels and zoned times, a time for others, or else a number that is never NaN. `column` is quoted."""
     match reading:
         case LabelReading():
             return _label(reading, column, sql)
@@ -31,8 +32,8 @@ def reading_sql(reading: Reading, column: str, sql: Dialect) -> str:
             text = _trimmed(sql.as_text.format(column), reading.spaces, sql)
             for word in reading.missing:
                 text = f"NULLIF({text}, {sql.text(word)})"
-            kind = sql.events.time_type
-            return f"CAST({sql.events.time_text.format(text)} AS {kind})" if kind else text
+            text, kind = sql.events.time_text.format(text), sql.events.time_type
+            return f"CAST({text} AS {kind})" if kind and not isinstance(reading, ZonedTimeReading) else text
         case DurationReading():
             if sql.days is None:
                 raise RulewoodError(
