@@ -28,6 +28,16 @@ def entity_with_runs(frame: pd.DataFrame, entity_columns: Sequence[str], labels:
     return most if alike[most] else None
 
 
+def cuts_across(frame: pd.DataFrame, key: str, entity: str, labels: Ints) -> bool:
+    """Whether the rows of one `key` are clearly alike, and often lie in several entities.
+
+    A row that was given twice lies in one, so the entity's groups hold it already.
+    """
+    pairs = frame[[key, entity]].dropna().drop_duplicates()
+    spread = pairs[key][pairs[key].duplicated()].nunique()
+    return spread >= _LEAST_ENTITIES and entity_with_runs(frame, [key], labels) is not None
+
+
 def _clear_correlation(entity: Ints, outcome: Bools) -> float:
     """The correlation of the outcome between two rows of one entity, or 0 if it is too slight to matter."""
     sizes, residual = np.bincount(entity), outcome - outcome.mean()

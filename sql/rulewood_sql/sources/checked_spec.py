@@ -30,6 +30,8 @@ class CheckedSpec(AddModelSpec):
     """The entry of `derive` that `time_column` names. It is no longer in `derive`, as it is computed first."""
     reading_protected: tuple[str, ...] = ()
     """The entries of `derive` that read a protected column, at any remove. `take_in` fills it in."""
+    id_repeats: float | None = None
+    """For a sample, the share of all its source's ids that repeat an earlier row's."""
 
     @property
     def has_model(self) -> bool:

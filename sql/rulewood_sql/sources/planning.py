@@ -9,10 +9,10 @@ from rulewood.errors import RulewoodError
 from rulewood.frames.align import column_named
 from rulewood.frames.cells import without_blanks
 from rulewood.frames.clocks import clock_columns, clocks_note
-from rulewood.frames.identifiers import repeats
 from rulewood.frames.roles import CLOCK
-from rulewood.frames.runs import entity_with_runs
+from rulewood.frames.runs import cuts_across, entity_with_runs
 from rulewood_sql.computed.definitions import Computed
+from rulewood_sql.sources.checked_spec import CheckedSpec
 from rulewood_sql.sources.computing import (
     beside,
     history_advice,
@@ -37,6 +37,9 @@ from rulewood_sql.sources.plan_notes import plan_notes
 from rulewood_sql.sources.splitting import Split, check_sides, split_rows
 from rulewood_sql.sources.timeline import Sides, split_by_time, without_warm_up
 
+# An id that repeats on fewer of its rows marks some that were given twice, and says nothing of whose rows they are.
+_GROUPING_REPEATS = 0.1
+
 
 def make_plan(
     intake: Intake,
@@ -46,9 +49,12 @@ def make_plan(
     """`split` is given for a sample, whose source is split already and has made any `precomputed` columns."""
     request, predicted = intake.request, model_outputs(intake)
     classes, labels = target_labels(intake, predicted)
-    group_column = _group_column(intake)
+    id_repeats = _id_repeats(intake)
+    group_column = group_of(request, id_repeats)
     check_label_columns(intake)
-    has_groups = group_column is not None or bool(request.entity_columns)
+    has_groups = (
+        request.group_column is not None or bool(request.entity_columns) or id_repeats >= _GROUPING_REPEATS
+    )
     left_out = left_out_columns(intake, has_groups=has_groups, is_sample=split is not None)
     offered = [name for name in intake.frame.columns if name not in (request.target, *left_out)]
     asked, advice = asked_columns(request, intake.frame), history_advice(request, intake.frame, left_out)
@@ -72,18 +78,33 @@ def make_plan(
     if sides.log:
         check_sides(str(request.time_column), labels, sides.is_train, sides.is_test)
     plan = _with_features(intake, replace(division, sides=sides), group_column, left_out, computed)
-    if group_column is None and (
-        entity := entity_with_runs(plan.frame, request.entity_columns, plan.train_labels)
-    ):
+    if entity := _entity_as_group(request, plan):
         plan = replace(plan, group_column=entity, groups_recur=True)
     plan = replace(plan, predicted=predicted, advice="".join(map(str, advice)) if split is None else "")
     return replace(plan, notes=plan.notes + plan_notes(plan, gives_test_rows=intake.gives_test_rows))
 
 
-def _group_column(intake: Intake) -> str | None:
+def group_of(request: CheckedSpec, id_repeats: float) -> str | None:
     """The one that was named, or else an id that repeats."""
-    group, key = intake.request.group_column, intake.request.id_column
-    return key if group is None and key is not None and repeats(intake.frame[key]) else group
+    return request.id_column if request.group_column is None and id_repeats else request.group_column
+
+
+def _id_repeats(intake: Intake) -> float:
+    request = intake.request
+    if request.id_repeats is not None or request.id_column is None:
+        return request.id_repeats or 0.0
+    ids = intake.frame[request.id_column].dropna()
+    return (len(ids) - ids.nunique()) / max(len(ids), 1)
+
+
+def _entity_as_group(request: CheckedSpec, plan: Plan) -> str | None:
+    """The entity whose positives come in runs, unless a group was named or the id is one in its own right."""
+    if request.group_column is not None:
+        return None
+    key, entity = plan.group_column, entity_with_runs(plan.frame, request.entity_columns, plan.train_labels)
+    if key and entity and (key == entity or cuts_across(plan.frame, key, entity, plan.train_labels)):
+        return None
+    return entity
 
 
 def _with_features(

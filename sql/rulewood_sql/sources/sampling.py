@@ -24,7 +24,7 @@ from rulewood_sql.sources.intake import Intake, take_in
 from rulewood_sql.sources.opening import keep_open, open_table
 from rulewood_sql.sources.outputs import check_decides_at_half, read_scores
 from rulewood_sql.sources.plan import Plan, Sampled
-from rulewood_sql.sources.planning import make_plan
+from rulewood_sql.sources.planning import group_of, make_plan
 from rulewood_sql.sources.records import LargeSource
 from rulewood_sql.sources.splitting import Split
 from rulewood_sql.sources.sql_events import SqlEvents, with_history
@@ -153,9 +153,10 @@ def plan_sample(request: AddModelSpec, spark_address: str | None) -> Plan:
 
 
 def _plan_with_copies(table: SqlTable, request: CheckedSpec) -> Plan:
-    request = replace(request, group_column=_group_column(table, request))
+    id_repeats = _id_repeats(table, request)
+    request = replace(request, id_repeats=id_repeats)
     checked_orders(table, request.ordered_columns)
-    spec, target = SplitSpec.of(request, request.group_column), _target_sql(table, request)
+    spec, target = SplitSpec.of(request, group_of(request, id_repeats)), _target_sql(table, request)
     events = None
     if request.event_arguments or request.derive:
         table, events = _with_history(table, request, target)
@@ -282,11 +283,12 @@ def _with_source(
     return replace(plan, sampled=Sampled(source, sample.row_ids, sample.weights), notes=notes)
 
 
-def _group_column(table: SqlTable, request: AddModelSpec) -> str | None:
+def _id_repeats(table: SqlTable, request: AddModelSpec) -> float:
     if request.group_column is not None or request.id_column is None:
-        return request.group_column
+        return 0.0
     ids = table.known(request.id_column)
-    return request.id_column if table.ask(f"count({ids}) > count(DISTINCT {ids})")[0][0] else None
+    ((n_ids, n_distinct),) = table.ask(f"count({ids}), count(DISTINCT {ids})")
+    return float((n_ids - n_distinct) / max(n_ids, 1))
 
 
 def _target_sql(table: SqlTable, request: CheckedSpec) -> str:

@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 
 import duckdb
@@ -264,12 +265,35 @@ def test_only_an_entity_whose_labels_run_is_taken_for_the_group():
         )
 
 
+def given_as(source, log, folder):
+    log.to_parquet(folder / "log.parquet", index=False)
+    return log if source == "frame" else str(folder / "*.parquet")
+
+
 @pytest.mark.parametrize("source", ["frame", "folder"])
-def test_runs_on_one_card_are_not_independent_evidence(workspace, tmp_path, source):
+def test_one_row_given_twice_does_not_answer_what_a_repeated_id_is(workspace, tmp_path, source):
+    log = events(400).assign(ref=range(400))
+    with pytest.raises(RulewoodError, match="card_id"):
+        workspace.add_model(
+            "log", given_as(source, pd.concat([log, log[:1]]), tmp_path), "fraud", id_column="ref"
+        )
+
+
+def test_an_id_with_runs_of_its_own_stays_the_group(workspace):
     log = stolen_cards(0)
-    log.to_parquet(tmp_path / "log.parquet")
-    data = log if source == "frame" else str(tmp_path / "*.parquet")
-    workspace.add_model("log", data, "fraud", time_column="time", entity_columns=["shop", "card"])
+    log["fraud"] |= log["shop"] < 4
+    call = {"time_column": "time", "entity_columns": ["shop"]}
+    assert workspace.add_model("shops", log, "fraud", **call).model.group_column == "shop"
+    assert workspace.add_model("cards", log, "fraud", id_column="card", **call).model.group_column == "card"
+
+
+@pytest.mark.parametrize(("source", "n_twice"), [*product(["frame", "folder"], [0, 1]), ("frame", 1500)])
+def test_runs_on_one_card_are_not_independent_evidence(workspace, tmp_path, source, n_twice):
+    log = stolen_cards(0).assign(ref=range(3000))
+    data = given_as(source, pd.concat([log, log[:n_twice]]), tmp_path)
+    workspace.add_model(
+        "log", data, "fraud", time_column="time", entity_columns=["shop", "card"], id_column="ref"
+    )
     tried = workspace.test_rule("log", "age > 50").test
 
     rows = rows_of(workspace).query("_split == 'test' and age > 50")
