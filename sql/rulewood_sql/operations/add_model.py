@@ -20,8 +20,10 @@ from rulewood.notes import Note, code_of, protected_model_note, said_first, with
 from rulewood.rules import Label
 from rulewood.scoring.metrics import average_precision
 from rulewood_sql.arguments import AddModelSpec
+from rulewood_sql.computed.definitions import HistoryColumn
 from rulewood_sql.operations.batch_storing import with_batches_of
 from rulewood_sql.operations.fitting import model_doubts, scored_trees
+from rulewood_sql.operations.kept_history import history_to_keep
 from rulewood_sql.operations.list_models import describe_model
 from rulewood_sql.operations.publishing import publish, with_books
 from rulewood_sql.operations.same_content import has_settings_of, holds_content_of, lacks_conversions_of
@@ -72,7 +74,8 @@ def add_model(store: Store, name: str, request: AddModelSpec, progress: Progress
     """Store and publish a model under a name. Content that is stored already is not trained again."""
     check_name(name)
     progress("Reading the rows", 0.0)
-    given, replace = _plan(request, store.spark_address), request.replace
+    earlier = history_to_keep(store, name, replacing=request.replace)
+    given, replace = _plan(request, store.spark_address, earlier), request.replace
     plan = without_clocks(given, keep=request.feature_columns)
     holder = None if replace else store.catalog().find(name)
     if (
@@ -121,16 +124,18 @@ def _result(store: Store, entry: Entry, record: ModelRecord, action: Action) -> 
     )
 
 
-def _plan(request: AddModelSpec, spark_address: str | None) -> Plan:
+def _plan(request: AddModelSpec, spark_address: str | None, earlier: tuple[HistoryColumn, ...]) -> Plan:
     data, holdout = (table_or_given(each, spark_address) for each in (request.data, request.holdout))
     request = dataclasses.replace(request, data=data, holdout=holdout)
     if stays_in_place(request.data) or stays_in_place(request.holdout):
-        return plan_sample(request, spark_address)
+        return plan_sample(request, spark_address, earlier)
     if request.sample_rows is not None:
         raise RulewoodError(
             "sample_rows applies to a Parquet folder or glob, or a Spark table or DataFrame. Leave it out."
         )
-    return make_plan(take_in(request))
+    intake = take_in(request)
+    checked = dataclasses.replace(intake.request, earlier_history=earlier)
+    return make_plan(dataclasses.replace(intake, request=checked))
 
 
 def _action(catalog: Catalog, name: str, plan: Plan, replace: bool) -> Action:

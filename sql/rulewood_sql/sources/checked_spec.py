@@ -11,6 +11,7 @@ from rulewood.frames.align import column_named
 from rulewood.frames.orders import check_orders
 from rulewood.rules.series import is_series
 from rulewood_sql.arguments import AddModelSpec
+from rulewood_sql.computed.definitions import HistoryColumn
 from rulewood_sql.sources.outputs import above_half
 from rulewood_sql.sqltext.parsing import Where
 from rulewood_sql.sqltext.targets import condition_labels, looks_like_condition
@@ -32,6 +33,8 @@ class CheckedSpec(AddModelSpec):
     """The entries of `derive` that read a protected column, at any remove. `take_in` fills it in."""
     id_repeats: float | None = None
     """For a sample, the share of all its source's ids that repeat an earlier row's."""
+    earlier_history: tuple[HistoryColumn, ...] = ()
+    """Columns of the model that has this name now, to keep beside those that the recipe chooses."""
 
     @property
     def has_model(self) -> bool:

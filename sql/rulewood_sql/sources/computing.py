@@ -47,6 +47,8 @@ def with_computed(
             unread=unread,
         )
     computed = with_proposed(asked, proposed)
+    if sides.log:
+        computed = with_earlier(computed, intake, positive)
     return beside(intake, computed, compute(computed, frame, sides.times, is_positive)), computed
 
 
@@ -57,6 +59,34 @@ def recipe_delay(request: CheckedSpec, positive: int | None) -> int | None:
 
 def with_proposed(asked: Computed, proposed: tuple[ComputedColumn, ...]) -> Computed:
     return asked.model_copy(update={"columns": (*asked.columns, *_new(proposed, asked))})
+
+
+def with_earlier(computed: Computed, intake: Intake, positive: int | None) -> Computed:
+    """Add those of the request's `earlier_history` that these rows can and may give.
+
+    They come last, so that keeping a column which is chosen anyway leaves the content id as it is.
+    """
+    request, frame = intake.request, intake.frame
+    barred = {
+        *request.target_columns,
+        request.score_column,
+        *request.protected_columns,
+        *request.reading_protected,
+    }
+    # An id is excluded to keep it out of rules, and an amount because it may be known too late.
+    excluded = set(request.exclude_columns) - set(request.entity_columns)
+    for column in request.earlier_history:
+        held = [*frame.columns, *computed.names]
+        is_amount = column.column in frame.columns and column.measure != "distinct"
+        if (
+            column.name.lower() not in map(str.lower, held)
+            and set(column.reads) <= set(held) - barred
+            and column.column not in excluded
+            and not (is_amount and frame[column.column].dtype.kind not in "biuf")
+            and not (column.reads_labels and recipe_delay(request, positive) is None)
+        ):
+            computed = computed.model_copy(update={"columns": (*computed.columns, column)})
+    return computed
 
 
 def beside(intake: Intake, computed: Computed, added: pd.DataFrame) -> Intake:

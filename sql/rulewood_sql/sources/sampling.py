@@ -16,6 +16,7 @@ from rulewood.notes import of_sample
 from rulewood.text import TEXT
 from rulewood_sql.arguments import AddModelSpec
 from rulewood_sql.computed.computing import as_computed
+from rulewood_sql.computed.definitions import HistoryColumn
 from rulewood_sql.sources import limits
 from rulewood_sql.sources.base import SplitSpec
 from rulewood_sql.sources.checked_spec import MODEL_DECISION, CheckedSpec, checked_request
@@ -133,7 +134,9 @@ def checked_orders(table: SqlTable, asked: Orders) -> Orders:
     return orders
 
 
-def plan_sample(request: AddModelSpec, spark_address: str | None) -> Plan:
+def plan_sample(
+    request: AddModelSpec, spark_address: str | None, earlier_history: tuple[HistoryColumn, ...]
+) -> Plan:
     """Split and sample a Parquet folder or a Spark table or DataFrame, and plan the model on the sample."""
     if request.sample_rows is not None and request.sample_rows < _LEAST_SAMPLE_ROWS:
         raise RulewoodError(f"sample_rows is {request.sample_rows}. Give at least {_LEAST_SAMPLE_ROWS}.")
@@ -144,7 +147,8 @@ def plan_sample(request: AddModelSpec, spark_address: str | None) -> Plan:
         )
     table = open_table(request.data, request.holdout, spark_address=spark_address)
     try:
-        plan = _plan_with_copies(table, checked_request(request, list(table.columns)))
+        checked = checked_request(request, list(table.columns))
+        plan = _plan_with_copies(table, replace(checked, earlier_history=earlier_history))
     except BaseException:
         table.close()
         raise

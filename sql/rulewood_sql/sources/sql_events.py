@@ -20,7 +20,7 @@ from rulewood_sql.computed.rendering import OWN_PREFIX
 from rulewood_sql.computed.times import unix_time_sql
 from rulewood_sql.sources import limits
 from rulewood_sql.sources.columns import renamed_for_sql
-from rulewood_sql.sources.computing import recipe_delay, warm_up_seconds, with_proposed
+from rulewood_sql.sources.computing import recipe_delay, warm_up_seconds, with_earlier, with_proposed
 from rulewood_sql.sources.derived import asked_columns, positive_class, positive_rows
 from rulewood_sql.sources.division import Division
 from rulewood_sql.sources.features import history_inputs
@@ -60,6 +60,7 @@ def with_history(
         computed = with_proposed(
             asked, _proposed(table, intake, division, is_positive, recipe_delay(request, code))
         )
+        computed = with_earlier(computed, intake, code)
         positive_sql = None if code is None else f"({label_sql}) = {code}"
         table = _with_columns(
             table, intake, computed, HistoryInputs(time_sql=time_sql, positive_sql=positive_sql)
