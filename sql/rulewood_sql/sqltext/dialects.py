@@ -127,6 +127,8 @@ _SPARK = Dialect(
     events=Events(
         "UNIX_MICROS(CAST(CONCAT(CAST(CAST({0} AS TIMESTAMP_NTZ) AS STRING), 'Z') AS TIMESTAMP))",
         "UNIX_MICROS(CAST({0} AS TIMESTAMP))",
+        # It reads a zone only after seconds.
+        time_text="REGEXP_REPLACE({0}, '([ T][0-9][0-9]:[0-9][0-9])([-+Z])', '$1:00$2')",
         weekday="(WEEKDAY({0}) + 1)",
         summed="CAST({0} AS DECIMAL(28, 0))",
         gather="COLLECT_SET({0})",

@@ -139,3 +139,14 @@ def test_a_model_that_was_stored_with_text_is_recognised_and_advised_right(works
     assert on_raw_file(path, flagged_by_export(workspace, "night")) == expected
     assert workspace.add_model("m", path, "fraud", replace=True, **CALL).action == "replaced"
     assert_agrees(workspace, path, "night", "hour(time) < 5", "hour(time) < 5")
+
+
+def test_spark_reads_a_zone_after_the_minutes(workspace, tmp_path, spark):
+    written("minutes").to_csv(path := tmp_path / "log.csv", index=False)
+    workspace.add_model("m", path, "fraud", derive={"seen": DERIVE["seen"]}, **CALL)
+    workspace.save_rules("m", "seen", ["seen > 1"])
+    spark.read.csv(str(path), header=True).createOrReplaceTempView("raw")
+    found = spark.sql(flagged_by_export(workspace, "seen", dialect="spark")).collect()
+    assert sorted(int(at) for (at,) in found) == on_raw_file(
+        path, f"SELECT id FROM raw WHERE {RULES['seen > 1']}"
+    )
