@@ -1,7 +1,7 @@
 """Target leakage: columns that give the label away, usually because they were filled in after the outcome."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 
 from rulewood.arrays import Bools, Ints
 from rulewood.config import RulesConfig
-from rulewood.errors import Keyword, RulewoodError
+from rulewood.errors import Keyword, RulewoodError, listing
 from rulewood.frames.repeats import copy_groups
 from rulewood.frames.targets import NO_LABEL
 from rulewood.rules import Columns, Label, RuleSet
@@ -102,16 +102,30 @@ def refuse_leaking_amounts(
                 )
 
 
-def amount_notes(rulesets: Sequence[RuleSet], config: RulesConfig, trained_on: Collection[str]) -> list[str]:
-    """Warn of each value or weight column that a rule uses, or that we `trained_on`."""
+def amount_notes(
+    rulesets: Sequence[RuleSet],
+    config: RulesConfig,
+    trained_on: Collection[str],
+    computed_from: Callable[[Collection[str]], list[str]],
+) -> list[str]:
+    """Warn of each value or weight column that a rule uses, even through a computed one, or that we `trained_on`."""
+    read = {name for ruleset in rulesets for rule in ruleset.with_alternatives for name in rule.columns}
     notes = []
     for setting, name in amount_columns(config).items():
-        used = any(name in rule.columns for ruleset in rulesets for rule in ruleset.with_alternatives)
-        if used or name in trained_on:
-            users = "rules use" if used else "no rule uses"
+        advice = "If it is known only after the outcome, add the model again with it in exclude_columns"
+        if name not in read and (through := [each for each in computed_from([name]) if each in read]):
             notes.append(
-                f"The {setting} {name!r} is also a feature of the model, and {users} it. "
-                "If it is known only after the outcome, add the model again with it in exclude_columns."
+                f"Rules use the {setting} {name!r} through {listing(through, 4)}. {advice}, and in no derive."
+            )
+        elif name in read or name in trained_on:
+            users = "rules use" if name in read else "no rule uses"
+            notes.append(f"The {setting} {name!r} is also a feature of the model, and {users} it. {advice}.")
+        if setting == "weight_column" and (
+            barred := [each for each in computed_from([name]) if each not in read]
+        ):
+            notes.append(
+                f"Mining also leaves out {listing(barred, 4)}, computed from the weight. If {name!r} is what a row "
+                "is worth, give it as value_column."
             )
     return notes
 

@@ -202,6 +202,16 @@ class Computed(BaseModel, frozen=True, defer_build=True):
                 needed.update(column.reads)
         return self.model_copy(update={"columns": tuple(c for c in self.columns if c.name in needed)})
 
+    def computed_from(self, names: Iterable[str]) -> list[str]:
+        """Name the columns that read any of `names`, at any remove. Of history, only the calendar reads the time."""
+        sources, found = set(names), []
+        for column in self.columns:
+            is_calendar = isinstance(column, HistoryColumn) and column.measure in CALENDAR_MEASURES
+            if not sources.isdisjoint([self.time_column] if is_calendar else column.reads):
+                sources.add(column.name)
+                found.append(column.name)
+        return found
+
     @property
     def source_columns(self) -> tuple[str, ...]:
         """The table's own columns that are read, with the time if history needs it. Never the target."""

@@ -167,7 +167,7 @@ class _Call:
             [self.model.worded(ruleset) for ruleset in adjust_p_values(rulesets)],
             cached,
             failures,
-            amount_notes(rulesets, self._config, self._source.trained_on),
+            amount_notes(rulesets, self._config, self._source.trained_on, self._record.computed_from),
             fired,
             [] if first.describes else _leakage_warnings(self._record, rulesets),
             "" if first.kind == "errors" else own_route or self._record.route(self._config.kind),
@@ -350,13 +350,11 @@ def _for_model(config: RulesConfig, record: ModelRecord) -> RulesConfig:
     amounts = {
         setting: record.named_column(setting, name) for setting, name in amount_columns(config).items()
     }
-    excluded = {
-        *source.barred_columns,
-        *(record.named_column("exclude_columns", name) for name in config.exclude_columns),
-    }
+    named = [record.named_column("exclude_columns", name) for name in config.exclude_columns]
+    excluded = {*source.barred_columns, *named, *record.computed_from(named)}
     # A weight says how a row was sampled, which a new row cannot tell.
-    if "weight_column" in amounts and source.trees == "own":
-        excluded.add(amounts["weight_column"])
+    if weight := amounts.get("weight_column"):
+        excluded.update(record.computed_from([weight]), [weight] if source.trees == "own" else [])
     return config.model_copy(
         update={
             "exclude_columns": tuple(sorted(excluded.intersection(source.features))),
@@ -371,17 +369,12 @@ def _directions(config: RulesConfig, record: ModelRecord, usable: set[str]) -> s
     if not isinstance(config.monotone, dict):
         return config.monotone
     given = {record.named_column("monotone", name): way for name, way in config.monotone.items()}
-    if computed := record.computed:
-        free = [name for name in computed.names if name in usable and name not in given]
-        for name in given:
-            readers = [
-                each for each in free if any(name in c.reads for c in computed.needed_by([each]).columns)
-            ]
-            if readers:
-                raise RulewoodError(
-                    f"monotone names {name!r}, but a rule could go against that through {listing(readers)}, "
-                    "computed from it. Name each in monotone too, or in exclude_columns."
-                )
+    for name in given:
+        if readers := [each for each in record.computed_from([name]) if each in usable and each not in given]:
+            raise RulewoodError(
+                f"monotone names {name!r}, but a rule could go against that through {listing(readers)}, "
+                "computed from it. Name each in monotone too, or in exclude_columns."
+            )
     return {name: way for name, way in given.items() if name in usable} or None
 
 

@@ -186,10 +186,7 @@ def _with_protected_readers(request: CheckedSpec, frame: pd.DataFrame, time: Row
         raise RulewoodError(
             f"time_column {time.name!r} reads {read[0]!r}, which is protected. Use another time."
         )
-    readers: list[str] = []
-    for column in asked_columns(request, frame).columns:
-        if not {*request.protected_columns, *readers}.isdisjoint(column.reads):
-            readers.append(column.name)
+    readers = asked_columns(request, frame).computed_from(request.protected_columns)
     return replace(request, reading_protected=tuple(readers))
 
 

@@ -319,6 +319,12 @@ class ModelRecord(BaseModel, frozen=True, defer_build=True):
         sentences = self.computed.sentences if self.computed else {}
         return {name: sentence for name, sentence in sentences.items() if name in names}
 
+    def computed_from(self, names: Collection[str]) -> list[str]:
+        """Name the computed columns that read any of `names`, also by way of a computed time."""
+        if (time := self.derived_time) and not set(names).isdisjoint(time.reads):
+            names = [*names, time.name]
+        return self.computed.computed_from(names) if self.computed else []
+
     def stored_name(self, source_name: str) -> str:
         """A column's name in the tables, which differs where SQL could not keep the user's."""
         return self.renamed_columns.get(source_name, source_name)

@@ -207,6 +207,45 @@ def test_a_file_with_blank_entities_and_zoned_times_gives_a_naive_recount(worksp
     assert list(rows["_split"] == "test") == list(log["time"] >= "2024-02-10")
 
 
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [
+        ({"exclude_columns": ["amount"]}, ["amount", "per_item"]),
+        ({"weight_column": "amount"}, ["amount", "per_item"]),
+        ({"exclude_columns": ["card_id"]}, ["card_id"]),
+    ],
+)
+def test_what_is_computed_from_an_excluded_column_is_in_no_rule(workspace, setting, words):
+    workspace.add_model("log", events(1500), "fraud", derive=DERIVE, **CALL)
+    found = workspace.get_rules("log", engine="sequential", **setting)
+    text = " ".join(rule.text for card in found.rulesets for rule in card.rules)
+    assert not [word for word in words if word in text]
+
+
+def test_excluding_the_time_leaves_history(workspace):
+    log = events(1500)
+    log["fraud"] |= log["time"].dt.hour >= 20
+    workspace.add_model("log", log, "fraud", derive=DERIVE, **CALL)
+    free, held = (
+        workspace.get_rules("log", engine="sequential", exclude_columns=names) for names in ([], ["time"])
+    )
+    assert {"hour_of_day", "late"} & {*free.computed_columns}
+    assert not {"hour_of_day", "late"} & {*held.computed_columns}
+    assert any(name.startswith("amount_over") for name in held.computed_columns)
+
+
+def test_a_value_that_rules_read_through_its_history_is_named(workspace):
+    log = events(1500)
+    # Only the cheaper cards are stolen, so that no bound on the amount itself finds the frauds.
+    workspace.add_model("log", log[(log["card_id"] < 20) | (log["fraud"] == 0)], "fraud", **CALL)
+    found = workspace.get_rules(
+        "log", engine="sequential", value_column="amount", max_conditions=1, max_rules=1
+    )
+    assert "amount_over" in found.rulesets[0].rules[0].text
+    notes = " ".join(found.notes)
+    assert "use the value_column 'amount' through 'amount_over" in notes and "no rule uses" not in notes
+
+
 def test_a_derived_column_can_be_only_a_step_to_another(workspace):
     derive = {"step": "amount * 2", "result": "step + items"}
     added = workspace.add_model(
