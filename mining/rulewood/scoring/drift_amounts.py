@@ -6,6 +6,7 @@ import numpy as np
 
 from rulewood.arrays import Bools, Floats, Ints
 from rulewood.config import Wilson
+from rulewood.frames.strays import are_stray
 from rulewood.scoring.drift import LEAST_SHARE_OF_TEST, Share, Shift, is_large, shift
 from rulewood.scoring.metrics import Scorer
 from rulewood.scoring.tally import Truth, tally_rows
@@ -74,6 +75,7 @@ class Days:
     @classmethod
     def of(cls, times: Ints, known: Bools, usual_hours: tuple[float, float]) -> "Days":
         """`times` are microseconds. A first or last day that is cut short of the `usual_hours` is left out."""
+        known = known & ~are_stray(times)
         day, held = times // DAY, times[known]
         numbers = np.unique(day[known])
         if len(held):
@@ -94,6 +96,7 @@ class Days:
 
 def days_spanned(times: Ints) -> float:
     """From the first of two or more times to the last, and one average step more: Monday to Friday is five days."""
+    times = times[~are_stray(times)]
     # `np.unique` hashes, which is far slower than sorting when nearly all differ.
     n_times = 1 + np.count_nonzero(np.diff(np.sort(times)))
     return float(np.ptp(times) / DAY * n_times / (n_times - 1))

@@ -9,6 +9,7 @@ import pandas as pd
 
 from rulewood.arrays import Bools, Floats, Ints
 from rulewood.frames.splits import id_codes
+from rulewood.frames.strays import are_stray
 from rulewood_sql.computed.computing import as_labels, microseconds
 from rulewood_sql.computed.definitions import Computed, HistoryColumn
 from rulewood_sql.computed.durations import DAY, HOUR, MICROSECONDS, MINUTE
@@ -50,6 +51,8 @@ def propose_history(
         return ()
     when = stamps.iloc[train].to_numpy(dtype=np.int64)
     by_time = np.argsort(when, kind="stable")
+    # A stray time would make room for windows that the log never fills.
+    by_time = by_time[~are_stray(when[by_time])]
     train, when = train[by_time], when[by_time]
     labels, amounts = as_labels(positive)[train], _amounts(frame, train, when, {*entities, *unread})
     codes = {name: id_codes(frame[name].iloc[train]) for name in entities}

@@ -9,6 +9,7 @@ from rulewood.arrays import Bools
 from rulewood.dataset import Dataset
 from rulewood.errors import Keyword, RulewoodError
 from rulewood.frames.cells import without_blanks
+from rulewood.frames.strays import without_strays
 from rulewood.frames.targets import NO_LABEL
 from rulewood.frames.times import read_times
 from rulewood.scoring.drift_amounts import days_spanned
@@ -37,7 +38,7 @@ def days_of_sides(
             Keyword("time_column", "COLUMN"),
             ", or give alert_budget.",
         )
-    times = read_times(without_blanks(cells))
+    times = without_strays(read_times(without_blanks(cells)))
     train, test = (times[side].dropna() for side in (is_train, is_test))
     if train.nunique() < 2:
         raise RulewoodError(

@@ -7,6 +7,7 @@ import numpy as np
 
 from rulewood.config.keywords import with_settings
 from rulewood.errors import RulewoodError
+from rulewood.frames.strays import are_stray
 from rulewood.report.over_time import period_for
 from rulewood.report.page import Reviewed
 from rulewood.review.findings import Period, Review
@@ -73,8 +74,8 @@ def _days_spanned(model: StoredModel) -> float | None:
     for batch in model.entry.batches:
         with model.batch(batch) as folder:
             tables.append(folder.table([name]))
-    times = np.concatenate([event_times(table.column(1), name) for table in tables])
-    known = times[times != NO_TIME]
+    parts = [event_times(table.column(1), name) for table in tables]
+    known = np.concatenate([times[(times != NO_TIME) & ~are_stray(times)] for times in parts])
     return float(np.ptp(known)) / _MICROSECONDS_A_DAY if len(known) else None
 
 

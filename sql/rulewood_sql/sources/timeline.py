@@ -12,6 +12,7 @@ from rulewood.arrays import Bools, Ints
 from rulewood.errors import Keyword, RulewoodError
 from rulewood.frames.cells import without_blanks
 from rulewood.frames.splits import latest_half
+from rulewood.frames.strays import without_strays
 from rulewood.frames.targets import NO_LABEL
 from rulewood.frames.times import read_times, time_ranks, unix_unit
 from rulewood.notes import Note
@@ -98,7 +99,7 @@ def without_unripe(sides: Sides, labels: Ints, positive: int | None) -> tuple[Si
     known, is_positive, cut = (
         labels != NO_LABEL,
         labels == positive,
-        times.max() - pd.Timedelta(seconds=delay),
+        without_strays(times).max() - pd.Timedelta(seconds=delay),
     )
     young, usual = unripe_rows(times, labels, positive, delay, sides.is_test)
     if usual is None:
@@ -123,7 +124,7 @@ def unripe_rows(
 ) -> tuple[Bools, float | None]:
     """The rows of the last `seconds`, and the usual rate of positives if they fall clearly short of it."""
     delay = pd.Timedelta(seconds=seconds)
-    known, is_positive, cut = labels != NO_LABEL, labels == positive, times.max() - delay
+    known, is_positive, cut = labels != NO_LABEL, labels == positive, without_strays(times).max() - delay
     ripe = known & np.asarray(times <= cut)
     usual, young = is_positive[ripe].sum() / max(ripe.sum(), 1), among & np.asarray(times > cut)
     # Where reports come in gradually, only the youngest rows lack most of them.
@@ -136,7 +137,7 @@ def without_warm_up(sides: Sides, seconds: float) -> Sides:
     """Take the log's first `seconds` out of Train, but never more than the earlier half of its rows."""
     if (times := sides.times) is None:
         return sides
-    first, middle = times.min(), times[sides.is_train].quantile(0.5, interpolation="lower")
+    first, middle = without_strays(times).min(), times[sides.is_train].quantile(0.5, interpolation="lower")
     is_cut_short = seconds > (middle - first).total_seconds()
     start = middle if is_cut_short else first + pd.Timedelta(seconds=seconds)
     filling = sides.is_train & np.asarray(times < start)

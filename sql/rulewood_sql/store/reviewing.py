@@ -12,6 +12,7 @@ from rulewood.config import Value
 from rulewood.errors import RulewoodError, listing
 from rulewood.frames.repeats import copy_groups, row_hashes
 from rulewood.frames.splits import group_numbers
+from rulewood.frames.strays import are_stray
 from rulewood.frames.targets import NO_LABEL
 from rulewood.review.backtest import DatedRows, backtest
 from rulewood.review.findings import Period, Review, RuleReview
@@ -194,6 +195,11 @@ def _with_backtest(model: StoredModel, review: Review, fired: Bits, period: Peri
         )
     if undated := sum(int((each == NO_TIME).sum()) for each in times):
         notes.append(f"The backtest leaves out {undated:,} rows that have no time.")
+    # Part by part, since a small batch may come long after the rest. One far period would decide the trend.
+    strays = [are_stray(each) for each in times]
+    if n_strays := sum(int(each.sum()) for each in strays):
+        notes.append(f"The backtest leaves out {n_strays:,} rows whose time is far from all the rest.")
+        times = [np.where(stray, NO_TIME, each) for stray, each in zip(strays, times, strict=True)]
     repeated = _repeated(model, folders, times, labels)
     if n_repeated := sum(int(each.sum()) for each in repeated):
         notes.append(
