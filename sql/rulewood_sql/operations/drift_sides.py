@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from rulewood.arrays import Bools, Floats, Ints
 from rulewood.errors import RulewoodError
+from rulewood.frames.strays import are_stray
 from rulewood.frames.targets import NO_LABEL
 from rulewood.monitoring.columns import MOST_ROWS
 from rulewood.rules import Columns, RuleSet
@@ -125,7 +126,7 @@ def _read_test_side(model: StoredModel, rulesets: Sequence[RuleSet]) -> Side:
     labelled = labels != NO_LABEL
     if is_whole_traffic and len(dated := times[known & labelled]) and np.ptp(dated):
         side = replace(side, share_of_day=labelled / days_spanned(dated))
-    return replace(side, days=days if is_whole_traffic else None, hours=hours, last_time=span[1])
+    return replace(side, days=days if is_whole_traffic else None, hours=hours, last_time=_last_time(times))
 
 
 def _with_own_test_rows(side: Side, model: StoredModel, rulesets: Sequence[RuleSet]) -> Side:
@@ -192,13 +193,18 @@ def row_times(model: StoredModel, rows: pd.DataFrame) -> Ints:
     return np.full(len(rows), NO_TIME)
 
 
+def _last_time(times: Ints) -> int | None:
+    span = time_span(times[~are_stray(times)])
+    return None if span is None else span[1]
+
+
 def _young_rows(model: StoredModel, test: Side, times: Ints) -> Bools:
     """The rows within `label_delay` of the batch's last time, or of Test's if that is later."""
-    log, span = model.record.event_log, time_span(times)
-    if log is None or not log.label_delay or span is None:
+    log, last = model.record.event_log, _last_time(times)
+    if log is None or not log.label_delay or last is None:
         return np.zeros(len(times), dtype=np.bool_)
     # A later batch says nothing of when these labels were looked up.
-    now = max(span[1], test.last_time or span[1])
+    now = max(last, test.last_time or last)
     return np.asarray(times > now - log.label_delay * MICROSECONDS)
 
 
