@@ -27,6 +27,7 @@ from rulewood_sql.sources.cell_types import (
     read_holdout,
     stacked,
     tidied,
+    with_zoned_times,
 )
 from rulewood_sql.sources.checked_spec import (
     MODEL_DECISION,
@@ -111,6 +112,8 @@ def take_in(
     frame = tidied(as_given, data, request)
     request = _with_condition(request, frame, row_ids)
     check_roles(request)
+    # The user's model still gets the text, from which it may take the local hour.
+    frame = with_zoned_times(frame, data, request)
     time, times = derived_time(request, frame)
     request = _with_protected_readers(request, frame.assign(**times), time)
 
@@ -183,10 +186,7 @@ def _with_protected_readers(request: CheckedSpec, frame: pd.DataFrame, time: Row
         raise RulewoodError(
             f"time_column {time.name!r} reads {read[0]!r}, which is protected. Use another time."
         )
-    readers: list[str] = []
-    for column in asked_columns(request, frame).columns:
-        if not {*request.protected_columns, *readers}.isdisjoint(column.reads):
-            readers.append(column.name)
+    readers = asked_columns(request, frame).computed_from(request.protected_columns)
     return replace(request, reading_protected=tuple(readers))
 
 
