@@ -96,7 +96,7 @@ class RulesConfig(Settings):
     max_trees: int | None = Field(100, ge=1)
     """How many of the model's rounds to read splits and paths from. It never limits the model's predictions."""
     exclude_columns: tuple[str, ...] = ()
-    """Columns that no rule may use."""
+    """Columns that no rule may use, nor anything computed from them."""
     # These two are left out when unset, so that the ids of sets mined without them stay as they are.
     monotone: Literal["auto"] | dict[str, Literal["up", "down", "auto"]] | None = Field(
         None, exclude_if=lambda given: given is None

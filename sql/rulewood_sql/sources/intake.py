@@ -197,7 +197,7 @@ def _reading_notes(
     conversions: Mapping[str, Conversions],
 ) -> tuple[str, ...]:
     unread = {request.target, *request.set_aside, *request.ordered_columns, *request.label_columns}
-    unread |= {feature.name for feature in features if feature.kind == "label"}
+    unread |= {feature.name for feature in features if feature.kind == "label" or feature.marker}
     return (*reading_notes(rows, {name: each for name, each in conversions.items() if name not in unread}),)
 
 
