@@ -52,6 +52,18 @@ class ReadBatch:
         """The source columns, under the user's names."""
         return to_frame(self.rows.drop_columns(["row_id", "_label"])).rename(columns=record.source_name)
 
+    def labels_in_order_of(self, stored: pa.Table, record: ModelRecord) -> Ints:
+        """`labels` for a stored copy of these rows, which may hold them in another order.
+
+        Its own `_label` would not do, as that is null for a target that is none of the classes.
+        """
+        computed = record.computed.names if record.computed else ()
+        left_out = ["row_id", *map(record.stored_name, computed)]
+        given, held = (np.argsort(table_hashes(each.drop_columns(left_out))) for each in (self.rows, stored))
+        labels = np.empty_like(self.labels)
+        labels[held] = self.labels[given]
+        return labels
+
 
 def read_batch(model: StoredModel, source: Source) -> ReadBatch:
     """Read a batch into the model's stored columns. One that no rule or role needs is null if it does not fit."""

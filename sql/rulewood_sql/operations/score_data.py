@@ -114,10 +114,13 @@ def _store_and_count(
     progress("Publishing the batch", 0.4)
     entry, batch, action = _publish(model.store, model.entry, model, incoming, name, replace)
     rulesets = watched_sets(model.with_entry(entry).rulesets(ruleset_id))
-    rows, notes = read.frame(record), list(read.notes)
+    rows, labels, notes = read.frame(record), read.labels, list(read.notes)
     if record.computed:
         updated = model.with_entry(entry)
         rows, _ = updated.batch_rows(batch, record.source_columns)
+        if action == "unchanged":
+            with updated.batch(batch) as folder:
+                labels = read.labels_in_order_of(folder.row_batches().read_all(), record)
         notes += _history_notes(model.entry, History(updated, record.computed), batch)
     if outputs := record.outputs_among(columns_read(rulesets)):
         rows = with_outputs(model, rows, outputs)
@@ -144,7 +147,7 @@ def _store_and_count(
         example_query=_example_query(entry, batch, rulesets),
     )
     test = side_of_test(model, rulesets)
-    own = batch_side(model, rulesets, test, rows, read.labels)
+    own = batch_side(model, rulesets, test, rows, labels)
     return _CountedBatch(reply, rulesets, test, own, read.unseen_target_labels)
 
 
