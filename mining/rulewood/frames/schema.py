@@ -25,6 +25,7 @@ from rulewood.frames.cells import (
     plain,
     without_blanks,
 )
+from rulewood.frames.codes import as_whole_numbers, restored_codes
 from rulewood.frames.features import Feature, feature_for
 from rulewood.frames.orders import Orders
 from rulewood.frames.spellings import MOST_LABELS, respelled, unified
@@ -118,6 +119,7 @@ class TableSchema:
         self.columns = {column.name: column for column in columns}
         self._rows = rows
         self._labels: dict[str, Collection[str]] = {}
+        self._texts: dict[str, pd.Series[str]] = {}
 
     @classmethod
     def of(
@@ -162,10 +164,16 @@ class TableSchema:
     def labels(self, name: str) -> Collection[str]:
         """The distinct text that the rows hold in a column."""
         if name not in self._labels:
-            labels = self.columns[name].labels
-            found = pd.Series(self._rows(name).unique()).dropna().tolist() if labels is None else labels
-            self._labels[name] = dict.fromkeys(map(str, found))
+            self._labels[name] = dict.fromkeys(self._distinct(name).tolist())
         return self._labels[name]
+
+    def _distinct(self, name: str) -> "pd.Series[str]":
+        """As `labels`, without a Python object for each of what may be millions of ids."""
+        if name not in self._texts:
+            labels = self.columns[name].labels
+            found = self._rows(name).unique() if labels is None else labels
+            self._texts[name] = pd.Series(found).dropna().astype(TEXT)
+        return self._texts[name]
 
     def read(self, cells: "pd.Series[Any]", form: CellFormat) -> "pd.Series[Any]":
         """Read new cells as the column of the same name was read. Raises if they do not fit its kind."""
@@ -211,21 +219,25 @@ class TableSchema:
         return None if pd.isna(cell) else cell if kind in ("number", "boolean") else str(cell)
 
     def _read_text(self, cells: "pd.Series[Any]", column: ColumnSchema, form: CellFormat) -> "pd.Series[Any]":
-        if _kind(cells) in ("number", "boolean"):
+        name = column.name
+        if is_typed := _kind(cells) in ("number", "boolean"):
             # A typed source may give the code "7" as a number, and "true" as a boolean.
-            cells = _align(cells, () if column.is_key else tuple(self.labels(column.name)))
+            cells = as_whole_numbers(cells) if column.is_key else _align(cells, tuple(self.labels(name)))
             # Unlike pandas, Arrow writes 7.0 as "7".
-            cells = pa.array(cells, from_pandas=True).cast(pa.string()).to_pandas().rename(column.name)
+            cells = pa.array(cells, from_pandas=True).cast(pa.string()).to_pandas().rename(name)
         if _kind(cells) != "text" or cells.dtype == object:
             cells = cells.astype(TEXT)
         if form.is_text_file:
             cells = file_labels(cells)
+        if column.is_key and form.is_text_file:
+            cells = tidy_labels(cells, is_key=True)
+        cells = restored_codes(cells, lambda: self._distinct(name), were_numbers=is_typed)
         if column.is_key:
-            return tidy_labels(cells, is_key=True) if form.is_text_file else cells
-        known = pa.array(list(self.labels(column.name)), pa.large_string())
+            return cells
+        known = pa.array(list(self.labels(name)), pa.large_string())
         if _are_known(cells, known).all():
             return cells
-        cells = respelled(cells, self.labels(column.name))
+        cells = respelled(cells, self.labels(name))
         return cells.where(_are_known(cells, known), tidy_labels(cells)) if form.is_text_file else cells
 
     def _read_numbers(

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from rulewood.errors import RulewoodError
+from rulewood.frames.schema import CellFormat, TableSchema
 from rulewood_sql import Workspace
 from tests.sql.helpers import read
 
@@ -29,6 +31,17 @@ def payments(n_rows=900):
 
 def days(log, first, last):
     return log[(payments()["time"] - START).dt.days.between(first, last - 1)]
+
+
+def given(rows, form, path):
+    if form == "frame":
+        return rows
+    if form == "file":
+        rows.to_csv(path.with_suffix(".csv"), index=False)
+        return path.with_suffix(".csv")
+    path.mkdir()
+    rows.to_parquet(path / "part.parquet")
+    return path
 
 
 def recounted_uses(log):
@@ -61,3 +74,48 @@ def test_a_batch_in_another_order_has_the_same_figures(tmp_path, replace):
     assert found.value_missed.batch_amount == pytest.approx(batch["amount"][is_fraud & ~fired].sum())
     assert (again.rulesets, again.rules, again.score) == (first.rulesets, first.rules, first.score)
     assert_history_is_whole(workspace)
+
+
+@pytest.mark.parametrize(
+    ("form", "lost", "entities"),
+    [("frame", float, ["card"]), ("file", int, ["card"]), ("file", float, []), ("folder", int, [])],
+)
+def test_ids_that_lost_their_zeros_continue_their_history(tmp_path, form, lost, entities):
+    log, workspace = payments(), Workspace(tmp_path / "w")
+    log["card"] += 10**11
+    padded = log.assign(card=log["card"].map("{:014d}".format), id=log["id"].map("{:05d}".format))
+    role = {"entity_columns": entities} if entities else {"exclude_columns": ["card"]}
+    workspace.add_model("m", days(padded, 0, 21), "fraud", **role, **CALL)
+    # It overlaps the model's rows, and its new cards come again with their zeros.
+    bare = days(log, 19, 26).astype({"card": lost})
+    workspace.score_data("m", given(bare, form, tmp_path / "bare"), "bare")
+    workspace.score_data("m", days(padded, 26, 30), "padded")
+    assert_history_is_whole(workspace)
+    assert {row["card"] for row in read(workspace, "SELECT card FROM m__rows")} == set(padded["card"])
+
+
+@pytest.mark.parametrize(
+    ("known", "cells", "expected"),
+    [
+        (["007", "012", "1234"], [7, 8, 1234, None], ["007", "008", "1234", None]),
+        (["007", "05", "12"], ["7", "5", "8"], ["007", "05", "8"]),
+        (["007", "05", "12"], ["7", "05"], ["7", "05"]),
+        (["007", "7"], ["7"], ["7"]),
+        (["+4930", "+331"], [4930], ["+4930"]),
+        (["12", "A7"], ["12.0", "A7"], ["12", "A7"]),
+        (["1.0", "1.10"], ["1.0", "2.0"], ["1.0", "2.0"]),
+        (["007", "7"], [7], "could be any of '007', '7'"),
+        (["007", "07"], ["7"], "could be any of"),
+        ([str(10**17 + 1)], [1e17], "lost their last digits"),
+    ],
+)
+def test_a_number_finds_the_one_id_that_it_can_stand_for(known, cells, expected):
+    schema, cells = (
+        TableSchema.of(pd.DataFrame({"card": known}), keys=["card"]),
+        pd.Series(cells, name="card"),
+    )
+    if isinstance(expected, str):
+        with pytest.raises(RulewoodError, match=expected):
+            schema.read(cells, CellFormat())
+    else:
+        assert [None if pd.isna(cell) else cell for cell in schema.read(cells, CellFormat())] == expected
