@@ -57,8 +57,11 @@ def time_ranks(column: "pd.Series[Any]") -> Ints:
     return np.append(ranks, NO_TIME)[codes]
 
 
-def read_times(column: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Read timestamps, dates, Unix times or text as times in microseconds. Those with a zone become UTC."""
+def read_times(column: "pd.Series[Any]", order: str | None = None) -> "pd.Series[Any]":
+    """Read timestamps, dates, Unix times or text as times in microseconds. Those with a zone become UTC.
+
+    Dates such as 03/04/2024 are read in `order`, which `date_order` gives, if all of them fit it.
+    """
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object).infer_objects()
     if pd.api.types.is_datetime64_any_dtype(column):
@@ -70,11 +73,23 @@ def read_times(column: "pd.Series[Any]") -> "pd.Series[Any]":
         stamps = np.floor(column.to_numpy(np.float64, na_value=np.nan) * UNIX_UNITS[unix_unit(column)] + 0.5)
         return pd.Series(stamps.astype("datetime64[us]"), index=column.index, name=column.name)
     cells = pd.Series(distinct, name=column.name).astype(TEXT).str.strip()
-    whole = _whole_readings(cells)
+    whole = _whole_readings(cells, order)
     first, *others = whole.values()
     if any((times != first).any() for times in others):
         raise _two_ways_error(cells, whole, "the time between them")
     return pd.Series(first.dt.tz_convert(None).reindex(codes).set_axis(column.index), name=column.name)
+
+
+def date_order(cells: "pd.Series[str]") -> str | None:
+    """The order of day, month and year in dates such as 31/01/2024, if there are some and they settle it."""
+    cells = cells.str.strip()
+    short = cells[cells.str.match(_SHORT_FIRST, na=False)]
+    days = pd.Series(short.str.replace(_SHORT_FIRST + ".*", r"\1/\2/\3", regex=True).unique(), dtype=TEXT)
+    try:
+        orders = list(_whole_readings(days)) if len(days) else []
+    except RulewoodError:
+        return None
+    return orders[0] if len(orders) == 1 else None
 
 
 def iso_times(cells: "pd.Series[str]") -> "pd.Series[Any] | None":
@@ -150,10 +165,12 @@ def _text_ranks(cells: "pd.Series[str]") -> Ints:
     return first
 
 
-def _whole_readings(cells: "pd.Series[str]") -> dict[str, "pd.Series[Any]"]:
+def _whole_readings(cells: "pd.Series[str]", usual: str | None = None) -> dict[str, "pd.Series[Any]"]:
     """The likely readings under which every cell is a time. Raises if there is none."""
     readings = _readings(cells)
     whole = {order: times for order, times in readings.items() if times.notna().all()}
+    if usual in whole:
+        return {usual: whole[usual]}
     if not whole:
         best = max(readings.values(), key=lambda times: times.count())
         raise RulewoodError(

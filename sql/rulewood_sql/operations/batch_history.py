@@ -56,7 +56,7 @@ class History:
         with self.model.batch(batch) as folder:
             rows = folder.row_batches().read_all()
         if self.computed.history:
-            times = event_times(rows[self._time], self._time)
+            times = event_times(rows[self._time], self._time, self.model.date_order)
             return self._with_columns(rows.append_column(TIME, pa.array(times)), batch).drop_columns(TIME)
         return self._with_columns(rows, batch)
 
@@ -128,7 +128,8 @@ class History:
                 yield None, read_events(self.model.path / ROWS_FILE, self._time, wanted, columns)
             elif batch == part or (batch.time_span and overlap(batch.time_span, span)):
                 with self.model.batch(batch) as folder:
-                    yield batch, read_events(folder.path / ROWS_FILE, self._time, wanted, columns)
+                    file = folder.path / ROWS_FILE
+                    yield batch, read_events(file, self._time, wanted, columns, self.model.date_order)
 
     @cached_property
     def _source(self) -> SqlRows:

@@ -117,14 +117,14 @@ def read_batch(model: StoredModel, source: Source) -> ReadBatch:
             *_column_notes(types, [*given.columns, *made], unreadable),
             *unseen_notes(features.values(), to_frame(pa.table({name: columns[name] for name in features}))),
         ),
-        time_span=_time_span(computed, columns),
+        time_span=_time_span(model, columns) if computed.history else None,
         lacking=(*(name for name in types if name not in given.columns and name not in made), *unreadable),
     )
 
 
-def _time_span(computed: Computed, columns: dict[str, pa.Array]) -> Span | None:
-    name = str(computed.time_column)
-    return time_span(event_times(columns[name], name)) if computed.history else None
+def _time_span(model: StoredModel, columns: dict[str, pa.Array]) -> Span | None:
+    name = str(model.record.time_column)
+    return time_span(event_times(columns[name], name, model.date_order))
 
 
 def table_hashes(table: pa.Table) -> np.ndarray:

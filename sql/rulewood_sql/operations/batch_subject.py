@@ -48,14 +48,19 @@ def batch_subject(model: StoredModel, config: RulesConfig, batch: Batch, test_fr
 
 def batch_roles(model: StoredModel, batch: Batch) -> BatchRoles:
     """Gather what decides how a batch is divided."""
+    from rulewood.frames.cells import without_blanks
+    from rulewood.frames.times import read_times
     from rulewood_sql.sources.batch_splitting import BatchRoles
 
     record, time = model.record, model.record.time_column
+    times = None if time is None else model.batch_rows(batch, [time])[0][time]
+    if times is not None and (order := model.date_order):
+        times = read_times(without_blanks(times), order)
     return BatchRoles(
         name=batch.name,
         features=record.source("business").features,
         group_column=record.group_column,
-        times=None if time is None else model.batch_rows(batch, [time])[0][time],
+        times=times,
         label_delay=record.event_log.label_delay if record.event_log else None,
         positive=None if record.positive_label is None else record.labels.index(record.positive_label),
     )

@@ -186,7 +186,7 @@ def row_times(model: StoredModel, rows: pd.DataFrame) -> Ints:
     name = model.record.time_column
     if name is not None and rows[name].notna().any():
         try:
-            return event_times(pa.chunked_array([pa.array(rows[name])]), name)
+            return event_times(pa.chunked_array([pa.array(rows[name])]), name, model.date_order)
         except RulewoodError:
             pass
     return np.full(len(rows), NO_TIME)

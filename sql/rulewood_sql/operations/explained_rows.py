@@ -109,7 +109,9 @@ def _computed_cells(model: StoredModel, computed: Computed, cells: Mapping[str, 
     frame = table.to_pandas(types_mapper=pd.ArrowDtype).reindex([0])
     times = None
     if computed.history and computed.time_column:
-        times = read_times(pd.Series([cells[computed.time_column]], name=computed.time_column))
+        times = read_times(
+            pd.Series([cells[computed.time_column]], name=computed.time_column), model.date_order
+        )
     values = compute(computed, frame, times)
     return {name: to_arrow(values[name])[0].as_py() for name in computed.names}
 

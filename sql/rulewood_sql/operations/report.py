@@ -73,7 +73,7 @@ def _days_spanned(model: StoredModel) -> float | None:
     for batch in model.entry.batches:
         with model.batch(batch) as folder:
             tables.append(folder.table([name]))
-    times = np.concatenate([event_times(table.column(1), name) for table in tables])
+    times = np.concatenate([event_times(table.column(1), name, model.date_order) for table in tables])
     known = times[times != NO_TIME]
     return float(np.ptp(known)) / _MICROSECONDS_A_DAY if len(known) else None
 

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from rulewood.arrays import Ints
 from rulewood.frames.cells import without_blanks
-from rulewood.frames.times import read_times
+from rulewood.frames.times import date_order, read_times
 from rulewood_sql.sources.columns import to_frame
 
 Span = tuple[int, int]
@@ -30,12 +30,22 @@ _ISO_DAY = r"\d{4}-\d\d-\d\d"
 _SLACK = 3 * 86_400_000_000
 
 
-def event_times(cells: pa.ChunkedArray, name: str) -> Ints:
-    """Read a stored time column as microseconds."""
+def event_times(cells: pa.ChunkedArray, name: str, order: str | None = None) -> Ints:
+    """Read a stored time column as microseconds. A batch's needs its model's `date_order`."""
     if pa.types.is_timestamp(cells.type) and cells.type.unit == "us":
         return np.asarray(cells.cast(pa.int64()).fill_null(NO_TIME))
-    times = read_times(without_blanks(to_frame(pa.table({name: cells}))[name]))
+    times = read_times(without_blanks(to_frame(pa.table({name: cells}))[name]), order)
     return np.asarray(times.to_numpy().view(np.int64))
+
+
+# A stored file never changes.
+@lru_cache(maxsize=64)
+def stored_date_order(path: Path, name: str) -> str | None:
+    """The `date_order` of a file's time column."""
+    with pq.ParquetFile(path) as file:
+        if not pa.types.is_large_string(file.schema_arrow.field(name).type):
+            return None
+        return date_order(to_frame(file.read([name]))[name])
 
 
 def time_span(times: Ints) -> Span | None:
@@ -48,7 +58,11 @@ def overlap(one: Span, other: Span) -> bool:
 
 
 def read_events(
-    path: Path, time_column: str, wanted: Sequence[Wanted], columns: list[str] | None
+    path: Path,
+    time_column: str,
+    wanted: Sequence[Wanted],
+    columns: list[str] | None,
+    order: str | None = None,
 ) -> pa.Table:
     """Read the rows of a file that any of `wanted` asks for, with TIME beside them."""
     whole = (min(span[0] for _, span in wanted), max(span[1] for _, span in wanted))
@@ -57,7 +71,7 @@ def read_events(
         for group, span in enumerate(_group_spans(path, time_column)):
             if overlap(span, whole):
                 table = file.read_row_group(group, columns)
-                found.append(only_wanted(table, _group_times(path, table, time_column), wanted))
+                found.append(only_wanted(table, _group_times(path, table, time_column, order), wanted))
     return pa.concat_tables(found)
 
 
@@ -95,18 +109,18 @@ def _group_span(group: pq.RowGroupMetaData, name: str) -> Span:
     return (-EVER, EVER) if NO_TIME in (first, last) else (int(first) - _SLACK, int(last) + _SLACK)
 
 
-def _group_times(path: Path, table: pa.Table, name: str) -> Ints:
+def _group_times(path: Path, table: pa.Table, name: str, order: str | None) -> Ints:
     cells = table[name]
     if pa.types.is_primitive(cells.type) or (
         pa.types.is_large_string(cells.type)
         and pc.all(pc.match_substring_regex(cells, f"^{_ISO_DAY}"), min_count=0).as_py()
     ):
         return event_times(cells, name)
-    return np.asarray(_file_times(path, name)[table["row_id"].to_numpy()])
+    return np.asarray(_file_times(path, name, order)[table["row_id"].to_numpy()])
 
 
 # Only all of a file's dates tell 03/04 from 04/03. A stored file never changes.
 @lru_cache(maxsize=16)
-def _file_times(path: Path, name: str) -> Ints:
+def _file_times(path: Path, name: str, order: str | None) -> Ints:
     with pq.ParquetFile(path) as file:
-        return event_times(file.read([name])[name], name)
+        return event_times(file.read([name])[name], name, order)

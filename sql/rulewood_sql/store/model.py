@@ -300,6 +300,14 @@ class StoredModel(RowsFolder):
 
         return load_schema(self, lambda: self.ensemble("imported").features if self.record.imported else ())
 
+    @property
+    def date_order(self) -> str | None:
+        """The order of day and month in its own rows' times, which the few days of a batch may leave open."""
+        from rulewood_sql.store.events import stored_date_order
+
+        name = self.record.time_column
+        return name and stored_date_order(self.path / ROWS_FILE, self.record.stored_name(name))
+
     def source_types(self) -> dict[str, pa.DataType]:
         """The stored type of each source column, under the user's name."""
         schema = pq.read_schema(self.path / ROWS_FILE)

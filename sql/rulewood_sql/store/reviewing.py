@@ -183,7 +183,7 @@ def _with_backtest(model: StoredModel, review: Review, fired: Bits, period: Peri
         with model.batch(batch) as opened:
             folders.append(opened)
     name = str(record.time_column)
-    times = [event_times(folder.table([name]).column(1), name) for folder in folders]
+    times = [event_times(folder.table([name]).column(1), name, model.date_order) for folder in folders]
     labels = [coded_labels(folder.label_codes(), record.labels, ruleset.target_class) for folder in folders]
     notes = []
     labels, n_unripe = _ripe_labels(model, times, labels)

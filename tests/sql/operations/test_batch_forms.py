@@ -119,3 +119,34 @@ def test_a_number_finds_the_one_id_that_it_can_stand_for(known, cells, expected)
             schema.read(cells, CellFormat())
     else:
         assert [None if pd.isna(cell) else cell for cell in schema.read(cells, CellFormat())] == expected
+
+
+@pytest.mark.parametrize(
+    ("spelling", "form"),
+    [("%d.%m.%Y %H:%M", "file"), ("%m/%d/%Y %H:%M", "frame"), ("%d/%m/%y %H:%M", "folder")],
+)
+def test_dates_are_read_in_the_order_of_the_models_own(tmp_path, spelling, form):
+    log, workspace = payments(), Workspace(tmp_path / "w")
+    log.loc[log["time"].dt.day_of_week == 4, "fraud"] = "yes"
+    written = log.assign(time=log["time"].dt.strftime(spelling))
+    call = CALL | {"entity_columns": ["card"], "label_delay": "1d", "test_from": "2025-04-27"}
+    workspace.add_model("m", given(days(written, 0, 21), "file", tmp_path / "own"), "fraud", **call)
+    workspace.save_rules("m", "live", ["day_of_week = 5 AND amount > 150"])
+    for name, first, last in (("rest", 22, 30), ("first", 21, 22)):
+        workspace.score_data("m", given(days(written, first, last), form, tmp_path / name), name)
+    assert_history_is_whole(workspace)
+
+    workspace.review_rules("m", "live", period="day")
+    found = read(workspace, "SELECT min(period_start) AS first, max(period_start) AS last FROM m__backtest")
+    assert [str(day)[:10] for day in found[0].values()] == ["2025-04-10", "2025-05-09"]
+    mined = workspace.get_rules("m", batch="rest", engine="sequential", test_from="2025-05-06")
+    assert f"{len(days(log, 26, 30))} are Test" in " ".join(mined.notes)
+    friday = {"time": pd.Timestamp("2025-05-02").strftime(spelling), "amount": 199}
+    assert workspace.explain_row("m", values=friday, ruleset_id="live").rulesets[0].decision.flagged
+
+
+def test_dates_stay_ambiguous_if_the_models_own_do_not_settle_them(tmp_path):
+    log, workspace = payments(), Workspace(tmp_path / "w")
+    workspace.add_model("m", given(days(log, 0, 21), "file", tmp_path / "own"), "fraud", **CALL)
+    with pytest.raises(RulewoodError, match="day first or month first"):
+        workspace.score_data("m", days(log.assign(time=log["time"].dt.strftime("%d/%m/%Y")), 21, 30), "b")
