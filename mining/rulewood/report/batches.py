@@ -13,6 +13,8 @@ KIND_WORDS = {
     "newly_missing": "newly missing",
     "filled": "filled with one value",
     "new_labels": "new labels",
+    "labels_missing": "earlier labels missing",
+    "days_missing": "earlier days missing",
 }
 _LATEST_SHOWN = 4
 _SCALES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1)

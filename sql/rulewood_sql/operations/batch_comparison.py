@@ -20,12 +20,15 @@ from rulewood_sql.operations.drift_sides import (
     stored_side,
     watched_columns,
 )
+from rulewood_sql.operations.history_gaps import history_gaps
 from rulewood_sql.results.replies import rounded
-from rulewood_sql.results.shifts import Change, ColumnCard, DailyShift, Shift, ValueShift
+from rulewood_sql.results.shifts import Change, ColumnCard, DailyShift, HistoryGap, Shift, ValueShift
 from rulewood_sql.store.catalog import Batch, Entry
 from rulewood_sql.store.model import StoredModel
 
 _MINED_HERE = "Sets that were mined on this batch are not judged for drift: its Train rows flatter them."
+_CAUSES = {"labels_missing": "earlier labels are missing", "days_missing": "earlier days are missing"}
+_MORE_BLANKS = 0.05
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Comparison:
     rules: list[Change]
     columns: list[ColumnCard]
     """Those that changed. The ones that rules read come first, and of them those of rules that drifted."""
+    history_gaps: list[HistoryGap]
     score: Shift | None
     notes: list[str]
 
@@ -66,6 +70,11 @@ def compare(
     for each, change in zip(found, changes, strict=True):
         if each.ruleset.ruleset_id in mined_here:
             _leave_unjudged(change)
+    gaps = _history_gaps(model, name)
+    incomplete = dict.fromkeys(column for gap in gaps for column in gap.columns)
+    for each, change in zip(found, changes, strict=True):
+        rules = each.ruleset.rules if each.position is None else [each.ruleset.rules[each.position]]
+        change.incomplete_columns = [c for c in incomplete if any(c in rule.columns for rule in rules)]
     read_by_drifted = {
         name
         for each, change in zip(found, changes, strict=True)
@@ -75,13 +84,56 @@ def compare(
     columns = _compare_columns(model, rulesets, test.sample, batch.sample)
     score = next((each for each in columns if each.column == SCORE), None)
     altered = [each for each in columns if each.alarm and each is not score]
+    cards = _column_cards(model, altered, columns_read(rulesets), read_by_drifted)
     return Comparison(
         sets,
         [change for change in changes if change.rule_id is not None],
-        _column_cards(model, altered, columns_read(rulesets), read_by_drifted),
+        _traced_to_gaps(cards, gaps, _with_blank_entities(model, test, batch)),
+        gaps,
         _score_shift(test.sample, batch.sample, score) if score else None,
         [*_notes(rulesets, batch), *[_MINED_HERE] * bool(mined_here)],
     )
+
+
+def _history_gaps(model: StoredModel, name: str) -> list[HistoryGap]:
+    batch, gaps = model.entry.batch(name), []
+    for gap in history_gaps(model, batch) if batch else ():
+        start, end = (f"{pd.Timestamp(time, unit='us'):%Y-%m-%d %H:%M}" for time in gap.span)
+        in_score = not set(gap.columns).isdisjoint(model.new_outputs.reads)
+        columns = [*gap.columns, *model.record.outputs_among([SCORE] * in_score)]
+        gaps.append(HistoryGap(cause=gap.cause, start=start, end=end, columns=columns))
+    return gaps
+
+
+def _with_blank_entities(model: StoredModel, test: Side, batch: Side) -> set[str]:
+    """The columns whose entity is newly missing. They are the only sign of that fault, so no gap excuses them."""
+    if (computed := model.record.computed) is None:
+        return set()
+    blank = {
+        name
+        for name in entity_columns(model)
+        if batch.sample[name].isna().mean() > test.sample[name].isna().mean() + _MORE_BLANKS
+    }
+    return {
+        name
+        for name in computed.names
+        if any(blank.intersection(each.entities) for each in computed.needed_by([name]).history)
+    }
+
+
+def _traced_to_gaps(
+    cards: Sequence[ColumnCard], gaps: Sequence[HistoryGap], kept: set[str]
+) -> list[ColumnCard]:
+    """Name a gap as the change of each column that it leaves incomplete, and list those last."""
+
+    def traced(card: ColumnCard) -> ColumnCard:
+        causes = [gap.cause for gap in gaps if card.column in gap.columns]
+        if not causes or card.column in kept:
+            return card
+        sentence = f"{card.sentence.removesuffix('.')}; {' and '.join(_CAUSES[cause] for cause in causes)}."
+        return card.model_copy(update={"change": causes[0], "sentence": sentence})
+
+    return sorted(map(traced, cards), key=lambda card: card.is_incomplete)
 
 
 def _leave_unjudged(change: Change) -> None:

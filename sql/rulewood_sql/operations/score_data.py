@@ -46,6 +46,8 @@ Action = Literal["added", "replaced", "unchanged"]
 class _CountedBatch:
     """A batch on which the rules have fired, before it is compared with the Test rows."""
 
+    model: StoredModel
+    """With the batch, if that is stored."""
     reply: ScoredBatch
     """Still without its changes, and with only the sentence on where it is stored."""
     rulesets: Sequence[RuleSet]
@@ -84,7 +86,7 @@ def score_data(
     else:
         batch = _store_and_count(stored, data, name, ruleset_id, replace, progress)
     progress("Comparing with the Test rows", 0.8)
-    found = compare(stored, batch.rulesets, batch.test, batch.own, batch.reply.batch)
+    found = compare(batch.model, batch.rulesets, batch.test, batch.own, batch.reply.batch)
     reply = batch.reply.model_copy(update={**vars(found), "notes": [*batch.reply.notes, *found.notes]})
     reply.next_calls = next_calls(reply)
     reply.message = " ".join(
@@ -113,10 +115,10 @@ def _store_and_count(
     model.check_batch_holds(incoming.batch.model_copy(update={"name": name}), fired)
     progress("Publishing the batch", 0.4)
     entry, batch, action = _publish(model.store, model.entry, model, incoming, name, replace)
-    rulesets = watched_sets(model.with_entry(entry).rulesets(ruleset_id))
+    updated = model.with_entry(entry)
+    rulesets = watched_sets(updated.rulesets(ruleset_id))
     rows, labels, notes = read.frame(record), read.labels, list(read.notes)
     if record.computed:
-        updated = model.with_entry(entry)
         rows, _ = updated.batch_rows(batch, record.source_columns)
         if action == "unchanged":
             with updated.batch(batch) as folder:
@@ -148,7 +150,7 @@ def _store_and_count(
     )
     test = side_of_test(model, rulesets)
     own = batch_side(model, rulesets, test, rows, labels)
-    return _CountedBatch(reply, rulesets, test, own, read.unseen_target_labels)
+    return _CountedBatch(updated, reply, rulesets, test, own, read.unseen_target_labels)
 
 
 def _history_notes(before: Entry, history: History, batch: Batch) -> list[str]:
@@ -201,7 +203,7 @@ def _count_in_place(
         fired_rows=str(fired),
     )
     own = Side(tallies, with_score(model, batch.sample))
-    return _CountedBatch(reply, rulesets, side_of_test(model, rulesets), own, batch.new_classes)
+    return _CountedBatch(model, reply, rulesets, side_of_test(model, rulesets), own, batch.new_classes)
 
 
 def _check_batch_name(name: str, *, has_gap: bool) -> None:

@@ -3,25 +3,42 @@
 import json
 from collections.abc import Iterator, Sequence
 
+from rulewood.errors import listing
 from rulewood.formatting import amount, percent, reading_order
 from rulewood_sql.results.scored_batch import ScoredBatch
-from rulewood_sql.results.shifts import Change, ColumnCard, Shift
+from rulewood_sql.results.shifts import Change, ColumnCard, HistoryGap, Shift
 
 _NAMED_COLUMNS = 3
+_NAMED_RULES = 2
+_NOTHING = "Nothing changed: no difference from Test is both large and beyond chance"
+_GAPS = {
+    "labels_missing": "Labels are missing: the history needs those from {} to {}",
+    "days_missing": "Days are missing: the history lacks events between {} and {}",
+}
+_GAP_STEPS = {
+    "labels_missing": "Once the labels are known, give score_data those rows again with them.",
+    "days_missing": "If those days had events, give them to score_data, which then mends this batch's history.",
+}
 
 
 def finding_sentences(scored: ScoredBatch) -> list[str]:
     """The first sentence stands alone."""
     broken = next((column for column in scored.columns if column.is_broken), None)
     of_sets = next(_set_findings(scored), None)
-    others = scored.columns
+    others, gaps = _changed_columns(scored), _gap_sentences(scored)
     if broken and (broken.in_rules or of_sets is None):
         effect = f", and {of_sets[0].lower()}{of_sets[1:].replace(':', ',', 1)}" if of_sets else ""
         first = f"A column broke: {_described(broken)}{effect}"
         others = [column for column in others if column is not broken]
+        sentences = [f"{first}.", *gaps]
     else:
         first = of_sets or _lesser_finding(scored)
-    sentences = [f"{first}."]
+        if any(rule.drifted and rule.incomplete_columns for rule in scored.rules) or (
+            of_sets is None and _gaps_show(scored)
+        ):
+            sentences = [*gaps, *[f"{first}."] * (first != _NOTHING)]
+        else:
+            sentences = [f"{first}.", *gaps]
     if others:
         more = f"; and {len(others) - _NAMED_COLUMNS:,} more" if len(others) > _NAMED_COLUMNS else ""
         sentences.append(f"Changed columns: {'; '.join(map(_described, others[:_NAMED_COLUMNS]))}{more}.")
@@ -44,7 +61,8 @@ def next_calls(scored: ScoredBatch) -> list[str]:
     calls, opening = [], f"get_rules({_quoted(scored.model)}, batch={_quoted(scored.batch)}"
     if missing := next(filter(_misses_more, _in_reading_order(scored.rulesets)), None):
         calls.append(f"{opening}, on_top_of={_quoted(missing.name or missing.ruleset_id)})")
-    if scored.columns or any(each.coverage.drifted for each in (*scored.rulesets, *scored.rules)):
+    complete = [each for each in (*scored.rulesets, *scored.rules) if not each.incomplete_columns]
+    if _changed_columns(scored) or any(each.coverage.drifted for each in complete):
         calls.append(f'{opening}, kind="change")')
     return calls
 
@@ -60,7 +78,38 @@ def next_sentences(scored: ScoredBatch) -> list[str]:
         sentences.append("To mine rules on these rows, give them, or a sample, as one file.")
     elif any(column.is_broken and column.in_rules for column in scored.columns):
         sentences.append("Mend the feed, and score the batch again in place of this one.")
+    return [*(_GAP_STEPS[gap.cause] for gap in scored.history_gaps), *sentences]
+
+
+def _changed_columns(scored: ScoredBatch) -> list[ColumnCard]:
+    return [column for column in scored.columns if not column.is_incomplete]
+
+
+def _gaps_show(scored: ScoredBatch) -> bool:
+    """Whether a column or the score has changed for want of history."""
+    in_score = any("_score" in gap.columns for gap in scored.history_gaps)
+    return any(column.is_incomplete for column in scored.columns) or bool(
+        in_score and scored.score and scored.score.drifted
+    )
+
+
+def _gap_sentences(scored: ScoredBatch) -> list[str]:
+    sentences = list(map(_gap_sentence, scored.history_gaps))
+    if texts := list(dict.fromkeys(f"`{rule.text}`" for rule in scored.rules if rule.incomplete_columns)):
+        more = f"; and {len(texts) - _NAMED_RULES:,} more" if len(texts) > _NAMED_RULES else ""
+        sentences.append(f"Rules that depend on them: {'; '.join(texts[:_NAMED_RULES])}{more}.")
+    elif sentences and scored.rules:
+        sentences.append("No rule depends on them.")
     return sentences
+
+
+def _gap_sentence(gap: HistoryGap) -> str:
+    names = [name for name in gap.columns if name != "_score"]
+    score = ", and so the model's score" if "_score" in gap.columns else ""
+    return (
+        f"{_GAPS[gap.cause].format(gap.start, gap.end)}, which leaves {listing(names, _NAMED_COLUMNS)} "
+        f"incomplete{score}."
+    )
 
 
 def _quoted(text: str | None) -> str:
@@ -162,11 +211,13 @@ def _lesser_finding(scored: ScoredBatch) -> str:
         for name, gain in gains.items():
             if gain and gain.drifted:
                 return f"Rules do better: for {_title(each)}, the {name} {_moved(gain)}"
-    if scored.columns:
-        return f"The rows have shifted, most in {scored.columns[0].column!r}{', but no rule drifted' if sets else ''}"
+    if columns := _changed_columns(scored):
+        return (
+            f"The rows have shifted, most in {columns[0].column!r}{', but no rule drifted' if sets else ''}"
+        )
     if scored.score and scored.score.drifted:
         before, after = amount(scored.score.test), amount(scored.score.batch)
         return f"The model's scores have shifted: their mean went from {before} to {after}"
     if sets and all(each.coverage.drifted is None for each in sets):
         return "Nothing was compared, as the model has no Test rows"
-    return "Nothing changed: no difference from Test is both large and beyond chance"
+    return _NOTHING

@@ -5,7 +5,7 @@ from typing import Literal
 
 from rulewood.formatting import TextTable, amount, percent
 from rulewood_sql.results.replies import Answer, Sparse, Status
-from rulewood_sql.results.shifts import Change, ColumnCard, Shift
+from rulewood_sql.results.shifts import Change, ColumnCard, HistoryGap, Shift
 
 
 class ScoredBatch(Answer):
@@ -22,6 +22,7 @@ class ScoredBatch(Answer):
     rulesets: list[Change] = []
     rules: list[Change] = []
     columns: Sparse[list[ColumnCard]] = []
+    history_gaps: Sparse[list[HistoryGap]] = []
     score: Sparse[Shift | None] = None
     """The model's mean score. `drifted` speaks of the whole distribution."""
     next_calls: Sparse[list[str]] = []

@@ -1,7 +1,11 @@
 """How a rule, a set or a column differs between Test and a batch."""
 
+from typing import Literal, get_args
+
 from rulewood_sql.results.replies import Result, Sparse
 from rulewood_sql.store.catalog import Label
+
+GapCause = Literal["labels_missing", "days_missing"]
 
 
 class Shift(Result):
@@ -37,9 +41,25 @@ class ColumnCard(Result):
     sentence: str
 
     @property
+    def is_incomplete(self) -> bool:
+        """Whether a `HistoryGap` accounts for the change."""
+        return self.change in get_args(GapCause)
+
+    @property
     def is_broken(self) -> bool:
         """New labels and shifts come with new customers and attacks too. The other changes point to the feed."""
-        return self.change not in ("shifted", "new_labels")
+        return self.change not in ("shifted", "new_labels") and not self.is_incomplete
+
+
+class HistoryGap(Result):
+    """Labels or events that the history columns of a batch need, and that are not stored."""
+
+    cause: GapCause
+    start: str
+    end: str
+    """Both in UTC. Several stretches may lie between them."""
+    columns: list[str]
+    """Those that it leaves incomplete, with `_score` if the model reads one."""
 
 
 class Change(Result):
@@ -56,6 +76,8 @@ class Change(Result):
     target_class: Sparse[Label | None] = None
     rule_id: Sparse[str | None] = None
     text: Sparse[str | None] = None
+    incomplete_columns: Sparse[list[str]] = []
+    """Those that it reads and that a `HistoryGap` leaves incomplete. Its figures may change once that is filled."""
     rows: int
     """The batch's rows that it covers."""
     coverage: Shift
