@@ -58,7 +58,8 @@ def infer_columns(
             # Other spellings stay text, since an export could not read them as we do.
             times = iso_times(without_blanks(columns[name]))
             columns[name] = columns[name] if times is None else times
-        is_parsed = name in request.label_columns and is_text(cells) and columns[name].dtype.kind in "iuf"
+        is_code = name in request.label_columns or name in request.entity_columns
+        is_parsed = is_code and is_text(cells) and columns[name].dtype.kind in "iuf"
         if is_parsed and loses_spelling(cells, columns[name]):
             columns[name], formats[name] = file_labels(cells) if source.is_text_file else plain(cells), None
     return pd.DataFrame(columns, copy=False), formats

@@ -94,6 +94,15 @@ def test_ids_that_lost_their_zeros_continue_their_history(tmp_path, form, lost, 
     assert {row["card"] for row in read(workspace, "SELECT card FROM m__rows")} == set(padded["card"])
 
 
+def test_ids_that_differ_by_a_last_zero_keep_their_own_history(tmp_path):
+    log, workspace = payments(), Workspace(tmp_path / "w")
+    log["card"] = log["card"].map("1.{}".format)
+    own = given(days(log, 0, 21), "file", tmp_path / "own")
+    workspace.add_model("m", own, "fraud", entity_columns=["card"], **CALL)
+    workspace.score_data("m", given(days(log, 21, 30), "file", tmp_path / "new"), "new")
+    assert_history_is_whole(workspace)
+
+
 @pytest.mark.parametrize(
     ("known", "cells", "expected"),
     [
