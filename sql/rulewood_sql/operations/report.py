@@ -74,7 +74,7 @@ def _days_spanned(model: StoredModel) -> float | None:
     for batch in model.entry.batches:
         with model.batch(batch) as folder:
             tables.append(folder.table([name]))
-    parts = [event_times(table.column(1), name) for table in tables]
+    parts = [event_times(table.column(1), name, model.date_order) for table in tables]
     known = np.concatenate([times[(times != NO_TIME) & ~are_stray(times)] for times in parts])
     return float(np.ptp(known)) / _MICROSECONDS_A_DAY if len(known) else None
 
