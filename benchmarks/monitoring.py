@@ -3,7 +3,9 @@
 import argparse
 import tempfile
 from collections import Counter
+from typing import NamedTuple
 
+import duckdb
 import numpy as np
 import pandas as pd
 from sklearn.metrics import jaccard_score
@@ -97,6 +99,111 @@ def false_changes(runs):
     show("Clean batches", {"A reliable change": {"Runs": f"{wrong} of {runs}"}})
 
 
+class Log(NamedTuple):
+    """The shape of a log in which nothing changes. Each card has its own usual amount and its own country."""
+
+    cards: int
+    shops: int = 0
+    visits: bool = False
+    """Whether a card is active for about a day and never again."""
+    weekends: bool = False
+    """Whether amounts and channels differ at the weekend."""
+    batch_days: int = 7
+
+
+LOGS = {
+    "60 cards": Log(60),
+    "3,000 cards": Log(3_000),
+    "200 cards and 120 shops": Log(200, 120),
+    "1,500 cards that come and go, and 40 shops": Log(1_500, 40, visits=True),
+    "A weekend, of 400 cards with other habits then": Log(400, weekends=True, batch_days=2),
+}
+LOG_DAYS, EVENTS_A_DAY = 54, 220
+FIRST_MONDAY = pd.Timestamp("2025-01-06")
+
+
+def steady_log(rng, shape):
+    """The batch starts on a Saturday, LOG_DAYS after the log does."""
+    days = LOG_DAYS + shape.batch_days
+    n = days * EVENTS_A_DAY
+    card, day = rng.integers(shape.cards, size=n), rng.uniform(0, days, n)
+    if shape.visits:
+        day = rng.uniform(-1, days, shape.cards)[card] + rng.random(n)
+    weekend = shape.weekends & (day % 7 >= 5)
+    amount = rng.lognormal(4, 0.7, shape.cards)[card] * rng.lognormal(0.5 * weekend, 0.5)
+    rows = pd.DataFrame(
+        {
+            "time": FIRST_MONDAY + pd.to_timedelta((day * 86_400).astype(int), unit="s"),
+            "card": card,
+            "country": rng.choice(list("abcdef"), shape.cards)[card],
+            "online": rng.random(n) < np.where(weekend, 0.6, 0.3),
+            "amount": amount.round(2),
+            "fraud": rng.random(n) < np.where(amount > 250, 0.5, 0.02),
+        }
+    )
+    if shape.shops:
+        rows["shop"] = rng.integers(shape.shops, size=n)
+    return rows[(day >= 0) & (day < days)].sort_values("time", ignore_index=True)
+
+
+def with_attack(rng, rows, n_cards):
+    """Add 150 small online payments to the batch, which these cards make within an hour each."""
+    attack, which = rows.sample(150, random_state=rng), rng.integers(n_cards, size=150)
+    starts = rng.uniform(LOG_DAYS, LOG_DAYS + 1.9, n_cards)[which]
+    cards = rows.drop_duplicates("card").sample(n_cards, random_state=rng).iloc[which]
+    attack = attack.assign(
+        time=FIRST_MONDAY
+        + pd.to_timedelta((starts * 86_400 + rng.uniform(0, 3_600, 150)).astype(int), unit="s"),
+        card=cards.card.to_numpy(),
+        country=cards.country.to_numpy(),
+        online=True,
+        amount=rng.uniform(0.5, 3, 150).round(2),
+    )
+    return pd.concat([rows, attack]).sort_values("time", ignore_index=True)
+
+
+def log_changes(rows, **settings):
+    """The sets of kind `change` for a log's last days, and those rows with their history."""
+    is_new = rows.time >= FIRST_MONDAY + pd.Timedelta(days=LOG_DAYS)
+    entities = [name for name in ("card", "shop") if name in rows]
+    settings = {"time_column": "time", "entity_columns": entities, "label_delay": "2d"} | settings
+    with tempfile.TemporaryDirectory() as folder:
+        workspace = Workspace(folder)
+        workspace.add_model("log", rows[~is_new], "fraud", **settings)
+        workspace.score_data("log", rows[is_new], "next")
+        cards = workspace.get_rules("log", kind="change", batch="next").rulesets
+        with duckdb.connect(str(workspace.database), read_only=True) as database:
+            batch = database.sql("FROM log__rows WHERE _split = 'next'").df()
+        return [workspace.rulesets("log", card.ruleset_id)[0] for card in cards], batch
+
+
+def steady_logs(runs):
+    found = {}
+    for name, shape in LOGS.items():
+        answers = (log_changes(steady_log(np.random.default_rng(seed), shape))[0] for seed in range(runs))
+        wrong = sum(any(rule.reliable for each in rulesets for rule in each) for rulesets in answers)
+        found[name] = {"A reliable change": f"{wrong} of {runs}"}
+    show("Steady log", found)
+
+
+def attacked_logs(runs):
+    found = {}
+    for name in list(LOGS)[2:4]:
+        for n_cards in (5, 50):
+            first = reliable = 0
+            for seed in range(runs):
+                rng = np.random.default_rng(seed)
+                (grew, _), batch = log_changes(with_attack(rng, steady_log(rng, LOGS[name]), n_cards))
+                planted = batch.online & (batch.amount <= 3)
+                first += bool(grew.rules) and jaccard_score(planted, grew.rules[0].fires(batch)) >= SAME_ROWS
+                reliable += is_recovered(grew.rules, batch, planted)
+            found[f"{name}: {n_cards} cards"] = {
+                "First": f"{first} of {runs}",
+                "And reliable": f"{reliable} of {runs}",
+            }
+    show("Attack in a log", found)
+
+
 def model_in_force(folder, rng):
     workspace = Workspace(folder)
     workspace.add_model("pay", labelled(rng, 8_000), "fraud")
@@ -142,8 +249,13 @@ def planted_attacks(runs, n_rows):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["shifts", "unequal", "changes", "alarms", "attacks"])
+    parser.add_argument(
+        "parts",
+        nargs="*",
+        default=["shifts", "unequal", "changes", "logs", "log-attacks", "alarms", "attacks"],
+    )
     parser.add_argument("--clean-runs", type=int, default=400)
+    parser.add_argument("--log-runs", type=int, default=100)
     parser.add_argument("--planted-runs", type=int, default=5)
     parser.add_argument("--rows", type=int, default=60_000)
     asked = parser.parse_args()
@@ -151,6 +263,8 @@ def main():
         "shifts": lambda: planted_shifts(asked.planted_runs, asked.rows),
         "unequal": unequal_sizes,
         "changes": lambda: false_changes(asked.clean_runs),
+        "logs": lambda: steady_logs(asked.log_runs),
+        "log-attacks": lambda: attacked_logs(asked.planted_runs),
         "alarms": lambda: false_alarms(asked.clean_runs),
         "attacks": lambda: planted_attacks(asked.planted_runs, asked.rows),
     }

@@ -1,6 +1,6 @@
 """Screening for small segments, which no column shows alone, and which the engines take for noise."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,14 +21,14 @@ _FIRST_BEAM, _BEAMS = 80, (300, 30, 4)
 _KEPT_OF_EACH_LENGTH = 4
 
 
-def pocket_rules(job: Job, cells: Ints) -> list[Rule]:
+def pocket_rules(job: Job, features: Sequence[Feature], cells: Ints) -> list[Rule]:
     """Combine tails and labels by a wide beam search, for rows that stand out among those of their `cells`."""
     assert job.target_class is not None
     own, cells = job.sample.label == 1, cells[job.sample.positions]
     expected = (np.bincount(cells, own) / np.maximum(np.bincount(cells), 1))[cells]
     amounts = np.stack([np.ones(len(own)), own, expected]).astype(np.float32)
     least = job.config.acceptance.min_support
-    conditions, masks = _best_conditions(job, amounts)
+    conditions, masks = _best_conditions(job, features, amounts)
     by_row = np.ascontiguousarray(masks.T)
     beam: list[tuple[int, ...]] = [(each,) for each in range(min(_FIRST_BEAM, len(conditions)))]
     found = beam[:_KEPT_OF_EACH_LENGTH]
@@ -59,10 +59,12 @@ def _sums(amounts: NDArray[np.float32], by_row: NDArray[np.uint8], rows: Ints) -
     return sums
 
 
-def _best_conditions(job: Job, amounts: NDArray[np.float32]) -> tuple[list[Condition], Bools]:
+def _best_conditions(
+    job: Job, features: Sequence[Feature], amounts: NDArray[np.float32]
+) -> tuple[list[Condition], Bools]:
     """The conditions to combine, those that stand out most alone first, with masks shaped (conditions, rows)."""
     rows = job.search_rows
-    conditions = [each for feature in job.features for each in _conditions(feature, rows, amounts[1] > 0)]
+    conditions = [each for feature in features for each in _conditions(feature, rows, amounts[1] > 0)]
     excess = []
     for condition in conditions:
         n_rows, hits, expected = amounts @ condition.mask(rows)

@@ -6,11 +6,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from rulewood.arrays import Ints
+from rulewood.change.entities import Clumps
 from rulewood.change.pockets import pocket_rules
 from rulewood.change.segments import Direction, Segment, deviance
 from rulewood.config import Engine, RulesConfig, Value
 from rulewood.engines import run_engine
 from rulewood.engines.job import Job, Proposal
+from rulewood.frames.features import Feature
 from rulewood.rules import Label, Rule
 from rulewood.rules.shares import GREW
 
@@ -27,15 +29,18 @@ def search_config(config: RulesConfig, labels: Ints) -> RulesConfig:
     return config.model_copy(update={"growth": growth})
 
 
-def changed_segments(engine: Engine, jobs: Mapping[Label, Job]) -> dict[Label, Proposal]:
+def changed_segments(engine: Engine, jobs: Mapping[Label, Job], clumps: Clumps) -> dict[Label, Proposal]:
     """Search each direction, and keep a segment only if the more telling ones, of either, do not explain it."""
     found = {label: run_engine(engine, _with_gates(job, engine)) for label, job in jobs.items()}
-    directions = {label: Direction(job) for label, job in jobs.items()}
+    directions = {label: Direction(job, clumps) for label, job in jobs.items()}
     candidates = [each for label in jobs for each in _polished(found[label].rules, directions[label])]
     _, cells = _distinct(candidates, jobs[GREW])
     for label, job in jobs.items():
         if not job.config.exact_bounds:
-            candidates += _polished(pocket_rules(job, cells), directions[label])
+            candidates += _polished(pocket_rules(job, job.features, cells), directions[label])
+            # An attack shows in many histories too, but far more rows can confirm it in its own columns.
+            if len(plain := _least_tied(job.features, clumps)) < len(job.features):
+                candidates += _polished(pocket_rules(job, plain, np.zeros_like(cells)), directions[label])
     kept, _ = _distinct(candidates, jobs[GREW])
 
     def proposal(direction: Label) -> Proposal:
@@ -49,6 +54,11 @@ def changed_segments(engine: Engine, jobs: Mapping[Label, Job]) -> dict[Label, P
         )
 
     return {direction: proposal(direction) for direction in jobs}
+
+
+def _least_tied(features: Sequence[Feature], clumps: Clumps) -> list[Feature]:
+    fewest = min(len(clumps.ties[each.name]) for each in features)
+    return [each for each in features if len(clumps.ties[each.name]) == fewest]
 
 
 def _with_gates(job: Job, engine: Engine) -> Job:
@@ -73,7 +83,7 @@ def _distinct(candidates: Sequence[Segment], job: Job) -> tuple[list[Segment], I
     cells = np.zeros(len(job.outcome), dtype=np.intp)
     for new in sorted((each for each in candidates if each.evidence > 0), key=Segment.interest, reverse=True):
         evidence, factor = _change_within(new, cells)
-        is_clear = evidence - new.direction.cost(new.rule) > (
+        is_clear = new.direction.beyond_chance(new.rule, evidence) > (
             _LEAST_LATER_EVIDENCE if kept else _LEAST_EVIDENCE
         )
         if (

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from rulewood.arrays import Bools, Floats, Ints
+from rulewood.change.entities import Clumps
 from rulewood.engines.job import Job
 from rulewood.rules import Condition, InSet, Interval, Rule
 from rulewood.rules.shares import GREW
@@ -24,8 +25,8 @@ _MOST_LABELS_TRIED = 8
 class Direction:
     """The search rows, seen for growth or for shrinking."""
 
-    def __init__(self, job: Job) -> None:
-        self.job, self.columns = job, job.train.columns
+    def __init__(self, job: Job, clumps: Clumps) -> None:
+        self.job, self.columns, self.clumps = job, job.train.columns, clumps
         self.own: Bools = job.outcome == 1
         """The rows of the table in which such a segment is the commoner."""
         self.base_rate = float(self.own.mean())
@@ -41,7 +42,11 @@ class Direction:
             np.logical_and.reduce([np.ones_like(self.own), *(self._masks[each] for each in conditions)])
         )
 
-    def cost(self, rule: Rule) -> float:
+    def beyond_chance(self, rule: Rule, evidence: float) -> float:
+        """What is left of a deviance once rows that move together count as one, and the search is paid for."""
+        return evidence / self.clumps.size(rule.columns) - self._cost(rule)
+
+    def _cost(self, rule: Rule) -> float:
         """The deviance that a search gives a rule of this length by chance."""
         return self._condition_cost * sum(map(_length, rule.conditions))
 
@@ -67,15 +72,18 @@ class Segment:
     @cached_property
     def evidence(self) -> float:
         """The deviance beyond chance."""
-        return float(self.direction.evidence(*map(np.array, self._counts))) - self.direction.cost(self.rule)
+        return self.direction.beyond_chance(
+            self.rule, float(self.direction.evidence(*map(np.array, self._counts)))
+        )
 
     def interest(self) -> float:
-        """The log of its factor, steadied, times its evidence in standard errors."""
+        """The log of its factor, steadied, times the evidence that the check rows can give, in standard errors."""
         (hits, rows), base = self._counts, self.direction.base_rate
         prior = _PRIOR_ROWS / min(base, 1 - base)
         factor = (hits / base + prior) / ((rows - hits) / (1 - base) + prior)
         favour = _GROWTH_FIRST if self.rule.target_class == GREW else 1
-        return favour * math.log(factor) * math.sqrt(max(self.evidence, 0))
+        checked = self.direction.clumps.checked_share(self.rule.columns)
+        return favour * math.log(factor) * math.sqrt(max(self.evidence, 0) * checked)
 
     def polished(self) -> "Segment":
         """Drop or restate one condition at a time, while that adds evidence. Engines aim at precision instead."""

@@ -21,6 +21,7 @@ _MOST_ROWS = 50_000
 _DAYS_FOR_HOURS = 7
 _LEAST_REPEATS = 20
 _EVEN_QUARTILES = 0.1
+_HOURS_A_WEEK = 168
 
 
 def columns_following_time(
@@ -50,6 +51,26 @@ def columns_following_time(
         return _is_named_for_calendar(feature.name) and _holds_a_stretch(old, new)
 
     return [feature.name for feature in features if follows(feature)]
+
+
+def week_weights(train: "pd.Series[Any]", batch: "pd.Series[Any]") -> Floats:
+    """Weigh each Train row by how often the batch's span holds its hour of the week, over how often Train's does.
+
+    A weekend is then set against weekends. All weights are 1 unless Train has rows on most days for a week or more.
+    """
+    if not all(pd.api.types.is_datetime64_any_dtype(each) and each.notna().any() for each in (train, batch)):
+        return np.ones(len(train))
+    first = train.min().floor("D")
+    old, new = (((each - first) // pd.Timedelta(hours=1)).to_numpy(np.float64) for each in (train, batch))
+    span = np.nanmax(old) - np.nanmin(old)
+    if span < _HOURS_A_WEEK or train.dt.floor("D").nunique() < span / 24 / 2:
+        return np.ones(len(train))
+
+    def times_held(hours: Floats) -> Floats:
+        weeks = (np.array([[np.nanmin(hours) - 1], [np.nanmax(hours)]]) - old) // _HOURS_A_WEEK
+        return np.asarray(weeks[1] - weeks[0])
+
+    return np.nan_to_num(times_held(new) / times_held(old))
 
 
 def _periods(train: "pd.Series[Any]", batch: "pd.Series[Any]") -> list["pd.Series[Any]"]:

@@ -1,9 +1,13 @@
 """Judging each rule on Test: whether it holds up alone, and whether it adds anything to its set."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
+
 from rulewood.arrays import Bools
+from rulewood.config import RulesConfig
 from rulewood.rules import Label, Rule, RuleSet
 from rulewood.rules.ruleset import first_fired
 from rulewood.scoring.conditional import points_p_values
@@ -51,6 +55,29 @@ def with_verdicts(ruleset: RuleSet, evidence: Tally) -> RuleSet:
             rule = replace(judged(rule, column), p_added=p_value, may_add_nothing=unconfirmed)
         rules.append(rule)
     return replace(ruleset, rules=tuple(rules))
+
+
+def with_share_verdict(rule: Rule, tallies: Sequence[Tally], config: RulesConfig) -> Rule:
+    """Have a judged rule pass one more test: that it fires on a larger share of its class than of the rest.
+
+    The tallies count this rule on the same rows, each under another grouping, and the least favourable one decides.
+    """
+    assert rule.test is not None and rule.p_value is not None
+    p_value, n_rows = rule.p_value, int(tallies[0].rows[tallies[0].fired[:, 0]].sum())
+    n_groups = n_rows
+    for tally in tallies:
+        fired = tally.fired[:, 0]
+        # With firing as the outcome, groups that fire as one count as one, even if all are of one class.
+        p_value = max(p_value, _p_value(Scorer(tally, fired, config.wilson), tally.label == 1))
+        if tally.group is not None:
+            n_groups = min(n_groups, len(np.unique(tally.group[fired])))
+    if rule.holds_up != "holds_up":
+        return replace(rule, p_value=p_value)
+    # So few groups can pass, but their failing does not speak against the rule.
+    support = n_rows if p_value <= config.wilson.alpha else n_groups
+    return replace(
+        rule, p_value=p_value, holds_up=verdict(replace(rule.test, support=support), p_value, config)
+    )
 
 
 def _p_value(labels: Scorer, selected: Bools, *, against: bool = False) -> float:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -14,20 +14,20 @@ from rulewood.errors import Keyword, RulewoodError, listing
 from rulewood.hashing import content_hash
 from rulewood.rules.shares import DIRECTIONS
 from rulewood.scope import Scope
+from rulewood_sql.computed.definitions import Computed
+from rulewood_sql.computed.durations import MICROSECONDS
 from rulewood_sql.operations.subjects import Subject, mined_features
-from rulewood_sql.store.catalog import Batch, ModelRecord
+from rulewood_sql.store.catalog import Batch
 from rulewood_sql.store.model import StoredModel
 
 if TYPE_CHECKING:
     from rulewood.dataset import Dataset
-    from rulewood.frames.features import Feature
 
 _ENGINES = ("positive_miner", "sequential")
-# Over all of an entity's past, these rise as the log gets longer.
-_RISING_MEASURES = (
-    *("count", "sum", "max", "distinct", "label_count"),
-    *("first_seen", "time_since", "time_since_positive", "time_since_negative"),
-)
+# The history of fewer is a few slow curves, whose every turn would look like a change.
+_LEAST_ENTITIES = 20
+# Of a window.
+_MOST_UNSEEN = 0.02
 
 
 def change_subject(model: StoredModel, config: RulesConfig, batch: Batch | None) -> Subject:
@@ -65,46 +65,94 @@ def _checked(config: RulesConfig) -> RulesConfig:
 
 
 def _dataset(model: StoredModel, batch: Batch, excluded: Collection[str], fingerprint: str) -> Dataset:
-    from rulewood.change.dataset import change_dataset, check_size
+    from rulewood.change.dataset import Events, change_dataset, check_size
+    from rulewood.change.time_columns import columns_following_time
 
     check_size(batch.n_rows, f"The batch {batch.name!r}")
     record, features = model.record, mined_features(model)
-    roles = filter(None, [record.group_column, record.time_column])
-    names = dict.fromkeys([*(each.name for each in features), *roles])
-    train, (new, _) = model.frame(names)[model.is_train], model.batch_rows(batch, names)
-    following = _following_time(record, train, new, [each for each in features if each.name not in excluded])
+    time, computed = record.time_column, record.computed or Computed()
+    named = [*(record.event_log.entity_columns if record.event_log else ())]
+    named += [name for each in computed.history for name in each.entities]
+    names = dict.fromkeys(
+        [*(each.name for each in features), *filter(None, [record.group_column, time]), *named]
+    )
+    rows, (new, _) = model.frame(names), model.batch_rows(batch, names)
+    train, wanted = rows[model.is_train], [each for each in features if each.name not in excluded]
+    times = (_times(train[time]), _times(new[time])) if time else None
+    moving = {time, *columns_following_time(train, new, wanted, times)}
+    events, thin, filling = None, [], []
+    if time and times and (record.event_log or computed.history):
+        filling = _still_filling(model, batch, rows)
+        counts = {name: train[name].nunique() for name in named}
+        entities = [name for name, count in counts.items() if count >= _LEAST_ENTITIES]
+        history = {each.name: _entities_read(computed, each.name, counts) for each in wanted}
+        thin = [name for name, read in history.items() if not read.issubset(entities)]
+        look_back = {each.name: computed.needed_by([each.name]).look_back for each in wanted}
+        events = Events(*times, entities, history, look_back)
     notes = [
         "Shares count all rows. Half were searched, which flatters a small change; the rest gave the verdicts."
     ]
-    if following:
-        notes.append(f"Not compared, since they move with time in any batch: {listing(following, 12)}.")
+    left_out = set(excluded)
+    for reason, columns in {
+        "they move with time in any batch": moving,
+        "they look back to before the log, or to days missing before the batch": filling,
+        f"the history of under {_LEAST_ENTITIES} entities cannot tell a change from chance": thin,
+    }.items():
+        if found := [each.name for each in features if each.name in columns and each.name not in left_out]:
+            notes.append(f"Not compared, since {reason}: {listing(found, 12)}.")
+            left_out.update(found)
     return change_dataset(
         train,
         new,
         features,
         fingerprint,
-        left_out={*excluded, *following},
-        group_column=record.group_column,
+        left_out=left_out,
+        # An entity that was taken for the group, because of its labels, is here an entity like the others.
+        group_column=None if record.groups_recur else record.group_column,
+        events=events,
         orders=record.ordered_columns,
         row_ids=np.concatenate([model.row_ids()[model.is_train], np.arange(len(new)) + batch.first_row_id]),
         notes=notes,
     )
 
 
-def _following_time(
-    record: ModelRecord, train: pd.DataFrame, batch: pd.DataFrame, features: Sequence[Feature]
-) -> list[str]:
-    from rulewood.change.time_columns import columns_following_time
+def _still_filling(model: StoredModel, batch: Batch, rows: pd.DataFrame) -> list[str]:
+    """The columns whose windows, at the start of Train or of the batch, reach back to times with no stored events."""
+    from rulewood_sql.operations.drift_sides import row_times
+    from rulewood_sql.store.events import NO_TIME, time_span
 
-    column = record.time_column
-    times = (_times(train[column]), _times(batch[column])) if column else None
-    rising = {
-        each.name
-        for each in (record.computed.history if record.computed else ())
-        if each.measure in _RISING_MEASURES and each.window is None
-    }
-    found = {column, *rising, *columns_following_time(train, batch, features, times)}
-    return [each.name for each in features if each.name in found]
+    computed, times = model.record.computed, row_times(model, rows)
+    if computed is None or not computed.history:
+        return []
+    spans = sorted(filter(None, [time_span(times), *(each.time_span for each in model.entry.batches)]))
+    starts = [first for first, _ in filter(None, [time_span(times[model.is_train]), batch.time_span])]
+    # The log has pauses of its own, such as nights.
+    usual = 2 * int(np.diff(np.sort(times[times != NO_TIME])).max(initial=0))
+
+    def is_filling(seconds: int | None) -> bool:
+        if seconds is None:
+            return True
+        reach = seconds * MICROSECONDS
+        return any(
+            _unseen(start - reach, start, spans) > max(usual, _MOST_UNSEEN * reach) for start in starts
+        )
+
+    return [name for name in computed.names if is_filling(computed.needed_by([name]).look_back)]
+
+
+def _unseen(start: int, end: int, spans: Sequence[tuple[int, int]]) -> int:
+    """How much of a period none of the sorted spans covers."""
+    unseen = 0
+    for first, last in spans:
+        unseen += max(min(first, end) - start, 0)
+        start = max(start, last)
+    return unseen + max(end - start, 0)
+
+
+def _entities_read(computed: Computed, name: str, counts: Mapping[str, int]) -> set[str]:
+    """Whose history a column reads, at any remove. That of a pair lies within that of its more numerous part."""
+    history = computed.needed_by([name]).history
+    return {max(each.entities, key=counts.__getitem__) for each in history if each.entities}
 
 
 def _times(column: pd.Series[Any]) -> pd.Series[Any]:

@@ -4,7 +4,7 @@ import pytest
 
 from rulewood import RulesConfig
 from rulewood.change.dataset import change_dataset
-from rulewood.change.time_columns import columns_following_time
+from rulewood.change.time_columns import columns_following_time, week_weights
 from rulewood.frames.features import feature_for
 from rulewood.mine import mine_dataset
 from rulewood.rules.shares import Shares
@@ -71,3 +71,26 @@ def test_counters_and_calendars_follow_time_but_broken_feeds_do_not():
 )
 def test_a_change_in_words(rows, words):
     assert Shares(*rows, rows[0] / 100, rows[1] / 100).change == words
+
+
+def test_a_segment_that_is_one_group_in_the_batch_is_not_reliable():
+    rng = np.random.default_rng(3)
+    train, batch = (table(rng, 3_000).assign(user=np.arange(3_000) % 60) for _ in range(2))
+    checked = change_dataset(train, batch, features_of(train), "rows", group_column="user").test.frame.user
+    one_a_side = [checked[0], min(set(range(60)) - set(checked))]
+    batch.loc[batch.user.isin(one_a_side), "x0"] = 9
+    dataset = change_dataset(train, batch, features_of(train), "rows", group_column="user")
+    first = mine_dataset(dataset, RulesConfig(kind="change", engine="positive_miner")).rulesets[0].rules[0]
+    assert (first.columns, first.holds_up, first.reliable) == (("x0",), "too_few_rows", False)
+
+
+def test_train_is_weighted_to_the_weekdays_of_the_batch():
+    def days(first, n_days):
+        return pd.Series(pd.date_range(first, periods=n_days))
+
+    # Train has three Mondays and two of each other day. The batch is a Sunday and a Monday.
+    train, batch = days("2025-01-06", 15), days("2025-02-02", 2)
+    weights = week_weights(train, batch)
+    assert list(np.bincount(train.dt.day_of_week, weights)) == pytest.approx([1, 0, 0, 0, 0, 0, 1])
+    monthly = pd.Series(pd.date_range("2024-01-01", periods=12, freq="MS"))
+    assert all((week_weights(each, batch) == 1).all() for each in (train[:3], monthly))
