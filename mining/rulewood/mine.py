@@ -9,6 +9,7 @@ import joblib
 from rulewood.base_set import Base
 from rulewood.blas import one_blas_thread
 from rulewood.cache import RuleCache, Task, plan_tasks
+from rulewood.change.evidence import ChangeDataset
 from rulewood.change.search import changed_segments, search_config
 from rulewood.class_miner import ClassMiner, with_days
 from rulewood.config import LEARNER_ENGINES, RulesConfig
@@ -150,15 +151,17 @@ def _run_changes(
     finish: Callable[[Task, RuleSet | Exception], None],
 ) -> None:
     """Both directions are searched whichever is asked for, since a segment of one can explain the other's."""
+    assert isinstance(dataset, ChangeDataset)
     config = search_config(config, dataset.train.labels)
     miners = {direction: ClassMiner(dataset, config, direction, map) for direction in dataset.classes}
     jobs = {direction: miner.job for direction, miner in miners.items()}
     for engine in dict.fromkeys(task.engine for task in tasks):
-        for direction, proposal in changed_segments(engine, jobs).items():
+        for direction, proposal in changed_segments(engine, jobs, dataset.clumps).items():
             for task in tasks:
                 if (task.engine, task.target_class) == (engine, direction):
                     is_whole = proposal.stopped != "time_budget"
-                    finish(task, miners[direction].measure(task, proposal, follows_from_task=is_whole))
+                    found = miners[direction].measure(task, proposal, follows_from_task=is_whole)
+                    finish(task, dataset.judged(found))
 
 
 def _run_on_sample(
