@@ -15,7 +15,7 @@ from rulewood.hashing import content_hash
 from rulewood.rules import Label, RuleSet
 
 # Raise it with any change that can give other rules or numbers for the same input.
-ALGORITHM_VERSION = 4
+ALGORITHM_VERSION = 5
 
 ID_DIGITS = 12
 

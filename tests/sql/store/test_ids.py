@@ -70,7 +70,7 @@ def test_mined_rules_are_pinned_to_the_algorithm_version(stored):
     """If other rules are meant, raise ALGORITHM_VERSION, or caches will go on giving the earlier ones."""
     mined = stored.get_rules("imported", engine=["positive_miner", "sequential", "ripper"], max_rules=3)
     assert (cache.ALGORITHM_VERSION, texts(mined)) == (
-        4,
+        5,
         [
             ['(tenure <= 23) AND (plan in {"monthly"}) -> [Yes]'],
             ['(tenure <= 30) AND (plan in {"monthly"}) -> [Yes]'],
