@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -67,6 +67,7 @@ def _checked(config: RulesConfig) -> RulesConfig:
 def _dataset(model: StoredModel, batch: Batch, excluded: Collection[str], fingerprint: str) -> Dataset:
     from rulewood.change.dataset import Events, change_dataset, check_size
     from rulewood.change.time_columns import columns_following_time
+    from rulewood_sql.operations.history_gaps import starved_columns
 
     check_size(batch.n_rows, f"The batch {batch.name!r}")
     record, features = model.record, mined_features(model)
@@ -78,11 +79,11 @@ def _dataset(model: StoredModel, batch: Batch, excluded: Collection[str], finger
     )
     rows, (new, _) = model.frame(names), model.batch_rows(batch, names)
     train, wanted = rows[model.is_train], [each for each in features if each.name not in excluded]
-    times = (_times(train[time]), _times(new[time])) if time else None
+    times = (_times(train[time]), _times(new[time], model.date_order)) if time else None
     moving = {time, *columns_following_time(train, new, wanted, times)}
     events, thin, filling = None, [], []
     if time and times and (record.event_log or computed.history):
-        filling = _still_filling(model, batch, rows)
+        filling = _still_filling(model, computed, rows)
         counts = {name: train[name].nunique() for name in named}
         entities = [name for name, count in counts.items() if count >= _LEAST_ENTITIES]
         history = {each.name: _entities_read(computed, each.name, counts) for each in wanted}
@@ -95,7 +96,8 @@ def _dataset(model: StoredModel, batch: Batch, excluded: Collection[str], finger
     left_out = set(excluded)
     for reason, columns in {
         "they move with time in any batch": moving,
-        "they look back to before the log, or to days missing before the batch": filling,
+        "they look back to before the log": filling,
+        "earlier labels or days that they need are not stored yet": starved_columns(model, batch),
         f"the history of under {_LEAST_ENTITIES} entities cannot tell a change from chance": thin,
     }.items():
         if found := [each.name for each in features if each.name in columns and each.name not in left_out]:
@@ -116,37 +118,27 @@ def _dataset(model: StoredModel, batch: Batch, excluded: Collection[str], finger
     )
 
 
-def _still_filling(model: StoredModel, batch: Batch, rows: pd.DataFrame) -> list[str]:
-    """The columns whose windows, at the start of Train or of the batch, reach back to times with no stored events."""
+def _still_filling(model: StoredModel, computed: Computed, rows: pd.DataFrame) -> list[str]:
+    """The columns whose windows, at the start of Train, reach back to before the log."""
+    from rulewood.frames.strays import are_stray
     from rulewood_sql.operations.drift_sides import row_times
-    from rulewood_sql.store.events import NO_TIME, time_span
+    from rulewood_sql.store.events import NO_TIME
 
-    computed, times = model.record.computed, row_times(model, rows)
-    if computed is None or not computed.history:
+    times = row_times(model, rows)
+    known = (times != NO_TIME) & ~are_stray(times)
+    if not computed.history or not (known & model.is_train).any():
         return []
-    spans = sorted(filter(None, [time_span(times), *(each.time_span for each in model.entry.batches)]))
-    starts = [first for first, _ in filter(None, [time_span(times[model.is_train]), batch.time_span])]
+    lead = times[known & model.is_train].min() - times[known].min()
     # The log has pauses of its own, such as nights.
-    usual = 2 * int(np.diff(np.sort(times[times != NO_TIME])).max(initial=0))
+    usual = 2 * int(np.diff(np.sort(times[known])).max(initial=0))
 
     def is_filling(seconds: int | None) -> bool:
         if seconds is None:
             return True
         reach = seconds * MICROSECONDS
-        return any(
-            _unseen(start - reach, start, spans) > max(usual, _MOST_UNSEEN * reach) for start in starts
-        )
+        return bool(reach - lead > max(usual, _MOST_UNSEEN * reach))
 
     return [name for name in computed.names if is_filling(computed.needed_by([name]).look_back)]
-
-
-def _unseen(start: int, end: int, spans: Sequence[tuple[int, int]]) -> int:
-    """How much of a period none of the sorted spans covers."""
-    unseen = 0
-    for first, last in spans:
-        unseen += max(min(first, end) - start, 0)
-        start = max(start, last)
-    return unseen + max(end - start, 0)
 
 
 def _entities_read(computed: Computed, name: str, counts: Mapping[str, int]) -> set[str]:
@@ -155,12 +147,12 @@ def _entities_read(computed: Computed, name: str, counts: Mapping[str, int]) -> 
     return {max(each.entities, key=counts.__getitem__) for each in history if each.entities}
 
 
-def _times(column: pd.Series[Any]) -> pd.Series[Any]:
+def _times(column: pd.Series[Any], order: str | None = None) -> pd.Series[Any]:
     from rulewood.frames.cells import without_blanks
     from rulewood.frames.times import read_times
 
     try:
-        return read_times(without_blanks(column))
+        return read_times(without_blanks(column), order)
     except RulewoodError:
         # A time column may also hold day numbers, or the names of periods.
         return column

@@ -150,6 +150,7 @@ def test_dates_are_read_in_the_order_of_the_models_own(tmp_path, spelling, form)
     assert [str(day)[:10] for day in found[0].values()] == ["2025-04-10", "2025-05-09"]
     mined = workspace.get_rules("m", batch="rest", engine="sequential", test_from="2025-05-06")
     assert f"{len(days(log, 26, 30))} are Test" in " ".join(mined.notes)
+    assert workspace.get_rules("m", kind="change", batch="rest").message.startswith("No segment")
     friday = {"time": pd.Timestamp("2025-05-02").strftime(spelling), "amount": 199}
     assert workspace.explain_row("m", values=friday, ruleset_id="live").rulesets[0].decision.flagged
 

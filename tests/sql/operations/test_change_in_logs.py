@@ -35,16 +35,18 @@ def test_an_attack_on_five_cards_is_the_first_rule():
     assert grew.rules[0].fires(batch).sum() == pytest.approx(150, abs=15)
 
 
-def test_card_testing_in_the_sample_is_named_by_its_own_columns(tmp_path):
+@pytest.mark.parametrize("absent", [[], ["fraud"]])
+def test_card_testing_in_the_sample_is_named_by_its_own_columns(tmp_path, absent):
     workspace = Workspace(tmp_path)
     log = {"time_column": "time", "entity_columns": ["card", "terminal"], "label_delay": "2d"}
     workspace.add_model("cards", samples.payments(), "fraud", **log)
-    workspace.score_data("cards", samples.payments_next_week(), "next")
+    workspace.score_data("cards", samples.payments_next_week().drop(columns=absent), "next")
     first = workspace.get_rules("cards", kind="change", batch="next").rulesets[0].rules[0]
     assert first.reliable and first.text.startswith("(amount <= 5) AND (abroad is true)")
 
 
-def test_history_that_cannot_be_compared_is_left_out_and_named():
+@pytest.mark.parametrize("has_stray", [False, True])
+def test_history_that_cannot_be_compared_is_left_out_and_named(has_stray):
     derive = {
         "ever": "mean(amount) by card",
         "over_ever": "amount / ever",
@@ -52,7 +54,10 @@ def test_history_that_cannot_be_compared_is_left_out_and_named():
         "of_shop": "count by shop over 1d",
         "full": "count by card over 1d",
     }
-    (grew, _), _ = log_changes(steady_log(np.random.default_rng(0), Log(200, 5)), derive=derive)
+    rows = steady_log(np.random.default_rng(0), Log(200, 5))
+    if has_stray:
+        rows.loc[rows.index[0], "time"] = pd.Timestamp("1970-01-01")
+    (grew, _), _ = log_changes(rows, derive=derive)
     assert set(derive).intersection(grew.feature_columns) == {"full"}
     *_, filling, thin = (note for note in grew.notes if note.startswith("Not compared"))
     assert all(repr(name) in filling for name in ("ever", "over_ever", "filling")) and "'of_shop'" in thin

@@ -121,3 +121,11 @@ def test_a_broken_feed_is_still_named_in_a_batch_without_labels(tmp_path, column
     log = payments()
     week = days(log, 35, 42).drop(columns="fraud").assign(**{column: np.nan})
     assert added(tmp_path, log).score_data("m", week, "week").message.startswith("A column broke")
+
+
+def test_a_stray_time_in_a_batch_makes_no_gap_and_no_repeats(tmp_path):
+    log = payments().assign(amount=lambda rows: rows["amount"].round(-1))
+    week = days(log, 35, 42).copy()
+    week.iloc[0, week.columns.get_loc("time")] = pd.Timestamp("1970-01-01")
+    scored = added(tmp_path, log).score_data("m", week, "week")
+    assert not scored.history_gaps and not any("repeat" in note for note in scored.notes)
