@@ -95,7 +95,8 @@ def change_dataset(
     labels = np.repeat([DIRECTIONS.index(SHRANK), DIRECTIONS.index(GREW)], [len(train), len(batch)])
     in_batch = np.arange(len(frame)) >= len(train)
     times = time_ranks(events.train_times) if events else np.zeros(len(train), dtype=np.intp)
-    ties = _ties(frame[~in_batch], compared, groups, events, times)
+    old = frame.iloc[: len(train)]
+    ties = _ties(old, compared, groups, events, times)
     keys = sorted({name for each in ties.values() for name in each})
     if keys == groups:
         whole = (
@@ -120,12 +121,15 @@ def change_dataset(
     trees = _trees(searched.frame, compared, searched.labels)
     fitted = {each.name: each for each in trees.features}
     weights = np.ones(len(frame))
+    periods: dict[str, Ints] = {}
+    sizes: dict[str, float] = {}
     if events:
         weights[~in_batch] = week_weights(events.train_times, events.batch_times)
+        periods = _periods(old, compared, events, times, checks)
+        is_searched = ~checks[~in_batch]
+        sizes = _clump_sizes(old[is_searched], compared, ties, times[is_searched])
+        notes = [*notes, *_log_notes(keys, weights)]
     unseen = {name: np.where(held[name], group_numbers(frame[name]), -1)[checks] for name in keys}
-    periods = _periods(frame[~in_batch], compared, events, times, checks) if events else {}
-    is_searched = ~checks[~in_batch]
-    sizes = _clump_sizes(frame[~in_batch][is_searched], compared, ties, times[is_searched]) if events else {}
     return ChangeDataset(
         clumps=Clumps(ties, sizes),
         evidence=Evidence(unseen, periods, weights[checks]) if events or groups else None,
@@ -140,7 +144,7 @@ def change_dataset(
         group_column=group_column,
         # Where a group is on both sides, `evidence` leaves its rows out.
         groups_recur=bool(groups) and keys != groups,
-        notes=(*notes, *_log_notes(keys, weights) * bool(events)),
+        notes=tuple(notes),
         route="fitted_to_labels",
     )
 

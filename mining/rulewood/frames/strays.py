@@ -40,6 +40,11 @@ def are_stray(times: Ints) -> Bools:
     return np.asarray(known & ((times < start) | (times > end)))
 
 
+def are_usual(times: Ints) -> Bools:
+    """Mark the times that are neither missing nor stray."""
+    return np.asarray((times != _NAT) & ~are_stray(times))
+
+
 def without_strays(times: "pd.Series[Any]") -> "pd.Series[Any]":
     """Empty the strays among times such as `read_times` gives."""
     return times.mask(are_stray(times.to_numpy("datetime64[us]").view(np.int64)))

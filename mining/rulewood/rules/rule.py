@@ -154,8 +154,8 @@ class Rule:
         """Measure how far the rule holds on each row.
 
         Args:
-            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. It gets one
-                answer in place of an array.
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. One row
+                gets one answer in place of an array.
 
         Returns:
             The product of its conditions' memberships, from 0 to 1. A rule that is not fuzzy gives 0 or 1.
@@ -181,8 +181,8 @@ class Rule:
         """Tell on which rows every condition holds. A fuzzy rule fires from a strength of 0.5.
 
         Args:
-            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. It gets one
-                answer in place of an array.
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. One row
+                gets one answer in place of an array.
 
         Returns:
             A boolean for each row.

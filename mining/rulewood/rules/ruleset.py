@@ -245,8 +245,8 @@ class RuleSet:
         """Tell which rules fire on which rows.
 
         Args:
-            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. It gets one
-                answer in place of an array.
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. One row
+                gets one answer in place of an array.
 
         Returns:
             Booleans, shaped (rows, rules).
@@ -271,8 +271,8 @@ class RuleSet:
         """Find the first rule that fires on each row.
 
         Args:
-            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. It gets one
-                answer in place of an array.
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. One row
+                gets one answer in place of an array.
 
         Returns:
             Its position in the set, from 0, or -1 if none fires.
@@ -296,8 +296,8 @@ class RuleSet:
         """Score each row, higher where the class is likelier.
 
         Args:
-            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. It gets one
-                answer in place of an array.
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. One row
+                gets one answer in place of an array.
 
         Returns:
             A scorecard's sum of points. For any other set, the Train precision of the rows that have the same
@@ -320,8 +320,8 @@ class RuleSet:
         """Estimate from a scorecard how likely each row is to be of the class.
 
         Args:
-            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. It gets one
-                answer in place of an array.
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. One row
+                gets one answer in place of an array.
 
         Returns:
             A probability that was calibrated on Train.
@@ -345,8 +345,8 @@ class RuleSet:
         """Score each row on a lender's scale.
 
         Args:
-            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. It gets one
-                answer in place of an array.
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. One row
+                gets one answer in place of an array.
 
         Returns:
             A whole number, which is higher where the row is safer.
@@ -407,8 +407,8 @@ class RuleSet:
         In a rule book the first match decides, so an `allow` rule exempts its rows from the rules after it.
 
         Args:
-            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. It gets one
-                answer in place of an array.
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. One row
+                gets one answer in place of an array.
 
         Returns:
             A boolean for each row.
@@ -430,8 +430,8 @@ class RuleSet:
         """Give up to four reasons that push each row towards the set's class, the costliest first.
 
         Args:
-            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. It gets one
-                answer in place of an array.
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. One row
+                gets one answer in place of an array.
 
         Returns:
             A tuple for each row. Each reason has a `code`, a `text`, and in a scorecard its `points`.
@@ -458,8 +458,8 @@ class RuleSet:
         """Classify each row by a list over all classes.
 
         Args:
-            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. It gets one
-                answer in place of an array.
+            rows: A DataFrame, an array with the columns that were mined, or one row as a dict or Series. One row
+                gets one answer in place of an array.
 
         Returns:
             The class of the first rule that fires.

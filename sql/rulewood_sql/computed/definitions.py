@@ -1,6 +1,6 @@
 """Computed columns as typed data: what each reads, how far back it looks, and how it is said."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
@@ -211,6 +211,11 @@ class Computed(BaseModel, frozen=True, defer_build=True):
                 sources.add(column.name)
                 found.append(column.name)
         return found
+
+    def with_readers(self, names: Collection[str]) -> list[str]:
+        """Name the computed columns that are among `names` or read one, in their own order."""
+        found = {*names, *self.computed_from(names)}
+        return [name for name in self.names if name in found]
 
     @property
     def source_columns(self) -> tuple[str, ...]:

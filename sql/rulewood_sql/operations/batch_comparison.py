@@ -67,12 +67,11 @@ def compare(
     sets = [change for change in changes if change.rule_id is None]
     _add_amounts(sets, rulesets, test, batch)
     mined_here = [each.ruleset_id for each in rulesets if each.scope and each.scope.batch == name]
-    for each, change in zip(found, changes, strict=True):
-        if each.ruleset.ruleset_id in mined_here:
-            _leave_unjudged(change)
     gaps = _history_gaps(model, name)
     incomplete = dict.fromkeys(column for gap in gaps for column in gap.columns)
     for each, change in zip(found, changes, strict=True):
+        if each.ruleset.ruleset_id in mined_here:
+            _leave_unjudged(change)
         rules = each.ruleset.rules if each.position is None else [each.ruleset.rules[each.position]]
         change.incomplete_columns = [c for c in incomplete if any(c in rule.columns for rule in rules)]
     read_by_drifted = {
@@ -114,11 +113,9 @@ def _with_blank_entities(model: StoredModel, test: Side, batch: Side) -> set[str
         for name in entity_columns(model)
         if batch.sample[name].isna().mean() > test.sample[name].isna().mean() + _MORE_BLANKS
     }
-    return {
-        name
-        for name in computed.names
-        if any(blank.intersection(each.entities) for each in computed.needed_by([name]).history)
-    }
+    return set(
+        computed.with_readers([each.name for each in computed.history if blank.intersection(each.entities)])
+    )
 
 
 def _traced_to_gaps(

@@ -7,10 +7,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulewood.frames.repeats import count_repeats, row_hashes
-from rulewood.frames.strays import are_stray
 from rulewood.rules import Columns
 from rulewood_sql.operations.drift_sides import row_times
-from rulewood_sql.store.events import read_events, time_span
+from rulewood_sql.store.events import read_events, usual_span
 from rulewood_sql.store.model import StoredModel
 from rulewood_sql.store.rows import ROWS_FILE, source_frame
 
@@ -29,8 +28,7 @@ def repeats_notes(model: StoredModel, rows: pd.DataFrame) -> list[str]:
 
 def _count(model: StoredModel, rows: pd.DataFrame) -> int:
     record, features = model.record, list(model.features)
-    times = row_times(model, rows)
-    if span := time_span(times[~are_stray(times)]):
+    if span := usual_span(row_times(model, rows)):
         # An equal row at a time outside the batch's is another event.
         time, stored = record.stored_name(str(record.time_column)), list(map(record.stored_name, features))
         held = read_events(model.path / ROWS_FILE, time, [({}, span)], list({"row_id", time, *stored}))

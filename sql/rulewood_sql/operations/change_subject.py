@@ -120,12 +120,11 @@ def _dataset(model: StoredModel, batch: Batch, excluded: Collection[str], finger
 
 def _still_filling(model: StoredModel, computed: Computed, rows: pd.DataFrame) -> list[str]:
     """The columns whose windows, at the start of Train, reach back to before the log."""
-    from rulewood.frames.strays import are_stray
+    from rulewood.frames.strays import are_usual
     from rulewood_sql.operations.drift_sides import row_times
-    from rulewood_sql.store.events import NO_TIME
 
     times = row_times(model, rows)
-    known = (times != NO_TIME) & ~are_stray(times)
+    known = are_usual(times)
     if not computed.history or not (known & model.is_train).any():
         return []
     lead = times[known & model.is_train].min() - times[known].min()

@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 
 from rulewood.arrays import Bools, Floats, Ints
 from rulewood.errors import RulewoodError
-from rulewood.frames.strays import are_stray
 from rulewood.frames.targets import NO_LABEL
 from rulewood.monitoring.columns import MOST_ROWS
 from rulewood.rules import Columns, RuleSet
@@ -22,7 +21,7 @@ from rulewood_sql.computed.definitions import CALENDAR_MEASURES, HistoryColumn
 from rulewood_sql.computed.durations import MICROSECONDS
 from rulewood_sql.sources.columns import to_frame
 from rulewood_sql.store.catalog import Batch
-from rulewood_sql.store.events import NO_TIME, event_times, read_events, time_span
+from rulewood_sql.store.events import NO_TIME, event_times, read_events, time_span, usual_span
 from rulewood_sql.store.mined_rows import read_mined_rows
 from rulewood_sql.store.model import StoredModel
 from rulewood_sql.store.rows import ROWS_FILE, source_frame
@@ -194,7 +193,7 @@ def row_times(model: StoredModel, rows: pd.DataFrame) -> Ints:
 
 
 def _last_time(times: Ints) -> int | None:
-    span = time_span(times[~are_stray(times)])
+    span = usual_span(times)
     return None if span is None else span[1]
 
 

@@ -169,5 +169,4 @@ def _gap(
     first, last = np.flatnonzero(is_lacking & is_reached)[[0, -1]]
     # A silence starts at the event before it, which a stretch without labels leaves out.
     span = int(edges[first + (cause == "labels_missing")]), int(edges[last + 1])
-    names = [name for name in computed.names if starved.intersection(computed.needed_by([name]).names)]
-    return Gap(cause, span, tuple(names))
+    return Gap(cause, span, tuple(computed.with_readers(starved)))

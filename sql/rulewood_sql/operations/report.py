@@ -7,7 +7,7 @@ import numpy as np
 
 from rulewood.config.keywords import with_settings
 from rulewood.errors import RulewoodError
-from rulewood.frames.strays import are_stray
+from rulewood.frames.strays import are_usual
 from rulewood.report.over_time import period_for
 from rulewood.report.page import Reviewed
 from rulewood.review.findings import Period, Review
@@ -19,7 +19,7 @@ from rulewood_sql.books.versions import ModelWithBooks
 from rulewood_sql.exports.stored_report import stored_report
 from rulewood_sql.operations.report_batches import batch_history
 from rulewood_sql.results.review_cards import advice_sentences, comparison_sentences, decay_sentence
-from rulewood_sql.store.events import NO_TIME, event_times
+from rulewood_sql.store.events import event_times
 from rulewood_sql.store.folder import Store
 from rulewood_sql.store.model import StoredModel
 from rulewood_sql.store.reviewing import review_of
@@ -75,7 +75,7 @@ def _days_spanned(model: StoredModel) -> float | None:
         with model.batch(batch) as folder:
             tables.append(folder.table([name]))
     parts = [event_times(table.column(1), name, model.date_order) for table in tables]
-    known = np.concatenate([times[(times != NO_TIME) & ~are_stray(times)] for times in parts])
+    known = np.concatenate([times[are_usual(times)] for times in parts])
     return float(np.ptp(known)) / _MICROSECONDS_A_DAY if len(known) else None
 
 

@@ -40,8 +40,7 @@ def finding_sentences(scored: ScoredBatch) -> list[str]:
         else:
             sentences = [f"{first}.", *gaps]
     if others:
-        more = f"; and {len(others) - _NAMED_COLUMNS:,} more" if len(others) > _NAMED_COLUMNS else ""
-        sentences.append(f"Changed columns: {'; '.join(map(_described, others[:_NAMED_COLUMNS]))}{more}.")
+        sentences.append(f"Changed columns: {_first_of([*map(_described, others)], _NAMED_COLUMNS)}.")
     rules, sets = ([change.drifted for change in part] for part in (scored.rules, scored.rulesets))
     if any(rules + sets):
         sentences.append(
@@ -96,8 +95,7 @@ def _gaps_show(scored: ScoredBatch) -> bool:
 def _gap_sentences(scored: ScoredBatch) -> list[str]:
     sentences = list(map(_gap_sentence, scored.history_gaps))
     if texts := list(dict.fromkeys(f"`{rule.text}`" for rule in scored.rules if rule.incomplete_columns)):
-        more = f"; and {len(texts) - _NAMED_RULES:,} more" if len(texts) > _NAMED_RULES else ""
-        sentences.append(f"Rules that depend on them: {'; '.join(texts[:_NAMED_RULES])}{more}.")
+        sentences.append(f"Rules that depend on them: {_first_of(texts, _NAMED_RULES)}.")
     elif sentences and scored.rules:
         sentences.append("No rule depends on them.")
     return sentences
@@ -110,6 +108,10 @@ def _gap_sentence(gap: HistoryGap) -> str:
         f"{_GAPS[gap.cause].format(gap.start, gap.end)}, which leaves {listing(names, _NAMED_COLUMNS)} "
         f"incomplete{score}."
     )
+
+
+def _first_of(phrases: Sequence[str], most: int) -> str:
+    return "; ".join(phrases[:most]) + (f"; and {len(phrases) - most:,} more" if len(phrases) > most else "")
 
 
 def _quoted(text: str | None) -> str:

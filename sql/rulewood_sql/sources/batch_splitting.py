@@ -78,7 +78,7 @@ def _known(labels: Ints, roles: BatchRoles) -> tuple[Bools, list[str]]:
     times = read_times(without_blanks(roles.times))
     if times.isna().all():
         return known, []
-    young, usual = unripe_rows(times, labels, roles.positive, roles.label_delay, known)
+    _, young, usual = unripe_rows(times, labels, roles.positive, roles.label_delay, known)
     if usual is None:
         return known, ["Labels younger than label_delay count as given."]
     return known & ~young, [

@@ -96,12 +96,8 @@ def without_unripe(sides: Sides, labels: Ints, positive: int | None) -> tuple[Si
     if sides.log is None or sides.times is None or not sides.log.label_delay or positive is None:
         return sides, labels
     times, delay = sides.times, sides.log.label_delay
-    known, is_positive, cut = (
-        labels != NO_LABEL,
-        labels == positive,
-        without_strays(times).max() - pd.Timedelta(seconds=delay),
-    )
-    young, usual = unripe_rows(times, labels, positive, delay, sides.is_test)
+    known, is_positive = labels != NO_LABEL, labels == positive
+    cut, young, usual = unripe_rows(times, labels, positive, delay, sides.is_test)
     if usual is None:
         return sides.noting(
             f"Labels after {cut} are younger than label_delay, and count as given. Empty any that are not final."
@@ -121,8 +117,8 @@ def without_unripe(sides: Sides, labels: Ints, positive: int | None) -> tuple[Si
 
 def unripe_rows(
     times: "pd.Series[Any]", labels: Ints, positive: int, seconds: int, among: Bools
-) -> tuple[Bools, float | None]:
-    """The rows of the last `seconds`, and the usual rate of positives if they fall clearly short of it."""
+) -> tuple[pd.Timestamp, Bools, float | None]:
+    """When the last `seconds` start, their rows, and the usual rate of positives if those fall clearly short of it."""
     delay = pd.Timedelta(seconds=seconds)
     known, is_positive, cut = labels != NO_LABEL, labels == positive, without_strays(times).max() - delay
     ripe = known & np.asarray(times <= cut)
@@ -130,7 +126,7 @@ def unripe_rows(
     # Where reports come in gradually, only the youngest rows lack most of them.
     youngest = young & np.asarray(times > cut + delay / 2)
     falls_short = any(_has_too_few(is_positive[rows & known], usual) for rows in (young, youngest))
-    return young, float(usual) if falls_short else None
+    return cut, young, float(usual) if falls_short else None
 
 
 def without_warm_up(sides: Sides, seconds: float) -> Sides:

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from rulewood.arrays import Ints
 from rulewood.frames.cells import without_blanks
+from rulewood.frames.strays import are_usual
 from rulewood.frames.times import date_order, read_times
 from rulewood_sql.sources.columns import to_frame
 
@@ -51,6 +52,11 @@ def stored_date_order(path: Path, name: str) -> str | None:
 def time_span(times: Ints) -> Span | None:
     known = times[times != NO_TIME]
     return (int(known.min()), int(known.max())) if len(known) else None
+
+
+def usual_span(times: Ints) -> Span | None:
+    """The `time_span` without the few times that lie far from all the rest."""
+    return time_span(times[are_usual(times)])
 
 
 def overlap(one: Span, other: Span) -> bool:
